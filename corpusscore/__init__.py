@@ -1,0 +1,52 @@
+"""Find the sentence pairs that break machine-translation training.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from corpusscore.errors import CorpusScoreError
+from corpusscore.version import __version__
+
+if TYPE_CHECKING:
+    from corpusscore.api.check import check
+    from corpusscore.api.repair import repair
+    from corpusscore.api.run import load
+    from corpusscore.api.score import score
+    from corpusscore.api.scorer import Scorer
+    from corpusscore.api.train import train
+    from corpusscore.diagnosis.watchdog import Watchdog
+
+__all__ = [
+    "CorpusScoreError",
+    "Scorer",
+    "Watchdog",
+    "__version__",
+    "check",
+    "load",
+    "repair",
+    "score",
+    "train",
+]
+
+# Imported on first use, so that `check` and `--help` never pay for torch.
+_HOMES = {
+    "Scorer": "api.scorer",
+    "Watchdog": "diagnosis.watchdog",
+    "check": "api.check",
+    "load": "api.run",
+    "repair": "api.repair",
+    "score": "api.score",
+    "train": "api.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'corpusscore' has no attribute {name!r}")
+    return getattr(import_module(f"corpusscore.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from corpusscore.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The lexicon, shifts and repair. No torch."""

@@ -1,0 +1,1 @@
+"""Per-pair gradients, the first bad layer and the watchdog."""

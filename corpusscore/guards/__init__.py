@@ -1,0 +1,1 @@
+"""Checks that need no model. No torch."""

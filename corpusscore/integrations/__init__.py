@@ -1,0 +1,1 @@
+"""Other tools' plug-ins. Each needs the tool it serves."""

@@ -1,0 +1,1 @@
+"""One Transformer, its tokenizers, its checkpoints and its training."""

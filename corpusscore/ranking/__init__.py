@@ -1,0 +1,1 @@
+"""Signals, and their combination into a score and reasons."""

@@ -1,0 +1,1 @@
+"""The run folder: manifest, chunks, resume and export."""

@@ -1,0 +1,1 @@
+"""Batching, precision, the fused loss and non-finite handling."""

@@ -1,0 +1,1 @@
+"""What people read: terminal, notebook, plots and the report."""
