@@ -1,0 +1,111 @@
+"""The choices that decide a run's table, from options and from a YAML file."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from corpusscore.errors import UsageError
+
+PRESETS = ("fast", "default", "thorough")
+
+# Whole-number settings, with their lowest and highest values. A length of 2 is one token and the end token.
+_RANGES = {"seed": (0, 2**32 - 1), "max_length": (2, None), "sample_pairs": (1, None)}
+_TEXTS = ("preset", "model", "reverse_model", "source_prefix", "encoder", "group_by")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Hardware is not among these: a run may change machines, and must keep its settings."""
+
+    preset: str = "default"
+    seed: int = 0
+    max_length: int | None = None  # tokens a side; None is 512 or the model's own limit
+    model: str | None = None  # a folder or a Hugging Face name
+    reverse_model: str | None = None
+    source_prefix: str | None = None
+    encoder: str | None = None
+    group_by: str | None = None
+    sample_pairs: int | None = None  # the cap on the fitting sample; None is the preset's
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # overrides of the preset's `Recipe`
+
+    def to_json(self) -> dict[str, Any]:
+        return {**dataclasses.asdict(self), "recipe": dict(self.recipe)}
+
+
+def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) -> Settings:
+    """The defaults, overridden by the file `config`, overridden by every option that is not None."""
+    given = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in options.items()
+        if value is not None
+    }
+    _check(given, where="")
+    stored = {} if config is None else _read_config(Path(config))
+    settings = Settings(**{**stored, **given})
+    if settings.model is None:
+        for name in ("reverse_model", "source_prefix"):
+            if getattr(settings, name):
+                raise UsageError(f"{option_name(name)} goes with a pretrained model. Add --model.")
+    return settings
+
+
+def option_name(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        stored = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read the config file {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from None
+    if stored is None:
+        return {}
+    if not isinstance(stored, dict):
+        raise UsageError(f"{path} must hold `name: value` lines, such as `preset: fast`.")
+    values = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
+    _check(values, where=f"{path}: ")
+    return values
+
+
+def _check(values: Mapping[str, Any], where: str) -> None:
+    _check_names(values, [each.name for each in dataclasses.fields(Settings)], where, "setting")
+    for name, value in values.items():
+        if name in _RANGES:
+            _check_range(name, value, where)
+        elif name in _TEXTS and not isinstance(value, str):
+            raise UsageError(f"{where}{name} must be text, not {value!r}.")
+    if values.get("preset", PRESETS[0]) not in PRESETS:
+        raise UsageError(f"{where}there is no preset {values['preset']!r}. Choose {', '.join(PRESETS)}.")
+    if "recipe" in values:
+        _check_recipe(values["recipe"], where)
+
+
+def _check_range(name: str, value: Any, where: str) -> None:
+    lowest, highest = _RANGES[name]
+    if type(value) is not int or value < lowest or (highest is not None and value > highest):
+        span = f"of {lowest} or more" if highest is None else f"from {lowest} to {highest}"
+        raise UsageError(f"{where}{name} must be a whole number {span}, not {value!r}.")
+
+
+def _check_recipe(recipe: Any, where: str) -> None:
+    from corpusscore.model.recipe import Recipe
+
+    if not isinstance(recipe, Mapping):
+        raise UsageError(f"{where}recipe must hold indented `name: value` lines.")
+    _check_names(recipe, [each.name for each in dataclasses.fields(Recipe)], where, "recipe setting")
+
+
+def _check_names(names: Iterable[Any], known: list[str], where: str, noun: str) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
+            raise UsageError(f"{where}unknown {noun} {name!r}. {remedy}")
