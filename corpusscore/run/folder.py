@@ -1,0 +1,196 @@
+"""Read a finished run. Nothing here holds more than one row group of the table at a time."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from corpusscore.errors import InputError, UsageError
+from corpusscore.reasons import REASONS
+from corpusscore.run import layout
+from corpusscore.run.manifest import Manifest, read_manifest
+
+if TYPE_CHECKING:
+    from corpusscore.corpus.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class TokenLosses:
+    """For each side: the character offset at which each token ends, and its loss. None if not measured."""
+
+    source_ends: list[int] | None
+    source_losses: list[float] | None
+    target_ends: list[int] | None
+    target_losses: list[float] | None
+
+
+@dataclass(frozen=True)
+class TranslatorOptions:
+    """What it takes to load the run's model again and get the same losses."""
+
+    model: str
+    source_lang: str | None
+    target_lang: str | None
+    source_prefix: str | None
+    max_length: int | None
+    precision: str
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str], manifest: Manifest | None = None) -> None:
+        """`manifest` is for the pipeline, which writes the views before `run.json` exists."""
+        self.path = Path(path)
+        self.manifest = manifest or _finished_manifest(self.path)
+        # A notebook may change its working directory while it holds a run.
+        self._root = self.path.absolute()
+
+    @property
+    def table_path(self) -> Path:
+        return self._root / layout.TABLE
+
+    @property
+    def judge_folder(self) -> Path:
+        """Where the lexicon and the norms are. It lies outside the run if `--model` came from `train`."""
+        return self._root / self.manifest.fitted
+
+    @property
+    def translator_options(self) -> TranslatorOptions:
+        signature = self.manifest.signature
+        settings = signature["settings"]
+        pretrained = self.manifest.fitted == layout.STATISTICS
+        return TranslatorOptions(
+            model=settings["model"] if pretrained else str(self.judge_folder),
+            source_lang=self.manifest.source_lang,
+            target_lang=self.manifest.target_lang,
+            source_prefix=settings["source_prefix"],
+            max_length=settings["max_length"],
+            precision=signature["precision"],
+        )
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        with _parquet(self.table_path) as file:
+            return file.schema_arrow
+
+    def corpus(self, moved: Sequence[Path] = ()) -> "Corpus":
+        """The scored input, checked against its hashes. `moved` gives its files' new places."""
+        from corpusscore.corpus.opening import reopen_corpus
+
+        return reopen_corpus(self.manifest.signature["input"], self._root / layout.SPOOL, moved)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The table in input order, a piece at a time."""
+        for piece in _row_groups(self.table_path, columns):
+            yield from piece.to_batches()
+
+    def column(self, name: str) -> np.ndarray:
+        """One column of numbers or booleans, in input order. A null among floats reads as NaN."""
+        values = np.empty(0)
+        start = 0
+        for batch in self.batches([name]):
+            piece = batch.column(0).to_numpy(zero_copy_only=False)
+            if start == 0:
+                values = np.empty(self.manifest.pairs, piece.dtype)
+            # Integers come as floats from a batch that has nulls.
+            values = values.astype(np.result_type(values, piece), copy=False)
+            values[start : start + len(piece)] = piece
+            start += len(piece)
+        return values
+
+    def rows(self, lines: Iterable[int], columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows of these pair numbers, in the order given."""
+        wanted = np.fromiter(lines, np.int64)
+        outside = wanted[(wanted < 1) | (wanted > self.manifest.pairs)]
+        if len(outside):
+            raise UsageError(f"there is no line {outside[0]}: the run has lines 1 to {self.manifest.pairs}.")
+        return _take(self.table_path, wanted - 1, columns)
+
+    def worst_lines(self, n: int, reason: str | None = None) -> np.ndarray:
+        """The numbers of the `n` worst pairs, or of the worst that carry `reason`, worst first."""
+        if reason is not None and reason not in REASONS:
+            raise UsageError(f"there is no reason {reason!r}. There are: {', '.join(REASONS)}.")
+        lines = ranks = np.empty(0, np.int64)
+        for batch in self.batches(["line", "rank", "reasons"] if reason else ["line", "rank"]):
+            rank = batch["rank"].to_numpy()
+            chosen = has_reason(batch["reasons"], reason) if reason else rank <= n
+            lines = np.concatenate([lines, batch["line"].to_numpy()[chosen]])
+            ranks = np.concatenate([ranks, rank[chosen]])
+            if len(ranks) > 2 * n:
+                worst = np.argsort(ranks)[: max(n, 0)]
+                lines, ranks = lines[worst], ranks[worst]
+        return lines[np.argsort(ranks)[: max(n, 0)]]
+
+    def token_lines(self) -> np.ndarray:
+        """The numbers of the pairs whose token losses were kept, ascending."""
+        with _parquet(self._root / layout.TOKENS) as file:
+            return file.read(["line"])["line"].to_numpy()
+
+    def token_losses(self, lines: Iterable[int]) -> dict[int, TokenLosses]:
+        """By pair number. A pair whose token losses were not kept has no entry."""
+        indices = np.flatnonzero(np.isin(self.token_lines(), np.fromiter(lines, np.int64)))
+        rows = _take(self._root / layout.TOKENS, indices, None).to_pylist()
+        return {row.pop("line"): TokenLosses(**row) for row in rows}
+
+
+def has_reason(reasons: pa.Array | pa.ChunkedArray, reason: str) -> np.ndarray:
+    """A boolean for each row of a `reasons` column."""
+    if isinstance(reasons, pa.ChunkedArray):
+        reasons = reasons.combine_chunks()
+    found = np.zeros(len(reasons), bool)
+    matches = pc.equal(pc.list_flatten(reasons), reason)
+    found[pc.list_parent_indices(reasons).filter(matches).to_numpy()] = True
+    return found
+
+
+def _finished_manifest(path: Path) -> Manifest:
+    if (path / layout.MANIFEST).is_file():
+        return read_manifest(path / layout.MANIFEST)
+    if (path / layout.UNFINISHED).is_dir():
+        raise InputError(
+            f"the run in {path} is not finished. If it has stopped, give the same `corpusscore score` "
+            "command again, and it goes on from where it was."
+        )
+    state = f"holds no {layout.MANIFEST}" if path.is_dir() else "is not a folder"
+    raise InputError(f"{path} {state}. Give the folder that `corpusscore score -o` wrote.")
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        file = pq.ParquetFile(path, pre_buffer=False)
+    except (OSError, pa.ArrowInvalid):
+        state = "is damaged" if path.exists() else "is missing"
+        raise InputError(f"{path} {state}. Score the corpus again with --overwrite.") from None
+    with file:
+        yield file
+
+
+def _row_groups(path: Path, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    with _parquet(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns, use_threads=False)
+
+
+def _take(path: Path, indices: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
+    """Rows by index, reading only the row groups that hold them."""
+    distinct, order = np.unique(indices, return_inverse=True)
+    with _parquet(path) as file:
+        empty = file.schema_arrow.empty_table()
+        pieces = [empty if columns is None else empty.select(columns)]
+        start = 0
+        for group in range(file.num_row_groups):
+            end = start + file.metadata.row_group(group).num_rows
+            first, last = np.searchsorted(distinct, [start, end])
+            if last > first:
+                piece = file.read_row_group(group, columns, use_threads=False)
+                pieces.append(piece.take(distinct[first:last] - start))
+            start = end
+    return pa.concat_tables(pieces).take(order)

@@ -1,0 +1,17 @@
+"""The names in a run folder."""
+
+MANIFEST = "run.json"  # written last: a run is finished when this is there
+TABLE = "scores.parquet"
+TOKENS = "tokens.parquet"
+OUTLIERS = "outliers.tsv"
+REPORT = "report.html"
+DIAGNOSIS = "diagnosis.parquet"
+
+MODEL = "model"  # what was fitted, when that includes a reference model
+STATISTICS = "statistics"  # what was fitted, when the model is a pretrained one
+SPOOL = "input"  # a copy of any input that cannot be read twice
+
+UNFINISHED = "unfinished"  # what a resumed run goes on from; gone once the run is finished
+LOCK = ".lock"
+
+META_PREFIX = "meta_"

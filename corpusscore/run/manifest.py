@@ -1,0 +1,90 @@
+"""`run.json`: what a finished run was made from, and what it found."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from corpusscore.atomic import write_text
+from corpusscore.errors import InputError
+from corpusscore.findings import Finding
+
+# Raised only when an older release could misread the folder. Added keys do not raise it.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    pairs: int
+    flagged: int
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The flagged share by the values of one column, for the largest groups, largest first."""
+
+    column: str  # without the table's `meta_` prefix
+    by_host: bool  # the column holds URLs, and a group is a host
+    groups: tuple[Group, ...]
+    other_pairs: int = 0  # in groups too small to list
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        groups = tuple(Group(**_known(Group, group)) for group in stored["groups"])
+        return cls(**{**_known(cls, stored), "groups": groups})
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str  # the corpus, as a title
+    pairs: int
+    flagged: int
+    counts: Mapping[str, int]  # pairs that carry each reason, commonest first
+    first_reasons: Mapping[str, int]  # flagged pairs by their first reason; these add up to `flagged`
+    statuses: Mapping[str, int]
+    source_lang: str | None = None
+    target_lang: str | None = None
+    findings: tuple[Finding, ...] = ()
+    threshold: float | None = None  # the score from which a pair is flagged
+    self_test: Mapping[str, float] = field(default_factory=dict)  # the share caught of each kind of probe
+    groups: tuple[Grouping, ...] = ()
+    signature: Mapping[str, Any] = field(default_factory=dict)
+    fitted: str = ""  # the folder of what was fitted: a name within the run, or an absolute path
+    seconds: Mapping[str, float] = field(default_factory=dict)  # by stage, over every start of the run
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        stored["findings"] = [finding.to_json() for finding in self.findings]
+        stored["groups"] = [dataclasses.asdict(grouping) for grouping in self.groups]
+        return {"format_version": FORMAT_VERSION, **stored}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        findings = tuple(Finding.from_json(finding) for finding in stored["findings"])
+        groups = tuple(Grouping.from_json(grouping) for grouping in stored["groups"])
+        return cls(**{**_known(cls, stored), "findings": findings, "groups": groups})
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {stored['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade corpusscore."
+            )
+        return Manifest.from_json(stored)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by corpusscore.") from None
+
+
+def write_manifest(manifest: Manifest, path: Path) -> None:
+    write_text(path, json.dumps(manifest.to_json(), indent=2, allow_nan=False) + "\n")
+
+
+def _known(record: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Pass over the keys that a later release has added."""
+    return {each.name: stored[each.name] for each in dataclasses.fields(record) if each.name in stored}
