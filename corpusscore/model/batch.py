@@ -1,0 +1,79 @@
+"""A batch as the Transformer reads it: real tokens end to end, and the indices that pad them for attention."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from corpusscore.model.encoded import Encoded, Sequences
+
+
+@dataclass(frozen=True)
+class Side:
+    """The input of the encoder or of the decoder. Every tensor is int64."""
+
+    ids: Tensor  # [tokens]
+    positions: Tensor  # [tokens], from 0 in each sentence
+    lengths: Tensor  # [pairs]
+    # [pairs * longest]: the token in each padded slot. A spare slot repeats its own sentence's last token,
+    # because a NaN passes through attention even when masked, and must not reach another pair.
+    slot_tokens: Tensor
+    token_slots: Tensor  # [tokens]: the padded slot of each token
+    pairs: int
+    longest: int
+
+    @property
+    def is_ragged(self) -> bool:
+        return len(self.ids) < self.pairs * self.longest
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """[tokens, width] to [pairs, longest, width]."""
+        slots = packed.index_select(0, self.slot_tokens) if self.is_ragged else packed
+        return slots.unflatten(0, (self.pairs, self.longest))
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """[pairs, longest, ...] to [tokens, width]."""
+        slots = padded.reshape(self.pairs * self.longest, -1)
+        return slots.index_select(0, self.token_slots) if self.is_ragged else slots
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Side
+    target: Side  # each target less its last id
+    labels: Tensor  # int64 [scored]: the scored ids, pair after pair
+    scored: Tensor  # int64 [scored]: the token of `target` from which each label is predicted
+
+    @classmethod
+    def of(cls, encoded: Encoded, device: torch.device | str = "cpu") -> Self:
+        """Every index is worked out on the host, so that the forward pass never waits for the device."""
+        inputs = encoded.target.trimmed(tail=1)
+        labels = encoded.target.trimmed(head=encoded.prefix).ids
+        scored = np.flatnonzero(inputs.positions >= encoded.prefix - 1)
+        source, target = _indices(encoded.source), _indices(inputs)
+        sent = _send([*source, *target, labels, scored], torch.device(device))
+        return cls(_side(encoded.source, sent[:5]), _side(inputs, sent[5:10]), *sent[10:])
+
+
+def _indices(rows: Sequences) -> list[np.ndarray]:
+    lengths, positions = rows.lengths, rows.positions
+    assert len(rows) and lengths.min() > 0, "attention over nothing would give a finite loss"
+    longest = lengths.max()
+    slot_tokens = rows.starts[:-1, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
+    token_slots = np.repeat(np.arange(len(rows)) * longest, lengths) + positions
+    return [rows.ids, positions, lengths, slot_tokens.ravel(), token_slots]
+
+
+def _side(rows: Sequences, indices: tuple[Tensor, ...]) -> Side:
+    ids, positions, lengths, slot_tokens, token_slots = indices
+    return Side(ids, positions, lengths, slot_tokens, token_slots, len(rows), int(rows.lengths.max()))
+
+
+def _send(arrays: list[np.ndarray], device: torch.device) -> tuple[Tensor, ...]:
+    """One copy for all of them, which on a GPU does not block."""
+    joined = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
+    if device.type == "cuda":
+        joined = joined.pin_memory()
+    return joined.to(device, non_blocking=True).split([len(array) for array in arrays])

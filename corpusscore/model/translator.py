@@ -1,0 +1,23 @@
+"""A model that is ready to score one direction."""
+
+from dataclasses import dataclass
+
+from corpusscore.findings import Finding
+from corpusscore.model.encoded import Tokenizer
+from corpusscore.model.transformer import Transformer
+
+# Tokens on each side, unless the model has a lower limit of its own or the user sets another.
+DEFAULT_MAX_LENGTH = 512
+
+
+@dataclass(frozen=True)
+class Translator:
+    transformer: Transformer  # float32, on the CPU
+    tokenizer: Tokenizer
+    name: str
+    max_length: int
+    model_hash: str
+    tokenizer_hash: str
+    findings: tuple[Finding, ...] = ()
+    # The other direction, if the model knows it. It has the same transformer, and takes (targets, sources).
+    reverse: "Translator | None" = None
