@@ -1,0 +1,231 @@
+"""How well each word of a pair is explained by the other side, under a lexicon.
+
+A pair that the lexicon was fitted on would vouch for itself: two rare words that met only there look like
+translations. So its own counts are taken out first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from corpusscore.alignment.hashing import slot_of
+from corpusscore.alignment.lexicon import (
+    AFTER,
+    BEFORE,
+    COPY_COUNT,
+    COVERED,
+    DISCOUNT,
+    LINKED,
+    MOST_WORDS,
+    OCCURRENCES,
+    SMOOTHING,
+    Floats,
+    Keyed,
+    Lexicon,
+    fill_prior,
+    link_key,
+    share_links,
+    word_key,
+)
+
+# Rows of a side's word scores.
+EVIDENCE = 0  # nats: how much likelier the other side makes this word than its frequency alone
+STRENGTH = 1  # from 0 to 1: the word's strongest link, as a share of both words' occurrences
+PARTNER = 2  # where the word at the other end of that link stands, from 0 to 1
+EXPECTED = 3  # the mean of `covered(STRENGTH)` where this word occurs in other pairs
+
+# Even a well-known word goes unexplained in a good pair now and then, and a rare one mostly does.
+LEAST_DOUBT = 0.1
+RARE_DOUBT = 0.7
+# One name on both sides must not outweigh a sentence.
+MOST_EVIDENCE = 5.0
+# A link of this strength counts as half a translation.
+HALF_COVERED = 0.04
+
+
+class _Runs(NamedTuple):
+    keys: NDArray[np.uint32]
+    starts: NDArray[np.int64]
+
+
+def score_words(
+    lexicon: Lexicon,
+    source: Keyed,
+    target: Keyed,
+    counted: NDArray[np.bool_],
+    originals: tuple[Keyed, Keyed] | None = None,
+) -> tuple[Floats, Floats]:
+    """For each side, float32 [4, words], aligned with its `keys`.
+
+    `counted` marks the pairs that the lexicon was fitted on. If these pairs are damaged copies of such pairs,
+    `originals` has those, whose counts are then taken out instead.
+    """
+    sides = tuple(_Runs(side.keys, side.starts) for side in (source, target))
+    own = sides if originals is None else tuple(_Runs(side.keys, side.starts) for side in originals)
+    scores = np.zeros((4, len(source.keys)), np.float32), np.zeros((4, len(target.keys)), np.float32)
+    _score(lexicon, sides, own, originals is None, counted, scores)
+    return scores
+
+
+def learn_coverage(lexicon: Lexicon, source: Keyed, target: Keyed) -> None:
+    """Note in the lexicon how often each word is covered in the pairs that it was fitted on."""
+    scores = score_words(lexicon, source, target, np.ones(len(source.starts) - 1, np.bool_))
+    for side, words in enumerate((source, target)):
+        _add_coverage(lexicon, words.keys, side, scores[side][STRENGTH])
+
+
+@njit(cache=True, nogil=True)
+def covered(strength: float) -> float:
+    return strength / (strength + HALF_COVERED)
+
+
+@njit(cache=True, nogil=True)
+def _add_coverage(lexicon: Lexicon, keys: NDArray[np.uint32], side: int, strengths: Floats) -> None:
+    for at in range(len(keys)):
+        slot = slot_of(lexicon.word_table, word_key(keys[at], side))
+        if lexicon.word_table[slot] != 0:
+            lexicon.words[slot, COVERED] += covered(strengths[at])
+
+
+@njit(cache=True, nogil=True)
+def _look_up(
+    lexicon: Lexicon, sides: tuple[_Runs, ...], pair: int, words: NDArray[np.int64], links: NDArray[np.int64]
+) -> tuple[int, int]:
+    """Fill in the slots of a pair's words and links, and return its two lengths."""
+    source, target = sides
+    rows = min(source.starts[pair + 1] - source.starts[pair], MOST_WORDS)
+    columns = min(target.starts[pair + 1] - target.starts[pair], MOST_WORDS)
+    for side in range(2):
+        for at in range(columns if side else rows):
+            key = sides[side].keys[sides[side].starts[pair] + at]
+            words[side, at] = slot_of(lexicon.word_table, word_key(key, side))
+    for i in range(rows):
+        for j in range(columns):
+            key = link_key(source.keys[source.starts[pair] + i], target.keys[target.starts[pair] + j])
+            links[i * columns + j] = slot_of(lexicon.link_table, key)
+    return rows, columns
+
+
+@njit(cache=True, nogil=True)
+def _score(
+    lexicon: Lexicon,
+    sides: tuple[_Runs, ...],
+    own: tuple[_Runs, ...],
+    same: bool,
+    counted: NDArray[np.bool_],
+    scores: tuple[Floats, Floats],
+) -> None:
+    own_words = np.zeros((len(lexicon.words), 2), np.float32)
+    own_links = np.zeros(len(lexicon.links), np.float32)
+    words, old_words = np.empty((2, MOST_WORDS), np.int64), np.empty((2, MOST_WORDS), np.int64)
+    links, old_links = np.empty(MOST_WORDS**2, np.int64), np.empty(MOST_WORDS**2, np.int64)
+    cells, prior = np.empty(MOST_WORDS**2, np.float32), np.empty(MOST_WORDS**2, np.float32)
+    counts = np.empty((4, MOST_WORDS), np.float32)
+    if same:
+        old_words, old_links = words, links
+    for pair in range(len(counted)):
+        rows, columns = _look_up(lexicon, sides, pair, words, links)
+        old_rows, old_columns = (rows, columns) if counted[pair] else (0, 0)
+        if counted[pair] and not same:
+            old_rows, old_columns = _look_up(lexicon, own, pair, old_words, old_links)
+        _add_own(lexicon, old_words, old_links, old_rows, old_columns, own_words, own_links, cells, counts)
+
+        fill_prior(prior, rows, columns)
+        for i in range(rows):
+            key = sides[0].keys[sides[0].starts[pair] + i]
+            for j in range(columns):
+                slot = links[i * columns + j]
+                count = max(lexicon.links[slot, AFTER] - own_links[slot] - DISCOUNT, 0)
+                copied = key == sides[1].keys[sides[1].starts[pair] + j]
+                cells[i * columns + j] = count + COPY_COUNT if copied else count
+        for side in range(2):
+            first = sides[side].starts[pair]
+            _explain(
+                lexicon, side, words, rows, columns, own_words, cells, prior, counts, scores[side], first
+            )
+
+        for side in range(2):
+            for at in range(old_columns if side else old_rows):
+                own_words[old_words[side, at], OCCURRENCES] = own_words[old_words[side, at], LINKED] = 0
+        for cell in range(old_rows * old_columns):
+            own_links[old_links[cell]] = 0
+
+
+@njit(cache=True, nogil=True)
+def _add_own(
+    lexicon: Lexicon,
+    words: NDArray[np.int64],
+    links: NDArray[np.int64],
+    rows: int,
+    columns: int,
+    own_words: Floats,
+    own_links: Floats,
+    cells: Floats,
+    counts: Floats,
+) -> None:
+    """Repeat the last iteration for one pair, to find what it added to the lexicon."""
+    for side in range(2):
+        for at in range(columns if side else rows):
+            counts[side, at] = lexicon.words[words[side, at], OCCURRENCES]
+            own_words[words[side, at], OCCURRENCES] += 1
+    fill_prior(cells, rows, columns)
+    for cell in range(rows * columns):
+        cells[cell] *= lexicon.links[links[cell], BEFORE]
+    share_links(cells, counts, rows, columns, lexicon.totals)
+    for i in range(rows):
+        for j in range(columns):
+            share = cells[i * columns + j]
+            if share > 0:
+                own_links[links[i * columns + j]] += share
+                own_words[words[0, i], LINKED] += share
+                own_words[words[1, j], LINKED] += share
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _explain(
+    lexicon: Lexicon,
+    side: int,
+    words: NDArray[np.int64],
+    rows: int,
+    columns: int,
+    own_words: Floats,
+    cells: Floats,
+    prior: Floats,
+    givers: Floats,
+    scores: Floats,
+    first: int,
+) -> None:
+    """Score the words of one side, given the link counts in `cells`."""
+    length, others = (columns, rows) if side else (rows, columns)
+    stride, other_stride = (1, columns) if side else (columns, 1)
+    for other in range(others):
+        slot = words[1 - side, other]
+        seen = max(lexicon.words[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
+        linked = max(lexicon.words[slot, LINKED] - own_words[slot, LINKED], 0)
+        givers[0, other] = 1 / (max(seen, linked) + SMOOTHING)
+        givers[1, other] = 1 - linked * givers[0, other]  # what it leaves to words at large
+    for at in range(length if others else 0):
+        slot = words[side, at]
+        seen = max(lexicon.words[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
+        rarity = lexicon.totals[side] / (seen + 0.5)
+        ratio = weights = best = strength = partner = 0.0
+        for other in range(others):
+            cell = at * stride + other * other_stride
+            share = cells[cell] * givers[0, other]
+            ratio += prior[cell] * (share * rarity + givers[1, other])
+            weights += prior[cell]
+            link = share * cells[cell]
+            strength = max(strength, link)
+            if link * prior[cell] > best:
+                best, partner = link * prior[cell], (other + 0.5) / others
+        doubt = LEAST_DOUBT + RARE_DOUBT / (1 + seen / 2)
+        strength = min(strength / (seen + SMOOTHING), 1.0)
+        own_cover = own_words[slot, OCCURRENCES] * covered(strength)
+        scores[EVIDENCE, first + at] = min(np.log(doubt + (1 - doubt) * ratio / weights), MOST_EVIDENCE)
+        scores[STRENGTH, first + at] = strength
+        scores[PARTNER, first + at] = partner
+        scores[EXPECTED, first + at] = (min(max(lexicon.words[slot, COVERED] - own_cover, 0), seen) + 0.2) / (
+            seen + 1
+        )

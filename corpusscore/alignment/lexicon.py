@@ -1,0 +1,231 @@
+"""A word translation table, learnt from the corpus that it will judge.
+
+It is IBM model 1 with a preference for the diagonal. Both directions share one table of link counts, and a
+link counts only as far as both directions believe in it. `alignment.coverage` scores pairs with it.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from corpusscore.alignment.hashing import Keys, slot_of, tabulate
+
+Floats = NDArray[np.float32]
+
+ITERATIONS = 5
+# How fast the preference for a link falls with its distance from the diagonal, and the part of it that
+# does not fall, for languages that order their words differently.
+DIAGONAL_TENSION = 5.0
+OFF_DIAGONAL = 0.1
+# The chance that a word translates nothing.
+UNLINKED = 0.1
+# Added to each word's count, so that a rare word cannot claim the whole of its sentence.
+SMOOTHING = 1.5
+# The head start of a word as its own translation: names, numbers and cognates.
+COPY_COUNT = 0.5
+# Taken off every link count in scoring. Weaker links are chance meetings, and are not stored.
+DISCOUNT = 0.1
+# A pair costs the product of its lengths, so words beyond this many are left out.
+MOST_WORDS = 300
+
+# Columns of `Lexicon.links`: the counts before the last iteration and after it. The first reproduces what
+# any pair added to the second, so that its own counts can be taken out again.
+BEFORE, AFTER = range(2)
+# Columns of `Lexicon.words`. `COVERED` is filled by `coverage.learn_coverage`.
+OCCURRENCES, LINKED, COVERED = range(3)
+
+
+class Keyed(Protocol):
+    """Texts as runs of word keys: `words.Words`, or subword ids."""
+
+    @property
+    def keys(self) -> NDArray[np.uint32]: ...
+
+    @property
+    def starts(self) -> NDArray[np.int64]: ...
+
+
+class Lexicon(NamedTuple):
+    """Two tables in the sense of `alignment.hashing`. Kernels can take it as it is."""
+
+    word_table: Keys  # by `word_key`
+    words: Floats  # [slot, 3]
+    link_table: Keys  # by `link_key`
+    links: Floats  # [slot, 2]
+    totals: Floats  # [2]: the words counted on each side
+
+
+@njit(cache=True, nogil=True)
+def word_key(key: np.uint32, side: int) -> np.uint64:
+    """`side` is 0 for the source and 1 for the target."""
+    return (np.uint64(key) << np.uint64(2)) | np.uint64(side + 1)
+
+
+@njit(cache=True, nogil=True)
+def link_key(source: np.uint32, target: np.uint32) -> np.uint64:
+    return ((np.uint64(source) << np.uint64(32)) | np.uint64(target)) ^ np.uint64(0x5555555555555555)
+
+
+@njit(cache=True, nogil=True)
+def link_count(lexicon: Lexicon, source: np.uint32, target: np.uint32) -> float:
+    """How often the two words were linked."""
+    return lexicon.links[slot_of(lexicon.link_table, link_key(source, target)), AFTER]
+
+
+@njit(cache=True, nogil=True)
+def occurrences(lexicon: Lexicon, key: np.uint32, side: int) -> float:
+    return lexicon.words[slot_of(lexicon.word_table, word_key(key, side)), OCCURRENCES]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def fill_prior(prior: Floats, rows: int, columns: int) -> None:
+    """Write the preference for each link into `prior[: rows * columns]`, with a mean near 1."""
+    step = np.exp(DIAGONAL_TENSION / max(columns, 1))
+    scale = 1 / (OFF_DIAGONAL + 1.6 / DIAGONAL_TENSION)
+    for i in range(rows):
+        power = np.exp(DIAGONAL_TENSION * (0.5 / max(columns, 1) - (i + 0.5) / rows))
+        inverse = 1 / power
+        for j in range(columns):
+            prior[i * columns + j] = scale * (OFF_DIAGONAL + min(power, inverse))
+            power *= step
+            inverse *= 1 / step
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def share_links(cells: Floats, counts: Floats, rows: int, columns: int, totals: Floats) -> None:
+    """Turn one pair's link counts, each times its prior, into the counts that the pair adds. In place.
+
+    `counts[side, word]` is how often each of the pair's words occurs, and is overwritten. `counts[2]` and
+    `counts[3]` are room to work in.
+    """
+    for j in range(columns):
+        counts[3, j] = UNLINKED * rows * counts[1, j] / totals[1]
+        counts[1, j] = 1 / (counts[1, j] + SMOOTHING)
+    for i in range(rows):
+        counts[2, i] = UNLINKED * columns * counts[0, i] / totals[0]
+        counts[0, i] = 1 / (counts[0, i] + SMOOTHING)
+        for j in range(columns):
+            counts[2, i] += cells[i * columns + j] * counts[1, j]
+            counts[3, j] += cells[i * columns + j] * counts[0, i]
+    for j in range(columns):
+        counts[1, j] = np.sqrt(counts[1, j] / (counts[3, j] + 1e-12))
+    for i in range(rows):
+        row = np.sqrt(counts[0, i] / (counts[2, i] + 1e-12))
+        for j in range(columns):
+            cells[i * columns + j] *= row * counts[1, j]  # the geometric mean of the two posteriors
+
+
+def fit_lexicon(source: Keyed, target: Keyed) -> Lexicon:
+    """Time and memory grow with the sum over pairs of source words × target words, at about 10 bytes each."""
+    sides = [_Side.of(side) for side in (source, target)]
+    lengths = np.stack([np.diff(side.starts) for side in sides])
+    cell_starts = np.concatenate([[0], np.cumsum(lengths[0] * lengths[1])])
+    cells = np.empty(cell_starts[-1], np.int32)
+    ends = np.empty((len(cells), 2), np.int32)  # only the pages of the links that exist are ever touched
+    ends = ends[: _number_links(*sides, np.argsort(sides[0].ids, kind="stable"), cell_starts, cells, ends)]
+    keys = [side.vocabulary[ends[:, number]] for number, side in enumerate(sides)]
+    totals = np.array([max(len(side.ids), 1) for side in sides], np.float32)
+    head_start = np.where(keys[0] == keys[1], np.float32(COPY_COUNT), np.float32(0))
+
+    links = np.zeros((len(ends), 2), np.float32)
+    links[:, AFTER] = np.sqrt(sides[0].counts[ends[:, 0]] * sides[1].counts[ends[:, 1]]) / 100
+    for iteration in range(ITERATIONS):
+        if iteration == ITERATIONS - 1:
+            links[links[:, AFTER] < DISCOUNT / 2, AFTER] = 0
+        links[:, BEFORE], links[:, AFTER] = links[:, AFTER] + head_start, 0
+        _count_links(*sides, cell_starts, cells, links, totals)
+
+    kept = links[:, BEFORE] > 0
+    word_keys, words = [], []
+    for number, side in enumerate(sides):
+        linked = np.bincount(ends[kept, number], links[kept, AFTER], len(side.counts))
+        word_keys.append(side.vocabulary.astype(np.uint64) << np.uint64(2) | np.uint64(number + 1))
+        words.append(np.stack([side.counts, linked, np.zeros_like(linked)], axis=1))
+    return Lexicon(
+        *tabulate(np.concatenate(word_keys), np.concatenate(words).astype(np.float32)),
+        *tabulate(_link_keys(keys[0][kept], keys[1][kept]), links[kept]),
+        totals,
+    )
+
+
+class _Side(NamedTuple):
+    ids: NDArray[np.int64]  # places in `vocabulary`
+    starts: NDArray[np.int64]
+    vocabulary: NDArray[np.uint32]
+    counts: Floats
+
+    @staticmethod
+    def of(texts: Keyed) -> "_Side":
+        lengths = np.diff(texts.starts)
+        places = np.arange(len(texts.keys)) - np.repeat(texts.starts[:-1], lengths)
+        vocabulary, ids, counts = np.unique(
+            texts.keys[places < MOST_WORDS], return_inverse=True, return_counts=True
+        )
+        starts = np.concatenate([[0], np.cumsum(np.minimum(lengths, MOST_WORDS))])
+        return _Side(ids, starts, vocabulary, counts.astype(np.float32))
+
+
+@njit(cache=True, nogil=True)
+def _link_keys(sources: NDArray[np.uint32], targets: NDArray[np.uint32]) -> Keys:
+    keys = np.empty(len(sources), np.uint64)
+    for index in range(len(keys)):
+        keys[index] = link_key(sources[index], targets[index])
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _number_links(
+    source: _Side,
+    target: _Side,
+    by_word: NDArray[np.int64],
+    cell_starts: NDArray[np.int64],
+    cells: NDArray[np.int32],
+    ends: NDArray[np.int32],
+) -> int:
+    """Number the distinct links, and note in `cells` which one joins each two words of each pair."""
+    pair_of = np.empty(len(source.ids), np.int64)
+    for pair in range(len(source.starts) - 1):
+        for at in range(source.starts[pair], source.starts[pair + 1]):
+            pair_of[at] = pair
+    latest = np.zeros(len(target.vocabulary), np.int64)  # each target word's newest link, plus one
+    count = 0
+    for at in by_word:
+        word, pair = source.ids[at], pair_of[at]
+        first, columns = target.starts[pair], target.starts[pair + 1] - target.starts[pair]
+        row = cell_starts[pair] + (at - source.starts[pair]) * columns
+        for j in range(columns):
+            other = target.ids[first + j]
+            if latest[other] == 0 or ends[latest[other] - 1, 0] != word:
+                ends[count, 0], ends[count, 1] = word, other
+                count += 1
+                latest[other] = count
+            cells[row + j] = latest[other] - 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _count_links(
+    source: _Side,
+    target: _Side,
+    cell_starts: NDArray[np.int64],
+    cells: NDArray[np.int32],
+    links: Floats,
+    totals: Floats,
+) -> None:
+    shares = np.empty(MOST_WORDS * MOST_WORDS, np.float32)
+    counts = np.empty((4, MOST_WORDS), np.float32)
+    for pair in range(len(cell_starts) - 1):
+        rows = source.starts[pair + 1] - source.starts[pair]
+        columns = target.starts[pair + 1] - target.starts[pair]
+        for i in range(rows):
+            counts[0, i] = source.counts[source.ids[source.starts[pair] + i]]
+        for j in range(columns):
+            counts[1, j] = target.counts[target.ids[target.starts[pair] + j]]
+        fill_prior(shares, rows, columns)
+        for cell in range(rows * columns):
+            shares[cell] *= links[cells[cell_starts[pair] + cell], BEFORE]
+        share_links(shares, counts, rows, columns, totals)
+        for cell in range(rows * columns):
+            links[cells[cell_starts[pair] + cell], AFTER] += shares[cell]
