@@ -1,0 +1,45 @@
+"""A pretrained multilingual sentence encoder, as one more signal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.errors import ModelError
+from corpusscore.hardware import Hardware, torch_settings
+
+BATCH_SENTENCES = 32
+
+
+class Encoder:
+    def __init__(self, name: str, hardware: Hardware) -> None:
+        try:
+            from sentence_transformers import SentenceTransformer
+        except ImportError:
+            raise ModelError("--encoder needs an extra: pip install 'corpusscore[encoder]'") from None
+        try:
+            self._model = SentenceTransformer(name, device=hardware.devices[0])
+        except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
+            cause = str(error).strip().partition("\n")[0]
+            raise ModelError(
+                f"cannot load the encoder {name!r}: {cause} "
+                "--encoder takes the Hugging Face name or the folder of a sentence-transformers model."
+            ) from error
+        self._threads = hardware.workers
+
+    def similarities(self, sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.float32]:
+        """The cosine of each pair's two sentence vectors."""
+        return np.einsum("ij,ij->i", self._embed(sources), self._embed(targets))
+
+    def chance(self, sources: Sequence[str], targets: Sequence[str]) -> float:
+        """The usual cosine of unrelated sentences, which differs widely between encoders."""
+        cosines = self._embed(sources) @ self._embed(targets).T
+        return float(np.median(cosines[~np.eye(len(cosines), dtype=bool)])) if len(cosines) > 1 else 0.0
+
+    def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        if not texts:
+            return np.zeros((0, 1), np.float32)
+        with torch_settings(self._threads):
+            return self._model.encode(
+                list(texts), batch_size=BATCH_SENTENCES, normalize_embeddings=True, show_progress_bar=False
+            )
