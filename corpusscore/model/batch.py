@@ -1,4 +1,4 @@
-"""A batch as the Transformer reads it: real tokens end to end, and the indices that pad them for attention."""
+"""A batch as the Transformer reads it: real tokens end to end, and the indices that pad them."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -61,6 +61,10 @@ class Sequences:
         """Each row less its first `head` and last `tail` ids, which it must have."""
         return self._spans(self.starts[:-1] + head, self.starts[1:] - tail)
 
+    def clipped(self, longest: int) -> Self:
+        """The first `longest` ids of each row."""
+        return self._spans(self.starts[:-1], np.minimum(self.starts[1:], self.starts[:-1] + longest))
+
     def framed(self, head: Sequence[int] = (), tail: Sequence[int] = ()) -> Self:
         """Each row with `head` put before it and `tail` after it."""
         starts = starts_of(self.lengths + len(head) + len(tail))

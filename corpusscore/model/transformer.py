@@ -39,10 +39,7 @@ class Stack(nn.Module):
 
     def own_sight(self, side: Side, dtype: torch.dtype) -> Sight:
         """For self-attention."""
-        if self.relative_bias is not None:
-            bias = self.relative_bias(side.longest)
-        else:
-            bias = self._prior(side, side)
+        bias = self._prior(side, side) if self.relative_bias is None else self.relative_bias(side.longest)
         # Padding comes last, so a causal mask hides it from every real token.
         hidden = offsets(side.longest, side.longest, bias.device) > 0 if self.causal else _padding(side)
         return Sight(side, side, _mask(bias, hidden, dtype))

@@ -1,0 +1,79 @@
+"""What training reads, and in what order. It follows from the pairs and the seed alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from corpusscore.model.encoded import Encoded, Sequences
+from corpusscore.model.recipe import Recipe
+from corpusscore.model.tokenizer import ReferenceTokenizer
+from corpusscore.model.vocabulary import BLANK
+
+# The share of examples whose source is blanked, so that the model also knows each language by itself.
+BLANKED_SHARE = 0.1
+# Training reads only the start of a longer side, because attention costs the square of the length.
+LONGEST_SIDE = 256
+# Examples are sorted by length this many shards at a time: few enough that each epoch mixes them anew.
+SORTED_SHARDS = 64
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The part of a step that one thread works on."""
+
+    examples: np.ndarray  # int64
+    blanked: np.ndarray  # bool
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Every pair in both directions: of n pairs, pair i is examples i and n + i."""
+
+    sources: Sequences  # one for each example, then the blank source
+    targets: Sequences
+    lines: np.ndarray  # int64 [examples]
+
+    @classmethod
+    def of(cls, pairs: Encoded, tokenizer: ReferenceTokenizer, lines: np.ndarray) -> Self:
+        turned = tokenizer.turned(pairs)
+        sources = Sequences.concatenate([pairs.source, turned.source, Sequences.of([[BLANK]])])
+        targets = Sequences.concatenate([pairs.target, turned.target])
+        return cls(sources.clipped(LONGEST_SIDE), targets.clipped(LONGEST_SIDE + 1), np.tile(lines, 2))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def encoded(self, shard: Shard) -> Encoded:
+        sources = self.sources.select(np.where(shard.blanked, len(self), shard.examples))
+        return Encoded(sources, self.targets.select(shard.examples), prefix=1)
+
+
+def plan_steps(
+    examples: Examples, recipe: Recipe, shards_per_step: int, rng: np.random.Generator
+) -> list[list[Shard]]:
+    """The shards of each step. They hold about equal numbers of tokens, so that threads finish together."""
+    tokens, source_lengths = examples.targets.lengths - 1, examples.sources.lengths
+    order = _reading_order(tokens, recipe, rng)
+    shard_tokens = max(recipe.step_tokens // shards_per_step, 1)
+    shards = []
+    for window in _cut(order, tokens, shard_tokens * SORTED_SHARDS):
+        blanked = rng.random(len(window)) < BLANKED_SHARE
+        by_length = np.argsort(np.maximum(tokens[window], source_lengths[window]), kind="stable")
+        parts = _cut(by_length, tokens[window], shard_tokens)
+        shards += [Shard(window[parts[i]], blanked[parts[i]]) for i in rng.permutation(len(parts))]
+    return [shards[first : first + shards_per_step] for first in range(0, len(shards), shards_per_step)]
+
+
+def _reading_order(tokens: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """Shuffled epochs, up to the recipe's limits. At least one example."""
+    budget = min(recipe.token_budget, recipe.max_epochs * tokens.sum())
+    order = np.concatenate([rng.permutation(len(tokens)) for _ in range(math.ceil(budget / tokens.sum()))])
+    return order[: np.searchsorted(np.cumsum(tokens[order]), budget) + 1]
+
+
+def _cut(order: np.ndarray, tokens: np.ndarray, size: int) -> list[np.ndarray]:
+    """`order` in runs of about `size` tokens, none empty."""
+    runs = (np.cumsum(tokens[order]) - 1) // size
+    return np.split(order, np.flatnonzero(np.diff(runs)) + 1)

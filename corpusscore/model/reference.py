@@ -1,0 +1,79 @@
+"""The reference model's files: safetensors, a SentencePiece model and JSON. Nothing in them is code."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import safetensors.torch
+
+from corpusscore.atomic import replacing
+from corpusscore.errors import ModelError
+from corpusscore.model.config import TransformerConfig
+from corpusscore.model.recipe import Recipe
+from corpusscore.model.tokenizer import ReferenceTokenizer
+from corpusscore.model.transformer import Transformer
+from corpusscore.model.translator import DEFAULT_MAX_LENGTH, Translator
+
+# It changes whenever the same files would give other losses.
+FORMAT_VERSION = 1
+DESCRIPTION = "reference.json"
+WEIGHTS = "reference.safetensors"
+VOCABULARY = "reference.spm"
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    """For whoever opens the folder. Loading does not read it."""
+
+    recipe: Recipe
+    seed: int
+    pairs: int
+    tokens: int
+    steps: int
+    final_loss: float
+
+
+def save_reference(folder: Path, transformer: Transformer, vocabulary: bytes, record: TrainingRecord) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "transformer": transformer.config.to_json(),
+        "training": asdict(record),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / WEIGHTS, folder / VOCABULARY, folder / DESCRIPTION) as paths:
+        paths[0].write_bytes(safetensors.torch.save(transformer.weights()))
+        paths[1].write_bytes(vocabulary)
+        paths[2].write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
+
+
+def is_reference(folder: Path) -> bool:
+    return (folder / DESCRIPTION).is_file()
+
+
+def load_reference(folder: Path) -> Translator:
+    """The forward direction, whose `reverse` is the other one."""
+    try:
+        config = _read_config(folder)
+        weights, vocabulary = (folder / WEIGHTS).read_bytes(), (folder / VOCABULARY).read_bytes()
+        transformer = Transformer.from_weights(config, safetensors.torch.load(weights))
+        tokenizer = ReferenceTokenizer.from_bytes(vocabulary)
+        if len(tokenizer) != config.target_vocabulary:
+            raise ValueError(f"{VOCABULARY} belongs to another model")
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise ModelError(
+            f"The reference model in {folder} is damaged or incomplete ({error}). Copy or train it again."
+        ) from error
+    model_hash, tokenizer_hash = (hashlib.sha256(content).hexdigest() for content in (weights, vocabulary))
+    forward = Translator(transformer, tokenizer, str(folder), DEFAULT_MAX_LENGTH, model_hash, tokenizer_hash)
+    return replace(forward, reverse=replace(forward, tokenizer=tokenizer.reverse))
+
+
+def _read_config(folder: Path) -> TransformerConfig:
+    description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+    if description["format_version"] != FORMAT_VERSION:
+        raise ModelError(
+            f"The reference model in {folder} has format {description['format_version']}, and this corpusscore "
+            f"reads format {FORMAT_VERSION}. Use the version that trained it, or train it again."
+        )
+    return TransformerConfig.from_json(description["transformer"])

@@ -1,0 +1,105 @@
+"""Train the reference model: one small Transformer for both directions of a corpus."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from corpusscore.errors import InputError, ModelError
+from corpusscore.hardware import Hardware, torch_settings
+from corpusscore.model.examples import LONGEST_SIDE, Examples, Shard, plan_steps
+from corpusscore.model.initial import initial_transformer, reference_config
+from corpusscore.model.recipe import Recipe
+from corpusscore.model.reference import TrainingRecord, save_reference
+from corpusscore.model.tokenizer import ReferenceTokenizer
+from corpusscore.model.trainer import StepResult, Trainer, rate_share
+from corpusscore.model.transformer import Transformer
+from corpusscore.model.vocabulary import learn_vocabulary
+from corpusscore.progress import progress
+
+# Target tokens in a CPU thread's share of a step. With fewer, Python's overhead shows.
+CPU_SHARD_TOKENS = 512
+# Tokens are seldom longer than this on average, so pairs beyond the budget times this would never be read.
+CHARACTERS_PER_TOKEN = 5
+LONGEST_TEXT = LONGEST_SIDE * 16
+# The recorded loss is the mean over this last share of the steps.
+FINAL_SHARE = 0.1
+
+
+def train_reference(
+    sources: Sequence[str],
+    targets: Sequence[str],
+    lines: Sequence[int] | np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    hardware: Hardware,
+    folder: Path,
+) -> None:
+    """Write the model's files into `folder`. `lines` names the pairs if training fails.
+
+    On a CPU the same pairs, recipe and seed give the same files, whatever the number of workers.
+    """
+    if not len(sources):
+        raise InputError("There is no pair to train the reference model on.")
+    rng = np.random.default_rng(seed % 2**64)
+    drawn = _draw(sources, targets, recipe.token_budget * CHARACTERS_PER_TOKEN, rng)
+    sources, targets = ([side[i][:LONGEST_TEXT] for i in drawn] for side in (sources, targets))
+    texts = [text for pair in zip(sources, targets, strict=True) for text in pair]
+    vocabulary = learn_vocabulary(texts, recipe.vocabulary)
+    tokenizer = ReferenceTokenizer.from_bytes(vocabulary)
+    examples = Examples.of(tokenizer.encode(sources, targets), tokenizer, np.asarray(lines)[drawn])
+
+    # On a GPU two shards, one of short pairs and one of long, would only launch twice the kernels.
+    shards = max(recipe.step_tokens // CPU_SHARD_TOKENS, 1) if hardware.device_type == "cpu" else 1
+    steps = plan_steps(examples, recipe, shards, rng)
+    with torch_settings(threads=1), torch.inference_mode(False):
+        transformer = initial_transformer(reference_config(recipe, len(tokenizer)), examples, rng)
+        results = _run_steps(transformer, examples, steps, recipe.learning_rate, hardware)
+    save_reference(folder, transformer.cpu(), vocabulary, _record(results, len(drawn), recipe, seed))
+
+
+def _draw(
+    sources: Sequence[str], targets: Sequence[str], characters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The numbers of random pairs that hold about so many characters, or of all the pairs."""
+    sizes = [len(source) + len(target) for source, target in zip(sources, targets, strict=True)]
+    order = rng.permutation(len(sizes))
+    return order[: np.searchsorted(np.cumsum(np.minimum(sizes, LONGEST_TEXT)[order]), characters) + 1]
+
+
+def _run_steps(
+    transformer: Transformer, examples: Examples, steps: list[list[Shard]], rate: float, hardware: Hardware
+) -> list[StepResult]:
+    on_cpu = hardware.device_type == "cpu"
+    # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
+    dtype, workers = (torch.float32, hardware.workers) if on_cpu else (hardware.dtype, 1)
+    results = []
+    with (
+        ThreadPoolExecutor(workers, initializer=_prepare_thread) as pool,
+        progress("Training", len(steps), "steps") as advance,
+    ):
+        try:
+            trainer = Trainer(transformer.to(hardware.devices[0]), examples, dtype, pool)
+            for number, shards in enumerate(steps):
+                results.append(trainer.step(shards, rate * rate_share(number, len(steps))))
+                advance(1)
+        except torch.OutOfMemoryError as error:
+            raise ModelError(
+                f"{hardware.devices[0]} ran out of memory while training the reference model. "
+                "Use a smaller --preset, or lower the recipe's step_tokens in a --config file."
+            ) from error
+    return results
+
+
+def _prepare_thread() -> None:
+    torch.set_num_threads(1)
+    # The probabilities of unlikely tokens underflow, and some CPUs are many times slower on denormals.
+    torch.set_flush_denormal(True)
+
+
+def _record(results: list[StepResult], pairs: int, recipe: Recipe, seed: int) -> TrainingRecord:
+    last = results[-max(int(len(results) * FINAL_SHARE), 1) :]
+    loss = sum(result.loss_sum for result in last) / sum(result.tokens for result in last)
+    return TrainingRecord(recipe, seed, pairs, sum(result.tokens for result in results), len(results), loss)
