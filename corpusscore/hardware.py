@@ -1,4 +1,4 @@
-"""Where a model runs and at what precision. Torch is imported on first use, so that reading a run needs none."""
+"""Where a model runs, and at what precision. Torch is imported late, so that reading a run needs none."""
 
 import os
 import re

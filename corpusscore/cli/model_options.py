@@ -37,7 +37,7 @@ def add_model_arguments(
         "--max-length",
         type=positive_integer,
         metavar="TOKENS",
-        help="a pair with a longer side is too_long, and is never cut (default: 512 or the model's own limit)",
+        help="a longer side makes a pair too_long; none is cut (default: 512 or the model's own limit)",
     )
     return group
 

@@ -1,0 +1,48 @@
+"""Which pairs go through the model, and which go together. Only the pairs and the budget decide."""
+
+import numpy as np
+
+from corpusscore.model.encoded import Encoded, Sequences
+
+
+def distinct_pairs(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct pair, and for every row its place among those."""
+    keys = _scramble(_row_hashes(encoded.source)) + _row_hashes(encoded.target)
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, places
+
+
+def _row_hashes(rows: Sequences) -> np.ndarray:
+    placed = ((rows.positions + 1) << 32 | rows.ids).astype(np.uint64)
+    return np.add.reduceat(_scramble(placed), rows.starts[:-1])
+
+
+def _scramble(x: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64."""
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)
+
+
+def plan_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, budget: int) -> list[np.ndarray]:
+    """Row numbers, in batches of at most `budget` padded tokens. A pair over the budget goes alone.
+
+    The longest come first, so that memory runs out early if at all, and the workers finish together.
+    """
+    # Sorting by the longer side, then along the edge of that square, keeps both lengths close in a batch.
+    longer = np.maximum(source_lengths, target_lengths)
+    lean = (source_lengths - target_lengths) * np.where(longer % 2, 1, -1)
+    order = np.lexsort((lean, -longer))
+    sources, targets = source_lengths[order], target_lengths[order]
+    batches, first = [], 0
+    while first < len(order):
+        window = slice(first, first + max(budget // (sources[first] + targets[first]), 1))
+        widths = np.maximum.accumulate(sources[window]) + np.maximum.accumulate(targets[window])
+        size = max(np.count_nonzero(widths * np.arange(1, len(widths) + 1) <= budget), 1)
+        batches.append(order[first : first + size])
+        first += size
+    return batches
+
+
+def padded_tokens(batch: Encoded) -> int:
+    return len(batch) * int(batch.source.lengths.max() + batch.target.lengths.max())

@@ -1,0 +1,135 @@
+"""Token ids in, losses out: batches spread over the cores or the GPUs, with a second opinion in fp32."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from queue import SimpleQueue
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from corpusscore.errors import ModelError
+from corpusscore.hardware import Hardware, torch_settings
+from corpusscore.model.encoded import Encoded, Sequences, starts_of
+from corpusscore.model.transformer import Transformer
+from corpusscore.progress import Advance, say
+from corpusscore.scoring.batching import distinct_pairs, padded_tokens, plan_batches
+from corpusscore.scoring.losses import Losses
+from corpusscore.scoring.replica import Replica
+
+
+class Engine:
+    """Each batch runs on one thread, so the losses do not depend on the number of workers.
+
+    Calls from several threads take turns, which lets a caller tokenise one chunk while another is scored.
+    """
+
+    def __init__(self, transformer: Transformer, hardware: Hardware) -> None:
+        self.transformer = transformer
+        self.hardware = hardware
+        self.forward_seconds = 0.0  # wall time with batches in the model, over all calls
+        self._budget = hardware.batch_tokens
+        self._turn = Lock()
+        self._replicas = self._replicate(hardware.devices, hardware.dtype)
+
+    def losses(self, encoded: Encoded, advance: Advance = lambda pairs: None) -> Losses:
+        """Identical pairs are scored once. `advance` is told of pairs as they are done."""
+        if not len(encoded):
+            return Losses(np.zeros(0, np.float32), np.zeros(1, np.int64), np.zeros(0, bool))
+        firsts, places = distinct_pairs(encoded)
+        distinct, copies = encoded.select(firsts), np.bincount(places)
+        with self._turn, torch_settings(threads=1):
+            losses = self._score(self._replicas, distinct, lambda rows: advance(int(copies[rows].sum())))
+            if self.hardware.precision != "fp32" and losses.nonfinite.any():
+                doubted = distinct.select(np.flatnonzero(losses.nonfinite))
+                second = self._score(self._fp32_replicas, doubted, lambda rows: None)
+                losses.token_losses[np.repeat(losses.nonfinite, distinct.target_tokens)] = second.token_losses
+        return losses.select(places)
+
+    @cached_property
+    def _fp32_replicas(self) -> list[Replica]:
+        try:
+            return self._replicate(self.hardware.devices[:1], torch.float32)
+        except ModelError:
+            return self._replicate(["cpu"], torch.float32)
+
+    def _replicate(self, devices: Sequence[str], dtype: torch.dtype) -> list[Replica]:
+        """One entry for each thread that will run batches."""
+        try:
+            replicas = [Replica(self.transformer, device, dtype) for device in devices]
+        except torch.OutOfMemoryError:
+            raise ModelError("The model does not fit in the GPU's free memory. Use --device cpu.") from None
+        return replicas * self.hardware.workers if devices[0] == "cpu" else replicas
+
+    def _score(
+        self, replicas: list[Replica], encoded: Encoded, done: Callable[[np.ndarray], object]
+    ) -> Losses:
+        batches = plan_batches(encoded.source.lengths, encoded.target.lengths, self._budget)
+        idle: SimpleQueue[Replica] = SimpleQueue()
+        for replica in replicas:
+            idle.put(replica)
+
+        def work(rows: np.ndarray) -> Tensor:
+            replica = idle.get()
+            try:
+                return self._within_memory(replica, encoded.select(rows))
+            finally:
+                idle.put(replica)
+
+        started, parts = time.perf_counter(), []
+        with _single_threaded_workers(min(len(replicas), len(batches))) as spread:
+            for rows, part in zip(batches, spread(work, batches), strict=True):
+                parts.append(part)
+                done(rows)
+        read_back = torch.cat([part.to(replicas[0].device) for part in parts]).cpu().numpy()
+        self.forward_seconds += time.perf_counter() - started
+
+        order = np.concatenate(batches)
+        losses = Sequences(read_back, starts_of(encoded.target_tokens[order])).select(np.argsort(order))
+        return Losses(
+            losses.ids, losses.starts, np.logical_or.reduceat(np.isnan(losses.ids), losses.starts[:-1])
+        )
+
+    def _within_memory(self, replica: Replica, batch: Encoded) -> Tensor:
+        tokens = padded_tokens(batch)
+        if tokens <= self._budget or len(batch) == 1:
+            try:
+                return replica.token_losses(batch)
+            except (MemoryError, RuntimeError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+            # Only here, past the handler, has the traceback let go of the failed batch's tensors.
+            if len(batch) == 1:
+                raise ModelError(
+                    f"{replica.device} ran out of memory on a single pair of {tokens:,} tokens. "
+                    "Lower --max-length or --workers, or use another --device."
+                )
+            self._budget = min(self._budget, tokens // 2)
+            say(f"{replica.device} ran out of memory. Going on with batches of {self._budget:,} tokens.")
+        halves = np.array_split(np.arange(len(batch)), 2)
+        return torch.cat([self._within_memory(replica, batch.select(half)) for half in halves])
+
+
+@contextmanager
+def _single_threaded_workers(workers: int) -> Iterator[Callable[..., Iterator[Tensor]]]:
+    """Yield a `map` that runs on so many threads."""
+    if workers == 1:
+        yield map
+        return
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # Torch's CPU allocator and cuBLAS raise a plain RuntimeError.
+    signs = ("DefaultCPUAllocator", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in signs
+    )

@@ -1,0 +1,75 @@
+"""Text in, a status and a loss for every pair out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from corpusscore.model.encoded import Encoded, Tokenizer
+from corpusscore.progress import Advance
+from corpusscore.reasons import REASON_OF_FAULT, SCORED, UNSCORABLE
+from corpusscore.scoring.engine import Engine
+from corpusscore.scoring.losses import Losses
+
+
+@dataclass(frozen=True)
+class PairScores:
+    """The first six have an entry for every pair. The last three cover the pairs that reached the model."""
+
+    status: np.ndarray  # objects, each a str
+    loss: np.ndarray  # float64, NaN unless scored
+    loss_sum: np.ndarray
+    source_tokens: np.ndarray  # int32, 0 for a pair that a guard kept from the tokenizer
+    target_tokens: np.ndarray
+    nonfinite: np.ndarray  # bool
+
+    rows: np.ndarray  # int64, ascending: which pairs those are
+    encoded: Encoded
+    losses: Losses
+
+    @property
+    def scored(self) -> np.ndarray:
+        return ~np.isnan(self.loss)
+
+    @property
+    def overflow(self) -> np.ndarray:
+        return self.nonfinite & self.scored
+
+
+def score_pairs(
+    engine: Engine,
+    tokenizer: Tokenizer,
+    sources: Sequence[str],
+    targets: Sequence[str],
+    max_length: int,
+    faults: np.ndarray | None = None,
+    advance: Advance = lambda pairs: None,
+) -> PairScores:
+    """`faults` holds the guards' bits. A pair that they make unscorable is not even tokenised."""
+    pairs = len(sources)
+    status = np.full(pairs, SCORED, object)
+    rows = np.arange(pairs)
+    if faults is not None:
+        for fault, reason in reversed(REASON_OF_FAULT.items()):
+            if fault & UNSCORABLE:
+                status[faults & fault.value != 0] = reason
+        rows = np.flatnonzero(faults & UNSCORABLE.value == 0)
+    encoded = tokenizer.encode(
+        [sources[row] for row in rows.tolist()], [targets[row] for row in rows.tolist()]
+    )
+    tokens = np.zeros((2, pairs), np.int32)
+    tokens[:, rows] = encoded.source_tokens, encoded.target_tokens
+
+    # Visible text can still encode to nothing but the end token.
+    empty, too_long = tokens[:, rows].min(0) <= 1, tokens[:, rows].max(0) > max_length
+    status[rows[empty]], status[rows[too_long]] = "empty", "too_long"
+    fit = np.flatnonzero(~(empty | too_long))
+    rows, encoded = rows[fit], encoded.select(fit)
+    advance(pairs - len(rows))
+
+    losses = engine.losses(encoded, advance)
+    loss_sum, nonfinite = np.full(pairs, np.nan), np.zeros(pairs, bool)
+    loss_sum[rows], nonfinite[rows] = losses.sums, losses.nonfinite
+    status[nonfinite & np.isnan(loss_sum)] = "nonfinite"
+    loss = loss_sum / np.maximum(tokens[1], 1)
+    return PairScores(status, loss, loss_sum, tokens[0], tokens[1], nonfinite, rows, encoded, losses)

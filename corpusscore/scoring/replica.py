@@ -1,0 +1,25 @@
+"""A Transformer made ready for scoring, on one device at one precision."""
+
+import torch
+from torch import Tensor
+
+from corpusscore.model.batch import Batch
+from corpusscore.model.encoded import Encoded
+from corpusscore.model.transformer import Transformer
+from corpusscore.scoring.cross_entropy import token_losses
+
+
+class Replica:
+    """It holds no state between calls, so threads can share it. The original is never changed."""
+
+    def __init__(self, original: Transformer, device: str, dtype: torch.dtype) -> None:
+        self.device = torch.device(device)
+        self.transformer = Transformer.from_weights(original.config, original.weights()).to(device, dtype)
+        bias = original.output.bias
+        self.bias = (torch.zeros(original.output.out_features) if bias is None else bias.detach()).to(device)
+
+    @torch.inference_mode()
+    def token_losses(self, encoded: Encoded) -> Tensor:
+        """float32 [scored tokens], left on the device: nothing here waits for it."""
+        batch = Batch.of(encoded, self.device)
+        return token_losses(self.transformer(batch), self.transformer.output.weight, self.bias, batch.labels)
