@@ -29,6 +29,8 @@ _UNSPACED = (
     (0xFF66, 0xFF9F),  # half-width kana
     *_HAN,
 )
+# Letters and symbols by category, but nothing is drawn: fillers, variation selectors, the blank Braille cell.
+_BLANK = (0x034F, 0x115F, 0x1160, 0x2800, 0x3164, 0xFFA0, *range(0xFE00, 0xFE10))
 # Beyond this lie only Han, tags and private use, which ranges describe faster than lookups do.
 _LOOKED_UP = 0x20000
 
@@ -70,6 +72,7 @@ def characters() -> Characters:
         classes[code] = DIGIT
         folded[code] = ord("0") + unicodedata.decimal(chr(code))
     classes[[0x09, 0x0A, 0x0B, 0x0C, 0x0D, 0x85]] = SPACE
+    classes[list(_BLANK)] = INVISIBLE
     classes[_LOOKED_UP:0x40000] = LETTER
     classes[0xE0000:0xE1000] = INVISIBLE
     for ranges, bit in ((_UNSPACED, UNSPACED), (_HAN, DENSE)):

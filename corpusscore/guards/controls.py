@@ -1,0 +1,57 @@
+"""Characters that other tools trip over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.corpus.chunk import Chunk
+from corpusscore.findings import Finding
+from corpusscore.reasons import Fault
+from corpusscore.views.text import counted
+
+# Where Python's `splitlines`, and with it many a trainer, starts a new line.
+LINE_SEPARATORS = frozenset("\n\r\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029")
+# Joiners and direction marks are left out: Persian, Hebrew and the Indic scripts need them.
+CONTROLS = frozenset(map(chr, [*range(0x20), *range(0x7F, 0xA0)])) - LINE_SEPARATORS - {"\t"}
+
+PAIRS_NAMED = 5
+
+
+def code_points(text: str, among: frozenset[str]) -> list[str]:
+    """Those of `among` that the text holds, written as U+2028."""
+    return [f"U+{ord(character):04X}" for character in sorted(among.intersection(text))]
+
+
+@dataclass
+class CharacterNotes:
+    """The pairs that hold one kind of character, gathered chunk by chunk."""
+
+    fault: Fault
+    characters: frozenset[str]
+    kind: str
+    meaning: str
+    pairs: int = 0
+    first: dict[int, list[str]] = field(default_factory=dict)  # code points, by line
+
+    def add(self, chunk: Chunk, faults: NDArray[np.uint32]) -> None:
+        found = np.flatnonzero(faults & self.fault.value).tolist()
+        self.pairs += len(found)
+        for index in found[: PAIRS_NAMED - len(self.first)]:
+            text = chunk.sources[index] + chunk.targets[index]
+            self.first[chunk.first_line + index] = code_points(text, self.characters)
+
+    def finding(self, locate: Callable[[int], str]) -> Finding:
+        places = ", ".join(f"{' '.join(codes[:3])} at {locate(line)}" for line, codes in self.first.items())
+        more = " and more" if self.pairs > len(self.first) else ""
+        message = f"{counted(self.pairs, 'pair')} with {self.meaning}: {places}{more}."
+        return Finding(self.kind, message, {"pairs": self.pairs, "lines": list(self.first)})
+
+
+def character_notes() -> list[CharacterNotes]:
+    separator = "a character that a trainer may take for a line end, which would shift one side"
+    return [
+        CharacterNotes(Fault.LINE_SEPARATOR, LINE_SEPARATORS, "line_separators", separator),
+        CharacterNotes(Fault.CONTROL, CONTROLS, "control_characters", "a control character"),
+    ]

@@ -1,0 +1,133 @@
+"""Whether the sides are in the languages that the corpus declares, judged on a sample."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from corpusscore.findings import Finding
+from corpusscore.guards.language_codes import language_group
+from corpusscore.guards.preprocessing import without_subwords
+from corpusscore.guards.traits import read_traits
+
+# Names and very short text belong to no language. The first words of a long text are enough.
+LEAST_WORDS = 3
+CHARACTERS_READ = 300
+LEAST_CONFIDENCE = 0.6
+# A side is in a language when this share of its identified lines is, and there are at least so many.
+MAJORITY = 0.7
+LEAST_LINES = 2
+# Well above the identifier's own rate of error.
+MINORITY = 0.1
+LEAST_MINORITY_LINES = 10
+
+_NO_LANGUAGE = "zxx"
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    declared: str | None
+    labels: Counter[str]
+
+    @property
+    def expected(self) -> str | None:
+        """The declared language's group, if the identifier knows it."""
+        group = language_group(self.declared) if self.declared else None
+        return group if group in _identifier().nb_classes else None
+
+    def lines_in(self, group: str) -> int:
+        return sum(count for label, count in self.labels.items() if language_group(label) == group)
+
+    def is_in(self, group: str) -> bool:
+        return self.lines_in(group) >= max(LEAST_LINES, MAJORITY * self.labels.total())
+
+    def commonest(self, besides: str | None = None) -> str | None:
+        return next(
+            (label for label, _ in self.labels.most_common() if language_group(label) != besides), None
+        )
+
+
+def language_findings(
+    sources: Sequence[str], targets: Sequence[str], source_lang: str | None, target_lang: str | None
+) -> list[Finding]:
+    source, target = (
+        _Side("source", source_lang, _identify(sources)),
+        _Side("target", target_lang, _identify(targets)),
+    )
+    if not source.labels and not target.labels:
+        return []
+    if _swapped(source, target):
+        message = (
+            f"The sides look swapped: they are declared as {source_lang or 'unknown'} and "
+            f"{target_lang or 'unknown'}, and read as {source.commonest() or 'unknown'} and "
+            f"{target.commonest() or 'unknown'}. Give them in the other order, or correct their names."
+        )
+        return [Finding("swapped", message, {"detected": [source.commonest(), target.commonest()]})]
+    findings = [finding for side in (source, target) if (finding := _other_language(side))]
+    if not source_lang and not target_lang and (label := _shared_language(source, target)):
+        message = f"Both sides read as {label}. Unless that is meant, check the files or the columns."
+        findings.append(Finding("same_language", message, {"detected": label}))
+    return findings
+
+
+def _swapped(source: _Side, target: _Side) -> bool:
+    crossed = [
+        other.is_in(side.expected) and not side.is_in(side.expected)
+        for side, other in ((source, target), (target, source))
+        if side.expected
+    ]
+    return bool(crossed) and all(crossed)
+
+
+def _other_language(side: _Side) -> Finding | None:
+    label = side.commonest(besides=side.expected)
+    if not side.expected or not label:
+        return None
+    lines, total = side.lines_in(language_group(label)), side.labels.total()
+    details = {
+        "side": side.name,
+        "declared": side.declared,
+        "detected": label,
+        "share": round(lines / total, 3),
+    }
+    evidence = f"{lines} of the {total} sampled lines that could be identified"
+    if side.is_in(language_group(label)):
+        message = (
+            f"The {side.name} side is declared as {side.declared}, but reads as {label} in {evidence}. "
+            f"Check the input, or set --{side.name}-lang."
+        )
+        return Finding("wrong_language", message, details)
+    if lines >= max(LEAST_MINORITY_LINES, MINORITY * total):
+        message = (
+            f"About {lines / total:.0%} of the {side.name} side reads as {label} and not as {side.declared} "
+            f"({evidence})."
+        )
+        return Finding("mixed_languages", message, details)
+    return None
+
+
+def _shared_language(source: _Side, target: _Side) -> str | None:
+    label = source.commonest()
+    shared = label and all(
+        side.commonest() == label and side.is_in(language_group(label)) for side in (source, target)
+    )
+    return label if shared else None
+
+
+def _identify(texts: Sequence[str]) -> Counter[str]:
+    labels: Counter[str] = Counter()
+    for text, words in zip(texts, read_traits(texts).words.tolist(), strict=True):
+        if words >= LEAST_WORDS:
+            label, confidence = _identifier().classify(without_subwords(text)[:CHARACTERS_READ])
+            if confidence >= LEAST_CONFIDENCE and label != _NO_LANGUAGE:
+                labels[label] += 1
+    return labels
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
