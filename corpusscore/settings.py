@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from corpusscore.errors import UsageError
-
-PRESETS = ("fast", "default", "thorough")
+from corpusscore.model.recipe import PRESETS, Recipe, recipe_for
 
 # Whole-number settings, with their lowest and highest values. A length of 2 is one token and the end token.
 _RANGES = {"seed": (0, 2**32 - 1), "max_length": (2, None), "sample_pairs": (1, None)}
@@ -46,6 +45,7 @@ def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) 
     _check(given, where="")
     stored = {} if config is None else _read_config(Path(config))
     settings = Settings(**{**stored, **given})
+    recipe_for(settings.preset, "cpu").overridden(settings.recipe)
     if settings.model is None:
         for name in ("reverse_model", "source_prefix"):
             if getattr(settings, name):
@@ -96,8 +96,6 @@ def _check_range(name: str, value: Any, where: str) -> None:
 
 
 def _check_recipe(recipe: Any, where: str) -> None:
-    from corpusscore.model.recipe import Recipe
-
     if not isinstance(recipe, Mapping):
         raise UsageError(f"{where}recipe must hold indented `name: value` lines.")
     _check_names(recipe, [each.name for each in dataclasses.fields(Recipe)], where, "recipe setting")

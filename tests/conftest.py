@@ -1,8 +1,23 @@
+import os
 from pathlib import Path
 
 import pytest
+import yaml
+from filelock import FileLock
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+REPOSITORY = Path(__file__).resolve().parents[1]
+SHARED_DATA = REPOSITORY.parent / "shared" / "data"
+
+# It trains in about a second. The lexicon and the guards do the ranking.
+TINY_RECIPE = {
+    "vocabulary": 400,
+    "width": 32,
+    "heads": 2,
+    "feed_forward": 64,
+    "encoder_layers": 1,
+    "decoder_layers": 1,
+    "token_budget": 20_000,
+}
 
 
 def pytest_runtest_setup(item):
@@ -19,3 +34,38 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def sample_corpus():
+    """The paths of the two sides of the sample that ships with the repository."""
+    return [str(REPOSITORY / "data_samples" / f"sample.{language}") for language in ("en", "de")]
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tmp_path_factory):
+    """A file for `--config`."""
+    path = tmp_path_factory.mktemp("config") / "tiny.yaml"
+    path.write_text(yaml.safe_dump({"preset": "fast", "recipe": TINY_RECIPE}))
+    return path
+
+
+@pytest.fixture(scope="session")
+def sample_run(tmp_path_factory, sample_corpus, tiny_config):
+    """The folder of a finished run on the sample. All test processes share it: copy it before any change."""
+    import corpusscore
+
+    base = tmp_path_factory.getbasetemp()
+    run = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "sample-run"
+    with FileLock(run.with_suffix(".lock")):
+        if not (run / "run.json").exists():
+            corpusscore.score(
+                *sample_corpus, out=run, config=tiny_config, device="cpu", precision="fp32", progress=False
+            )
+    return run
+
+
+@pytest.fixture(scope="session")
+def sample_model(sample_run):
+    """A folder for `--model`."""
+    return sample_run / "model"

@@ -12,6 +12,7 @@ STATISTICS = "statistics"  # what was fitted, when the model is a pretrained one
 SPOOL = "input"  # a copy of any input that cannot be read twice
 
 UNFINISHED = "unfinished"  # what a resumed run goes on from; gone once the run is finished
+PLAN = "plan.json"  # within UNFINISHED; without it there is nothing to resume
 LOCK = ".lock"
 
 META_PREFIX = "meta_"

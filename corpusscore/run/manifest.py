@@ -54,6 +54,7 @@ class Manifest:
     signature: Mapping[str, Any] = field(default_factory=dict)
     fitted: str = ""  # the folder of what was fitted: a name within the run, or an absolute path
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage, over every start of the run
+    files: tuple[str, ...] = ()  # what corpusscore wrote, and so what `--overwrite` may delete
 
     def to_json(self) -> dict[str, Any]:
         stored = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
@@ -65,7 +66,8 @@ class Manifest:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         findings = tuple(Finding.from_json(finding) for finding in stored["findings"])
         groups = tuple(Grouping.from_json(grouping) for grouping in stored["groups"])
-        return cls(**{**_known(cls, stored), "findings": findings, "groups": groups})
+        files = tuple(stored.get("files", ()))
+        return cls(**{**_known(cls, stored), "findings": findings, "groups": groups, "files": files})
 
 
 def read_manifest(path: Path) -> Manifest:

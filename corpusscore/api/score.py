@@ -1,0 +1,129 @@
+"""`corpusscore.score`"""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from corpusscore.api.run import Run
+from corpusscore.corpus.options import InputOptions
+from corpusscore.progress import showing_progress
+from corpusscore.run.folder import RunFolder
+from corpusscore.run.job import HardwareRequest, Job
+from corpusscore.run.pipeline import score_corpus
+from corpusscore.settings import make_settings
+
+_Path = str | os.PathLike[str]
+
+
+def score(
+    source: Any,
+    target: Any = None,
+    *,
+    out: _Path | None = None,
+    source_column: str | int | None = None,
+    target_column: str | int | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    encoding: str | None = None,
+    against: _Path | Sequence[_Path] = (),
+    model: _Path | None = None,
+    reverse_model: _Path | None = None,
+    source_prefix: str | None = None,
+    max_length: int | None = None,
+    preset: str | None = None,
+    config: _Path | None = None,
+    seed: int | None = None,
+    sample_pairs: int | None = None,
+    group_by: str | None = None,
+    encoder: _Path | None = None,
+    trusted: Any = None,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+    batch_tokens: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Rank a corpus's pairs, worst first, and say what is wrong with each.
+
+    Without `model`, a small translation model is first trained on a sample of the corpus.
+
+    Args:
+        source: A file or a folder that holds both sides, a DataFrame or a Dataset. With `target`, the
+            source side: a file, or a list of sentences.
+        target: The target side, in the same form as `source`.
+        out: The run folder. An unfinished run there is resumed, and a finished one of the same input and
+            settings is returned as it is. Without `out` the run is temporary, and goes with the result.
+        source_column, target_column: A name, or a number from 1.
+        source_lang, target_lang: Language tags, such as "en" or "pt-BR".
+        encoding: For files that are not Unicode.
+        against: Test sets. A pair that shares a side with one is flagged as `test_overlap`.
+        model: A folder from `train`, or the folder or Hugging Face name of a translation checkpoint.
+        reverse_model: A checkpoint from target to source, beside a pretrained `model`.
+        source_prefix: Text to put before each source, as T5 needs.
+        max_length: A pair with more tokens on a side is `too_long`. By default 512, or the model's limit.
+        preset: "fast", "default" or "thorough".
+        config: A YAML file of settings. Arguments given here win over it.
+        seed: The same input and seed give the same table.
+        sample_pairs: Fit on at most this many pairs.
+        group_by: A column. Each pair is compared with those of its own group.
+        encoder: A multilingual sentence-transformers model, as one more signal.
+        trusted: A clean corpus to fit on in place of this one: what `source` takes, or a tuple of two sides.
+        device: "auto", "cpu", "cuda", or a list such as "cuda:0,cuda:1".
+        precision: "auto", "fp32", "bf16" or "fp16".
+        workers: CPU threads. By default, the cores that the process was given.
+        batch_tokens: Source and target tokens in a batch.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`.
+        overwrite: Replace a run in `out`. Only files that corpusscore wrote are deleted.
+        progress: Show progress and messages on standard error.
+
+    Raises:
+        CorpusScoreError: For bad input or options, with the cause and the remedy.
+    """
+    inputs = (source,) if target is None else (source, target)
+    job = Job(
+        inputs,
+        InputOptions(source_column, target_column, source_lang, target_lang, encoding),
+        make_settings(
+            config,
+            model=model,
+            reverse_model=reverse_model,
+            source_prefix=source_prefix,
+            max_length=max_length,
+            preset=preset,
+            seed=seed,
+            sample_pairs=sample_pairs,
+            group_by=group_by,
+            encoder=encoder,
+        ),
+        HardwareRequest(device, precision, workers, batch_tokens),
+        trusted=_trusted_inputs(trusted),
+        against=[Path(against)] if isinstance(against, str | os.PathLike) else list(map(Path, against)),
+        scheduler=scheduler,
+        overwrite=overwrite,
+    )
+    with showing_progress(progress):
+        folder = _score_temporarily(job) if out is None else score_corpus(job, Path(out))
+    return Run(folder, original=None if isinstance(source, str | os.PathLike) else inputs)
+
+
+def _trusted_inputs(trusted: Any) -> Sequence[Any]:
+    if trusted is None:
+        return ()
+    return trusted if isinstance(trusted, tuple | list) and len(trusted) <= 2 else (trusted,)
+
+
+def _score_temporarily(job: Job) -> RunFolder:
+    out = Path(tempfile.mkdtemp(prefix="corpusscore-"))
+    try:
+        folder = score_corpus(job, out)
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)
+        raise
+    weakref.finalize(folder, shutil.rmtree, out, ignore_errors=True)
+    return folder

@@ -1,0 +1,45 @@
+"""`corpusscore score`"""
+
+import argparse
+from pathlib import Path
+
+from corpusscore.cli.input_options import add_input_arguments
+from corpusscore.cli.job_options import add_corpus_arguments, add_fitting_arguments, job_from
+from corpusscore.cli.model_options import add_hardware_arguments, add_model_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_corpus_arguments(parser, "RUN", "the folder to write; the same command resumes an unfinished run")
+    parser.add_argument(
+        "--against",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="test sets: a pair that shares a side with one is flagged as test_overlap",
+    )
+    add_input_arguments(parser)
+    model = add_model_arguments(parser)
+    model.add_argument(
+        "--reverse-model", metavar="MODEL", help="a pretrained model from target to source, beside --model"
+    )
+    fitting = add_fitting_arguments(parser)
+    fitting.add_argument(
+        "--trusted",
+        nargs="+",
+        metavar="CORPUS",
+        help="fit on this clean corpus, and judge the other by it; for a corpus that is mostly noise",
+    )
+    add_hardware_arguments(parser).add_argument(
+        "--scheduler", metavar="ADDRESS", help="score on the Dask cluster at this address"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    job = job_from(arguments)
+
+    from corpusscore.run.pipeline import score_corpus
+    from corpusscore.views.terminal import print_summary
+
+    print_summary(score_corpus(job, arguments.out))
+    return 0

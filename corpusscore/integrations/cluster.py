@@ -1,0 +1,74 @@
+"""Score chunks on a Dask cluster. Text, parts and what was fitted all travel over its own connections."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from corpusscore.errors import CorpusScoreError, UsageError
+from corpusscore.progress import say
+from corpusscore.run.parts import JudgeOrder, Task
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# One being scored and two on their way keep a worker busy. More would only sit in memory.
+CHUNKS_FOR_EACH_WORKER = 3
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator["Client | None"]:
+    """`scheduler` is None, an address, or a `distributed.Client`, which stays open."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("--scheduler needs Dask. Install it with: pip install 'corpusscore[dask]'") from None
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    # Given no address, a Client would start a cluster of its own.
+    if not (isinstance(scheduler, str) and scheduler.strip()):
+        raise UsageError(f"--scheduler takes an address such as tcp://node1:8786, not {scheduler!r}.")
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        yield client
+
+
+def score_on_cluster(client: "Client", order: JudgeOrder, tasks: Iterator[Task]) -> Iterator[pa.Table]:
+    """The parts, in the order in which they are done. Dask hands a lost worker's chunks to the others."""
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker, as_completed
+
+    from corpusscore.integrations.cluster_worker import JudgePlugin, score_task
+
+    plugin = JudgePlugin(order)
+    client.register_plugin(plugin)
+    pending = as_completed(loop=client.loop)
+    try:
+        if not client.nthreads():
+            say("The cluster has no workers yet. Scoring begins when one joins.")
+        while True:
+            room = CHUNKS_FOR_EACH_WORKER * max(len(client.nthreads()), 1) - pending.count()
+            for task in islice(tasks, max(room, 0)):
+                key = f"{plugin.name}-{task.chunk.first_line}"
+                pending.add(client.submit(score_task, plugin.name, task, key=key))
+            if pending.is_empty():
+                return
+            yield next(pending).result()
+    except (KilledWorker, CancelledError, ConnectionError) as error:
+        raise CorpusScoreError(
+            f"the cluster failed: {error}\nGive the same command again, and it goes on from where it was."
+        ) from error
+    finally:
+        with suppress(Exception):
+            client.cancel(list(pending.futures))
+            client.unregister_worker_plugin(plugin.name)

@@ -1,0 +1,70 @@
+"""corpusscore as a filter of OpusFilter."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from opusfilter import CLEAN_LOW, ConfigurationError, FilterABC
+
+from corpusscore.corpus.chunk import Chunk
+from corpusscore.errors import CorpusScoreError
+from corpusscore.hardware import resolve_hardware
+from corpusscore.integrations.screening import Screen
+
+__all__ = ["CorpusScoreFilter"]
+
+_BATCH_PAIRS = 4096
+
+Pair = Sequence[str]
+
+
+class CorpusScoreFilter(FilterABC):
+    """Accept the pairs whose noise score, from 0 to 1, is below `threshold`.
+
+    Args:
+        model: A folder from `corpusscore train`, absolute or relative to OpusFilter's output directory.
+        threshold: By default the score from which the model flags a pair.
+        device, precision, workers: As the options of `corpusscore score`.
+    """
+
+    score_direction = CLEAN_LOW
+    accept_threshold = 1 + 1e-6
+    reject_threshold = 0.0
+
+    def __init__(
+        self,
+        model: str,
+        threshold: float | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+        workers: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        try:
+            self._screen = Screen(Path(self.workdir, model), resolve_hardware(device, precision, workers))
+        except CorpusScoreError as error:
+            raise ConfigurationError(str(error)) from error
+        self.threshold = self._screen.judge.threshold if threshold is None else threshold
+
+    def score(self, pairs: Iterable[Pair]) -> Iterator[float]:
+        return (score for _, score in self._scored(pairs))
+
+    def accept(self, score: float) -> bool:
+        return score < self.threshold
+
+    # The inherited pair of methods would run the model on one pair at a time.
+    def filter(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        return (pair for pair, score in self._scored(pairs) if self.accept(score))
+
+    def filterfalse(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        return (pair for pair, score in self._scored(pairs) if not self.accept(score))
+
+    def _scored(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, float]]:
+        remaining = iter(pairs)
+        while batch := list(islice(remaining, _BATCH_PAIRS)):
+            if any(len(pair) != 2 for pair in batch):
+                raise ConfigurationError("CorpusScoreFilter takes two inputs: the source, then the target.")
+            chunk = Chunk(1, [pair[0] for pair in batch], [pair[1] for pair in batch])
+            yield from zip(batch, self._screen.verdicts(chunk)["score"].to_pylist(), strict=True)

@@ -1,0 +1,75 @@
+"""Score the chunks that are not yet done, and store each as it comes."""
+
+from collections.abc import Callable, Container, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.errors import InputError
+from corpusscore.guards.hashes import pair_hashes
+from corpusscore.hardware import Hardware
+from corpusscore.parallel import ordered_map
+from corpusscore.progress import progress, say
+from corpusscore.run.parts import Task, make_part
+from corpusscore.run.workspace import Plan, Workspace
+
+if TYPE_CHECKING:
+    from corpusscore.ranking.judge import Judge
+
+# Takes tasks, and gives their parts in any order.
+Scoring = Callable[[Iterator[Task]], Iterator[pa.Table]]
+
+# Fewer pairs than this sort into ragged batches. A pretrained model on a CPU takes about a minute over them.
+FEWEST_CHUNK_PAIRS = 1024
+# More would not be faster, and a kill would lose more. A GPU needs many full batches from each chunk.
+MOST_CHUNK_PAIRS = {"cpu": 8192, "cuda": 32768}
+# A middling corpus is cut into at least this many, for the progress bar and for a cluster.
+FEWEST_CHUNKS = 12
+
+
+def choose_chunk_pairs(pairs: int, hardware: Hardware, pretrained: bool) -> int:
+    """Chosen once and stored, so that a resumed run cuts the corpus at the same places."""
+    if pretrained and hardware.device_type == "cpu":
+        return FEWEST_CHUNK_PAIRS
+    return min(max(pairs // FEWEST_CHUNKS, FEWEST_CHUNK_PAIRS), MOST_CHUNK_PAIRS[hardware.device_type])
+
+
+def score_here(judge: "Judge", hardware: Hardware, tasks: Iterator[Task]) -> Iterator[pa.Table]:
+    """One chunk is decided in the background while the next is measured."""
+    measured = ((task, judge.measure(task.chunk, task.faults)) for task in tasks)
+    return ordered_map(lambda pair: make_part(judge, *pair), measured, min(hardware.workers, 2))
+
+
+def score_chunks(corpus: Corpus, plan: Plan, workspace: Workspace, scoring: Scoring) -> None:
+    finished = workspace.finished_chunks()
+    done = sum(finished.values())
+    if done:
+        say(f"{done:,} of {plan.pairs:,} pairs are already scored.")
+    if done == plan.pairs:
+        return
+    with progress("Scoring", plan.pairs - done) as advance:
+        for part in scoring(_tasks(corpus, plan, workspace, finished)):
+            workspace.store_part(part)
+            advance(len(part))
+
+
+def _tasks(corpus: Corpus, plan: Plan, workspace: Workspace, finished: Container[int]) -> Iterator[Task]:
+    pairs = 0
+    for chunk in corpus.chunks(plan.chunk_pairs):
+        pairs += len(chunk)
+        if chunk.first_line in finished:
+            continue
+        surveyed = workspace.hashes(chunk.first_line, len(chunk))
+        if not np.array_equal(pair_hashes(chunk.sources, chunk.targets), surveyed):
+            raise _changed(corpus)
+        yield Task(chunk, workspace.faults(chunk.first_line, len(chunk)), plan.pairs)
+    if pairs != plan.pairs:
+        raise _changed(corpus)
+
+
+def _changed(corpus: Corpus) -> InputError:
+    return InputError(
+        f"{corpus.name} changed while it was being scored. Once it is complete, run again with --overwrite."
+    )

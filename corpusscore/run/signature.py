@@ -1,0 +1,103 @@
+"""What a run is made from, and whether two starts of it agree."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.errors import InputError, UsageError
+from corpusscore.hardware import Hardware
+from corpusscore.settings import Settings, option_name
+from corpusscore.version import __version__
+
+Signature = Mapping[str, Any]
+
+_INPUTS = {"input": "the corpus", "trusted": "the trusted corpus", "against": "the test set of --against"}
+# These may name a folder, which another machine mounts elsewhere. Its hashes say whether it is the same.
+_MOVABLE = ("model", "reverse_model", "encoder")
+
+
+class RunChanged(UsageError):
+    """A folder holds a run of another input, or with other settings."""
+
+    def __init__(self, folder: Path, changes: list[str]) -> None:
+        super().__init__(
+            f"{folder} holds a different run: {'; '.join(changes)}. "
+            "Add --overwrite to replace it, or choose another folder."
+        )
+
+
+def make_signature(
+    corpus: Corpus, trusted: Corpus | None, against: list[Path], settings: Settings, hardware: Hardware
+) -> Signature:
+    return {
+        "package_version": __version__,
+        "input": corpus.describe(),
+        "trusted": trusted and trusted.describe(),
+        "against": [{"path": str(path.resolve()), "hash": _file_hash(path)} for path in against],
+        "settings": settings.to_json(),
+        "precision": hardware.precision,
+        "device": ",".join(hardware.devices),
+    }
+
+
+def require_same(folder: Path, stored: Signature, now: Signature) -> None:
+    """Devices and paths may differ. Model hashes are compared where both signatures have them."""
+    changes = list(_changes(stored, now))
+    if changes:
+        raise RunChanged(folder, changes)
+
+
+def model_hashes(signature: Signature) -> dict[str, Any]:
+    return {name: value for name, value in signature.items() if "hash" in name}
+
+
+def _changes(stored: Signature, now: Signature) -> Iterator[str]:
+    if stored["package_version"] != now["package_version"]:
+        yield f"corpusscore {stored['package_version']} made it, and this is {now['package_version']}"
+        return
+    for key, noun in _INPUTS.items():
+        if bool(stored[key]) != bool(now[key]):
+            yield f"it was made {'with' if stored[key] else 'without'} --{key}"
+        elif _without_paths(stored[key]) != _without_paths(now[key]):
+            yield f"{noun} has changed, or is read with other options"
+    for name, value in now["settings"].items():
+        before = stored["settings"][name]
+        if before != value and not (name in _MOVABLE and _is_folder(before) and _is_folder(value)):
+            label = "the recipe" if name == "recipe" else option_name(name)
+            yield f"{label} was {_shown(before)} and is now {_shown(value)}"
+    if stored["precision"] != now["precision"]:
+        yield f"--precision was {stored['precision']} and is now {now['precision']}"
+    if any(stored.get(name, value) != value for name, value in model_hashes(now).items()):
+        yield "the model's files have changed"
+
+
+def _without_paths(description: Any) -> Any:
+    if isinstance(description, Mapping):
+        return {key: _without_paths(value) for key, value in description.items() if key != "path"}
+    if isinstance(description, list | tuple):
+        return [_without_paths(item) for item in description]
+    return description
+
+
+def _is_folder(name: str | None) -> bool:
+    return name is not None and Path(name).is_absolute()
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value in (None, {}) else repr(value)
+
+
+def _file_hash(path: Path) -> str | None:
+    """None for a pipe, which reading would use up, and for a folder."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if not path.is_file():
+        return None
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,126 @@
+"""Rank the scored parts and join them into the table. Only a few numbers a pair are ever held at once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from corpusscore.atomic import replacing
+from corpusscore.progress import progress
+from corpusscore.run import layout
+from corpusscore.run.tokens import NOTABLE_COLUMNS, TOKEN_COLUMNS, in_spread, notable
+from corpusscore.run.workspace import read_part
+
+# The table's first columns. The signals follow, and then what else the input said.
+LEADING_COLUMNS = (
+    *("line", "source", "target", "status", "loss", "loss_sum", "source_tokens", "target_tokens"),
+    *("nonfinite", "score", "rank", "flagged", "reasons"),
+)
+# Small, since a view reads a whole group to shade one pair.
+TOKEN_GROUP_ROWS = 4096
+
+
+@dataclass
+class Tally:
+    reasons: Counter[str] = field(default_factory=Counter)
+    first_reasons: Counter[str] = field(default_factory=Counter)  # of flagged pairs
+    statuses: Counter[str] = field(default_factory=Counter)
+
+    def add(self, rows: pa.Table) -> None:
+        self.reasons.update(_counts(pc.list_flatten(rows["reasons"])))
+        self.first_reasons.update(_counts(pc.list_element(rows["reasons"].filter(rows["flagged"]), 0)))
+        self.statuses.update(_counts(rows["status"]))
+
+
+def write_table(parts: Sequence[Path], pairs: int, run: Path) -> Tally:
+    """Write the table and the token losses."""
+    ranks, notable_lines = _rank(parts, pairs)
+    tally = Tally()
+    with ExitStack() as stack:
+        table_path, tokens_path = stack.enter_context(replacing(run / layout.TABLE, run / layout.TOKENS))
+        table_file = stack.enter_context(_GroupWriter(table_path, group_rows=1))
+        tokens_file = stack.enter_context(_GroupWriter(tokens_path, TOKEN_GROUP_ROWS))
+        advance = stack.enter_context(progress("Ranking", pairs))
+        for part in map(read_part, parts):
+            lines = part["line"].to_numpy()
+            table_file.write(_table_rows(part, ranks[lines - 1]))
+            kept = in_spread(lines, pairs) | np.isin(lines, notable_lines)
+            tokens_file.write(part.select(["line", *TOKEN_COLUMNS]).filter(kept))
+            tally.add(part)
+            advance(len(part))
+    return tally
+
+
+def ranks_of(evidence: np.ndarray) -> np.ndarray:
+    """1 for the strongest evidence. Of equals, the earlier line goes first."""
+    worst_first = np.argsort(-evidence, kind="stable")
+    kind = np.min_scalar_type(len(evidence))
+    ranks = np.empty(len(evidence), kind)
+    ranks[worst_first] = np.arange(1, len(evidence) + 1, dtype=kind)
+    return ranks
+
+
+def _rank(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's rank, and the lines that keep their token losses for being notable."""
+    evidence = np.full(pairs, np.nan, np.float32)
+    leaders: list[pa.Table] = []
+    for path in parts:
+        rows = read_part(path, NOTABLE_COLUMNS)
+        evidence[rows["line"].to_numpy() - 1] = rows["evidence"].to_numpy()
+        candidates = pa.concat_tables([*leaders, rows])
+        leaders = [candidates.filter(notable(candidates)).combine_chunks()]
+    assert not np.isnan(evidence).any(), "the parts must give every pair its evidence"
+    return ranks_of(evidence), leaders[0]["line"].to_numpy()
+
+
+def _table_rows(part: pa.Table, ranks: np.ndarray) -> pa.Table:
+    part = part.append_column("rank", pa.array(ranks, pa.int64())).drop_columns(["evidence", *TOKEN_COLUMNS])
+    return part.select([*LEADING_COLUMNS, *(n for n in part.column_names if n not in LEADING_COLUMNS)])
+
+
+def _counts(names: pa.ChunkedArray) -> dict[str, int]:
+    return {each["values"]: each["counts"] for each in pc.value_counts(names).to_pylist()}
+
+
+class _GroupWriter:
+    """Writes Parquet with the first rows' schema, in groups of at least `group_rows`."""
+
+    def __init__(self, path: Path, group_rows: int) -> None:
+        self.path, self.group_rows = path, group_rows
+        self.writer: pq.ParquetWriter | None = None
+        self.waiting: list[pa.Table] = []
+
+    def __enter__(self) -> "_GroupWriter":
+        return self
+
+    def __exit__(self, error_type: type | None, *error: object) -> None:
+        try:
+            if self.waiting and error_type is None:
+                self._flush()
+        finally:
+            if self.writer is not None:
+                self.writer.close()
+
+    def write(self, rows: pa.Table) -> None:
+        self.waiting.append(rows)
+        if sum(map(len, self.waiting)) >= self.group_rows:
+            self._flush()
+
+    def _flush(self) -> None:
+        rows, self.waiting = pa.concat_tables(self.waiting), []
+        if self.writer is None:
+            # Text and floats seldom repeat, and statistics for all columns would swell the footer.
+            self.writer = pq.ParquetWriter(
+                self.path,
+                rows.schema,
+                compression="zstd",
+                use_dictionary=["status"],
+                write_statistics=["line", "rank", "score"],
+            )
+        self.writer.write_table(rows)

@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Measure how the time, memory and disk of a run grow with the corpus.
+
+    python scripts/benchmark_scale.py clean.en clean.de [--pairs 200000 2000000] [-- options for score]
+
+Each size gets a corpus of distinct pairs, made by joining two random pairs of the given files. It is
+scored with `--preset fast` and then exported, each in a process of its own.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+SECONDS_BETWEEN_LOOKS_AT_THE_DISK = 0.25
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_memory: int
+    peak_disk: int
+
+
+@dataclass(frozen=True)
+class Result:
+    pairs: int
+    duplicates: int
+    input_bytes: int
+    run_bytes: int
+    score: Cost
+    export: Cost
+    stages: dict[str, float]
+
+
+def read_pairs(source: Path, target: Path, most_words: int) -> list[tuple[bytes, bytes]]:
+    """One pair for each distinct source, so that different choices of two make different pairs."""
+    sides = [path.read_bytes().removesuffix(b"\n").split(b"\n") for path in (source, target)]
+    pairs = zip(*sides, strict=True)
+    return list({pair[0].lower(): pair for pair in pairs if len(pair[0].split()) <= most_words}.values())
+
+
+def write_corpus(pairs: list[tuple[bytes, bytes]], size: int, paths: list[Path]) -> None:
+    choices = np.random.default_rng(size).choice(len(pairs) ** 2, size, replace=False)
+    for side, path in enumerate(paths):
+        with path.open("wb") as file:
+            for choice in choices:
+                first, second = divmod(int(choice), len(pairs))
+                file.write(b"%s %s\n" % (pairs[first][side], pairs[second][side]))
+
+
+def folder_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
+
+
+def measure(arguments: list[str | Path], run: Path) -> Cost:
+    began, peak_disk = time.monotonic(), 0
+    process = subprocess.Popen([sys.executable, "-m", "corpusscore", *arguments], stdout=subprocess.DEVNULL)
+    while True:
+        ended, status, usage = os.wait4(process.pid, os.WNOHANG)
+        if ended:
+            break
+        peak_disk = max(peak_disk, folder_bytes(run))
+        time.sleep(SECONDS_BETWEEN_LOOKS_AT_THE_DISK)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"corpusscore {arguments[0]} failed")
+    peak_memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(time.monotonic() - began, peak_memory, peak_disk)
+
+
+def benchmark(corpus: list[Path], size: int, options: list[str]) -> Result:
+    run = corpus[0].parent / "run"
+    score = measure(["score", *corpus, "-o", run, "--preset", "fast", *options], run)
+    export = measure(["export", run, *(path.with_stem("clean") for path in corpus)], run)
+    manifest = json.loads((run / "run.json").read_bytes())
+    duplicates = manifest["counts"].get("duplicate", 0)
+    input_bytes = sum(path.stat().st_size for path in corpus)
+    return Result(size, duplicates, input_bytes, folder_bytes(run), score, export, manifest["seconds"])
+
+
+def report(result: Result) -> None:
+    print(
+        f"{result.pairs:,} pairs ({result.duplicates:,} near duplicates), {result.input_bytes / 1e6:.0f} MB"
+    )
+    print(f"  score   {result.score.seconds:6.1f} s, peak memory {result.score.peak_memory / 1e6:.0f} MB")
+    print("          " + ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in result.stages.items()))
+    print(f"  export  {result.export.seconds:6.1f} s, peak memory {result.export.peak_memory / 1e6:.0f} MB")
+    print(
+        f"  folder  {result.run_bytes / 1e6:.0f} MB, at its peak {result.score.peak_disk / 1e6:.0f} MB",
+        flush=True,
+    )
+
+
+def report_growth(small: Result, large: Result) -> None:
+    added = large.pairs - small.pairs
+    times = large.score.seconds / small.score.seconds
+    print(f"{large.pairs / small.pairs:.1f} times the pairs took {times:.1f} times as long. Each added pair:")
+    for name, before, after in (("score", small.score, large.score), ("export", small.export, large.export)):
+        microseconds = (after.seconds - before.seconds) / added * 1e6
+        memory = (after.peak_memory - before.peak_memory) / added
+        print(f"  {name:7} {microseconds:.0f} microseconds, {memory:.0f} bytes of peak memory")
+    kept, peak = large.run_bytes - small.run_bytes, large.score.peak_disk - small.score.peak_disk
+    print(f"  folder  {kept / added:.0f} bytes, at its peak {peak / added:.0f}")
+
+
+def main(argv: list[str]) -> None:
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path)
+    parser.add_argument("--pairs", type=int, nargs="+", default=[200_000, 2_000_000])
+    parser.add_argument("--most-words", type=int, default=1000, help="join only sources up to this long")
+    arguments = parser.parse_args(argv[:split])
+    pairs = read_pairs(arguments.source, arguments.target, arguments.most_words)
+    results = []
+    for size in sorted(arguments.pairs):
+        with tempfile.TemporaryDirectory() as scratch:
+            corpus = [Path(scratch, f"corpus{path.suffix}") for path in (arguments.source, arguments.target)]
+            write_corpus(pairs, size, corpus)
+            results.append(benchmark(corpus, size, argv[split + 1 :]))
+        report(results[-1])
+    if len(results) > 1:
+        report_growth(results[0], results[-1])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""Kill runs at random moments, give the same command again, and compare with an unbroken run.
+
+    python scripts/kill_and_resume.py train.en train.de [--kills 20] [-- options for `corpusscore score`]
+
+The kills are SIGKILL, and go in turn to training, scoring, ranking and export. Exits 1 on any difference.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from corpusscore.atomic import TEMPORARY_PREFIX
+from corpusscore.cli.main import main as corpusscore
+from corpusscore.run import layout
+
+STAGES = ("training", "scoring", "ranking", "export")
+POLL_SECONDS = 0.002
+
+# Every command is a process of its own, forked from one that has paid for the imports.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["corpusscore.run.pipeline"])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The commands and the files of one run and its export."""
+
+    folder: Path
+    corpus: Sequence[str]
+    options: Sequence[str]
+
+    @property
+    def run(self) -> Path:
+        return self.folder / "run"
+
+    @property
+    def exported(self) -> Path:
+        return self.folder / "clean.tsv"
+
+    def score(self) -> BaseProcess:
+        return start(["score", *self.corpus, "-o", str(self.run), *self.options])
+
+    def export(self) -> BaseProcess:
+        return start(["export", str(self.run), str(self.exported), "--overwrite"])
+
+    def stage(self) -> str | None:
+        """What the run is doing, judged from its files."""
+        work = self.run / layout.UNFINISHED
+        if any(self.folder.glob(f"{TEMPORARY_PREFIX}*")):
+            return "export"
+        try:
+            plan = json.loads((work / layout.PLAN).read_bytes())
+            seconds = json.loads((work / "seconds.json").read_bytes())
+        except FileNotFoundError:
+            return None
+        if not plan["reviewed"]:
+            return "training"
+        return "ranking" if "score" in seconds else "scoring"
+
+
+def quietly(arguments: list[str]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(corpusscore(arguments))
+
+
+def start(arguments: list[str]) -> BaseProcess:
+    process = PROCESSES.Process(target=quietly, args=(arguments,))
+    process.start()
+    return process
+
+
+def complete(process: BaseProcess) -> bool:
+    process.join()
+    return process.exitcode == 0
+
+
+def time_stages(trial: Trial) -> dict[str, float]:
+    """Run to the end, and return how long each stage took."""
+    seconds = dict.fromkeys(STAGES, 0.0)
+    for command in (trial.score, trial.export):
+        process = command()
+        while process.is_alive():
+            stage, began = trial.stage(), time.monotonic()
+            time.sleep(POLL_SECONDS)
+            if stage:
+                seconds[stage] += time.monotonic() - began
+        if not complete(process):
+            raise SystemExit("The unbroken run failed. Run `corpusscore score` by hand to see why.")
+    return seconds
+
+
+def kill_within(process: BaseProcess, reached: Callable[[], bool], delay: float) -> None:
+    while process.is_alive() and not reached():
+        time.sleep(POLL_SECONDS)
+    time.sleep(delay)
+    process.kill()
+    process.join()
+
+
+def kill_and_resume(trial: Trial, stage: str, delay: float, unbroken: Trial) -> tuple[str | None, list[str]]:
+    """The stage that the kill met, and whatever went wrong."""
+    if stage == "export":
+        complete(trial.score())
+    kill_within(trial.export() if stage == "export" else trial.score(), lambda: trial.stage() == stage, delay)
+    met, faults = trial.stage(), []
+    if trial.exported.exists() and trial.exported.read_bytes() != unbroken.exported.read_bytes():
+        faults.append("a partial export has its final name")
+    if not (complete(trial.score()) and complete(trial.export())):
+        return met, [*faults, "the same command failed"]
+    for name in (layout.TABLE, layout.TOKENS):
+        if not pq.read_table(trial.run / name).equals(pq.read_table(unbroken.run / name)):
+            faults.append(f"{name} differs")
+    if (trial.run / layout.OUTLIERS).read_bytes() != (unbroken.run / layout.OUTLIERS).read_bytes():
+        faults.append(f"{layout.OUTLIERS} differs")
+    if trial.exported.read_bytes() != unbroken.exported.read_bytes():
+        faults.append("the export differs")
+    if listing(trial.run) != listing(unbroken.run):
+        faults.append(f"the folders differ in {sorted(listing(trial.run) ^ listing(unbroken.run))}")
+    return met, faults
+
+
+def listing(folder: Path) -> set[str]:
+    return {str(path.relative_to(folder)) for path in folder.rglob("*")}
+
+
+def main(argv: list[str]) -> int:
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", nargs="+")
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0, help="for the moments of the kills")
+    arguments, options = parser.parse_args(argv[:split]), argv[split + 1 :]
+    moments, failures = random.Random(arguments.seed), 0
+    with tempfile.TemporaryDirectory() as scratch:
+        unbroken = Trial(Path(scratch, "unbroken"), arguments.corpus, options)
+        seconds = time_stages(unbroken)
+        for number in range(arguments.kills):
+            stage = STAGES[number % len(STAGES)]
+            delay = moments.uniform(0, seconds[stage])
+            trial = Trial(Path(scratch, str(number)), arguments.corpus, options)
+            met, faults = kill_and_resume(trial, stage, delay, unbroken)
+            failures += bool(faults)
+            outcome = "; ".join(faults) or "same as the unbroken run"
+            print(f"{delay:6.2f} s into {stage:8}  met {met or 'its end':8}  {outcome}", flush=True)
+    print(f"{arguments.kills - failures} of {arguments.kills} killed runs resumed to the same result")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
