@@ -39,7 +39,8 @@ class Leg:
 
     start: int
     stop: int
-    offset: int | None  # None where nothing matches
+    offset: int
+    adrift: bool = False  # nothing matches these lines, and the offset means nothing
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -88,7 +89,9 @@ class _Search:
     def __init__(self, switch_cost: float) -> None:
         self.switch_cost = switch_cost
         no_leaders = np.zeros((0, 3), np.int64)
-        self.step = _Step(np.array([0, _ADRIFT]), np.array([0, -switch_cost]), np.zeros(2, int), no_leaders, 0)
+        self.step = _Step(
+            np.array([0, _ADRIFT]), np.array([0, -switch_cost]), np.zeros(2, int), no_leaders, 0
+        )
         self.history: list[list[int]] = [[0, 0, 0]]
 
     def attempt(self, start: int, offsets: NDArray[np.int64], evidence: Evidence) -> _Step:
@@ -109,7 +112,7 @@ class _Search:
         legs = []
         while lines > 0:
             _, offset, entry = self.history[bisect_right(self.history, lines - 1, key=lambda row: row[0]) - 1]
-            legs.append(Leg(entry, lines, None if offset == _ADRIFT else offset))
+            legs.append(Leg(entry, lines, 0 if offset == _ADRIFT else offset, offset == _ADRIFT))
             lines = entry
         return legs[::-1]
 

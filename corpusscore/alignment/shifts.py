@@ -1,18 +1,25 @@
 """Find the stretches in which the sides of a corpus are out of step."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.alignment.guide import find_guide
+from corpusscore.alignment.aligning import SUSPICIOUS, align, outline
+from corpusscore.alignment.sides import Sides, read_blocks
 from corpusscore.alignment.sketches import sketch_lines
-from corpusscore.alignment.surface import assume_surface
+from corpusscore.alignment.stretches import LEAST_SUPPORT, Stretch, bridged
 from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
+from corpusscore.views.text import counted
 
-if TYPE_CHECKING:
-    from corpusscore.corpus.corpus import Corpus
+# The ends of a shift may lie this far from where the sketches put them.
+REACH_LINES = 16
+# A finding takes each line's likeliest partner. Only `repair` must be sure.
+LIKELIER_THAN_NOT = 0.5
+# Doubtful lines beside a shift are counted into it, up to this many more than the slip itself explains.
+DOUBTFUL_LINES = 3
 
 
 def sketch(chunk: Chunk) -> NDArray[np.uint8]:
@@ -20,14 +27,50 @@ def sketch(chunk: Chunk) -> NDArray[np.uint8]:
     return np.stack([sketch_lines(chunk.sources), sketch_lines(chunk.targets)], axis=1)
 
 
-def find_shifts(corpus: "Corpus", sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
-    sources, targets = sketches[:, 0], sketches[:, 1]
-    return [
-        Finding(
-            "shift",
-            f"From source line {leg.start + 1:,} to {leg.stop:,} the target is off by {leg.offset}.",
-            {"first_line": leg.start + 1, "last_line": leg.stop, "offset": leg.offset},
-        )
-        for leg in find_guide(sources, targets, assume_surface(sources, targets), 10.0)
-        if leg.offset and len(leg) >= 6
-    ]
+def find_shifts(corpus: Corpus, sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
+    """One finding for each shifted stretch, in order. `sketches` are those of all the corpus's chunks."""
+    return shifts_between(Sides(sketches[:, 0], sketches[:, 1], lambda: read_blocks(corpus)), workers)
+
+
+def shifts_between(sides: Sides, workers: int) -> list[Finding]:
+    lines = len(sides.sources)
+    if lines <= LEAST_SUPPORT:
+        return []
+    rough = outline(sides, SUSPICIOUS)
+    suspects = [(leg.start - REACH_LINES, leg.stop + REACH_LINES) for leg in rough.guide if leg.offset]
+    stretches = align(sides, rough, suspects if rough.telling else [(0, lines)], LIKELIER_THAN_NOT, workers)
+    return _findings(
+        bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines
+    )
+
+
+def _findings(stretches: Sequence[Stretch], lines: int) -> list[Finding]:
+    """Each shift takes in the lines that its slips left without a partner, since their pairs are wrong too."""
+    findings, taken = [], 0
+    for before, stretch, after in zip(stretches, stretches[1:], stretches[2:], strict=False):
+        if stretch.offset == 0:
+            continue
+        start = _edge(stretch.start, before.stop, max(before.offset - stretch.offset, 0))
+        stop = _edge(stretch.stop, after.start, max(stretch.offset - after.offset, 0))
+        start = max(start, taken)
+        if start < stop:
+            findings.append(_finding(start + 1, stop, stretch.offset, lines))
+            taken = stop
+    return findings
+
+
+def _edge(own: int, neighbours: int, unpaired: int) -> int:
+    """Where a shift ends, given its own last link and the nearest link beyond it."""
+    if abs(neighbours - own) <= unpaired + DOUBTFUL_LINES:
+        return neighbours
+    return own + unpaired if neighbours > own else own - unpaired
+
+
+def _finding(first_line: int, last_line: int, offset: int, lines: int) -> Finding:
+    until = f"the end ({last_line:,})" if last_line == lines else f"{last_line:,}"
+    message = (
+        f"From source line {first_line:,} to {until} the target is {counted(abs(offset), 'line')} "
+        f"{'behind' if offset > 0 else 'ahead'}: source line n belongs with target line "
+        f"n {'+' if offset > 0 else '-'} {abs(offset):,}. `corpusscore repair` realigns them."
+    )
+    return Finding("shift", message, {"first_line": first_line, "last_line": last_line, "offset": offset})

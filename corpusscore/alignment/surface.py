@@ -61,7 +61,8 @@ def assume_surface(sources: Sketches, targets: Sketches) -> Surface:
     variances = ASSUMED_VARIANCE + ASSUMED_VARIANCE_PER_CHARACTER / np.exp(_LOG_LENGTHS)
     partners = _log_density(_LOG_LENGTHS + ratio, variances)
     unrelated = _log_density(
-        np.full(256, np.median(target_lengths)), variances + max(target_lengths.var(), LEAST_UNRELATED_VARIANCE)
+        np.full(256, np.median(target_lengths)),
+        variances + max(target_lengths.var(), LEAST_UNRELATED_VARIANCE),
     )
     return _tabulate(partners - unrelated, *_assumed_marks(sources, targets))
 

@@ -1,0 +1,114 @@
+"""The two sides of a corpus as lines that need not be equal in number, and excerpts from them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice, zip_longest
+
+import numpy as np
+
+from corpusscore.alignment.sketches import SKETCH_BYTES, Sketches, is_blank, sketch_lines
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.parallel import ordered_map
+from corpusscore.progress import progress
+
+BLOCK_LINES = 4096
+# A side is padded with blank lines if it has this share more of them than the other has.
+PADDING_SHARE = 0.02
+
+# The next source lines and the next target lines. Either may be shorter, or empty.
+Block = tuple[list[str], list[str]]
+Span = tuple[int, int]  # lines from 0, the second excluded
+
+
+@dataclass(frozen=True)
+class Sides:
+    sources: Sketches
+    targets: Sketches
+    blocks: Callable[[], Iterator[Block]]
+
+    @property
+    def last_offset(self) -> int:
+        return len(self.targets) - len(self.sources)
+
+    @property
+    def padded(self) -> bool:
+        """Whether the counts differ because one side is strewn with blank lines, as a double-spaced file is."""
+        surplus = int(is_blank(self.targets).sum()) - int(is_blank(self.sources).sum())
+        explains_counts = abs(self.last_offset - surplus) < abs(self.last_offset) / 2
+        return explains_counts and abs(surplus) > max(PADDING_SHARE * len(self.sources), 2)
+
+    def without_blanks(self) -> "Sides":
+        def blocks() -> Iterator[Block]:
+            source_kept, target_kept = iter(~is_blank(self.sources)), iter(~is_blank(self.targets))
+            for sources, targets in self.blocks():
+                yield list(compress(sources, source_kept)), list(compress(targets, target_kept))
+
+        return Sides(self.sources[~is_blank(self.sources)], self.targets[~is_blank(self.targets)], blocks)
+
+    def excerpts(self, spans: Sequence[tuple[Span, Span]]) -> Iterator[Block]:
+        """The source and target lines of each of `spans`, in one pass. Spans may overlap and go back."""
+        if not spans:
+            return
+        shelves = [_Shelf([pair[side] for pair in spans]) for side in range(2)]
+        blocks = self.blocks()
+        for index in range(len(spans)):
+            while not all(shelf.reaches(index) for shelf in shelves):
+                for shelf, lines in zip(shelves, next(blocks), strict=True):
+                    shelf.add(lines, index)
+            yield shelves[0].take(index), shelves[1].take(index)
+
+
+def read_blocks(corpus: Corpus) -> Iterator[Block]:
+    if corpus.sides is None:
+        return ((chunk.sources, chunk.targets) for chunk in corpus.chunks(BLOCK_LINES))
+    return zip_longest(*(_batches(side.texts()) for side in corpus.sides), fillvalue=[])
+
+
+def sketch_sides(corpus: Corpus, workers: int) -> Sides:
+    sources, targets = bytearray(), bytearray()
+    with progress("Reading", unit="lines") as advance:
+        for source, target in ordered_map(_sketch_block, read_blocks(corpus), workers):
+            sources += source.tobytes()
+            targets += target.tobytes()
+            advance(len(source))
+    return Sides(_as_sketches(sources), _as_sketches(targets), lambda: read_blocks(corpus))
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    remaining = iter(texts)
+    while batch := list(islice(remaining, BLOCK_LINES)):
+        yield batch
+
+
+def _sketch_block(block: Block) -> tuple[Sketches, Sketches]:
+    return sketch_lines(block[0]), sketch_lines(block[1])
+
+
+def _as_sketches(stored: bytearray) -> Sketches:
+    return np.frombuffer(stored, np.uint8).reshape(-1, SKETCH_BYTES)
+
+
+class _Shelf:
+    """One side's blocks, each kept only while a span that is still to come needs it."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self.starts, self.stops = np.array(spans, np.int64).T
+        self.lines_read = 0
+        self.kept: list[tuple[int, list[str], int]] = []  # first line, lines, the last span to need them
+
+    def reaches(self, index: int) -> bool:
+        return bool(self.lines_read >= self.stops[index])
+
+    def add(self, lines: list[str], index: int) -> None:
+        first, self.lines_read = self.lines_read, self.lines_read + len(lines)
+        users = np.flatnonzero((self.starts[index:] < self.lines_read) & (self.stops[index:] > first))
+        if len(users):
+            self.kept.append((first, lines, index + int(users[-1])))
+
+    def take(self, index: int) -> list[str]:
+        start, stop = int(self.starts[index]), int(self.stops[index])
+        taken: list[str] = []
+        for first, lines, _ in self.kept:
+            taken += lines[max(start - first, 0) : max(stop - first, 0)]
+        self.kept = [block for block in self.kept if block[2] > index]
+        return taken
