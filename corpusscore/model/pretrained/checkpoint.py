@@ -1,0 +1,47 @@
+"""From a checkpoint's name or folder to a Translator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from corpusscore.errors import ModelError
+from corpusscore.findings import Finding
+from corpusscore.model.pretrained.families import family_of
+from corpusscore.model.pretrained.files import CONFIG, content_hash, open_checkpoint
+from corpusscore.model.pretrained.tokenizer_files import Direction, load_tokenizer
+from corpusscore.model.pretrained.weights import build_transformer, read_weights, weight_findings
+from corpusscore.model.translator import DEFAULT_MAX_LENGTH, Translator
+
+
+def load_pretrained(name: str, direction: Direction) -> Translator:
+    """The weights come last, so that a wrong family or language is refused before a long download."""
+    checkpoint = open_checkpoint(name)
+    stored = checkpoint.read_json(CONFIG)
+    family = family_of(stored, name)
+    settings, tokenizer_files = family.completed(stored), checkpoint.for_tokenizer()
+    try:
+        config = family.read_config(settings)
+        tokenizer = load_tokenizer(tokenizer_files, settings, config, direction)
+        weights = read_weights(checkpoint)
+        transformer = build_transformer(family, config, weights)
+        max_length = min(DEFAULT_MAX_LENGTH, settings.get("max_position_embeddings", DEFAULT_MAX_LENGTH))
+    except (ValueError, TypeError, KeyError, AttributeError, ZeroDivisionError) as error:
+        cause = f"its files lack {error}" if isinstance(error, KeyError) else error
+        raise ModelError(f"Cannot load the model {name}: {cause}.") from error
+    findings = weight_findings(weights) + _prefix_findings(settings, direction)
+    hashes = content_hash(checkpoint.found), content_hash(tokenizer_files.found)
+    return Translator(transformer, tokenizer, name, max_length, *hashes, findings)
+
+
+def _prefix_findings(settings: Mapping[str, Any], direction: Direction) -> tuple[Finding, ...]:
+    """T5 translates only when asked to. Its config lists the words that it was trained on."""
+    tasks = settings.get("task_specific_params") or {}
+    prefixes = {task: tasks[task].get("prefix") for task in tasks if task.startswith("translation")}
+    asked = prefixes.get(f"translation_{direction.source_lang}_to_{direction.target_lang}")
+    example = asked or next(filter(None, prefixes.values()), None)
+    if direction.source_prefix is not None or not example:
+        return ()
+    message = (
+        f'The model was trained with a task prefix such as "{example}", and translates badly without one. '
+        'Give it with --source-prefix, or give --source-prefix "" if this checkpoint needs none.'
+    )
+    return (Finding("missing_prefix", message, {"prefix": example}),)

@@ -1,0 +1,190 @@
+"""For each family: its config.json as our config, and its name for each of our tensors."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from corpusscore.errors import ModelError
+from corpusscore.model.config import Activation, StackConfig, TransformerConfig
+
+Stored = Mapping[str, Any]
+
+ACTIVATIONS: dict[str, Activation] = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
+}
+
+# What transformers assumes for a key that config.json leaves out.
+_FAIRSEQ_DEFAULTS = {
+    "d_model": 1024,
+    "max_position_embeddings": 1024,
+    **{f"{stack}_layers": 12 for stack in ("encoder", "decoder")},
+    **{f"{stack}_ffn_dim": 4096 for stack in ("encoder", "decoder")},
+    **{f"{stack}_attention_heads": 16 for stack in ("encoder", "decoder")},
+}
+_MARIAN_DEFAULTS = {
+    **_FAIRSEQ_DEFAULTS,
+    "vocab_size": 58101,
+    "activation_function": "gelu",
+    "scale_embedding": False,
+    "decoder_start_token_id": 58100,
+}
+_M2M100_DEFAULTS = {
+    **_FAIRSEQ_DEFAULTS,
+    "vocab_size": 128112,
+    "activation_function": "relu",
+    "scale_embedding": True,
+    "decoder_start_token_id": 2,
+}
+_T5_DEFAULTS = {
+    "vocab_size": 32128,
+    "d_model": 512,
+    "d_kv": 64,
+    "d_ff": 2048,
+    "num_layers": 6,
+    "num_heads": 8,
+    "relative_attention_num_buckets": 32,
+    "relative_attention_max_distance": 128,
+    "layer_norm_epsilon": 1e-6,
+    "feed_forward_proj": "relu",
+    "decoder_start_token_id": 0,
+}
+_MT5_DEFAULTS = {
+    **_T5_DEFAULTS,
+    "vocab_size": 250112,
+    "d_ff": 1024,
+    "num_layers": 8,
+    "num_heads": 6,
+    "feed_forward_proj": "gated-gelu",
+}
+
+# Each rewrites part of one of our tensor names, in this order.
+_FAIRSEQ_NAMES = (
+    (r"self_attention_norm", "self_attn_layer_norm"),
+    (r"cross_attention_norm", "encoder_attn_layer_norm"),
+    (r"feed_forward_norm", "final_layer_norm"),
+    (r"final_norm", "layer_norm"),
+    (r"self_attention", "self_attn"),
+    (r"cross_attention", "encoder_attn"),
+    (r"\.(q|k|v)(uery|ey|alue)\.", r".\1_proj."),
+    (r"\.output\.", ".out_proj."),
+    (r"feed_forward\.up", "fc1"),
+    (r"feed_forward\.down", "fc2"),
+)
+_T5_NAMES = (
+    (r"relative_bias", "block.0.layer.0.SelfAttention.relative_attention_bias"),
+    (r"final_norm", "final_layer_norm"),
+    (r"layers\.", "block."),
+    (r"self_attention_norm", "layer.0.layer_norm"),
+    (r"self_attention", "layer.0.SelfAttention"),
+    (r"cross_attention_norm", "layer.1.layer_norm"),
+    (r"cross_attention", "layer.1.EncDecAttention"),
+    (r"^(encoder.*)feed_forward", r"\1layer.1.feed_forward"),
+    (r"^(decoder.*)feed_forward", r"\1layer.2.feed_forward"),
+    (r"feed_forward_norm", "layer_norm"),
+    (r"feed_forward", "DenseReluDense"),
+    (r"\.(q|k|v|o)(uery|ey|alue|utput)\.", r".\1."),
+    (r"\.gate\.", ".wi_0."),
+    (r"\.down\.", ".wo."),
+)
+
+
+@dataclass(frozen=True)
+class Family:
+    model_type: str
+    defaults: Stored
+    read_config: Callable[[Stored], TransformerConfig]
+
+    def stored_name(self, ours: str, config: TransformerConfig) -> str:
+        """For any tensor but the embeddings and the output projection."""
+        rules = _FAIRSEQ_NAMES
+        if config.positions == "relative":
+            rules = (*_T5_NAMES, (r"\.up\.", ".wi_1." if config.gated else ".wi."))
+        for pattern, replacement in rules:
+            ours = re.sub(pattern, replacement, ours)
+        return ours
+
+    def completed(self, stored: Stored) -> Stored:
+        return {**self.defaults, **{key: value for key, value in stored.items() if value is not None}}
+
+
+def _fairseq_config(stored: Stored) -> TransformerConfig:
+    marian, width = stored["model_type"] == "marian", stored["d_model"]
+
+    def stack(name: str) -> StackConfig:
+        heads = stored[f"{name}_attention_heads"]
+        return StackConfig(stored[f"{name}_layers"], heads, width // heads, stored[f"{name}_ffn_dim"])
+
+    separate = marian and not stored.get("share_encoder_decoder_embeddings", True)
+    return TransformerConfig(
+        source_vocabulary=stored["vocab_size"],
+        target_vocabulary=(separate and stored.get("decoder_vocab_size")) or stored["vocab_size"],
+        width=width,
+        encoder=stack("encoder"),
+        decoder=stack("decoder"),
+        norm_first=not marian,
+        activation=_activation(stored["activation_function"]),
+        positions="sinusoid" if marian else "fairseq",
+        embedding_scale=width**0.5 if stored["scale_embedding"] else 1.0,
+    )
+
+
+def _t5_config(stored: Stored) -> TransformerConfig:
+    def stack(layers: int) -> StackConfig:
+        return StackConfig(layers, stored["num_heads"], stored["d_kv"], stored["d_ff"])
+
+    projection = stored["feed_forward_proj"]
+    activation = "gelu_new" if projection == "gated-gelu" else projection.removeprefix("gated-")
+    scaled = stored.get("scale_decoder_outputs", stored.get("tie_word_embeddings", True))
+    return TransformerConfig(
+        source_vocabulary=stored["vocab_size"],
+        target_vocabulary=stored["vocab_size"],
+        width=stored["d_model"],
+        encoder=stack(stored["num_layers"]),
+        decoder=stack(stored.get("num_decoder_layers", stored["num_layers"])),
+        norm="rms",
+        norm_epsilon=stored["layer_norm_epsilon"],
+        linear_bias=False,
+        activation=_activation(stored.get("dense_act_fn", activation)),
+        gated=stored.get("is_gated_act", projection.startswith("gated-")),
+        positions="relative",
+        relative_buckets=stored["relative_attention_num_buckets"],
+        relative_max_distance=stored["relative_attention_max_distance"],
+        scaled_attention=False,
+        output_scale=stored["d_model"] ** -0.5 if scaled and stored["model_type"] == "t5" else 1.0,
+    )
+
+
+def _activation(name: str) -> Activation:
+    if name not in ACTIVATIONS:
+        raise ValueError(f"the activation {name!r} is not one of {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[name]
+
+
+FAMILIES = (
+    Family("marian", _MARIAN_DEFAULTS, _fairseq_config),
+    Family("m2m_100", _M2M100_DEFAULTS, _fairseq_config),
+    Family("t5", _T5_DEFAULTS, _t5_config),
+    Family("mt5", _MT5_DEFAULTS, _t5_config),
+)
+
+
+def family_of(stored: Stored, name: str) -> Family:
+    kind = stored.get("model_type")
+    if stored.get("quantization_config"):
+        raise ModelError(f"The model {name} is quantised. Give the checkpoint that it was made from.")
+    for family in FAMILIES:
+        if family.model_type == kind:
+            return family
+    what = f"is of the family {kind!r}" if kind else "is not in the format of transformers"
+    raise ModelError(
+        f"The model {name} {what}. corpusscore loads transformers checkpoints of the families "
+        "Marian (OPUS-MT), M2M100, NLLB, T5 and mT5, and folders from `corpusscore train`."
+    )

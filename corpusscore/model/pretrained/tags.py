@@ -1,0 +1,44 @@
+"""From the language that a user names to the tag that a multilingual checkpoint wants."""
+
+import difflib
+from collections.abc import Mapping
+
+from corpusscore.errors import UsageError
+
+TAGS_SHOWN = 12
+
+
+def choose_tag(language: str | None, codes: Mapping[str, str], option: str, model: str) -> str:
+    """`codes` maps each language code of the model to its token. Case, and - against _, do not matter."""
+    if language is None:
+        raise UsageError(
+            f"The model {model} is multilingual, and needs {option}. Its tags include {_some(codes, 'en')}."
+        )
+    folded = {_fold(code): token for code, token in codes.items()}
+    wanted = _fold(language)
+    # pt-BR may stand for pt, and deu for deu_Latn. zho may not stand for one of two scripts.
+    extensions = [code for code in folded if code.partition("_")[0] == wanted]
+    for code in (wanted, wanted.partition("_")[0], *(extensions if len(extensions) == 1 else ())):
+        if code in folded:
+            return folded[code]
+    raise UsageError(
+        f"The model {model} has no language tag {language!r}. Set {option} to one of its tags, "
+        f"such as {_some(codes, language)}."
+    )
+
+
+def _fold(code: str) -> str:
+    return code.strip("<>_").lower().replace("-", "_")
+
+
+def _some(codes: Mapping[str, str], like: str) -> str:
+    """All of a few, or those of many that look most like `like`."""
+    if len(codes) <= TAGS_SHOWN:
+        return ", ".join(sorted(codes))
+    stem = _fold(like).partition("_")[0]
+
+    def unlikeness(code: str) -> tuple[bool, bool, float]:
+        likeness = difflib.SequenceMatcher(None, stem, _fold(code).partition("_")[0]).ratio()
+        return not code.startswith(stem), not code.startswith(stem[:1]), -likeness
+
+    return ", ".join(sorted(codes, key=unlikeness)[: TAGS_SHOWN // 2])
