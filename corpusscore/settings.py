@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,11 @@ from corpusscore.model.recipe import PRESETS, Recipe, recipe_for
 # Whole-number settings, with their lowest and highest values. A length of 2 is one token and the end token.
 _RANGES = {"seed": (0, 2**32 - 1), "max_length": (2, None), "sample_pairs": (1, None)}
 _TEXTS = ("preset", "model", "reverse_model", "source_prefix", "encoder", "group_by")
+# These describe one corpus or one machine, and a config file is meant to serve many.
+_OPTIONS_ONLY = {
+    *("source_column", "target_column", "source_lang", "target_lang", "encoding", "trusted", "against"),
+    *("device", "precision", "workers", "batch_tokens", "scheduler", "out", "overwrite"),
+}
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,21 @@ def _read_config(path: Path) -> dict[str, Any]:
         return {}
     if not isinstance(stored, dict):
         raise UsageError(f"{path} must hold `name: value` lines, such as `preset: fast`.")
-    values = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
+    values = _tidied(stored)
+    for name in values.keys() & _OPTIONS_ONLY:
+        raise UsageError(f"{path}: {name} is not a setting of a config file; give it as {option_name(name)}.")
     _check(values, where=f"{path}: ")
     return values
+
+
+def _tidied(stored: Any) -> Any:
+    """Names may be spelt as options are, and `3e-4` is a number, though YAML 1.1 reads it as text."""
+    if isinstance(stored, dict):
+        given = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
+        return {name: value if name in _TEXTS else _tidied(value) for name, value in given.items()}
+    if isinstance(stored, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][+-]?[0-9]{1,2}", stored):
+        stored = float(stored)
+    return int(stored) if isinstance(stored, float) and stored.is_integer() else stored
 
 
 def _check(values: Mapping[str, Any], where: str) -> None:

@@ -14,7 +14,7 @@ from corpusscore.run.layout import LOCK
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
-    """Make the folder and lock it. Temporary files are swept up before and after, and an empty folder goes."""
+    """Make the folder and lock it. Temporary files are swept up before and after."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, and the output is a folder. Choose another name.")
     made = not folder.exists()

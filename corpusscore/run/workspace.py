@@ -1,4 +1,4 @@
-"""The unfinished work of a run: all that a later start needs to go on. Each file appears whole or not at all."""
+"""The unfinished work of a run: all that a later start needs. Each file appears whole or not at all."""
 
 import json
 import time

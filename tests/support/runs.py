@@ -1,0 +1,63 @@
+"""Helpers for tests that make whole runs."""
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from corpusscore.cli.main import main
+from corpusscore.run.workspace import Workspace
+
+ON_THE_CPU = ("--device", "cpu", "--precision", "fp32")
+
+
+def command(*words):
+    """Run a command in this process, and return its exit status."""
+    return main([str(word) for word in words])
+
+
+def score(*words):
+    return command("score", *ON_THE_CPU, *words)
+
+
+def table_of(run):
+    return pq.read_table(run / "scores.parquet")
+
+
+def manifest_of(run):
+    return json.loads((run / "run.json").read_bytes())
+
+
+def listing(folder):
+    """Every file's content, by its name within the folder."""
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def write_sides(folder, source, target):
+    paths = [folder / "corpus.en", folder / "corpus.de"]
+    for path, content in zip(paths, (source, target), strict=True):
+        path.write_bytes(content)
+    return paths
+
+
+def sample_lines(sample_corpus, count=None):
+    """Both sides of the sample as lists of lines of bytes, with their line ends."""
+    return [Path(path).read_bytes().splitlines(keepends=True)[:count] for path in sample_corpus]
+
+
+def small_corpus(folder, sample_corpus, pairs=40):
+    return write_sides(folder, *map(b"".join, sample_lines(sample_corpus, pairs)))
+
+
+def watch_parts(monkeypatch, stop_after=None, error=KeyboardInterrupt):
+    """Return a list that gathers the first line of each stored part. The part after `stop_after` fails."""
+    stored, store = [], Workspace.store_part
+
+    def store_part(self, part):
+        if len(stored) == stop_after:
+            raise error
+        stored.append(part["line"][0].as_py())
+        store(self, part)
+
+    monkeypatch.setattr(Workspace, "store_part", store_part)
+    return stored
