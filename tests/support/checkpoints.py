@@ -21,6 +21,7 @@ OPTIONS = {
     "t5": {"source_prefix": "translate English to German: "},
     "mt5": {},
 }
+NLLB_TAGS = ["deu_Latn", "eng_Latn", "zho_Hans", "zho_Hant"]
 
 # fmt: off
 SOURCES = [
@@ -167,7 +168,7 @@ def _m2m100(folder, family):
     spm = folder / "sentencepiece.bpe.model"
     pieces = _write_pieces(spm, _sentencepiece(("source", "target"), "bpe"))
     if family == "nllb":
-        tokenizer = NllbTokenizer.from_pretrained(folder)
+        tokenizer = NllbTokenizer.from_pretrained(folder, extra_special_tokens=NLLB_TAGS)
     else:
         _write_vocabulary(folder / "vocab.json", ["<s>", "<pad>", "</s>", "<unk>", *sorted(pieces)])
         tokenizer = M2M100Tokenizer(str(folder / "vocab.json"), str(spm))

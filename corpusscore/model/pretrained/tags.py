@@ -7,6 +7,17 @@ from corpusscore.errors import UsageError
 
 TAGS_SHOWN = 12
 
+# M2M100's tags follow its vocabulary in these orders. Its tokenizer files may name the list and nothing more.
+M2M100_LANGUAGES = {
+    "m2m100": (
+        "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha "
+        "he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne "
+        "nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo "
+        "xh yi yo zh zu"
+    ),
+    "wmt21": "en ha is ja cs ru zh de",
+}
+
 
 def choose_tag(language: str | None, codes: Mapping[str, str], option: str, model: str) -> str:
     """`codes` maps each language code of the model to its token. Case, and - against _, do not matter."""

@@ -11,7 +11,7 @@ from corpusscore.errors import ModelError
 from corpusscore.model.config import TransformerConfig
 from corpusscore.model.pretrained.files import Checkpoint
 from corpusscore.model.pretrained.pieces import JsonPieces, Pieces, SentencePieces, pieces_of
-from corpusscore.model.pretrained.tags import choose_tag
+from corpusscore.model.pretrained.tags import M2M100_LANGUAGES, choose_tag
 from corpusscore.model.pretrained.tokenizer import CheckpointTokenizer, Frame
 
 END = "</s>"
@@ -90,7 +90,8 @@ def _marian_prefix(files: Checkpoint, source: _Side, direction: Direction) -> st
 
 def _m2m100(files: Checkpoint) -> _Side:
     vocabulary = files.read_json("vocab.json")
-    tags = _numbered_tags(files, M2M100_TAG, first=len(vocabulary))
+    listed = files.read_json("tokenizer_config.json", optional=True).get("language_codes", "m2m100")
+    tags = {f"__{code}__": id_ for id_, code in enumerate(M2M100_LANGUAGES[listed].split(), len(vocabulary))}
     return _with_added(files, _processor(files, "sentencepiece.bpe.model"), {**tags, **vocabulary})
 
 
@@ -104,7 +105,7 @@ def _nllb(files: Checkpoint) -> _Side:
         return side
     processor = _processor(files, "sentencepiece.bpe.model")
     vocabulary = {piece: id_ + 1 for id_, piece in enumerate(pieces_of(processor))} | FAIRSEQ_CONTROLS
-    tags = _numbered_tags(files, NLLB_TAG, first=processor.get_piece_size() + 1)
+    tags = _listed_nllb_tags(files, first=processor.get_piece_size() + 1)
     return _with_added(files, processor, {**tags, **vocabulary})
 
 
@@ -148,17 +149,17 @@ def _with_added(
     added = added or files.read_json("added_tokens.json", optional=True)
     words = [token["content"] for token in described.values() if not token.get("special")]
     whole = [*patterns, *map(re.escape, sorted(words, key=len, reverse=True))]
-    ids = {**added, **vocabulary, **{tag: id_ for tag, id_ in added.items() if NLLB_TAG.fullmatch(tag)}}
+    ids = {**vocabulary, **added}
     return _Side(SentencePieces(processor, ids, whole), ids)
 
 
-def _numbered_tags(files: Checkpoint, pattern: re.Pattern[str], first: int) -> dict[str, int]:
+def _listed_nllb_tags(files: Checkpoint, first: int) -> dict[str, int]:
     """Older checkpoints list their tags without ids. They follow the vocabulary, in the list's order."""
     for file in ("tokenizer_config.json", "special_tokens_map.json"):
         stored = files.read_json(file, optional=True)
         listed = stored.get("additional_special_tokens") or stored.get("extra_special_tokens") or ()
         tokens = [token if isinstance(token, str) else token["content"] for token in listed]
-        if tags := list(dict.fromkeys(filter(pattern.fullmatch, tokens))):
+        if tags := list(dict.fromkeys(filter(NLLB_TAG.fullmatch, tokens))):
             return {tag: first + place for place, tag in enumerate(tags)}
     return {}
 
