@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusscore.ranking.groups import HOST
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.layout import META_PREFIX
 from corpusscore.run.manifest import Group, Grouping
@@ -19,8 +20,6 @@ NO_VALUE = "(none)"
 LISTED_GROUPS = 1000
 # A crawl has millions of hosts. Past this many, the smaller half is forgotten and the rest counted again.
 TRACKED_GROUPS = 200_000
-
-_HOST = r"^\s*[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@\s]*@)?(?:www\.)?(?P<host>[^/?#:\s]+)"
 
 
 def count_groups(folder: RunFolder, group_by: str | None) -> tuple[Grouping, ...]:
@@ -38,7 +37,7 @@ def count_groups(folder: RunFolder, group_by: str | None) -> tuple[Grouping, ...
 
 
 def _hosts(urls: pa.Array) -> pa.Array:
-    return pc.struct_field(pc.extract_regex(pc.utf8_lower(urls), _HOST), "host")
+    return pc.struct_field(pc.extract_regex(pc.utf8_lower(urls), HOST), "host")
 
 
 def _holds_urls(values: pa.Array) -> bool:

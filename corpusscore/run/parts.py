@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.run.job import HardwareRequest
@@ -51,8 +50,7 @@ def make_part(judge: "Judge", task: Task, measures: "Measures") -> pa.Table:
             **{META_PREFIX + name: pa.array(values, pa.string()) for name, values in chunk.meta.items()},
         }
     )
-    kept = in_spread(lines, task.corpus_pairs) | notable(part)
-    rows = pa.array(np.arange(len(chunk)), mask=~kept)
+    tokens = measures.tokens(in_spread(lines, task.corpus_pairs) | notable(part))
     for name in TOKEN_COLUMNS:
-        part = part.append_column(name, pc.take(measures.tokens[name], rows))
+        part = part.append_column(name, tokens[name])
     return part
