@@ -6,6 +6,8 @@ import re
 # Joiners and direction marks stay: Pashto, Persian and Hebrew are written with them.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 ELLIPSIS = "…"
 
 
@@ -29,3 +31,12 @@ def share(part: float, whole: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def spreadsheet_cell(text: str) -> str:
+    """`text` as one field of a TSV file that a spreadsheet neither evaluates nor splits."""
+    text = printable(text)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    # A quote has a meaning only at the start of a field, where it would swallow the fields after it.
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

@@ -1,0 +1,81 @@
+"""Rows of the table, made ready for any view."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from corpusscore.reasons import SCORED
+from corpusscore.run.decisions import content_hashes, read_decisions
+from corpusscore.run.folder import RunFolder, TokenLosses
+from corpusscore.run.layout import META_PREFIX
+from corpusscore.views.shading import Scale, ShadedText, scale_of, shade
+from corpusscore.views.text import printable, shortened
+
+# Longer than nearly every sentence, and short enough that one runaway line does not fill the screen.
+SIDE_CHARACTERS = 700
+META_CHARACTERS = 120
+
+_NO_TOKENS = TokenLosses(None, None, None, None)
+
+
+@dataclass(frozen=True)
+class ShownPair:
+    line: int
+    rank: int
+    score: float
+    loss: float | None
+    scored: bool
+    flagged: bool
+    reasons: tuple[str, ...]
+    source: ShadedText
+    target: ShadedText
+    meta: Mapping[str, str]
+    content_hash: int
+    decision: bool | None  # the user's own: whether to keep it
+
+
+class PairViewer:
+    """Shades the pairs of one run, all on one scale."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.scale: Scale = scale_of(folder)
+
+    def at(self, lines: Iterable[int], characters: int = SIDE_CHARACTERS) -> list[ShownPair]:
+        return self.of(self.folder.rows(lines), characters)
+
+    def of(self, rows: pa.Table, characters: int = SIDE_CHARACTERS) -> list[ShownPair]:
+        tokens = self.folder.token_losses(rows["line"].to_pylist())
+        keeps = {pair: decision.keep for pair, decision in read_decisions(self.folder).items()}
+        return [
+            self._pair(row, tokens.get(row["line"], _NO_TOKENS), pair, keeps.get(pair), characters)
+            for row, pair in zip(rows.to_pylist(), content_hashes(rows).tolist(), strict=True)
+        ]
+
+    def _pair(
+        self, row: Mapping[str, Any], tokens: TokenLosses, pair: int, decision: bool | None, characters: int
+    ) -> ShownPair:
+        return ShownPair(
+            line=row["line"],
+            rank=row["rank"],
+            score=row["score"],
+            loss=row["loss"],
+            scored=row["status"] == SCORED,
+            flagged=row["flagged"],
+            reasons=tuple(row["reasons"]),
+            source=shade(row["source"], tokens.source_ends, tokens.source_losses, self.scale, characters),
+            target=shade(row["target"], tokens.target_ends, tokens.target_losses, self.scale, characters),
+            meta=_meta(row),
+            content_hash=pair,
+            decision=decision,
+        )
+
+
+def _meta(row: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        printable(name.removeprefix(META_PREFIX)): printable(shortened(str(value), META_CHARACTERS))
+        for name, value in row.items()
+        if name.startswith(META_PREFIX) and value not in (None, "")
+    }

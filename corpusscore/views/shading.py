@@ -1,0 +1,113 @@
+"""From token losses to shades."""
+
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from corpusscore.run.folder import RunFolder
+from corpusscore.views.text import ELLIPSIS, printable
+
+# Shades are relative to the run's own kept pairs, since a loss that is routine for a small model on news
+# is alarming for a large one on captions. Most tokens of a good pair stay unshaded.
+QUANTILES = (0.70, 0.85, 0.94, 0.985)
+# Enough pairs to place the highest quantile within a tenth of a nat or so.
+SCALE_PAIRS = 1000
+# A loss under this, a chance of better than one in three, is no surprise under any model.
+LEAST_SURPRISE = 1.0
+LEAST_STEP = 0.5
+FALLBACK_SCALE = (4.0, 6.0, 8.0, 10.0)
+
+# One hue that only deepens, so that it reads without colour vision, over a light page or a dark one.
+SHADE_RGB = (235, 125, 0)
+SHADE_OPACITIES = (0.0, 0.14, 0.30, 0.47, 0.64)
+
+END_MARK = "¶"
+
+Scale = tuple[float, ...]  # the loss above which each shade begins
+
+
+class Piece(NamedTuple):
+    text: str
+    shade: int = 0
+    loss: float | None = None
+
+
+@dataclass(frozen=True)
+class ShadedText:
+    """One side of a pair, safe to print. `end` is the end token, when the model did not expect it."""
+
+    pieces: tuple[Piece, ...]
+    end: Piece | None = None
+
+    @property
+    def plain(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+    @property
+    def direction(self) -> str:
+        """That of most letters. Browsers go by the first, which in Arabic text is often a Latin name."""
+        if self.plain.isascii():
+            return "ltr"
+        kinds = [unicodedata.bidirectional(character) for character in self.plain]
+        return "rtl" if kinds.count("R") + kinds.count("AL") > kinds.count("L") / 2 else "ltr"
+
+
+def scale_of(folder: RunFolder) -> Scale:
+    lines = folder.token_lines()
+    lines = lines[:: max(1, len(lines) // SCALE_PAIRS)]
+    flagged = folder.rows(lines, ["flagged"])["flagged"].to_numpy()
+    tokens = folder.token_losses(lines[~flagged]).values()
+    losses = np.array([loss for each in tokens for loss in each.target_losses or ()], float)
+    losses = losses[np.isfinite(losses)]
+    if not len(losses):
+        return FALLBACK_SCALE
+    steps: list[float] = []
+    for quantile in np.quantile(losses, QUANTILES).tolist():
+        steps.append(round(max(quantile, steps[-1] + LEAST_STEP if steps else LEAST_SURPRISE), 1))
+    return tuple(steps)
+
+
+def shade(
+    text: str, ends: Sequence[int] | None, losses: Sequence[float] | None, scale: Scale, limit: int
+) -> ShadedText:
+    """Cut `text`, or its first `limit` characters, at its tokens' ends. The last token is the end token."""
+    shown = text[:limit]
+    whole = len(shown) == len(text)
+    pieces: list[Piece] = []
+    done = start = 0
+    for end, loss in _visible_tokens(shown, ends[:-1], losses[:-1]) if ends and losses else ():
+        if level := _shade_of(loss, scale):
+            pieces += [Piece(printable(shown[done:start])), Piece(printable(shown[start:end]), level, loss)]
+            done = end
+        start = end
+    pieces.append(Piece(printable(shown[done:]) + ("" if whole else ELLIPSIS)))
+    mark = Piece(END_MARK, _shade_of(losses[-1], scale), losses[-1]) if losses and whole else None
+    return ShadedText(tuple(piece for piece in pieces if piece.text), mark if mark and mark.shade else None)
+
+
+def css_colour(shade: int) -> str:
+    return "rgba({},{},{},{})".format(*SHADE_RGB, SHADE_OPACITIES[shade])
+
+
+def _visible_tokens(text: str, ends: Sequence[int], losses: Sequence[float]) -> list[tuple[int, float]]:
+    """The end and loss of each token. One that has no character of its own merges into the one before."""
+    tokens: list[tuple[int, float]] = []
+    for end, loss in zip(ends, losses, strict=True):
+        # A vowel sign or accent cannot be drawn apart from its letter.
+        while end < len(text) and unicodedata.category(text[end]).startswith("M"):
+            end += 1
+        if end > len(text):
+            break
+        if tokens and end <= tokens[-1][0]:
+            tokens[-1] = (tokens[-1][0], max(tokens[-1][1], loss))
+        elif end:
+            tokens.append((end, loss))
+    return tokens
+
+
+def _shade_of(loss: float, scale: Scale) -> int:
+    return bisect_left(scale, loss) if loss == loss else len(scale)

@@ -1,0 +1,123 @@
+"""What a run found, in the order and the words that every view uses."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpusscore.findings import Finding
+from corpusscore.reasons import INFORMING, REASONS
+from corpusscore.run.folder import RunFolder
+from corpusscore.run.manifest import Grouping, Manifest
+from corpusscore.views.text import counted, printable, share, shortened
+
+# A badly damaged file has thousands of shifts. `run.json` lists them all.
+FINDINGS_OF_A_KIND = 5
+GROUPS_SHOWN = 10
+NAME_CHARACTERS = 60
+
+SELF_TEST_MEANING = "Faults were planted in copies of this corpus's pairs. The share that the cut caught:"
+
+_EXPORTED_SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet", ".tmx")
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+
+@dataclass(frozen=True)
+class Count:
+    name: str
+    pairs: int
+    among: int
+    meaning: str = ""
+
+    @property
+    def share(self) -> str:
+        return share(self.pairs, self.among)
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    title: str
+    rows: tuple[Count, ...]  # flagged pairs among each group's pairs
+    more: int  # groups left out
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    verdict: str
+    reasons: tuple[Count, ...]  # flagged pairs by first reason, so they add up
+    noted: tuple[Count, ...]  # reasons that flag nothing
+    findings: tuple[str, ...]
+    self_test: tuple[tuple[str, float], ...]
+    groups: tuple[GroupTable, ...]
+
+
+def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) -> Summary:
+    pairs = manifest.pairs
+    flagged = f"{manifest.flagged:,} flagged ({share(manifest.flagged, pairs)})"
+    informing = {name: count for name, count in manifest.counts.items() if name in INFORMING}
+    return Summary(
+        name=printable(manifest.name),
+        verdict=f"{counted(pairs, 'pair')}, {flagged if manifest.flagged else 'none flagged'}",
+        reasons=_counts(manifest.first_reasons.items(), pairs),
+        noted=_counts(informing.items(), pairs),
+        findings=_messages(manifest.findings, findings_of_a_kind),
+        self_test=tuple(manifest.self_test.items()),
+        groups=tuple(_group_table(grouping) for grouping in manifest.groups),
+    )
+
+
+def suggested_outputs(folder: RunFolder) -> list[str]:
+    """Names for an export that keeps the input's shape."""
+    files = folder.manifest.signature.get("input", {}).get("files", [])
+    suffixes = [_plain_suffix(Path(file["path"])) for file in files]
+    if len(suffixes) == 1 and suffixes[0] in _EXPORTED_SUFFIXES:
+        return [f"clean{suffixes[0]}"]
+    if len(suffixes) != 2 or set(suffixes) & set(_EXPORTED_SUFFIXES):
+        return ["clean.tsv"]
+    distinct = all(suffixes) and suffixes[0] != suffixes[1]
+    return [f"clean{suffix}" for suffix in (suffixes if distinct else (".source", ".target"))]
+
+
+def export_command(folder: RunFolder) -> str:
+    return command("export", str(folder.path), *suggested_outputs(folder))
+
+
+def command(*words: str) -> str:
+    return printable(shlex.join(["corpusscore", *words]))
+
+
+def _plain_suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix in _COMPRESSED_SUFFIXES else path).suffix.lower()
+
+
+def _counts(counts: Iterable[tuple[str, int]], among: int) -> tuple[Count, ...]:
+    ordered = sorted(counts, key=lambda item: -item[1])
+    return tuple(Count(name, pairs, among, REASONS.get(name, "")) for name, pairs in ordered if pairs)
+
+
+def _messages(findings: Iterable[Finding], of_a_kind: int) -> tuple[str, ...]:
+    by_kind: dict[str, list[str]] = {}
+    for kind, message in dict.fromkeys((finding.kind, finding.message) for finding in findings):
+        by_kind.setdefault(kind, []).append(printable(" ".join(message.split("\n"))))
+    shown = []
+    for kind, messages in by_kind.items():
+        shown += messages[:of_a_kind]
+        if more := len(messages[of_a_kind:]):
+            shown.append(f"run.json lists {counted(more, 'more finding')} of kind {kind}.")
+    return tuple(shown)
+
+
+def _group_table(grouping: Grouping) -> GroupTable:
+    """The groups that give the most flagged pairs, with the largest share first."""
+    chosen = sorted(grouping.groups, key=lambda group: -group.flagged)[:GROUPS_SHOWN]
+    chosen.sort(key=lambda group: -group.flagged / max(group.pairs, 1))
+    column = printable(shortened(grouping.column, NAME_CHARACTERS))
+    return GroupTable(
+        title=f"Flagged by the host of {column}" if grouping.by_host else f"Flagged by {column}",
+        rows=tuple(
+            Count(printable(shortened(group.name, NAME_CHARACTERS)) or "(blank)", group.flagged, group.pairs)
+            for group in chosen
+        ),
+        more=len(grouping.groups) - len(chosen),
+    )

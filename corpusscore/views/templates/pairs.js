@@ -1,0 +1,80 @@
+// The pairs that the page holds, worst first, and the row that shows one.
+
+const folded = (text) => text.normalize("NFKC").toLowerCase();
+const plain = ([, ...pieces]) => pieces.map((piece) => (typeof piece === "string" ? piece : piece[0])).join("");
+
+const pairs = JSON.parse(byId("pair-data").textContent).sort((one, other) => one.rank - other.rank);
+for (const pair of pairs) {
+  Object.assign(pair, { reasons: [], meta: [], why: [], ...pair, texts: pair.sides.map(plain) });
+  pair.searched = folded([...pair.texts, ...pair.meta.map(([, value]) => value)].join("\n"));
+}
+const pairOfLine = new Map(pairs.map((pair) => [pair.line, pair]));
+const pairOf = (row) => pairOfLine.get(Number(row.dataset.line));
+
+function goes(pair) {
+  const decision = decisionOf(pair);
+  return decision ? decision === "drop" : overCut(pair.from, pair.flagged);
+}
+
+function token(piece) {
+  if (typeof piece === "string") return piece;
+  const [text, shade, loss] = piece;
+  const title = `${text ? "loss" : "end token, loss"} ${loss ?? "not finite"}`;
+  return element("span", { class: `shade${shade}${text ? "" : " end"}`, title }, text);
+}
+
+function side(name, [dir, ...pieces], text) {
+  return element("div", { class: `side ${name}${text.trim() ? "" : " blank"}`, dir, lang: "" }, ...pieces.map(token));
+}
+
+function about(pair) {
+  const facts = `rank ${number(pair.rank)}${pair.loss === null ? "" : `, loss ${pair.loss.toFixed(2)}`}`;
+  const reasons = pair.reasons.flatMap((reason) => [", ", element("span", { title: run.meanings[reason] }, reason)]);
+  return element(
+    "div",
+    { class: "about" },
+    element("a", { href: "#pairs", class: "line", title: "Show the neighbouring lines" }, `line ${pair.line}`),
+    " ",
+    element("span", { class: "quiet", title: facts }, `score\u00a0${pair.score.toFixed(2)}`),
+    element("div", { class: "reasons" }, ...reasons.slice(1)),
+  );
+}
+
+function notes(pair) {
+  const meta = pair.meta.flatMap(([name, value]) => [" · ", element("bdi", {}, name), ": ", element("bdi", {}, value)]);
+  const node = element("div", { class: "notes" }, ...meta.slice(1));
+  if (pair.why.length) {
+    const sentences = element("ul", {}, ...pair.why.map((sentence) => element("li", {}, sentence)));
+    node.append(element("details", {}, element("summary", {}, "Why"), sentences));
+  }
+  return node;
+}
+
+function pairRow(pair) {
+  const button = (value, label) => element("button", { type: "button", value }, label);
+  return element(
+    "article",
+    { class: pair.flagged ? "pair flagged" : "pair", tabindex: 0, "data-line": pair.line },
+    about(pair),
+    side("source", pair.sides[0], pair.texts[0]),
+    side("target", pair.sides[1], pair.texts[1]),
+    notes(pair),
+    element("div", { class: "choice" }, button("keep", "Keep"), button("drop", "Drop")),
+  );
+}
+
+function showRows(id, shown, otherwise) {
+  const nothing = element("p", { class: "quiet nothing" }, otherwise);
+  byId(id).replaceChildren(...(shown.length ? shown.map(pairRow) : [nothing]));
+}
+
+// Rows stay where they are after a decision, so that the keyboard keeps its place.
+function markFates() {
+  for (const row of document.querySelectorAll(".pair")) {
+    const pair = pairOf(row);
+    row.classList.toggle("goes", goes(pair));
+    for (const button of row.querySelectorAll("button")) {
+      button.setAttribute("aria-pressed", button.value === decisionOf(pair));
+    }
+  }
+}

@@ -1,0 +1,181 @@
+"""Summaries and pairs on a terminal. Text goes to rich as `Text`, never as markup."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from io import StringIO
+from typing import TYPE_CHECKING, TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.style import Style
+from rich.text import Text
+
+from corpusscore.run import layout
+from corpusscore.run.folder import RunFolder
+from corpusscore.views.pairs import PairViewer, ShownPair
+from corpusscore.views.shading import ShadedText
+from corpusscore.views.summary import SELF_TEST_MEANING, Count, Summary, command, export_command, summarise
+from corpusscore.views.text import counted, printable
+
+if TYPE_CHECKING:
+    from corpusscore.views.explanation import Account
+
+CLOSING_PAIRS = 5
+CLOSING_CHARACTERS = 200
+
+# A terminal's theme is unknown, so a shade sets both colours. The faintest would only be clutter.
+_SHADE_STYLES = (
+    Style.null(),
+    Style.null(),
+    Style(color="color(16)", bgcolor="color(230)"),
+    Style(color="color(16)", bgcolor="color(222)"),
+    Style(color="color(16)", bgcolor="color(214)", underline=True),
+)
+
+
+class Printer:
+    """Wraps with a hanging indent on a terminal. Elsewhere a line stays one line, for grep."""
+
+    def __init__(self, file: TextIO | None = None) -> None:
+        self.console = Console(file=file, force_jupyter=False, highlight=False, markup=False, emoji=False)
+
+    def line(self, text: Text | str = "", lead: Text | str = "") -> None:
+        text, lead = Text.assemble(text), Text.assemble(lead)
+        room = self.console.width - lead.cell_len
+        wrapped = text.wrap(self.console, room) if self.console.is_terminal and room > 20 else [text]
+        for part in wrapped:
+            part.rstrip()
+            self.unbroken(lead + part)
+            lead = Text(" " * lead.cell_len)
+
+    def unbroken(self, text: Text | str) -> None:
+        with self.console.capture() as captured:
+            self.console.print(text, soft_wrap=True)
+        # Written here so that a stream that is not UTF-8 gets escapes, and a closed pipe an ordinary error.
+        encoding = self.console.encoding
+        self.console.file.write(captured.get().encode(encoding, "backslashreplace").decode(encoding))
+
+    def heading(self, title: str) -> None:
+        self.line()
+        self.line(Text(title, "bold"))
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        """The first column is a name, the last a remark, and those between are numbers."""
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        for name, *numbers, remark in rows:
+            cells = [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])]
+            self.line(Text(remark, "dim"), "  " + "  ".join(cells) + ("  " if remark else ""))
+
+
+def print_summary(folder: RunFolder, top: int | None = None, file: TextIO | None = None) -> None:
+    """The counts, the findings, the `top` worst pairs and the next commands.
+
+    Without `top` each common reason shows its worst pair, since the very worst are often all alike.
+    """
+    printer = Printer(file)
+    _summary(printer, summarise(folder.manifest))
+    if top:
+        printer.heading("Worst pairs" if folder.manifest.flagged else "Highest scores")
+        _pairs(printer, PairViewer(folder).at(folder.worst_lines(top)))
+    elif top is None and folder.manifest.flagged:
+        printer.heading("Worst pairs of the commonest reasons")
+        _pairs(printer, PairViewer(folder).at(_one_of_each(folder), CLOSING_CHARACTERS))
+    printer.heading("Next")
+    for purpose, what in _next_steps(folder):
+        printer.unbroken(Text.assemble((f"  {purpose:<18}", "dim"), what))
+
+
+def print_worst(folder: RunFolder, top: int, reason: str, file: TextIO | None = None) -> None:
+    lines = folder.worst_lines(top, reason)
+    count = folder.manifest.counts.get(reason, 0)
+    printer = Printer(file)
+    shown = f", of which the worst {len(lines):,}:" if len(lines) < count else "."
+    printer.line(Text(f"{counted(count, 'pair')} with the reason {reason}{shown}", "bold"))
+    _pairs(printer, PairViewer(folder).at(lines))
+
+
+def print_account(account: "Account", file: TextIO | None = None) -> None:
+    printer = Printer(file)
+    verdict, *sentences = account.sentences
+    printer.line(Text(verdict, "bold"))
+    _pairs(printer, [account.pair])
+    for title, said in (("Why", sentences), ("Diagnosis", account.diagnosis)):
+        if said:
+            printer.heading(title)
+            _bullets(printer, said)
+    printer.heading("Neighbouring lines")
+    _pairs(printer, account.neighbours)
+
+
+def summary_text(summary: Summary) -> str:
+    file = StringIO()
+    _summary(Printer(file), summary)
+    return file.getvalue().rstrip()
+
+
+def count_rows(counts: Iterable[Count]) -> list[list[str]]:
+    return [[count.name, f"{count.pairs:,}", count.share, count.meaning] for count in counts]
+
+
+def _summary(printer: Printer, summary: Summary) -> None:
+    printer.line(Text(f"{summary.name}: {summary.verdict}", "bold"))
+    for title, counts in (("Flagged, by first reason", summary.reasons), ("Only noted", summary.noted)):
+        if counts:
+            printer.heading(title)
+            printer.table(count_rows(counts))
+    if summary.findings:
+        printer.heading("Findings")
+        _bullets(printer, summary.findings)
+    if summary.self_test:
+        printer.heading("Self-test")
+        printer.line(Text(SELF_TEST_MEANING, "dim"), "  ")
+        printer.line(", ".join(f"{kind} {caught:.0%}" for kind, caught in summary.self_test), "  ")
+    for group in summary.groups:
+        printer.heading(group.title)
+        printer.table([[row.name, row.share, f"{row.pairs:,} of {row.among:,}"] for row in group.rows])
+        if group.more:
+            printer.line(Text(f"and {group.more:,} more in run.json", "dim"), "  ")
+
+
+def _one_of_each(folder: RunFolder) -> list[int]:
+    lines: list[int] = []
+    for reason, _ in Counter(folder.manifest.first_reasons).most_common(CLOSING_PAIRS):
+        worst = folder.worst_lines(CLOSING_PAIRS, reason).tolist()
+        lines += [line for line in worst if line not in lines][:1]
+    return lines
+
+
+def _bullets(printer: Printer, sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        printer.line(sentence, "  - ")
+
+
+def _pairs(printer: Printer, pairs: Iterable[ShownPair]) -> None:
+    for pair in pairs:
+        head = Text.assemble((f"line {pair.line}", "bold"), f"  score {pair.score:.2f}")
+        if pair.reasons:
+            head.append("  " + ", ".join(pair.reasons), "red" if pair.flagged else "dim")
+        if pair.decision is not None:
+            head.append("  (you keep it)" if pair.decision else "  (you drop it)")
+        for name, value in pair.meta.items():
+            head.append(f"  {name}={value}", "dim")
+        printer.line(head, "  ")
+        printer.line(_shaded(pair.source), Text("    source  ", "dim"))
+        printer.line(_shaded(pair.target), Text("    target  ", "dim"))
+
+
+def _shaded(side: ShadedText) -> Text:
+    if not side.plain.strip():
+        return Text("(empty)", "dim")
+    return Text.assemble(*((piece.text, _SHADE_STYLES[piece.shade]) for piece in side.pieces))
+
+
+def _next_steps(folder: RunFolder) -> list[tuple[str, str]]:
+    manifest, run = folder.manifest, str(folder.path)
+    steps = [("Read the report", printable(str(folder.path / layout.REPORT)))]
+    if manifest.statuses.get("nonfinite") or manifest.counts.get("overflow"):
+        steps.append(("Trace the NaNs", command("diagnose", run)))
+    if manifest.first_reasons:
+        commonest, _ = Counter(manifest.first_reasons).most_common(1)[0]
+        steps.append(("See more pairs", command("show", run, "--reason", commonest)))
+    return [*steps, ("Keep the rest", export_command(folder))]
