@@ -1,0 +1,203 @@
+"""`corpusscore.load`, and the run that it and `corpusscore.score` return."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from corpusscore.errors import UsageError
+from corpusscore.findings import Finding
+from corpusscore.run import decisions
+from corpusscore.run.criteria import LineNumbers, PathLike, check_between, criteria_from, paths, whole_number
+from corpusscore.run.export import Destinations, export
+from corpusscore.run.folder import RunFolder
+from corpusscore.run.selection import is_kept, select, with_verdicts
+from corpusscore.views.cut import count_over, lines_around
+from corpusscore.views.explanation import account_of
+from corpusscore.views.export_summary import ExportSummary
+from corpusscore.views.notebook import Explanation, as_frame, pair_frame
+from corpusscore.views.pairs import PairViewer
+from corpusscore.views.rendering import render
+from corpusscore.views.summary import summarise
+from corpusscore.views.terminal import summary_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def load(path: PathLike) -> "Run":
+    """Open a folder that `score` wrote. The table stays on disk until it is asked for.
+
+    Raises:
+        CorpusScoreError: If the folder holds no finished run.
+    """
+    return Run(RunFolder(path))
+
+
+class Run:
+    """A scored corpus. Printed, or as a notebook cell's result, it shows its summary."""
+
+    def __init__(self, folder: RunFolder, original: Sequence[Any] | None = None) -> None:
+        self._folder = folder
+        self._original = original[0] if original is not None and len(original) == 1 else None
+        if isinstance(self._original, pd.DataFrame):
+            # Sorting the caller's frame in place must not part its rows from their scores.
+            self._original = self._original.copy(deep=False)
+
+    @property
+    def path(self) -> Path:
+        """The run folder."""
+        return self._folder.path
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What holds for the corpus, a stretch of it, or the model. Each has a `kind` and a `message`."""
+        return self._folder.manifest.findings
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each pair, in input order. This reads the whole table into memory."""
+        return as_frame(pa.Table.from_batches(self._folder.batches(), self._folder.schema))
+
+    def worst(self, n: int = 20, *, reason: str | None = None) -> pd.DataFrame:
+        """The `n` worst pairs, or the worst that carry `reason`, worst first.
+
+        In a notebook each token is shaded by its loss. Rare words and names are shaded in good pairs too:
+        what marks a bad pair is a whole shaded stretch.
+        """
+        return pair_frame(self._viewer, self._folder.worst_lines(whole_number("n", n), reason).tolist())
+
+    def near(self, threshold: float | None = None, n: int = 10) -> pd.DataFrame:
+        """The `n` pairs just over a cut on the score and the `n` just under it, worst first.
+
+        Without `threshold` the cut is the default one. To export at another, pass it as `max_score`.
+        """
+        check_between("threshold", threshold, 0, 1)
+        folder, n = self._folder, whole_number("n", n)
+        last = folder.manifest.flagged if threshold is None else count_over(folder, float(threshold))
+        lines = lines_around(folder, [last], n).tolist()
+        cut = "the default cut" if threshold is None else f"a score of {threshold:g}"
+        return pair_frame(self._viewer, lines, cut, over=lines[: min(n, last)])
+
+    def explain(self, line: int) -> Explanation:
+        """Why pair number `line` scored as it did, with its neighbours and any diagnosis."""
+        return Explanation(account_of(self._viewer, whole_number("line", line)), self._viewer.scale)
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the scores with the cut, loss against length, and score along the file."""
+        from corpusscore.views.plots import plot_run
+
+        return plot_run(self._folder)
+
+    def mark(self, lines: int | Iterable[int] | pd.DataFrame, *, keep: bool | None) -> None:
+        """Decide for yourself: every export keeps these pairs, or drops them. `keep=None` undoes that.
+
+        `lines` is one pair number, several, or rows of the table. A decision follows the pair's text, so it
+        covers every copy of the pair, and holds after the corpus is reordered and scored again. It is saved
+        at once, in the run's `decisions.tsv`.
+        """
+        if keep is not None and not isinstance(keep, bool | np.bool_):
+            raise UsageError(f"keep must be True, False or None, not {keep!r}.")
+        if isinstance(lines, pd.DataFrame):
+            if "line" not in lines:
+                raise UsageError("the frame has no `line` column. Pass rows of `run.table`, or pair numbers.")
+            lines = lines["line"]
+        several: Iterable[Any] = [lines] if isinstance(lines, Integral | float | str) else lines
+        decisions.mark(self._folder, [whole_number("a line", line) for line in several], keep)
+
+    def kept(self, **selection: Any) -> Any:
+        """The pairs that `export` keeps. It takes `export`'s options for the cut and the exceptions.
+
+        If a DataFrame or a Dataset was scored, these are its own rows, with their index and dtypes.
+        Otherwise they are rows of the table.
+        """
+        return self._rows(is_kept(select(self._folder, criteria_from(**selection))))
+
+    def dropped(self, **selection: Any) -> Any:
+        """The pairs that `kept` leaves out, in the same form."""
+        return self._rows(~is_kept(select(self._folder, criteria_from(**selection))))
+
+    def export(
+        self,
+        *outputs: PathLike,
+        max_score: float | None = None,
+        max_loss: float | None = None,
+        keep_fraction: float | None = None,
+        word_budget: int | None = None,
+        word_side: str = "source",
+        keep_lines: LineNumbers | None = None,
+        drop_lines: LineNumbers | None = None,
+        decisions: PathLike | Sequence[PathLike] = (),
+        keep: str | Sequence[str] = (),
+        drop: str | Sequence[str] = (),
+        rejects: PathLike | None = None,
+        weights: PathLike | None = None,
+        dry_run: bool = False,
+        input: PathLike | Sequence[PathLike] = (),
+        overwrite: bool = False,
+    ) -> ExportSummary:
+        """Write the pairs that stay, in input order. By default the flagged pairs go.
+
+        Your own lines and decisions come first, then `keep`, then `drop`, then the cut. A pair without a
+        loss goes unless you keep it. Given several cuts, a pair must pass them all.
+
+        Args:
+            outputs: Two line-aligned files, or one whose suffix names the format.
+            max_score, max_loss: Keep the pairs at or under this, in place of the default cut.
+            keep_fraction: Keep this share of the pairs, the best by rank.
+            word_budget: Keep the best pairs, up to this many words.
+            word_side: Whose words the budget counts: "source" or "target".
+            keep_lines, drop_lines: Pair numbers, or a file of them.
+            decisions: Files saved from the report. What `mark` saved always applies.
+            keep, drop: Reasons. Every pair that carries one is kept, or dropped.
+            rejects: A file for the dropped pairs, with their reasons.
+            weights: A file for a weight, 1 - score, for each exported line.
+            dry_run: Only count.
+            input: Where the corpus is, if it has moved.
+            overwrite: Replace files that exist, though never the input.
+
+        Raises:
+            CorpusScoreError: If the input has changed since the run, or an option makes no sense.
+        """
+        criteria = criteria_from(
+            max_score=max_score,
+            max_loss=max_loss,
+            keep_fraction=keep_fraction,
+            word_budget=word_budget,
+            word_side=word_side,
+            keep_lines=keep_lines,
+            drop_lines=drop_lines,
+            decisions=decisions,
+            keep=keep,
+            drop=drop,
+        )
+        extras = [None if path is None else Path(path) for path in (rejects, weights)]
+        to = Destinations(paths(outputs), extras[0], extras[1], overwrite)
+        return ExportSummary(export(self._folder, criteria, to, paths(input), dry_run))
+
+    def __len__(self) -> int:
+        return self._folder.manifest.pairs
+
+    def __repr__(self) -> str:
+        return summary_text(summarise(self._folder.manifest))
+
+    def _repr_html_(self) -> str:
+        return render("notebook_summary.html", summary=summarise(self._folder.manifest))
+
+    @cached_property
+    def _viewer(self) -> PairViewer:
+        return PairViewer(self._folder)
+
+    def _rows(self, chosen: np.ndarray) -> Any:
+        if isinstance(self._original, pd.DataFrame):
+            return self._original.take(np.flatnonzero(chosen))
+        if type(self._original).__module__.startswith("datasets.") and hasattr(self._original, "select"):
+            return self._original.select(np.flatnonzero(chosen))
+        schema = self._folder.schema
+        batches = [batch.filter(own) for batch, own in with_verdicts(self._folder, schema.names, chosen)]
+        return as_frame(pa.Table.from_batches(batches, schema)).set_axis(np.flatnonzero(chosen))

@@ -1,0 +1,95 @@
+"""`corpusscore export RUN OUT [OUT]`"""
+
+import argparse
+from pathlib import Path
+
+from corpusscore.reasons import REASONS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a folder that `corpusscore score` wrote")
+    parser.add_argument(
+        "outputs",
+        nargs="*",
+        type=Path,
+        metavar="OUT",
+        help="two line-aligned files, or one: .tsv, .jsonl, .parquet, .tmx, or the input's own format",
+    )
+    _add_cuts(parser)
+    _add_exceptions(parser)
+    files = parser.add_argument_group("files").add_argument
+    files("--rejects", type=Path, metavar="FILE", help="write the dropped pairs, with their reasons")
+    files("--weights", type=Path, metavar="FILE", help="write a weight, 1 - score, for each exported line")
+    files("--dry-run", action="store_true", help="only count")
+    files(
+        "--input", type=Path, nargs="+", default=[], metavar="PATH", help="where the corpus is, if it moved"
+    )
+    files("--overwrite", action="store_true", help="replace files that exist, though never the input")
+
+
+def _add_cuts(parser: argparse.ArgumentParser) -> None:
+    cut = parser.add_argument_group(
+        "the cut", "By default the flagged pairs go. These replace that cut, and a pair must pass all given."
+    ).add_argument
+    cut("--max-score", type=float, metavar="S", help="keep the pairs that score S or less")
+    cut("--max-loss", type=float, metavar="L", help="keep the pairs with a loss of L or less")
+    cut("--keep-fraction", type=float, metavar="F", help="keep this share of the pairs, the best by rank")
+    cut("--word-budget", type=int, metavar="N", help="keep the best pairs, up to N words")
+    cut(
+        "--word-side",
+        choices=("source", "target"),
+        default="source",
+        help="whose words the budget counts (default: %(default)s)",
+    )
+
+
+def _add_exceptions(parser: argparse.ArgumentParser) -> None:
+    exception = parser.add_argument_group(
+        "exceptions", f"These win over the cut, and earlier ones over later. Reasons: {', '.join(REASONS)}."
+    ).add_argument
+    exception("--keep-lines", type=Path, metavar="FILE", help="keep these pairs: a number or range a line")
+    exception("--drop-lines", type=Path, metavar="FILE", help="drop these pairs")
+    exception(
+        "--decisions",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="decisions saved from the report; RUN/decisions.tsv always applies",
+    )
+    for verb in ("keep", "drop"):
+        exception(
+            f"--{verb}",
+            type=lambda names: names.split(","),
+            action="extend",
+            default=[],
+            metavar="REASON",
+            help=f"{verb} every pair with this reason; repeat it, or use commas",
+        )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from corpusscore.progress import say
+    from corpusscore.run.criteria import Criteria
+    from corpusscore.run.export import Destinations, export
+    from corpusscore.run.folder import RunFolder
+    from corpusscore.views.export_summary import print_export
+
+    criteria = Criteria(
+        keep_lines=arguments.keep_lines,
+        drop_lines=arguments.drop_lines,
+        decisions=tuple(arguments.decisions),
+        keep=tuple(arguments.keep),
+        drop=tuple(arguments.drop),
+        max_score=arguments.max_score,
+        max_loss=arguments.max_loss,
+        keep_fraction=arguments.keep_fraction,
+        word_budget=arguments.word_budget,
+        word_side=arguments.word_side,
+    )
+    to = Destinations(tuple(arguments.outputs), arguments.rejects, arguments.weights, arguments.overwrite)
+    exported = export(RunFolder(arguments.run), criteria, to, arguments.input, arguments.dry_run)
+    print_export(exported)
+    for note in exported.notes:
+        say(note)
+    return 0

@@ -1,0 +1,120 @@
+"""Write the filtered dataset, and beside it the rejects and the weights. All appear together, or none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from corpusscore.atomic import replacing
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.writing import write_selection
+from corpusscore.errors import UsageError
+from corpusscore.run import layout
+from corpusscore.run.criteria import Criteria
+from corpusscore.run.decisions import own_file
+from corpusscore.run.export_tally import Tally, count
+from corpusscore.run.folder import RunFolder
+from corpusscore.run.rejects import check_rejects_name, write_rejects
+from corpusscore.run.selection import Verdict, Verdicts, is_kept, select, with_verdicts
+
+
+@dataclass(frozen=True)
+class Destinations:
+    outputs: tuple[Path, ...] = ()
+    rejects: Path | None = None
+    weights: Path | None = None
+    overwrite: bool = False
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(path for path in (*self.outputs, self.rejects, self.weights) if path)
+
+
+@dataclass(frozen=True)
+class Exported:
+    tally: Tally
+    files: tuple[Path, ...] = ()  # none after a dry run
+    notes: tuple[str, ...] = ()
+
+
+def export(
+    folder: RunFolder, criteria: Criteria, to: Destinations, moved: Sequence[Path] = (), dry_run: bool = False
+) -> Exported:
+    if dry_run:
+        return Exported(count(folder, criteria, select(folder, criteria)))
+    _check_destinations(folder, criteria, to)
+    corpus = folder.corpus(moved)
+    _check_apart_from_input(corpus, to)
+    verdicts = select(folder, criteria)
+    tally = count(folder, criteria, verdicts)
+    notes = _write(folder, corpus, verdicts, to)
+    if not tally.kept:
+        notes.append("Warning: no pair is kept, so the export is empty.")
+    return Exported(tally, to.paths, tuple(notes))
+
+
+def _write(folder: RunFolder, corpus: Corpus, verdicts: Verdicts, to: Destinations) -> list[str]:
+    notes: list[str] = []
+    extras = [path for path in (to.rejects, to.weights) if path]
+    with replacing(*extras) as temporaries:
+        if to.rejects:
+            notes += write_rejects(folder, verdicts, temporaries[0])
+        if to.weights:
+            _write_weights(folder, verdicts, temporaries[-1], every_line=not to.outputs)
+        # Last, since it renames its own files as it ends.
+        if to.outputs:
+            notes += write_selection(corpus, is_kept(verdicts), to.outputs).notes
+    return notes
+
+
+def _write_weights(folder: RunFolder, verdicts: Verdicts, path: Path, every_line: bool) -> None:
+    """1 - score. A pair kept on the user's word counts in full, and a dropped one not at all."""
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        for batch, own in with_verdicts(folder, ["score"], verdicts):
+            weights = np.where(own == Verdict.KEPT, 1 - batch["score"].to_numpy(), is_kept(own))
+            written = weights if every_line else weights[is_kept(own)]
+            file.writelines(f"{weight:.4f}\n" for weight in written.tolist())
+
+
+def _check_destinations(folder: RunFolder, criteria: Criteria, to: Destinations) -> None:
+    if not to.paths:
+        raise UsageError("name one or two files to write, or add --dry-run to count only.")
+    if len(to.outputs) > 2:
+        raise UsageError(f"an export is one file or two, and {len(to.outputs)} were named.")
+    if to.rejects:
+        check_rejects_name(to.rejects)
+    needed = _needed_files(folder, criteria)
+    places = [path.resolve() for path in to.paths]
+    for path, place in zip(to.paths, places, strict=True):
+        if places.count(place) > 1:
+            raise UsageError(f"{path} is named twice. Each file needs a name of its own.")
+        if any(place.is_relative_to(other) for other in needed):
+            raise UsageError(f"{path} is part of the run, or is read by this export. Choose another name.")
+        if not place.parent.is_dir():
+            raise UsageError(f"cannot write {path}: there is no folder {path.parent}.")
+        if place.exists() and not place.is_file():
+            raise UsageError(f"cannot write {path}: it is not an ordinary file.")
+
+
+def _needed_files(folder: RunFolder, criteria: Criteria) -> list[Path]:
+    run = folder.table_path.parent
+    names = (layout.MANIFEST, layout.TABLE, layout.TOKENS, layout.OUTLIERS, layout.REPORT, layout.SPOOL)
+    lists = [lines for lines in (criteria.keep_lines, criteria.drop_lines) if isinstance(lines, str | Path)]
+    paths = [
+        *(run / name for name in names),
+        folder.judge_folder,
+        own_file(folder),
+        *criteria.decisions,
+        *lists,
+    ]
+    return [Path(path).resolve() for path in paths]
+
+
+def _check_apart_from_input(corpus: Corpus, to: Destinations) -> None:
+    existing = [path for path in to.paths if path.exists()]
+    for path in existing:
+        if any(other.exists() and path.samefile(other) for other in corpus.paths):
+            raise UsageError(f"{path} is the input, which an export never overwrites. Choose another name.")
+    if existing and not to.overwrite:
+        raise UsageError(f"{existing[0]} exists. Add --overwrite to replace it, or choose another name.")
