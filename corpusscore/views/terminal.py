@@ -1,18 +1,17 @@
-"""Summaries and pairs on a terminal. Text goes to rich as `Text`, never as markup."""
+"""Summaries and pairs on a terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from io import StringIO
 from typing import TYPE_CHECKING, TextIO
 
-from rich.cells import cell_len
-from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
 from corpusscore.run import layout
 from corpusscore.run.folder import RunFolder
 from corpusscore.views.pairs import PairViewer, ShownPair
+from corpusscore.views.printer import Printer
 from corpusscore.views.shading import ShadedText
 from corpusscore.views.summary import SELF_TEST_MEANING, Count, Summary, command, export_command, summarise
 from corpusscore.views.text import counted, printable
@@ -31,40 +30,6 @@ _SHADE_STYLES = (
     Style(color="color(16)", bgcolor="color(222)"),
     Style(color="color(16)", bgcolor="color(214)", underline=True),
 )
-
-
-class Printer:
-    """Wraps with a hanging indent on a terminal. Elsewhere a line stays one line, for grep."""
-
-    def __init__(self, file: TextIO | None = None) -> None:
-        self.console = Console(file=file, force_jupyter=False, highlight=False, markup=False, emoji=False)
-
-    def line(self, text: Text | str = "", lead: Text | str = "") -> None:
-        text, lead = Text.assemble(text), Text.assemble(lead)
-        room = self.console.width - lead.cell_len
-        wrapped = text.wrap(self.console, room) if self.console.is_terminal and room > 20 else [text]
-        for part in wrapped:
-            part.rstrip()
-            self.unbroken(lead + part)
-            lead = Text(" " * lead.cell_len)
-
-    def unbroken(self, text: Text | str) -> None:
-        with self.console.capture() as captured:
-            self.console.print(text, soft_wrap=True)
-        # Written here so that a stream that is not UTF-8 gets escapes, and a closed pipe an ordinary error.
-        encoding = self.console.encoding
-        self.console.file.write(captured.get().encode(encoding, "backslashreplace").decode(encoding))
-
-    def heading(self, title: str) -> None:
-        self.line()
-        self.line(Text(title, "bold"))
-
-    def table(self, rows: Sequence[Sequence[str]]) -> None:
-        """The first column is a name, the last a remark, and those between are numbers."""
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        for name, *numbers, remark in rows:
-            cells = [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])]
-            self.line(Text(remark, "dim"), "  " + "  ".join(cells) + ("  " if remark else ""))
 
 
 def print_summary(folder: RunFolder, top: int | None = None, file: TextIO | None = None) -> None:
@@ -102,7 +67,7 @@ def print_account(account: "Account", file: TextIO | None = None) -> None:
     for title, said in (("Why", sentences), ("Diagnosis", account.diagnosis)):
         if said:
             printer.heading(title)
-            _bullets(printer, said)
+            printer.bullets(said)
     printer.heading("Neighbouring lines")
     _pairs(printer, account.neighbours)
 
@@ -125,7 +90,7 @@ def _summary(printer: Printer, summary: Summary) -> None:
             printer.table(count_rows(counts))
     if summary.findings:
         printer.heading("Findings")
-        _bullets(printer, summary.findings)
+        printer.bullets(summary.findings)
     if summary.self_test:
         printer.heading("Self-test")
         printer.line(Text(SELF_TEST_MEANING, "dim"), "  ")
@@ -143,11 +108,6 @@ def _one_of_each(folder: RunFolder) -> list[int]:
         worst = folder.worst_lines(CLOSING_PAIRS, reason).tolist()
         lines += [line for line in worst if line not in lines][:1]
     return lines
-
-
-def _bullets(printer: Printer, sentences: Iterable[str]) -> None:
-    for sentence in sentences:
-        printer.line(sentence, "  - ")
 
 
 def _pairs(printer: Printer, pairs: Iterable[ShownPair]) -> None:

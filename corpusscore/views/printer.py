@@ -1,0 +1,46 @@
+"""Headings, tables and wrapped lines on a terminal. Text goes to rich as `Text`, never as markup."""
+
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+
+class Printer:
+    """Wraps with a hanging indent on a terminal. Elsewhere a line stays one line, for grep."""
+
+    def __init__(self, file: TextIO | None = None) -> None:
+        self.console = Console(file=file, force_jupyter=False, highlight=False, markup=False, emoji=False)
+
+    def line(self, text: Text | str = "", lead: Text | str = "") -> None:
+        text, lead = Text.assemble(text), Text.assemble(lead)
+        room = self.console.width - lead.cell_len
+        wrapped = text.wrap(self.console, room) if self.console.is_terminal and room > 20 else [text]
+        for part in wrapped:
+            part.rstrip()
+            self.unbroken(lead + part)
+            lead = Text(" " * lead.cell_len)
+
+    def unbroken(self, text: Text | str) -> None:
+        with self.console.capture() as captured:
+            self.console.print(text, soft_wrap=True)
+        # Written here so that a stream that is not UTF-8 gets escapes, and a closed pipe an ordinary error.
+        encoding = self.console.encoding
+        self.console.file.write(captured.get().encode(encoding, "backslashreplace").decode(encoding))
+
+    def heading(self, title: str) -> None:
+        self.line()
+        self.line(Text(title, "bold"))
+
+    def bullets(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            self.line(sentence, "  - ")
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        """The first column is a name, the last a remark, and those between are numbers."""
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        for name, *numbers, remark in rows:
+            cells = [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])]
+            self.line(Text(remark, "dim"), "  " + "  ".join(cells) + ("  " if remark else ""))
