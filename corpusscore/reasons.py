@@ -23,6 +23,8 @@ REASONS = {
     "test_overlap": "a side also occurs in the test set",
     "control_characters": "holds a control or line-separator character",
     "duplicate": "repeats an earlier pair",
+    "unknown_tokens": "a side is mostly unknown to the tokenizer given to check",
+    "beyond_vocabulary": "holds a token id beyond the vocabulary size given to check",
     "overflow": "overflows at reduced precision, and is finite in fp32",
 }
 
@@ -49,6 +51,11 @@ class Fault(IntFlag):
     LINE_SEPARATOR = auto()
     DUPLICATE = auto()
     NEAR_DUPLICATE = auto()
+    # Only `check` finds these, with the user's own tokenizer.
+    NO_TOKENS = auto()
+    TOO_MANY_TOKENS = auto()
+    UNKNOWN_TOKENS = auto()
+    BEYOND_VOCABULARY = auto()
 
 
 # Strongest first.
@@ -57,6 +64,10 @@ REASON_OF_FAULT = {
     Fault.MALFORMED: "malformed",
     Fault.TOO_LONG: "too_long",
     Fault.EMPTY: "empty",
+    Fault.NO_TOKENS: "empty",
+    Fault.TOO_MANY_TOKENS: "too_long",
+    Fault.BEYOND_VOCABULARY: "beyond_vocabulary",
+    Fault.UNKNOWN_TOKENS: "unknown_tokens",
     Fault.SHIFTED: "shifted",
     Fault.TEST_OVERLAP: "test_overlap",
     Fault.COPIED: "untranslated",

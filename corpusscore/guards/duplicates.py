@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from corpusscore.guards.pairs import Guarded
 from corpusscore.guards.traits import LETTERS, combine_keys
-from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.reasons import FLAGGING, UNSCORABLE, Fault
 
 # Keys are sorted a part at a time, since sorting all of them would take three times their memory.
 KEYS_PER_PART = 1 << 20
@@ -14,15 +14,15 @@ _BLOCK = 1 << 18
 
 
 def near_keys(guarded: Guarded, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Equal for pairs that differ only in case, digits, punctuation and spacing."""
-    keys = combine_keys(guarded.source.letter_key, guarded.target.letter_key)
+    """Equal for pairs that differ only in case, punctuation and spacing."""
+    keys = combine_keys(guarded.source.key(), guarded.target.key())
     return np.where(guarded.source.having(LETTERS) | guarded.target.having(LETTERS), keys, hashes)
 
 
 def mark_duplicates(faults: NDArray[np.uint32], hashes: NDArray[np.uint64], near: NDArray[np.uint64]) -> None:
-    """The first copy is spared, and an exact copy is not a near duplicate as well."""
+    """The first copy is spared. A flagged pair is no original, or its sound variant would be dropped too."""
     _mark_later_copies(faults, hashes, Fault.DUPLICATE, UNSCORABLE)
-    _mark_later_copies(faults, near, Fault.NEAR_DUPLICATE, UNSCORABLE | Fault.DUPLICATE)
+    _mark_later_copies(faults, near, Fault.NEAR_DUPLICATE, FLAGGING | Fault.DUPLICATE)
 
 
 def _mark_later_copies(

@@ -9,7 +9,7 @@ from typing import Any
 from corpusscore.findings import Finding
 from corpusscore.guards.language_codes import language_group
 from corpusscore.guards.preprocessing import without_subwords
-from corpusscore.guards.traits import read_traits
+from corpusscore.guards.words import count_words
 
 # Names and very short text belong to no language. The first words of a long text are enough.
 LEAST_WORDS = 3
@@ -118,9 +118,10 @@ def _shared_language(source: _Side, target: _Side) -> str | None:
 
 def _identify(texts: Sequence[str]) -> Counter[str]:
     labels: Counter[str] = Counter()
-    for text, words in zip(texts, read_traits(texts).words.tolist(), strict=True):
+    texts = [without_subwords(text)[:CHARACTERS_READ] for text in texts]
+    for text, words in zip(texts, count_words(texts).words.tolist(), strict=True):
         if words >= LEAST_WORDS:
-            label, confidence = _identifier().classify(without_subwords(text)[:CHARACTERS_READ])
+            label, confidence = _identifier().classify(text)
             if confidence >= LEAST_CONFIDENCE and label != _NO_LANGUAGE:
                 labels[label] += 1
     return labels

@@ -39,7 +39,7 @@ _PATTERN = re.compile(
             f"(?:[РС][{_CYRILLIC}]){{3}}|вЂ|(?<=[a-z])Г[{_CYRILLIC}]",
             f"(?<=[A-Za-z])√(?!π)[{_MAC}]|‚Ä[ìîòôúùû¶]",
             # Cyrillic or Greek in its legacy encoding, read as Latin-1.
-            r"([À-ÿ])(?!\1)[À-ÿ]{6}",
+            r"(?:([À-ÿ])(?!\1)(?=[À-ÿ])){6}",
         ]
     )
 )

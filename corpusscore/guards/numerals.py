@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from corpusscore.guards.markup import without_markup
@@ -11,13 +12,15 @@ _MYRIADS = {"万": 1e4, "萬": 1e4, "만": 1e4, "億": 1e8, "亿": 1e8, "억": 1
 _WITHIN_A_MYRIAD = {"千": 1e3, "천": 1e3, "百": 1e2, "백": 1e2}
 _UNITS = "".join([*_MYRIADS, *_WITHIN_A_MYRIAD])
 _GROUPING = ",.'’ \xa0\u2009\u202f٬،，"
+_MONTH_SIGNS = ("月", " 月", "월")
 _DECIMAL = ".,٫،·．"
 
 # Longer runs of digits are read in parts, which keeps every value exact as a float.
 _INDIAN = r"[1-9]\d?(?:,\d\d){1,4},\d{3}(?!\d)"
 _GROUPED = rf"(?!0)\d{{1,3}}(?:[{_GROUPING}]\d{{3}}(?!\d)){{1,4}}"
 _WHOLE = rf"{_INDIAN}|{_GROUPED}|\d{{1,15}}"
-_NUMBER = re.compile(rf"(?=\d)({_WHOLE})(?:[{_DECIMAL}](\d{{1,15}}))?([{_UNITS}]*)")
+_NUMBER = re.compile(rf"({_WHOLE})(?:[{_DECIMAL}](\d{{1,15}}))?([{_UNITS}]*)")
+DIGIT = re.compile(r"\d")
 _RUN = re.compile(r"\d{1,15}")
 _NOT_A_DIGIT = re.compile(r"\D")
 
@@ -26,16 +29,14 @@ class Numeral(NamedTuple):
     text: str
     value: float
     fractional: bool = False
+    month: bool = False  # as in 6月, which most languages translate with a name
 
     def runs(self) -> list["Numeral"]:
         """The same digits, read as the parts of a date, a time or a list. Each keeps the whole text."""
-        return [Numeral(self.text, float(run)) for run in _RUN.findall(self.text)]
+        return [Numeral(self.text, float(run), month=self.month) for run in _RUN.findall(self.text)]
 
     def digits(self) -> str:
         return "".join(str(unicodedata.decimal(digit)) for digit in _NOT_A_DIGIT.sub("", self.text))
-
-    def significant_digits(self) -> str:
-        return f"{self.value:.14e}".partition("e")[0].replace(".", "").rstrip("0")
 
 
 def read_numerals(text: str) -> list[Numeral]:
@@ -43,7 +44,7 @@ def read_numerals(text: str) -> list[Numeral]:
     numerals: list[Numeral] = []
     compound_ends = -1
     closed = 0.0  # of a compound such as 1億2千500万, the part up to its last myriad
-    for found in _NUMBER.finditer(text):
+    for found in _find_numbers(text):
         whole, fraction, units = found.groups()
         value = float(f"{whole if whole.isdecimal() else _NOT_A_DIGIT.sub('', whole)}.{fraction or 0}")
         written, pending = found[0], 0.0
@@ -57,8 +58,17 @@ def read_numerals(text: str) -> list[Numeral]:
                 value, pending = (pending + value) * _MYRIADS[unit], 0.0
             else:
                 value *= _WITHIN_A_MYRIAD[unit]
-        numerals.append(Numeral(written, closed + pending + value, fraction is not None))
+        month = value <= 12 and text.startswith(_MONTH_SIGNS, found.end())
+        numerals.append(Numeral(written, closed + pending + value, fraction is not None, month))
         if units:
             compound_ends = found.end()
             closed += value if units[-1] in _MYRIADS else 0.0
     return numerals
+
+
+def _find_numbers(text: str) -> Iterator[re.Match[str]]:
+    """Several times faster than `finditer`, which would try the whole pattern at every letter."""
+    position = 0
+    while (digit := DIGIT.search(text, position)) and (found := _NUMBER.match(text, digit.start())):
+        position = found.end()
+        yield found

@@ -13,7 +13,7 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.opening import open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError, UsageError
-from corpusscore.guards.traits import LETTERS, Traits, combine_keys, read_traits
+from corpusscore.guards.traits import LETTERS, Traits, read_traits
 
 _TEXTS_PER_BATCH = 8192
 # A file with one of these suffixes holds both sides. Any other holds sentences, a line or a cell each.
@@ -29,7 +29,7 @@ class HeldOut:
     keys: NDArray[np.uint64]  # sorted, and never empty
 
     def holds(self, side: Traits) -> NDArray[np.bool_]:
-        keys = _sentence_keys(side)
+        keys = side.key()
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.asarray(self.keys[places] == keys)
 
@@ -39,17 +39,11 @@ def read_held_out(paths: Sequence[Path], corpus: Corpus) -> HeldOut:
     for path in paths:
         if any(path.exists() and own.exists() and path.samefile(own) for own in corpus.paths):
             raise UsageError(f"--against names {path}, which is the corpus itself. Give it the test set.")
-        found = [
-            _sentence_keys(side)[side.having(LETTERS)] for side in map(read_traits, _batches(path, corpus))
-        ]
+        found = [side.key()[side.having(LETTERS)] for side in map(read_traits, _batches(path, corpus))]
         if not any(map(len, found)):
             raise InputError(f"The test set {path} holds no sentences.")
         keys += found
     return HeldOut(np.unique(np.concatenate(keys)))
-
-
-def _sentence_keys(side: Traits) -> NDArray[np.uint64]:
-    return combine_keys(side.letter_key, side.digit_key)
 
 
 def _batches(path: Path, corpus: Corpus) -> Iterator[list[str]]:

@@ -12,8 +12,10 @@ from corpusscore.guards.markup import lone_markup
 from corpusscore.guards.mojibake import find_mojibake
 from corpusscore.guards.numbers import compare_numbers
 from corpusscore.guards.placeholders import lone_placeholders
+from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.guards.repetition import runs_away
 from corpusscore.guards.traits import Traits, read_traits
+from corpusscore.guards.words import count_words
 from corpusscore.reasons import UNSCORABLE, Fault
 
 # Without a tokenizer, words bound the tokens from below. This is beyond any sentence-level model.
@@ -58,7 +60,7 @@ def guard_with_traits(chunk: Chunk, most_words: int = MOST_WORDS) -> Guarded:
 
     mark(Fault.TOO_LONG, _too_long(source, most_words) | _too_long(target, most_words))
     mark(Fault.EMPTY, ~source.having(traits.VISIBLE) | ~target.having(traits.VISIBLE))
-    mark(Fault.COPIED, _copied(source, target))
+    mark(Fault.COPIED, _copied(chunk.sources, source.letter_key == target.letter_key))
     mark(Fault.MOJIBAKE, either(traits.MOJIBAKE_SIGN), _has_mojibake)
     mark(
         Fault.REPETITION,
@@ -76,9 +78,12 @@ def _too_long(side: Traits, most_words: int) -> NDArray[np.bool_]:
     return (side.tokens > most_words) | (side.length > most_words * CHARACTERS_PER_TOKEN)
 
 
-def _copied(source: Traits, target: Traits) -> NDArray[np.bool_]:
-    sentence = (source.words >= COPY_WORDS) & (source.plain_words >= COPY_PLAIN_WORDS)
-    return np.asarray(sentence & (source.letter_key == target.letter_key))
+def _copied(sources: list[str], same_letters: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    texts = [without_subwords(sources[index]) for index in np.flatnonzero(same_letters).tolist()]
+    words, plain_words = count_words(texts)
+    copied = same_letters.copy()
+    copied[same_letters] = (words >= COPY_WORDS) & (plain_words >= COPY_PLAIN_WORDS)
+    return copied
 
 
 def _digits_differ(source: Traits, target: Traits) -> NDArray[np.bool_]:

@@ -3,7 +3,8 @@
 import re
 
 _PRINTF = r"%(?:\d\$|(?P<name>\(\w+\)))?[-+#0]?\d?(?:\.\d+)?(?:ll|l|z)?(?P<type>[sdiuf@])"
-_BRACES = r"\{\s?(?P<field>[A-Za-z_][\w.]*|\d{1,2})(?::[^{}\s]{1,12})?\s?\}"
+# With a format after the colon, but not a verse such as {3:16}.
+_BRACES = r"\{\s?(?P<field>[A-Za-z_][\w.]*|\d{1,2})(?::(?![\d-]+\})[^{}\s]{1,12})?\s?\}"
 # Not the percent signs of "5%ige", "5 %zu" and "a%20dog".
 _CERTAIN = re.compile(rf"(?<![\w%])(?<!\d ){_PRINTF}(?![A-Za-z0-9])|{_BRACES}", re.ASCII)
 _POSSIBLE = re.compile(rf"{_PRINTF}|{_BRACES}", re.ASCII)

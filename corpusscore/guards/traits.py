@@ -11,17 +11,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from corpusscore.characters import (
-    DIGIT,
-    INVISIBLE,
-    LETTER,
-    PUNCTUATION,
-    SPACE,
-    UNSPACED,
-    UPPER,
-    characters,
-    pack,
-)
+from corpusscore.characters import DIGIT, INVISIBLE, LETTER, SPACE, characters, pack
 from corpusscore.guards import mojibake
 from corpusscore.guards.controls import CONTROLS, LINE_SEPARATORS
 from corpusscore.guards.repetition import Repeats, find_repeats
@@ -37,9 +27,7 @@ LETTERS = 64
 DIGITS = 128
 _MOJIBAKE_LEAD = 256
 _MOJIBAKE_TRAIL = 512
-
-# In a script without spaces, about this many letters make a word.
-UNSPACED_LETTERS_PER_WORD = 4
+_NOT_A_SPACE = 1024
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -54,23 +42,23 @@ class Traits:
     letter_key: NDArray[np.uint64]  # a hash of the letters alone, in lower case
     digit_key: NDArray[np.uint64]  # a hash of the digits alone, in any script
     tokens: NDArray[np.int64]  # runs of characters between spaces
-    words: NDArray[np.int64]  # tokens of nothing but letters, and the words of scripts without spaces
-    plain_words: NDArray[np.int64]  # words without a capital, which are unlikely to be names
     repeats: Repeats
 
     def having(self, bits: int) -> NDArray[np.bool_]:
         return np.asarray(self.holds & bits != 0)
 
+    def key(self) -> NDArray[np.uint64]:
+        """Equal for texts that differ only in case, punctuation, symbols and spacing."""
+        return combine_keys(self.letter_key, self.digit_key)
+
 
 def read_traits(texts: Sequence[str]) -> Traits:
-    packed, (classes, folded) = pack(texts), characters()
+    packed, folded = pack(texts), characters().folded
     holds = np.zeros(len(texts), np.uint16)
     letter_key, digit_key = np.zeros((2, len(texts)), np.uint64)
-    tokens, words, plain_words = np.zeros((3, len(texts)), np.int64)
-    _read_characters(*packed, _signs(), folded, holds, letter_key, digit_key)
-    _count_words(*packed, classes, tokens, words, plain_words)
-    length = np.diff(packed.starts)
-    return Traits(length, holds, letter_key, digit_key, tokens, words, plain_words, find_repeats(packed))
+    tokens = np.zeros(len(texts), np.int64)
+    _read_characters(*packed, _signs(), folded, holds, letter_key, digit_key, tokens)
+    return Traits(np.diff(packed.starts), holds, letter_key, digit_key, tokens, find_repeats(packed))
 
 
 def combine_keys(first: NDArray[np.uint64], second: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -84,6 +72,7 @@ def _signs() -> NDArray[np.uint16]:
     classes = characters().classes
     signs = np.zeros(len(classes), np.uint16)
     signs[classes & (SPACE | INVISIBLE) == 0] = VISIBLE
+    signs[classes & SPACE == 0] |= _NOT_A_SPACE
     signs[classes & LETTER != 0] |= LETTERS
     signs[classes & DIGIT != 0] |= DIGITS
     for members, bit in (
@@ -108,9 +97,10 @@ def _read_characters(
     holds: NDArray[np.uint16],
     letter_key: NDArray[np.uint64],
     digit_key: NDArray[np.uint64],
+    tokens: NDArray[np.int64],
 ) -> None:
     for text in range(len(holds)):
-        seen = previous = 0
+        seen = previous = runs = 0
         letters = digits = np.uint64(0)
         for position in range(starts[text], starts[text + 1]):
             code = codes[position]
@@ -121,40 +111,7 @@ def _read_characters(
                 digits = (digits ^ (digits >> _HALF) ^ np.uint64(folded[code])) * _MIX
             if sign & _MOJIBAKE_TRAIL and previous & _MOJIBAKE_LEAD:
                 seen |= MOJIBAKE_SIGN
+            runs += (sign & ~previous & _NOT_A_SPACE) != 0
             seen |= sign
             previous = sign
-        holds[text], letter_key[text], digit_key[text] = seen, letters, digits
-
-
-@njit(cache=True, nogil=True)
-def _count_words(
-    codes: NDArray[np.uint32],
-    starts: NDArray[np.int64],
-    classes: NDArray[np.uint16],
-    tokens: NDArray[np.int64],
-    words: NDArray[np.int64],
-    plain_words: NDArray[np.int64],
-) -> None:
-    for text in range(len(tokens)):
-        end = starts[text + 1]
-        seen = previous = letter_runs = unspaced = 0
-        for position in range(starts[text], end + 1):
-            kind = classes[codes[position]] if position < end else SPACE
-            if kind & SPACE:
-                if seen:
-                    tokens[text] += 1
-                # Two runs allow for "don't" and "e-mail", and leave out addresses and paths.
-                if 1 <= letter_runs <= 2 and not seen & ~(LETTER | UPPER | PUNCTUATION | INVISIBLE):
-                    words[text] += 1
-                    if not seen & UPPER:
-                        plain_words[text] += 1
-                seen = letter_runs = 0
-            else:
-                seen |= kind
-                if kind & UNSPACED:
-                    unspaced += 1
-                elif kind & LETTER and not previous & LETTER:
-                    letter_runs += 1
-            previous = kind
-        words[text] += unspaced // UNSPACED_LETTERS_PER_WORD
-        plain_words[text] += unspaced // UNSPACED_LETTERS_PER_WORD
+        holds[text], letter_key[text], digit_key[text], tokens[text] = seen, letters, digits, runs

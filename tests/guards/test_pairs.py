@@ -1,0 +1,296 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corpusscore.corpus.chunk import Chunk
+from corpusscore.guards.evidence import evidence
+from corpusscore.guards.hashes import pair_hashes
+from corpusscore.guards.pairs import guard_chunk
+from corpusscore.reasons import FLAGGING, Fault, reasons_of
+
+SOUND = Fault(0)
+
+
+def faults(source, target):
+    """The same whichever side is the source, and whatever stands next to the pair."""
+    found = guard_chunk(Chunk(1, ["ab ab ab Ã", source, "¤ ab", target], ["x", target, "y", source]))
+    assert found[1] == found[3]
+    return Fault(int(found[1]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        " ",
+        "\t",
+        "\u200b",
+        "\xa0\u3000",
+        "\x01",
+        "\ufeff",
+        "\u200e \u200f",
+        "\u3164",
+        "\u2800",
+        "\ufe0f",
+        "\xad",
+    ],
+)
+def test_a_side_with_nothing_visible_is_empty_and_nothing_else(text):
+    assert faults(text, "Wort <b>") == Fault.EMPTY
+
+
+@pytest.mark.parametrize("text", [".", "7", "🙂", "€", "語", "\U00020000", "\ue000"])
+def test_one_visible_character_is_not_empty(text):
+    assert faults(text, "Wort") == SOUND
+
+
+@pytest.mark.parametrize(
+    "text", ["word " * 5000, "x" * 10_000_000, "語" * 70_000], ids=["words", "bytes", "han"]
+)
+def test_huge_sides_are_too_long(text):
+    assert faults(text, "Wort") == Fault.TOO_LONG
+
+
+def test_a_fault_from_the_reader_is_the_only_one():
+    chunk = Chunk(1, ["caf\ufffd 1", "lonely"], ["Café 2", ""], {0: Fault.UNDECODABLE, 1: Fault.MALFORMED})
+    assert guard_chunk(chunk).tolist() == [Fault.UNDECODABLE, Fault.MALFORMED]
+
+
+@pytest.mark.parametrize("character", "\r\n\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029")
+def test_line_separators_are_noted_with_their_code_point(character):
+    source = f"Wait.{character}Go."
+    assert len(source.splitlines()) == 2
+    assert faults(source, "Warte. Los.") == Fault.LINE_SEPARATOR
+    assert evidence(Fault.LINE_SEPARATOR, source, "") == f"U+{ord(character):04X}"
+
+
+@pytest.mark.parametrize("character", "\x00\x07\x1b\x7f\x9c")
+def test_control_characters_are_noted_and_do_not_flag(character):
+    assert faults(f"ab{character}cd", "Wort") == Fault.CONTROL
+    assert Fault.CONTROL not in FLAGGING
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("The dog sleeps in the garden.", "The dog sleeps in the garden."),
+        ("The dog sleeps in the garden.", "the dog  sleeps in the garden"),
+        ("Der Hund schläft heute im Garten.", "Der Hund schläft heute im Garten."),
+        ("Собака спит в саду.", "Собака спит в саду."),
+        ("今天下午我们一起去公园里散步然后回家吃晚饭。", "今天下午我们一起去公园里散步然后回家吃晚饭。"),
+        ("▁The ▁dog ▁sle eps ▁in ▁the ▁garden .", "▁The ▁dog ▁sle eps ▁in ▁the ▁garden ."),
+    ],
+)
+def test_copies(source, target):
+    assert faults(source, target) == Fault.COPIED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "OK",
+        "Taxi",
+        "Corvo Studio Pro Cloud Edition",
+        "iWidget 15 Pro Max 512 GB",
+        "Bank of the Northern Isles",
+        "Ludwig van der Berg",
+        "https://example.org/some/long/path-to-a/page.html",
+        "write.to.me@example.org",
+        "12 345 678 90 (2019-2024)",
+        "東京大学",
+        "Hea@@ ther@@ ing@@ ton @-@ Sm@@ ythe",
+    ],
+)
+def test_names_and_short_text_may_stay_as_they_are(text):
+    assert faults(text, text) == SOUND
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("Save", "Speichern"),
+        ("We are going to the market together this afternoon.", "我们今天下午一起去市场。"),
+        ("We are going to the market together this afternoon.", "今日の午後、一緒に市場へ行きます。"),
+        ("We are going to the market together this afternoon.", "บ่ายนี้เราจะไปตลาดด้วยกัน"),
+        ("We are going to the market together this afternoon.", "រសៀលនេះ\u200bយើង\u200bទៅផ្សារជាមួយគ្នា។"),
+        ("I want to go.", "می\u200cخواهم بروم.\u200f"),
+        ("a\ttab", "ein Tabulator"),
+        ("Type </s> or <pad> here.", "Tippe das Endzeichen."),
+    ],
+)
+def test_good_pairs_pass(source, target):
+    assert faults(source, target) == SOUND
+
+
+@pytest.mark.parametrize(
+    ("text", "encodings"),
+    [
+        ("Die Tür ist schön.", ["cp1252", "latin-1", "cp1250", "cp1251", "mac-roman"]),
+        ("Voilà un café.", ["cp1252", "latin-1", "mac-roman"]),
+        ("It’s here.", ["cp1252", "latin-1", "cp1250", "cp1251", "mac-roman"]),
+        ("Děkuji, příteli.", ["cp1252", "latin-1", "cp1250"]),
+        ("Привет, мир.", ["cp1252", "latin-1", "cp1251"]),
+        ("καλημέρα", ["cp1252", "latin-1"]),
+        ("مرحبا بكم", ["cp1252", "latin-1"]),
+        ("你好世界", ["cp1252", "latin-1"]),
+        ("Fine 🙂", ["cp1252", "latin-1"]),
+    ],
+)
+def test_utf_8_read_in_a_legacy_encoding_is_mojibake(text, encodings):
+    assert faults("Hello.", text) == SOUND
+    for encoding in encodings:
+        assert Fault.MOJIBAKE in faults("Hello.", text.encode().decode(encoding, "ignore")), encoding
+
+
+@pytest.mark.parametrize("text", ["caf\ufffd", "Здравствуйте".encode("cp1251").decode("latin-1")])
+def test_other_mojibake(text):
+    assert faults("Hello.", text) == Fault.MOJIBAKE
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "„Viel Spaß“, sagte er, „und Gruß…“",
+        "«\xa0Un café\xa0» et un thé…»",
+        "“IRMÃ” e NÃO, AMANHÃ…",
+        "HYVÄÄ PÄIVÄÄ”, hääyöaie",
+        "MÅ”, sa han",
+        "Úžasné, VÝŠKA, těžší, víš, píšťala",
+        "Þjóðþing óþýð",
+        "ĂSTA e, MULȚUMITĂ”",
+        "Ріка Сіверський Донець, «СССР», всё",
+        "Âme, Ângela, CHÂTEAU",
+        "x = 2√π, a√b",
+        "Đã xong rồi, ĐÃ XONG",
+        "Äääääääh",
+    ],
+)
+def test_sound_accents_are_not_mojibake(text):
+    assert faults("Hello.", text) == SOUND
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "Das ist " + "sehr " * 6 + "gut.",
+        "Es regnet, " + "und so weiter und so fort, " * 3,
+        "Der Hund schläft im Garten. " * 3,
+        "Gut" + "t" * 30,
+        "这是" + "非常" * 8 + "好",
+    ],
+)
+def test_a_looping_side(target):
+    assert faults("That is very good.", target) == Fault.REPETITION
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("No, no, no, no, no!", "Nein, nein, nein, nein, nein!"),
+        ("That is extremely good.", "Das ist sehr, sehr, sehr gut."),
+        ("Contents", "Inhalt " + ". " * 40),
+        ("A lot: 1000000000000000000000000", "Viel"),
+        ("Funny!", "Hahahaha!"),
+    ],
+)
+def test_repetition_that_people_write(source, target):
+    assert faults(source, target) == SOUND
+
+
+def test_endless_repetition_counts_on_both_sides():
+    assert faults("buy now " * 30, "jetzt kaufen " * 30) == Fault.REPETITION
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "lone"),
+    [
+        ("Delete %s?", "Löschen?", "%s"),
+        ("%d files", "%s Dateien", "%d %s"),
+        ("Hello {name}", "Hallo {Name}", "{name} {Name}"),
+        ("Hello {{ user }}", "Hallo", "{ user }"),
+        ("%(count)d new", "%(anzahl)d neu", "%(count)d %(anzahl)d"),
+        ("Copy %1 to %2", "%1 kopieren", "%2"),
+    ],
+)
+def test_lost_placeholders(source, target, lone):
+    assert faults(source, target) == Fault.PLACEHOLDERS
+    assert evidence(Fault.PLACEHOLDERS, source, target) == lone
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("%s has %d files", "%2$d Dateien hat %1$s"),
+        ("Open %s", "%sを開く"),
+        ("Took %d ms", "Dauerte %dms"),
+        ("{0} of {1}", "{1} 中的 {0}"),
+        ("A 5% solution", "Eine 5%ige Lösung"),
+        ("Up by 5%", "%5 arttı"),
+        ("Cut by 6% in all", "Um 6 %zu senken"),
+        ("See a%20dog.png", "Siehe das Bild"),
+        ("{n, plural, one {file} other {files}}", "{n, plural, one {Datei} other {Dateien}}"),
+        ("{3:16} So it was.", "3:16 So war es."),
+    ],
+)
+def test_kept_placeholders_and_percent_signs(source, target):
+    assert faults(source, target) == SOUND
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "<b>Hallo</b>",
+        "Hallo<br/>",
+        "Hallo<BR>",
+        '<g id="1">Hallo',
+        "Hallo</ph>",
+        "Hallo&nbsp;",
+        "Gr&#252;ezi",
+        "[b]Hallo[/b]",
+        "{\\an8}Hallo",
+    ],
+)
+def test_markup_on_one_side(target):
+    assert faults("Hello", target) == Fault.MARKUP
+    assert evidence(Fault.MARKUP, "Hello", target) in target
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("Press <b>OK</b>", "Drücke <strong>OK</strong>"),
+        ("Press <Enter>", "Drücke die Eingabetaste"),
+        ("If a < b and c > d", "Wenn a kleiner als b ist"),
+        ("It &apos;s &quot; fine &quot; &#91; 3 &#93;", "Es ist „ gut “ ( 3 )"),
+        ("R&D; more", "Forschung; mehr"),
+    ],
+)
+def test_markup_on_both_sides_and_its_look_alikes(source, target):
+    assert faults(source, target) == SOUND
+
+
+def test_reasons_are_strongest_first_and_named_once():
+    found = Fault.DUPLICATE | Fault.REPETITION | Fault.MOJIBAKE | Fault.SHIFTED
+    assert reasons_of(found) == ["shifted", "garbled", "duplicate"]
+
+
+def test_hashes_never_change():
+    assert pair_hashes(["Hello"], ["Hallo"]).tolist() == [0x8E642C05D4DC907C]
+
+
+def test_hashes_tell_where_the_source_ends():
+    assert len(set(pair_hashes(["ab", "a", "c", "a\tb", "a"], ["c", "bc", "ab", "c", "b\tc"]).tolist())) == 5
+
+
+TEXTS = st.text(
+    st.sampled_from("ab 019.,%{}<>&#;@▁万千月٣²Ã¤\r\x00") | st.characters(codec="utf-8"), max_size=40
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=6))
+def test_any_text_gets_a_verdict_that_ignores_its_neighbours(pairs):
+    together = guard_chunk(Chunk(1, [source for source, _ in pairs], [target for _, target in pairs]))
+    assert together.dtype == np.uint32
+    assert together.tolist() == [guard_chunk(Chunk(1, [source], [target]))[0] for source, target in pairs]
