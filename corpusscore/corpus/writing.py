@@ -1,34 +1,153 @@
-"""Write some of a corpus's pairs."""
+"""Write some of a corpus's pairs: byte for byte in its own format, or converted to another."""
 
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from corpusscore.atomic import replacing
+from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.conversion import Converter
 from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.lines import TextFile
+from corpusscore.corpus.files import opened_zip
+from corpusscore.corpus.formats.parts import PartsReader, is_hidden, is_paperwork
+from corpusscore.corpus.limits import MAX_RECORD_BYTES, MIB
+from corpusscore.corpus.lines import TextFile, changed_while_read, open_text
+from corpusscore.corpus.outputs import FORMATS, check_outputs, protect, writing_folder, writing_to
+from corpusscore.corpus.reader import Keep
+from corpusscore.errors import InputError, UsageError
+from corpusscore.reasons import Fault
+
+__all__ = ["Written", "check_outputs", "write_chunks", "write_lines", "write_selection"]
+
+# The files of an OPUS zip that have a line for each pair.
+_BESIDE_THE_SIDES = (".ids", ".scores", ".domain")
 
 
 @dataclass(frozen=True)
 class Written:
     pairs: int
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the format changed or left out
+
+
+def write_selection(corpus: Corpus, keep: Keep, outputs: Sequence[Path]) -> Written:
+    """Write the pairs where `keep` is true, in input order. The paths choose the format."""
+    outputs, keep = [Path(path) for path in outputs], np.asarray(keep, bool)
+    format = check_outputs(corpus, outputs)
+    corpus.check_unchanged()
+    if format == "folder":
+        _write_folder(corpus, keep, outputs[0])
+        return Written(int(keep.sum()))
+    notes: list[str] = []
+    with writing_to(outputs) as sinks:
+        if format == "lines" and corpus.sides:
+            for side, sink in zip(corpus.sides, sinks, strict=True):
+                side.copy(keep, sink)
+        elif format == "zip":
+            notes = _write_zip(corpus, keep, sinks[0])
+        elif format == corpus.reader.layout.format and corpus.reader.can_copy():
+            corpus.reader.copy(keep, sinks[0])
+        else:
+            converter = Converter(corpus.meta_names, corpus.reader.layout.languages)
+            converter.write(format, _kept_chunks(corpus, keep), sinks)
+            notes = converter.notes()
+            if format == corpus.reader.layout.format:
+                notes.append(
+                    "The parts differ, so they were converted. A folder as output keeps each as it is."
+                )
+        corpus.check_unchanged()
+    return Written(int(keep.sum()), tuple(notes))
 
 
 def write_lines(
-    sides: Sequence[TextFile], keeps: Sequence[NDArray[np.bool_]], outputs: Sequence[Path]
+    sides: Sequence[TextFile],
+    keeps: Sequence[Keep],
+    outputs: Sequence[Path],
+    joins: Sequence[Keep] | None = None,
 ) -> Written:
-    with replacing(*outputs) as temporaries:
-        for side, keep, path in zip(sides, keeps, temporaries, strict=True):
-            path.write_bytes(b"".join(compress(side.raw_lines(), keep)))
-    return Written(int(keeps[0].sum()))
+    """Write each file's own kept lines, byte for byte. A line where `joins` is true runs on into the next."""
+    protect([side.file.path for side in sides], outputs)
+    with writing_to(outputs) as sinks:
+        for at, (side, keep, sink) in enumerate(zip(sides, keeps, sinks, strict=True)):
+            side.copy(keep, sink, joins=joins[at] if joins else None)
+    return Written(int((keeps[0] & ~joins[0] if joins else keeps[0]).sum()))
 
 
-def write_selection(corpus: Corpus, keep: NDArray[np.bool_], outputs: Sequence[Path]) -> Written:
-    rows = np.concatenate([np.ones(corpus.header, bool), keep])
-    write_lines([TextFile(path) for path in corpus.paths], [rows] * len(outputs), outputs)
-    return Written(int(keep.sum()))
+def write_chunks(corpus: Corpus, chunks: Iterable[Chunk], outputs: Sequence[Path]) -> Written:
+    """Write pairs made anew from a corpus, with its languages and any of its other columns."""
+    format = check_outputs(corpus, outputs)
+    if format not in ("lines", "quoted tsv", *FORMATS.values()):
+        raise UsageError(
+            f"Give two paths in place of {outputs[0]}, or one that ends in .tsv, .jsonl or .tmx."
+        )
+    converter = Converter(corpus.meta_names, corpus.reader.layout.languages)
+    with writing_to(outputs) as sinks:
+        converter.write(format, chunks, sinks)
+    return Written(converter.pairs, tuple(converter.notes()))
+
+
+def _kept_chunks(corpus: Corpus, keep: Keep) -> Iterator[Chunk]:
+    done = 0
+    for rows in corpus.rows():
+        if done + len(rows) > len(keep):
+            raise changed_while_read(corpus.name)
+        kept = keep[done : done + len(rows)].tolist()
+        places = np.cumsum(kept) - 1
+        for at, fault in rows.faults.items():
+            if kept[at] and Fault.TOO_LONG in fault:
+                raise InputError(
+                    f"{corpus.locate(done + at + 1)} is over {MAX_RECORD_BYTES // MIB} MiB, and can be kept "
+                    "only in the input's own format."
+                )
+        yield Chunk(
+            done + 1,
+            list(compress(rows.sources, kept)),
+            list(compress(rows.targets, kept)),
+            {int(places[at]): fault for at, fault in rows.faults.items() if kept[at]},
+            {name: list(compress(values, kept)) for name, values in rows.meta.items()},
+        )
+        done += len(rows)
+    if done != len(keep):
+        raise changed_while_read(corpus.name)
+
+
+def _write_folder(corpus: Corpus, keep: Keep, output: Path) -> None:
+    reader = corpus.reader
+    assert isinstance(reader, PartsReader)
+    with writing_folder(output) as folder:
+        for (name, part), kept in zip(reader.parts.items(), reader.split(keep), strict=True):
+            path = folder / name
+            # The one member of a zip comes out unpacked.
+            with writing_to([path.with_suffix("") if path.suffix == ".zip" else path]) as (sink,):
+                part.copy(kept, sink)
+        corpus.check_unchanged()
+
+
+def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
+    assert corpus.sides
+    file = corpus.inputs.files[0].file
+    texts = {side.file.member: side for side in corpus.sides}
+    with opened_zip(file) as original:
+        members = [each for each in original.infolist() if not each.is_dir() and not is_hidden(each.filename)]
+    left_out = []
+    with zipfile.ZipFile(sink, "w") as archive:
+        for member in members:
+            name = member.filename
+            text = texts.get(name)
+            if name.endswith(_BESIDE_THE_SIDES) and not text:
+                beside = open_text(file.inside(name), "utf-8")
+                text = beside if beside.count() == len(keep) else None
+            if not text and not is_paperwork(name):
+                left_out.append(name)
+                continue
+            entry = zipfile.ZipInfo(name, member.date_time)
+            entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, member.file_size
+            with archive.open(entry, "w") as stream:
+                if text:
+                    text.copy(keep, stream)
+                else:
+                    stream.writelines(file.inside(name).blocks())
+    return [f"Left out {', '.join(left_out)}, which would no longer fit the lines."] if left_out else []

@@ -1,0 +1,201 @@
+"""Choose a table's source and target columns, or say what the candidates are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from corpusscore.corpus import column_names
+from corpusscore.corpus.cells import Cells, Content, content_of, holds_sentences
+from corpusscore.corpus.column_names import SOURCE, TARGET, TRANSLATION, bare, role_of
+from corpusscore.corpus.files import InputFile
+from corpusscore.corpus.headers import is_name
+from corpusscore.corpus.languages import LanguagePair, best_matches, language_tag, pair_in_name, settle
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.reader import Layout
+from corpusscore.errors import InputError, UsageError
+from corpusscore.findings import Finding
+from corpusscore.views.text import printable, shortened
+
+# Fewer rows than this may all be numbers by chance.
+_ENOUGH_ROWS = 5
+_LISTED_COLUMNS = 20
+_OPTIONS = ("--source-column", "--target-column")
+
+
+@dataclass(frozen=True)
+class Columns:
+    source: int
+    target: int
+    meta: dict[str, int]
+    labels: tuple[str, str]
+    languages: LanguagePair
+
+    def layout(self, format: str, summary: str, findings: Sequence[Finding] = ()) -> Layout:
+        summary = f"{summary}; source in column {self.labels[0]}, target in column {self.labels[1]}"
+        return Layout(format, summary, self.languages, self.labels, tuple(self.meta), tuple(findings))
+
+
+def choose_columns(
+    names: Sequence[str], samples: Sequence[Cells], options: InputOptions, file: InputFile
+) -> Columns:
+    """`names` has "" for a column without one, and `samples` has each column's first cells."""
+    table = _Table(names, samples, file)
+    given = (options.source_column, options.target_column)
+    # A DataFrame's columns can be named 0, 1, 2.
+    by_name = all(str(column) in names for column in given if column is not None)
+    sides = [None if column is None else table.index_of(column, by_name) for column in given]
+    if sides[SOURCE] is not None and sides[SOURCE] == sides[TARGET]:
+        raise UsageError("--source-column and --target-column name the same column.")
+    source, target = table.complete(sides, options)
+    meta: dict[str, int] = {}
+    for at, name in enumerate(names):
+        if at not in (source, target):
+            name = bare(name) or f"column_{at + 1}"
+            while name in meta:
+                name = f"{name}_{at + 1}"
+            meta[name] = at
+    languages = settle(table.languages_of(source, target), options)
+    return Columns(source, target, meta, (table.label(source), table.label(target)), languages)
+
+
+class _Table:
+    def __init__(self, names: Sequence[str], samples: Sequence[Cells], file: InputFile) -> None:
+        self.names, self.samples, self.file = names, samples, file
+        self.contents = [content_of(cells) for cells in samples]
+        translations = [at for at, name in enumerate(names) if name.startswith(TRANSLATION)]
+        self.pool = translations if len(translations) >= 2 else list(range(len(names)))
+        self.languages = {at: tag for at in range(len(names)) if (tag := self._language_of(at))}
+
+    def label(self, at: int) -> str:
+        return f'"{printable(shortened(self.names[at], 40))}"' if self.names[at] else str(at + 1)
+
+    def index_of(self, column: str | int, by_name: bool) -> int:
+        if by_name or is_name(column):
+            matches = [at for at, name in enumerate(self.names) if name == str(column)] or [
+                at for at, name in enumerate(self.names) if column_names.same_name(str(column), name)
+            ]
+        else:
+            matches = [int(column) - 1] if 1 <= int(column) <= len(self.names) else []
+        if len(matches) != 1:
+            raise self._refusal(f'has {"more than one" if matches else "no"} column "{column}"')
+        return matches[0]
+
+    def complete(self, sides: list[int | None], options: InputOptions) -> tuple[int, int]:
+        """Fill the open sides: by the languages asked for, then by name, then by what the columns hold."""
+        for side, wanted in enumerate((options.source_lang, options.target_lang)):
+            if wanted and sides[side] is None:
+                sides[side] = self._by_language(wanted, sides)
+        for side in (SOURCE, TARGET):
+            if sides[side] is None:
+                sides[side] = self._by_role(side, sides)
+        rest = iter(self._by_content(sides) if None in sides else ())
+        source, target = (next(rest) if at is None else at for at in sides)
+        return source, target
+
+    def languages_of(self, source: int, target: int) -> LanguagePair:
+        if source in self.languages or target in self.languages:
+            return self.languages.get(source), self.languages.get(target)
+        found = self._declared(SOURCE), self._declared(TARGET)
+        role = role_of(self.names[source])
+        if not any(found) and (role is not None or self.contents.count(Content.TEXT) <= 2):
+            found = pair_in_name(self.file.first_name)
+        turned = role == TARGET or (role is None and source > target)
+        return (found[1], found[0]) if turned else found
+
+    def _language_of(self, at: int) -> str | None:
+        name = self.names[at]
+        tag = column_names.language_of(name)
+        if name.startswith(TRANSLATION):
+            return tag or (bare(name) if role_of(name) is None else None)
+        # "id" and "no" are Indonesian and Norwegian only above sentences.
+        if column_names.is_about_the_pair(name) and not holds_sentences(self.samples[at]):
+            return None
+        return tag
+
+    def _declared(self, side: int) -> str | None:
+        """The one value of a column such as sourceLang."""
+        for name, cells in zip(self.names, self.samples, strict=True):
+            if column_names.declares_language(name) == side:
+                values = {cell.strip() for cell in cells if cell and cell.strip()}
+                return language_tag(values.pop()) if len(values) == 1 else None
+        return None
+
+    def _free(self, sides: Sequence[int | None]) -> list[int]:
+        return [at for at in self.pool if at not in sides]
+
+    def _by_language(self, wanted: str, sides: Sequence[int | None]) -> int | None:
+        tags = {at: self.languages.get(at) or bare(self.names[at]) for at in self._free(sides)}
+        matches = best_matches(wanted, tags.items())
+        if len(matches) > 1 or (not matches and len(self.languages) >= 2):
+            raise self._refusal(
+                f"has {'more than one' if matches else 'no'} column for the language {wanted}"
+            )
+        return matches[0] if matches else None
+
+    def _by_role(self, side: int, sides: Sequence[int | None]) -> int | None:
+        for plainly in (True, False):
+            matches = [at for at in self._free(sides) if role_of(self.names[at], plainly=plainly) == side]
+            matches = [at for at in matches if not self._tells_the_origin(at)]
+            if len(matches) > 1:
+                raise self._refusal(f"has more than one column that may be the {('source', 'target')[side]}")
+            if matches:
+                return matches[0]
+        return None
+
+    def _tells_the_origin(self, at: int) -> bool:
+        """A column named "source" often says where the pair was found."""
+        if role_of(self.names[at]) != SOURCE or at in self.languages:
+            return False
+        others = [other for other in self.pool if other != at and self._may_be_text(other, Content.TEXT)]
+        if len(self.languages) >= 2 and not holds_sentences(self.samples[at]):
+            return True
+        return len(others) >= 2 and self.contents[at] not in (Content.TEXT, Content.NOTHING)
+
+    def _may_be_text(self, at: int, *contents: Content) -> bool:
+        about = column_names.is_about_the_pair(self.names[at]) and at not in self.languages
+        return self.contents[at] in contents and not about
+
+    def _by_content(self, sides: Sequence[int | None]) -> list[int]:
+        free, needed = self._free(sides), sides.count(None)
+        named = [at for at in free if at in self.languages]
+        if len(named) > needed == 2:
+            in_name = [
+                best_matches(tag, self.languages.items()) for tag in pair_in_name(self.file.first_name) if tag
+            ]
+            named = [at for matches in in_name for at in matches] if all(in_name) and in_name else named
+        if len(free) == needed and (named == free or not self._lopsided(free)):
+            return free
+        words = [at for at in free if self._may_be_text(at, Content.TEXT, Content.LABELS)]
+        codes = [at for at in free if self._may_be_text(at, Content.CODES)]
+        texts = [at for at in words if self.contents[at] is Content.TEXT]
+        filled = [at for at in free if self.contents[at] is not Content.NOTHING]
+        for candidates in (
+            named,
+            texts,
+            words,
+            [] if words else codes,
+            [] if self._lopsided(filled) else filled,
+        ):
+            if len(candidates) == needed:
+                return candidates
+            if len(candidates) > needed:
+                raise self._refusal("has several columns that may hold the sentences", candidates)
+        raise self._refusal("does not seem to have two columns of text")
+
+    def _lopsided(self, columns: Sequence[int]) -> bool:
+        """Text beside its ids is one side of a corpus."""
+        contents = {self.contents[at] for at in columns if len(self.samples[at]) >= _ENOUGH_ROWS}
+        return Content.TEXT in contents and bool(contents & {Content.DATA, Content.CODES})
+
+    def _refusal(self, problem: str, candidates: Sequence[int] = ()) -> InputError:
+        listed = list(candidates or range(len(self.names)))
+        lines = [
+            f"{self.file.name} {problem}. Choose with {_OPTIONS[0]} and {_OPTIONS[1]}, by name or number"
+        ]
+        lines[0] += ", or with --source-lang and --target-lang:" if len(self.languages) >= 2 else ":"
+        for at in listed[:_LISTED_COLUMNS]:
+            example = next((cell for cell in self.samples[at] if cell and cell.strip()), "(empty)")
+            name = f" {self.label(at)}" if self.names[at] else ""
+            lines.append(f"  {at + 1}{name}: {printable(shortened(example, 60))}")
+        if len(listed) > _LISTED_COLUMNS:
+            lines.append(f"  and {len(listed) - _LISTED_COLUMNS} more")
+        return InputError("\n".join(lines))

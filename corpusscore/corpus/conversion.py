@@ -1,0 +1,171 @@
+"""Write pairs in a format other than the one that they came in, and say what that changed."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.languages import LanguagePair
+from corpusscore.reasons import Fault
+from corpusscore.version import __version__
+from corpusscore.views.text import counted
+
+_LINE_BREAK = re.compile(r"\r\n|[\r\n]")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+# What some readers take for a line end, and JSON would leave raw.
+_JSON_ESCAPES = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+# Valid tags for sides whose language nobody stated.
+_UNDETERMINED = ("und-x-source", "und-x-target")
+
+
+class Converter:
+    """Writes one export. Afterwards `pairs` and `notes()` tell what it did."""
+
+    def __init__(self, meta_names: Sequence[str], languages: LanguagePair) -> None:
+        self.meta_names, self.languages = meta_names, languages
+        self.pairs = 0
+        self._replaced: Counter[str] = Counter()
+        self._faults: Counter[Fault] = Counter()
+        self._notes: list[str] = []
+
+    def write(self, format: str, chunks: Iterable[Chunk], sinks: Sequence[IO[bytes]]) -> None:
+        if format == "lines":
+            self._lines(self._counting(chunks), sinks)
+            return
+        writers = {"csv": self._csv, "jsonl": self._jsonl, "parquet": self._parquet, "tmx": self._tmx}
+        writers.get(format, self._tsv)(self._counting(chunks), sinks[0])
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"Replaced {counted(count, what)} inside sentences with a space, as the format cannot hold them."
+            for what, count in self._replaced.items()
+            if count
+        ]
+        if count := self._faults[Fault.UNDECODABLE]:
+            notes.append(f"Wrote {counted(count, 'undecodable pair')} with U+FFFD in place of the bad bytes.")
+        if count := self._faults[Fault.MALFORMED]:
+            notes.append(
+                f"Wrote {counted(count, 'malformed row')} as the table shows them, not as the input has them."
+            )
+        return notes + self._notes
+
+    def _counting(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            self.pairs += len(chunk)
+            self._faults.update(single for fault in chunk.faults.values() for single in fault)
+            yield chunk
+
+    def _lines(self, chunks: Iterator[Chunk], sinks: Sequence[IO[bytes]]) -> None:
+        self._note_lost_columns()
+        for chunk in chunks:
+            for texts, sink in zip((chunk.sources, chunk.targets), sinks, strict=True):
+                sink.write("\n".join([*self._on_one_line(texts), ""]).encode())
+
+    def _tsv(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
+        """Two columns and no header, as trainers take it."""
+        self._note_lost_columns()
+        for chunk in chunks:
+            sides = [self._on_one_line(texts) for texts in (chunk.sources, chunk.targets)]
+            self._replaced["tab"] += sum("".join(texts).count("\t") for texts in sides)
+            sources, targets = ([text.replace("\t", " ") for text in texts] for texts in sides)
+            sink.write("".join(map("{}\t{}\n".format, sources, targets)).encode())
+
+    def _csv(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
+        def write(rows: Iterable[Sequence[str | None]]) -> None:
+            text = io.StringIO()
+            csv.writer(text).writerows(rows)
+            sink.write(text.getvalue().encode())
+
+        write([self._names()])
+        for chunk in chunks:
+            write(zip(*self._columns(chunk), strict=True))
+
+    def _jsonl(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
+        names, encode = self._names(), json.JSONEncoder(ensure_ascii=False).encode
+        for chunk in chunks:
+            rows = zip(*self._columns(chunk), strict=True)
+            text = "".join(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+            for code, escape in _JSON_ESCAPES.items():
+                text = text.replace(chr(code), escape)
+            sink.write(text.encode())
+
+    def _parquet(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
+        import pyarrow as pa
+
+        from corpusscore.corpus.formats.parquet import write_tables
+
+        schema = pa.schema([(name, pa.string()) for name in self._names()])
+        write_tables((pa.table(self._columns(chunk), schema=schema) for chunk in chunks), schema, sink)
+
+    def _tmx(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
+        tags = [
+            self._attribute((tag or other).replace("_", "-"))
+            for tag, other in zip(self.languages, _UNDETERMINED, strict=True)
+        ]
+        if not all(self.languages):
+            self._notes.append(
+                f"TMX needs languages, so the sides are tagged {tags[0]} and {tags[1]}. "
+                "Read the corpus with --source-lang and --target-lang to name them."
+            )
+        sink.write(
+            f'<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
+            '  <header creationtool="corpusscore" '
+            f'creationtoolversion="{__version__}" segtype="sentence" o-tmf="corpusscore" adminlang="en" '
+            f'srclang={tags[0]} datatype="plaintext"/>\n  <body>\n'.encode()
+        )
+        for chunk in chunks:
+            sink.write(
+                "".join(self._unit(tags, *row) for row in zip(*self._columns(chunk), strict=True)).encode()
+            )
+        sink.write(b"  </body>\n</tmx>\n")
+
+    def _unit(self, tags: Sequence[str], source: str | None, target: str | None, *others: str | None) -> str:
+        meta = {name: value for name, value in zip(self.meta_names, others, strict=True) if value}
+        lines = [f"    <tu tuid={self._attribute(meta.pop('id'))}>" if "id" in meta else "    <tu>"]
+        lines += [
+            f"      <prop type={self._attribute(name)}>{self._xml(value)}</prop>"
+            for name, value in meta.items()
+        ]
+        for tag, text in zip(tags, (source, target), strict=True):
+            lines.append(f"      <tuv xml:lang={tag}><seg>{self._xml(text or '')}</seg></tuv>")
+        return "\n".join([*lines, "    </tu>\n"])
+
+    def _xml(self, text: str) -> str:
+        text, count = _NOT_IN_XML.subn(" ", text)
+        self._replaced["control character"] += count
+        return text.translate(_ESCAPES)
+
+    def _attribute(self, text: str) -> str:
+        return '"' + self._xml(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;") + '"'
+
+    def _on_one_line(self, texts: list[str]) -> list[str]:
+        joined = "".join(texts)
+        if "\n" not in joined and "\r" not in joined:
+            return texts
+        results = [_LINE_BREAK.subn(" ", text) for text in texts]
+        self._replaced["line break"] += sum(count for _, count in results)
+        return [text for text, _ in results]
+
+    def _names(self) -> list[str]:
+        names = ["source", "target"]
+        for name in self.meta_names:
+            while name.lower() in ("source", "target") or name in names:
+                name = f"meta_{name}"
+            names.append(name)
+        return names
+
+    def _columns(self, chunk: Chunk) -> list[Sequence[str | None]]:
+        missing = [None] * len(chunk)
+        return [chunk.sources, chunk.targets, *(chunk.meta.get(name, missing) for name in self.meta_names)]
+
+    def _note_lost_columns(self) -> None:
+        if self.meta_names:
+            self._notes.append(
+                f"Left out the other columns ({', '.join(self.meta_names)}), "
+                "which .csv, .jsonl and .parquet keep."
+            )

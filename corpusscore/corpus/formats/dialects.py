@@ -1,0 +1,121 @@
+"""Find a text table's separator, and whether its cells are quoted."""
+
+import re
+from collections.abc import Sequence
+
+from corpusscore.corpus.files import InputFile
+from corpusscore.corpus.formats.quoting import Dialect
+from corpusscore.corpus.headers import find_header
+from corpusscore.corpus.languages import language_suffix
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.tables import usual_width
+from corpusscore.errors import InputError
+
+# Prose is full of commas, so they separate columns only if this share of the rows has the same number of
+# them. Less will do in a file named .csv. Otherwise a few rows prove nothing.
+_REGULAR = 0.9
+_REGULAR_IN_CSV = 0.5
+_ENOUGH_ROWS = 3
+# So many rows in a row with every cell in quotes are not dialogue.
+_ALL_QUOTED_ROWS = 10
+_JUDGED_LINES = 500
+
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+
+
+def find_dialect(sample: Sequence[str], options: InputOptions, file: InputFile) -> Dialect:
+    lines = [line for line in sample if line.strip(" ")]
+    if not lines:
+        return Dialect("\t", quoted=False)
+    if stated := re.fullmatch(r'"?sep=([^"\w])"?', lines[0]):  # Excel's hint
+        return Dialect(stated[1], quoted=True)
+    tabs, bars = (sum(mark in line for line in lines) for mark in ("\t", "|||"))
+    is_csv = file.suffix == ".csv"
+    mostly = 2 * max(tabs, bars) >= len(lines)
+    if not mostly or (is_csv and "\t" not in lines[0] and "|||" not in lines[0]):
+        named_tsv = file.suffix == ".tsv" and tabs > 0
+        if dialect := _punctuated(sample[:_JUDGED_LINES], options, file, need_header=mostly or named_tsv):
+            return dialect
+    if bars > tabs:
+        spaced = sum(" ||| " in f" {line} " for line in lines)
+        return Dialect(" ||| " if 2 * spaced >= bars else "|||", quoted=False)
+    if tabs:
+        return Dialect("\t", _has_quoted_cells(sample, options, file))
+    raise InputError(
+        f"{file.name} does not hold two sides: no tab, |||, comma, semicolon or bar splits its lines into "
+        "columns. If it is one side of a corpus, give the other as a second file."
+    )
+
+
+def _punctuated(
+    lines: Sequence[str], options: InputOptions, file: InputFile, need_header: bool
+) -> Dialect | None:
+    """The comma, semicolon or bar that gives a header, or else the most regular rows."""
+    is_csv = file.suffix == ".csv"
+    ranked = []
+    for separator in ";|,":
+        rows = Dialect(separator, quoted=True).rows(lines)
+        header = find_header(rows, options, file.first_name).row
+        headed = header is not None and len(rows[header]) >= 2
+        body = [row for row in rows[header or 0 :] if any(map(str.strip, row))]
+        width = usual_width(body)
+        regular = sum(len(row) == width for row in body) / max(len(body), 1)
+        later_cells = [cell for row in body for cell in row[1:] if cell]
+        # In prose a space follows.
+        tight = 2 * sum(not cell.startswith(" ") for cell in later_cells) >= len(later_cells)
+        if is_csv:
+            plausible = regular >= (_REGULAR_IN_CSV if tight else _REGULAR)
+        else:
+            one_side = language_suffix(file.first_name) is not None
+            enough = len(body) >= _ENOUGH_ROWS or separator == "|"
+            plausible = regular >= _REGULAR and enough and (tight or separator == "|") and not one_side
+        if headed or (plausible and not need_header):
+            ranked.append(((headed, tight, regular), separator))
+    if not ranked:
+        return None
+    return _with_its_spaces(max(ranked, key=lambda entry: entry[0])[1], lines)
+
+
+def _with_its_spaces(separator: str, lines: Sequence[str]) -> Dialect:
+    """Widen "," to ", " or "|" to " | " where that gives the same columns."""
+    plain = Dialect(separator, quoted=True)
+    widths = list(map(len, plain.rows(lines)))
+    for spaced in (Dialect(f" {separator} ", quoted=True), Dialect(f"{separator} ", quoted=True)):
+        if any(spaced.separator in line for line in lines) and list(map(len, spaced.rows(lines))) == widths:
+            return spaced
+    return plain
+
+
+def _has_quoted_cells(lines: Sequence[str], options: InputOptions, file: InputFile) -> bool:
+    """In most TSV a quote is text. Spreadsheets, pandas and R quote as in CSV, which leaves traces."""
+    if not any('"' in line for line in lines):
+        return False
+    quoted = Dialect("\t", quoted=True)
+    raw_rows = [line.split("\t") for line in lines if line.strip()]
+    start = 0
+    for cells, _, spanned in quoted.records((line, None) for line in lines):
+        text, start = "\n".join(lines[start : start + spanned]), start + spanned
+        # Such a writer leaves no quote outside a quoted cell. The sample's last cell may be cut, though.
+        if '"' in text and start < len(lines) and not _is_strictly_quoted(text, cells):
+            return False
+    cells = [cell for row in raw_rows for cell in row if '"' in cell]
+    if any(cell[0] != '"' for cell in raw_rows[-1][1:] if '"' in cell):
+        return False
+    if any(_QUOTED_CELL.fullmatch(cell) and '""' in cell[1:-1] for cell in cells):
+        return True
+    header = find_header(quoted.rows(lines[:_JUDGED_LINES]), options, file.first_name).row
+    if header is not None and '"' in lines[header]:
+        return True
+    wordy = [cell for row in raw_rows for cell in row if re.search(r"[^\W\d]", cell)]
+    return len(raw_rows) >= _ALL_QUOTED_ROWS and bool(wordy) and all(map(_QUOTED_CELL.fullmatch, wordy))
+
+
+def _is_strictly_quoted(text: str, cells: Sequence[str]) -> bool:
+    """Whether writing the cells out again, in quotes where they need them or had them, gives the text."""
+    at = 0
+    for cell in cells:
+        written = '"' + cell.replace('"', '""') + '"' if '"' in cell or text.startswith('"', at) else cell
+        if not text.startswith(written, at):
+            return False
+        at += len(written) + 1
+    return True

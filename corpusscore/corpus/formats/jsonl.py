@@ -1,0 +1,125 @@
+"""JSON Lines: an object on each line, flat or with Hugging Face's `translation` object."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from corpusscore.corpus.cells import as_cell
+from corpusscore.corpus.columns import choose_columns
+from corpusscore.corpus.decoding import SURROGATE
+from corpusscore.corpus.formats.line_based import LineReader
+from corpusscore.corpus.limits import MAX_COLUMNS
+from corpusscore.corpus.lines import TextFile
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.reader import Row, Rows, batched
+from corpusscore.errors import InputError
+from corpusscore.reasons import Fault
+
+_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_DOCUMENT = re.compile(r'\s*(\[\s*)*\{\s*"[^"\t]*"\s*:|\s*\[\s*\[\s*"')
+# Objects within objects become columns down to here: translation.en, meta.origin.url.
+_FLATTENED_DEPTH = 3
+
+# Not strict, since a raw tab in a string can mean only one thing.
+_decode = json.JSONDecoder(strict=False).decode
+
+
+def is_json_lines(text: TextFile, sample: Sequence[str]) -> bool:
+    """Raises for JSON of another shape, whose commas would pass for CSV."""
+    lines = [line for line in sample[:200] if line.strip()]
+    rows = sum(_fields(line) is not None for line in lines)
+    if lines and 2 * rows >= len(lines):
+        return True
+    start = "\n".join(lines[:20])
+    named = text.file.suffix in _SUFFIXES
+    if rows and named and _fields(lines[0]) is not None:
+        return True
+    tabbed = sum("\t" in line.strip() for line in lines)
+    if 2 * tabbed < len(lines) and (_DOCUMENT.match(start) or (named and start.lstrip()[:1] in "[{")):
+        raise InputError(
+            f"{text.name} is not JSON Lines, which has one whole object on each line. "
+            "Convert an array with: jq -c '.[]'; or indented objects with: jq -c ."
+        )
+    return bool(rows) and named
+
+
+class JsonLinesReader(LineReader):
+    def __init__(self, text: TextFile, sample: Sequence[str], options: InputOptions) -> None:
+        self.text = text
+        objects = [fields for line in sample if (fields := _fields(line))]
+        keys = list(dict.fromkeys(key for fields in objects for key in fields))
+        # `"translation": null` in one row is no column beside translation.en.
+        parents = {key.rpartition(".")[0] for key in keys}
+        keys = [key for key in keys if key not in parents or any(row.get(key) for row in objects)][
+            :MAX_COLUMNS
+        ]
+        samples = [[_sampled(fields.get(key)) for fields in objects] for key in keys]
+        columns = choose_columns([SURROGATE.sub("\ufffd", key) for key in keys], samples, options, text.file)
+        self.sides = keys[columns.source], keys[columns.target]
+        self.others = [keys[at] for at in columns.meta.values()]
+        self.layout = columns.layout("jsonl", f"JSON Lines in {text.form.encoding.upper()}", text.findings)
+
+    def rows(self) -> Iterator[Rows]:
+        rows = (
+            self._row(line, lines.faults.get(at))
+            for lines in self.text.blocks()
+            for at, line in enumerate(lines.texts)
+        )
+        return batched(rows, self.layout.meta_names)
+
+    def _row(self, line: str, fault: Fault | None) -> Row:
+        fields = _fields(line)
+        if fields is None:
+            blank = not line.strip()
+            return (
+                "" if blank else line,
+                "",
+                fault or (None if blank else Fault.MALFORMED),
+                [None] * len(self.others),
+            )
+        source, target = fields.get(self.sides[0]), fields.get(self.sides[1])
+        if type(source) is not str or type(target) is not str:
+            if any(key not in fields or isinstance(fields[key], list | dict | bool) for key in self.sides):
+                fault = fault or Fault.MALFORMED
+            source, target = as_cell(source) or "", as_cell(target) or ""
+        others = [as_cell(fields.get(key)) for key in self.others]
+        if "\\ud" in line or "\\uD" in line:
+            (source, lone_in_source), (target, lone_in_target) = (
+                SURROGATE.subn("\ufffd", text) for text in (source, target)
+            )
+            fault = Fault.UNDECODABLE if lone_in_source or lone_in_target else fault
+            others = [value and SURROGATE.sub("\ufffd", value) for value in others]
+        return source, target, fault, others
+
+
+def _fields(line: str) -> dict[str, Any] | None:
+    """A line's values by column name, or None if it holds no row. Those of an array are numbered from 1."""
+    try:
+        value = _decode(line)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(value, dict):
+        return _flattened(value, _FLATTENED_DEPTH)
+    if (
+        isinstance(value, list)
+        and len(value) >= 2
+        and not any(isinstance(item, list | dict) for item in value)
+    ):
+        return {str(number): item for number, item in enumerate(value, 1)}
+    return None
+
+
+def _flattened(fields: dict[str, Any], depth: int) -> dict[str, Any]:
+    flat = {}
+    for key, value in fields.items():
+        if type(value) is dict and depth > 1:
+            for inner, inner_value in _flattened(value, depth - 1).items():
+                flat[f"{key}.{inner}"] = inner_value
+        else:
+            flat[key] = value
+    return flat
+
+
+def _sampled(value: Any) -> str | None:
+    return None if isinstance(value, list | dict) else as_cell(value)

@@ -1,0 +1,147 @@
+"""Tell a file's format from its content, and open the reader for it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from corpusscore.corpus.compression import without_compression_suffix
+from corpusscore.corpus.decoding import find_form
+from corpusscore.corpus.files import InputFile, opened_zip, unreadable
+from corpusscore.corpus.formats.aligned import AlignedReader
+from corpusscore.corpus.formats.delimited import DelimitedReader
+from corpusscore.corpus.formats.jsonl import JsonLinesReader, is_json_lines
+from corpusscore.corpus.formats.parts import (
+    PartsReader,
+    in_natural_order,
+    is_hidden,
+    is_paperwork,
+    passed_over,
+)
+from corpusscore.corpus.formats.tmx import TmxReader
+from corpusscore.corpus.formats.xliff import XliffReader
+from corpusscore.corpus.formats.xml_units import root_of
+from corpusscore.corpus.languages import best_matches, language_suffix, languages_of_sides
+from corpusscore.corpus.lines import open_text
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.reader import Reader
+from corpusscore.errors import InputError, UsageError
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x15-\x1f]")
+_OTHER_XML = re.compile(r"\s*(<\?xml\s[^\t]*?\?>[ \r]*(\n|<[^\t]*$)|<!DOCTYPE html[^\t\n]*\n)", re.IGNORECASE)
+
+
+def open_file(file: InputFile, options: InputOptions, inherited: Sequence[str] = ()) -> Reader:
+    """`inherited` names the columns of an earlier part."""
+    magic = _magic(file)
+    if magic.startswith(_ZIP):
+        return _open_zip(file, options)
+    if _PARQUET.match(magic):
+        from corpusscore.corpus.formats.parquet import ParquetReader
+
+        return ParquetReader(file, options)
+    head = file.head()
+    form = find_form(head, options.encoding)
+    start = head[len(form.mark) :].decode(form.encoding, "replace")
+    if root := root_of(start):
+        if options.source_column is not None or options.target_column is not None:
+            raise UsageError(f"{file.name} has no columns. Choose with --source-lang and --target-lang.")
+        return TmxReader(file, head, options) if root == "tmx" else XliffReader(file, head, options)
+    if _OTHER_XML.match(start[:1000]):
+        raise InputError(f"{file.name} is XML or HTML, but neither TMX nor XLIFF.")
+    text = open_text(file, options.encoding)
+    sample = text.sample()
+    if is_json_lines(text, sample):
+        return JsonLinesReader(text, sample, options)
+    return DelimitedReader(text, sample, options, inherited)
+
+
+def open_parts(
+    files: Mapping[str, InputFile], skipped: Sequence[str], where: str, options: InputOptions
+) -> Reader:
+    """Read the files of a folder or a zip in the order given."""
+    filled = {name: file for name, file in files.items() if _magic(file) or file.head()}
+    if not filled:
+        raise InputError(f"{where} holds no pairs: it has no data files.")
+    if len(filled) == 2 and all(map(language_suffix, filled)):
+        first, second = (file.name for file in filled.values())
+        raise UsageError(
+            f"A folder's files must each hold both sides. Give these as two files: {first} {second}"
+        )
+    parts: dict[str, Reader] = {}
+    inherited: Sequence[str] = ()
+    for name, file in filled.items():
+        parts[name] = part = open_file(file, options, inherited)
+        if isinstance(part, DelimitedReader) and part.table.first_row:
+            inherited = part.table.names
+    findings = passed_over([*skipped, *(name for name in files if name not in filled)], where)
+    return PartsReader(parts, "file", findings, lambda name, other: open_file(files[name], other), options)
+
+
+def _magic(file: InputFile) -> bytes:
+    """The first bytes as they lie on disk: a format that seeks cannot be read from within another."""
+    if file.member is not None:
+        return b""
+    try:
+        with file.path.open("rb") as stream:
+            return stream.read(8)
+    except OSError as error:
+        raise unreadable(file.name, error) from None
+
+
+def _open_zip(file: InputFile, options: InputOptions) -> Reader:
+    with opened_zip(file) as archive:
+        names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    if "xl/workbook.xml" in names:
+        from corpusscore.corpus.formats.xlsx import open_workbook
+
+        return open_workbook(file, options)
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise InputError(
+            f"{file.name} is an office document, but not an xlsx workbook. Save it as xlsx or CSV."
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"{file.name} holds two files of the same name. Unpack it first.")
+    names = in_natural_order([name for name in names if not is_hidden(name)])
+    if sides := _sides_in_zip(file, names, options):
+        reader = AlignedReader(file.inside(sides[0]), file.inside(sides[1]), options)
+        summary = f"{reader.layout.summary}; source in {sides[0]}, target in {sides[1]}"
+        reader.layout = replace(reader.layout, format="zip", summary=summary, sides=sides)
+        return reader
+    members = {name: file.inside(name) for name in names if not is_paperwork(name)}
+    if len(members) == 1:
+        return open_file(members.popitem()[1], options)
+    return open_parts(members, [name for name in names if is_paperwork(name)], file.name, options)
+
+
+def _sides_in_zip(file: InputFile, names: Sequence[str], options: InputOptions) -> tuple[str, str] | None:
+    """OPUS names its two files like Books.de-en.de and Books.de-en.en."""
+    tags = {name: tag for name in names if (tag := _language_of_member(name))}
+    data = [name for name in names if not is_paperwork(name)]
+    if len(tags) < 2 and len(data) == 2 and all(found := languages_of_sides(*data)):
+        tags = {name: tag or "" for name, tag in zip(data, found, strict=True)}
+    if len(tags) < 2:
+        return None
+    members = list(tags)
+    # Without a wish, the order is the one in the name.
+    members.sort(key=lambda name: f".{tags[name]}-" not in f".{PurePosixPath(name).name}")
+    chosen = []
+    for wanted in (options.source_lang, options.target_lang):
+        matches = best_matches(wanted, enumerate(tags[name] for name in members)) if wanted else []
+        chosen.append([members[at] for at in matches] if wanted else None)
+    rest = [name for name in members if not any(name in matches for matches in chosen if matches)]
+    if len(rest) == chosen.count(None) or None not in chosen:
+        source, target = ([rest.pop(0)] if matches is None else matches for matches in chosen)
+        if len(source) == len(target) == 1 and source != target:
+            return source[0], target[0]
+    raise InputError(
+        f"{file.name} holds {', '.join(members[:20])}. Choose two with --source-lang and --target-lang, "
+        "or unpack it and give two files."
+    )
+
+
+def _language_of_member(name: str) -> str | None:
+    *_, pair, suffix = ["", *without_compression_suffix(name).split(".")]
+    # The pair in the name vouches for a code that is not in our table.
+    return suffix if "-" in pair and suffix in pair.split("-") else language_suffix(name)

@@ -1,0 +1,127 @@
+"""TMX translation memories: a pair for each unit."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import IO
+from xml.etree.ElementTree import Element
+
+from corpusscore.corpus.files import InputFile
+from corpusscore.corpus.formats.unit_languages import Choice, Tags, choose_languages, choose_variants
+from corpusscore.corpus.formats.xml_units import Unit, XmlFile, salvaged_text, text_of
+from corpusscore.corpus.languages import primary, tidy
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.reader import Keep, Layout, Reader, Row, Rows, batched
+from corpusscore.findings import Finding
+from corpusscore.views.text import counted, printable
+
+# The census needs no tree, which makes it several times faster than reading.
+_VARIANT_TAG = re.compile(r"""<(?:[\w.-]+:)?tuv\s[^<>]*?(?<![\w-])lang\s*=\s*["']\s*([\w-]+)""")
+_COMMENT = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?\]\]>", re.DOTALL)
+# The attributes and properties of the first units become columns.
+_SAMPLE_UNITS = 1_000
+_MOST_PROPERTIES = 30
+_ALTERNATIVES = "alternatives"
+
+_tidy = lru_cache(maxsize=1024)(tidy)
+
+
+class TmxReader(Reader):
+    def __init__(self, file: InputFile, head: bytes, options: InputOptions) -> None:
+        self.xml = XmlFile(file, head, options.encoding, "tu")
+        self.lines = array("q")
+        census: Counter[Tags] = Counter()
+        first_lines: dict[Tags, int] = {}
+        names: dict[str, str] = {}
+        declared = None
+        for unit in self.xml.units():
+            text = _COMMENT.sub("", unit.text) if "<!" in unit.text else unit.text
+            tags = tuple(map(_tidy, _VARIANT_TAG.findall(text)))
+            census[tags] += 1
+            first_lines.setdefault(tags, unit.line)
+            self.lines.append(unit.line)
+            declared = unit.context.get("srclang")
+            if len(self.lines) <= _SAMPLE_UNITS and (tree := self.xml.parse(unit)[0]) is not None:
+                names |= _properties(tree)
+            elif "id" not in names and "tuid" in text[: text.find(">")]:
+                names["id"] = ""
+
+        source, target = choose_languages(census, declared and tidy(declared), options, file.name)
+        self._choices = {tags: choose_variants(tags, source, target) for tags in census}
+        findings = [*self.xml.findings, *self._review(census, first_lines, source, target)]
+        meta_names = sorted(names, key=lambda name: name != "id")[:_MOST_PROPERTIES]
+        if any(choice.alternatives for choice in self._choices.values()) and _ALTERNATIVES not in meta_names:
+            meta_names.append(_ALTERNATIVES)
+        sides = tuple(primary(tag or "") for tag in (source, target))
+        self.layout = Layout("tmx", "TMX", (source, target), sides, tuple(meta_names), tuple(findings))
+
+    def rows(self) -> Iterator[Rows]:
+        return batched(map(self._row, self.xml.units()), self.layout.meta_names)
+
+    def locate(self, index: int) -> str:
+        return f"{self.xml.file.name}:{self.lines[index]}"
+
+    def count(self) -> int:
+        return len(self.lines)
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        self.xml.copy(keep, sink)
+
+    def _row(self, unit: Unit) -> Row:
+        tree, fault = self.xml.parse(unit)
+        names = self.layout.meta_names
+        if tree is None:
+            return salvaged_text(unit), "", fault, [None] * len(names)
+        variants = tree.findall("tuv")
+        tags = tuple(_tidy(variant.get("xml:lang") or variant.get("lang") or "") for variant in variants)
+        choice = self._choices.get(tags) or choose_variants(tags, *self.layout.languages)
+        source, target = (
+            "" if at is None else text_of(variants[at].find("seg")) for at in (choice.source, choice.target)
+        )
+        properties = _properties(tree) if names else {}
+        if choice.alternatives:
+            others = (f"{tags[at]}: {text_of(variants[at].find('seg'))}" for at in choice.alternatives)
+            properties[_ALTERNATIVES] = " | ".join(others)
+        return source, target, fault, [properties.get(name) for name in names]
+
+    def _review(
+        self, census: Counter[Tags], first_lines: dict[Tags, int], source: str | None, target: str | None
+    ) -> Iterator[Finding]:
+        name = self.xml.file.name
+        choices: dict[Tags, Choice] = self._choices
+        if doubled := [tags for tags in census if choices[tags].alternatives]:
+            which = dict.fromkeys(tags[at] for tags in doubled for at in choices[tags].alternatives)
+            yield Finding(
+                "alternatives",
+                f"{name} has alternative translations ({', '.join(which)}) in "
+                f"{counted(sum(census[tags] for tags in doubled), 'unit')}, the first at line "
+                f"{first_lines[doubled[0]]}. The first variant was read; meta_alternatives holds the others.",
+            )
+        unread = dict.fromkeys(
+            tag
+            for tags, choice in choices.items()
+            for at, tag in enumerate(tags)
+            if at not in (choice.source, choice.target, *choice.alternatives)
+        )
+        if unread:
+            yield Finding(
+                "alternatives",
+                f"{name} also has text in {printable(', '.join(unread))}, which was not read. "
+                "--source-lang and --target-lang choose among these alternatives; a TMX export keeps all.",
+            )
+        if source and not target:
+            yield Finding("one_language", f"{name} has text in {source} only, so every target is empty.")
+
+
+def _properties(unit: Element) -> dict[str, str]:
+    found = {"id" if name == "tuid" else name: value for name, value in unit.attrib.items()}
+    for child in unit:
+        if child.tag in ("prop", "note"):
+            name = child.get("type") or child.tag
+            found[name] = f"{found[name]} | {child.text or ''}" if name in found else child.text or ""
+    return found

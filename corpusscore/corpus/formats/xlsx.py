@@ -1,0 +1,138 @@
+"""Excel workbooks, for reading only. Each sheet that holds pairs is a part."""
+
+import datetime
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from corpusscore.corpus.decoding import SURROGATE
+from corpusscore.corpus.files import InputFile, opened_zip
+from corpusscore.corpus.formats.parts import PartsReader
+from corpusscore.corpus.limits import MAX_COLUMNS
+from corpusscore.corpus.lines import SAMPLE_LINES
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.reader import Reader, Row, Rows, batched
+from corpusscore.corpus.tables import lay_out
+from corpusscore.errors import CorpusScoreError, InputError
+from corpusscore.findings import Finding
+
+_PROLOG_BYTES = 4_096
+_LAST_ROW = 1_048_576  # Excel's own limit
+
+
+def open_workbook(file: InputFile, options: InputOptions) -> Reader:
+    _refuse_entities(file)
+    with _opened(file) as workbook:
+        visible = {sheet.title: sheet.sheet_state == "visible" for sheet in workbook.worksheets}
+        samples = {sheet.title: list(islice(_cells(sheet), SAMPLE_LINES)) for sheet in workbook.worksheets}
+    filled = [title for title, sample in samples.items() if sample]
+    sheets, errors = [], []
+    for title in filter(visible.get, filled):
+        try:
+            sheets.append(SheetReader(file, title, samples[title], options))
+        except InputError as error:
+            errors.append(error)
+    if not sheets:
+        raise (
+            errors[0] if errors else InputError(f"{file.name} holds no pairs: its visible sheets are empty.")
+        )
+    # Beside a sheet with a header, one without is more likely notes than pairs.
+    sheets = [sheet for sheet in sheets if sheet.table.first_row] or sheets
+    parts: dict[str, Reader] = {sheet.title: sheet for sheet in sheets}
+    findings = [
+        Finding(
+            "skipped", f'The sheet "{title}" of {file.name} was not read: it is hidden, or no table of pairs.'
+        )
+        for title in filled
+        if title not in parts
+    ]
+    if len(sheets) > 1:
+        return PartsReader(
+            parts,
+            "sheet",
+            findings,
+            lambda title, other: SheetReader(file, title, samples[title], other),
+            options,
+        )
+    sheets[0].layout = replace(sheets[0].layout, findings=(*sheets[0].layout.findings, *findings))
+    return sheets[0]
+
+
+class SheetReader(Reader):
+    def __init__(self, file: InputFile, title: str, sample: list[list[str]], options: InputOptions) -> None:
+        self.file, self.title = file, title
+        width = max(map(len, sample))
+        rows = [row + [""] * (width - len(row)) for row in sample]
+        self.table = lay_out(rows, options, replace(file, name=f'{file.name}, sheet "{title}",'))
+        self.layout = self.table.layout("xlsx", f'the sheet "{title}"')
+
+    def rows(self) -> Iterator[Rows]:
+        return batched(self._each_row(), self.layout.meta_names)
+
+    def locate(self, index: int) -> str:
+        return f'{self.file.name}, sheet "{self.title}", row {self.table.first_row + index + 1}'
+
+    def _each_row(self) -> Iterator[Row]:
+        columns, width = self.table.columns, len(self.table.names)
+        with _opened(self.file) as workbook:
+            for row in islice(_cells(workbook[self.title]), self.table.first_row, None):
+                row += [""] * (width - len(row))
+                yield (
+                    row[columns.source],
+                    row[columns.target],
+                    None,
+                    [row[at] for at in columns.meta.values()],
+                )
+
+
+def _cells(sheet: Any) -> Iterator[list[str]]:
+    """The rows down to the last with a value. Formatting alone makes further rows in the file."""
+    sheet.reset_dimensions()  # some writers state too few rows, and the rest would be lost
+    blank = 0
+    for values in islice(sheet.iter_rows(values_only=True), _LAST_ROW):
+        row = [_text(value) for value in values[:MAX_COLUMNS]]
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            yield from ([] for _ in range(blank))
+            yield row
+        blank = 0 if row else blank + 1
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return SURROGATE.sub("\ufffd", unescape(value)) if "_x" in value else value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return "" if value is None else str(value).removesuffix(".0")
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[Any]:
+    try:
+        # As a stream, since openpyxl refuses a path by its suffix.
+        with file.path.open("rb") as stream:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about styles and extensions, which do not touch the text
+                workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+            yield workbook
+    except CorpusScoreError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its parsers raise
+        raise InputError(f"{file.name} is damaged: it cannot be read as xlsx ({error}).") from None
+
+
+def _refuse_entities(file: InputFile) -> None:
+    with opened_zip(file) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as stream:
+                if name.endswith(".xml") and b"<!DOCTYPE" in stream.read(_PROLOG_BYTES).replace(b"\0", b""):
+                    raise InputError(f"{file.name} declares a DTD in {name}, as no spreadsheet program does.")

@@ -1,0 +1,260 @@
+"""Walk the units of a TMX or XLIFF file in bounded memory.
+
+Each unit is cut out of the text and parsed alone, so a broken one costs only itself, and an export can copy
+the rest exactly. What lies around the units goes through a parser too, which notices a file that is cut
+short. Neither parser sees an entity that it could expand, and no DTD is fetched.
+"""
+
+import codecs
+import html
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from corpusscore.corpus.decoding import SURROGATE, TextForm, find_form, known_encoding, review_encoding
+from corpusscore.corpus.files import InputFile
+from corpusscore.corpus.limits import MAX_RECORD_BYTES, MAX_XML_DEPTH, MIB
+from corpusscore.corpus.lines import changed_while_read
+from corpusscore.corpus.reader import Keep
+from corpusscore.errors import InputError, UsageError
+from corpusscore.reasons import Fault
+
+_PROLOG = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>)*+", re.DOTALL)
+_ROOT = re.compile(r"<(?:[\w.-]+:)?(tmx|xliff)[\s>]")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+# The longest tag that may straddle two blocks.
+_TAG_CHARACTERS = 65_536
+# These hold the original document's formatting, and not text.
+_CODES = frozenset({"bpt", "ept", "ph", "it", "ut"})
+# Outside a unit, these would be text that no row accounts for.
+_ONLY_IN_UNITS = frozenset({"tuv", "seg", "segment", "seg-source"})
+
+
+@dataclass(frozen=True)
+class Unit:
+    text: str
+    line: int
+    context: dict[str, str]  # the attributes of the root, and of the latest header or file element
+
+
+def root_of(start: str) -> str | None:
+    """ "tmx" or "xliff" for text that starts such a document."""
+    prolog = _PROLOG.match(start)
+    root = _ROOT.match(start, prolog.end() if prolog else 0)
+    return root[1] if root else None
+
+
+class XmlFile:
+    def __init__(self, file: InputFile, head: bytes, encoding: str | None, unit_names: str) -> None:
+        self.file = file
+        self.form = _form_of(file, head, encoding)
+        self.findings = review_encoding(file.name, head, self.form, encoding)
+        # Either handler gives back the very bytes that could not be decoded.
+        self._errors = "surrogatepass" if len(self.form.newline) > 1 else "surrogateescape"
+        self._tokens = re.compile(
+            r"<(?:!--.*?(?:-->|(?P<open_comment>\Z))|!\[CDATA\[.*?(?:\]\]>|(?P<open_data>\Z))"
+            rf"""|(?P<slash>/?)(?:[\w.-]++:)?(?:{unit_names})(?=[\s/>])(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+>)""",
+            re.DOTALL,
+        )
+
+    def units(self) -> Iterator[Unit]:
+        frame = _Frame(self.file.name)
+        line = 1
+        for text, is_unit in self._pieces():
+            lines = text.count("\n")
+            if is_unit:
+                yield Unit(text, line, frame.context)
+            frame.feed("\n" * lines if is_unit else text)
+            line += lines
+        frame.close()
+
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        """Write the file without the dropped units and the white space before each."""
+        encoder = codecs.getincrementalencoder(self.form.encoding)(self._errors)
+        sink.write(self.form.mark)
+        index, space = 0, ""
+        for text, is_unit in self._pieces():
+            if is_unit:
+                index += 1
+                text, space = space + text if index <= len(keep) and keep[index - 1] else "", ""
+            else:
+                content = text.rstrip(" \t\r\n")
+                text, space = space + content, text[len(content) :]
+            sink.write(encoder.encode(text))
+        sink.write(encoder.encode(space, final=True))
+        if index != len(keep):
+            raise changed_while_read(self.file.name)
+
+    def parse(self, unit: Unit) -> tuple[Element | None, Fault | None]:
+        """The unit's tree, or None if it is not well-formed."""
+        text, undecodable = SURROGATE.subn("\ufffd", unit.text)
+        builder, parser = TreeBuilder(), expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+        parser.CharacterDataHandler = builder.data
+        try:
+            parser.Parse(text, True)
+        except expat.ExpatError:
+            return None, Fault.MALFORMED
+        tree = builder.close()
+        if text.count("<") > MAX_XML_DEPTH and _is_too_deep(tree):
+            raise _too_deep(self.file.name, unit.line)
+        if ":" in tree.tag:
+            for element in tree.iter():
+                element.tag = element.tag.rpartition(":")[2]
+        return tree, Fault.UNDECODABLE if undecodable else None
+
+    def _decoded(self) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder(self.form.encoding)(self._errors)
+        try:
+            yield from map(decoder.decode, self.form.content(self.file.blocks()))
+            yield decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            message = (
+                f"{self.file.name} is cut short, or is not {self.form.encoding} ({error}); see --encoding."
+            )
+            raise InputError(message) from None
+
+    def _pieces(self) -> Iterator[tuple[str, bool]]:
+        """The whole text in order, each piece with whether it is a unit."""
+        held = ""
+        for block in self._decoded():
+            text, done, opened = held + block, 0, None
+            unfinished = None
+            for token in self._tokens.finditer(text):
+                if token["slash"] is None:
+                    if token["open_comment"] is not None or token["open_data"] is not None:
+                        unfinished = token.start()
+                    elif opened is None:
+                        yield text[done : token.end()], False
+                        done = token.end()
+                elif not token["slash"]:
+                    # A unit that is still open here lacks its end tag, and will be found malformed.
+                    yield text[done : token.start()], opened is not None
+                    done = opened = token.start()
+                    if token[0].endswith("/>"):
+                        yield token[0], True
+                        done, opened = token.end(), None
+                elif opened is not None:
+                    yield text[done : token.end()], True
+                    done, opened = token.end(), None
+            if opened is None:
+                last_tag = text.rfind("<", max(done, len(text) - _TAG_CHARACTERS))
+                safe = unfinished if unfinished is not None else last_tag if last_tag >= 0 else len(text)
+                yield text[done:safe], False
+                done = safe
+            held = text[done:]
+            if len(held) > MAX_RECORD_BYTES:
+                raise InputError(
+                    f"{self.file.name} has a unit or comment over the limit of {MAX_RECORD_BYTES // MIB} MiB."
+                )
+        yield held, False
+
+
+def text_of(element: Element | None) -> str:
+    """An element's text, without the formatting codes in its inline tags."""
+    if element is None:
+        return ""
+    if not len(element):
+        return element.text or ""
+    pieces = [element.text or ""]
+    for child in element:
+        if child.tag == "cp":  # how XLIFF 2 writes a character that XML forbids
+            pieces.append(_character(child.get("hex", "")))
+        elif child.tag not in _CODES and child.get("mtype") != "x-sdl-deleted":
+            pieces.append(text_of(child))
+        pieces.append(child.tail or "")
+    return "".join(pieces)
+
+
+def salvaged_text(unit: Unit) -> str:
+    """The words of a unit that cannot be parsed, by which people can find it."""
+    return SURROGATE.sub("\ufffd", " ".join(re.sub(r"<[^<>]*>", " ", unit.text).split()))
+
+
+class _Frame:
+    """Checks what surrounds the units, and notes the languages that it declares."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.context: dict[str, str] = {}
+        self._root: dict[str, str] = {}
+        self._depth = 0
+        self._started = False
+        self._stray: InputError | None = None
+        self._parser = expat.ParserCreate("utf-8")
+        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
+        if hasattr(
+            self._parser, "SetReparseDeferralEnabled"
+        ):  # or a file's languages may arrive after its units
+            self._parser.SetReparseDeferralEnabled(False)
+
+    def feed(self, text: str) -> None:
+        if not self._started:  # a blank line before the declaration is common, and harmless
+            text, self._started = (
+                re.sub(r"\A(\s+)(<\?xml\s.*?\?>)", r"\2\1", text, flags=re.DOTALL),
+                bool(text),
+            )
+        try:
+            self._parser.Parse(text.replace("&", "&amp;").encode("utf-8", "replace"), False)
+        except expat.ExpatError as error:
+            cause = expat.ErrorString(error.code)
+            raise InputError(f"{self.name}:{error.lineno}: the XML is not well-formed: {cause}.") from None
+
+    def close(self) -> None:
+        try:
+            self._parser.Parse(b"", True)
+        except expat.ExpatError as error:
+            raise InputError(
+                f"{self.name} is cut short: the XML stops at line {error.lineno}, unclosed."
+            ) from None
+        if self._stray:
+            raise self._stray
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        line = self._parser.CurrentLineNumber
+        if self._depth > MAX_XML_DEPTH:
+            raise _too_deep(self.name, line)
+        if tag in _ONLY_IN_UNITS and not self._stray:
+            self._stray = InputError(f"{self.name}:{line}: <{tag}> stands outside a translation unit.")
+        if self._depth == 1 or (self._depth == 2 and tag.rpartition(":")[2] in ("header", "file")):
+            self.context = self._root | {name: html.unescape(value) for name, value in attributes.items()}
+            self._root = self.context if self._depth == 1 else self._root
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+
+
+def _form_of(file: InputFile, head: bytes, given: str | None) -> TextForm:
+    declared = _DECLARED.match(head)
+    # Readable as ASCII, so whatever it says it is not UTF-16: an editor saved it anew.
+    if given or not declared or declared[1].lower().startswith((b"utf", b"unicode")):
+        return find_form(head, given)
+    try:
+        return find_form(head, known_encoding(declared[1].decode()))
+    except UsageError:
+        raise InputError(
+            f"{file.name} declares the unknown encoding {declared[1].decode()}. Give --encoding."
+        ) from None
+
+
+def _is_too_deep(tree: Element) -> bool:
+    level = [tree]
+    for _ in range(MAX_XML_DEPTH):
+        level = [child for element in level for child in element]
+    return bool(level)
+
+
+def _too_deep(name: str, line: int) -> InputError:
+    return InputError(f"{name}:{line}: the XML is nested past the depth limit of {MAX_XML_DEPTH} levels.")
+
+
+def _character(code: str) -> str:
+    try:
+        return SURROGATE.sub("\ufffd", chr(int(code, 16)))
+    except (ValueError, OverflowError):
+        return "\ufffd"

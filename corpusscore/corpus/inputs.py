@@ -1,0 +1,176 @@
+"""The files behind a corpus: finding them, copying what cannot be read twice, and knowing them again."""
+
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from shutil import copyfileobj
+from typing import IO, Any
+
+import xxhash
+
+from corpusscore.atomic import TEMPORARY_PREFIX
+from corpusscore.corpus.compression import BLOCK_BYTES
+from corpusscore.corpus.files import InputFile, unreadable
+from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork
+from corpusscore.corpus.lines import changed_while_read
+from corpusscore.errors import InputError, UsageError
+from corpusscore.parallel import ordered_map
+
+STANDARD_STREAM = "-"
+# A folder that holds one of these is a run, and no part of the corpus around it.
+_RUN_FILES = ("run.json", "scores.parquet")
+
+
+@dataclass(frozen=True)
+class Input:
+    file: InputFile
+    state: tuple[int, int]  # size and time of change when it was opened
+    copied: bool = False  # it lies in the spool
+    part: str | None = None  # its name in its folder
+
+    def check_unchanged(self) -> None:
+        if _state(self.file) != self.state:
+            raise changed_while_read(self.file.name)
+
+    def describe(self) -> dict[str, Any]:
+        path = self.file.path.name if self.copied else str(self.file.path)
+        described = {"path": path, "hash": content_hash(self.file), "bytes": self.state[0]}
+        self.check_unchanged()
+        return described | {
+            "first_read": {"path": self.file.first_name},
+            "copied": self.copied,
+            "part": self.part,
+        }
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: tuple[Input, ...]
+    folder: Path | None = None
+    skipped: tuple[str, ...] = ()  # in the folder
+
+
+def find_inputs(paths: Sequence[Path], spool: Path) -> Inputs:
+    if len(paths) == 1 and paths[0].is_dir():
+        return _list_folder(paths[0], spool)
+    for path in paths:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Give a folder alone, or two files.")
+    if len(paths) == 2 and (paths[0] == paths[1] or is_same_file(*paths)):
+        raise UsageError(
+            f"{paths[0]} and {paths[1]} are the same file. Give a file that holds both sides once."
+        )
+    # Side by side, since one program may be feeding both pipes.
+    return Inputs(tuple(ordered_map(partial(_input_at, spool=spool), paths, len(paths))))
+
+
+def copied_input(write: Callable[[IO[bytes]], object], name: str, first_name: str, spool: Path) -> Input:
+    """A copy is named by its content, so that it never replaces another."""
+    spool.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=spool) as folder:
+        file = InputFile(Path(folder, "copy"), name, first_name)
+        with file.path.open("wb") as sink:
+            write(sink)
+        path = spool.absolute() / f"input-{content_hash(file)}"
+        if not path.exists():
+            file.path.replace(path)
+    file = replace(file, path=path)
+    return Input(file, _state(file), copied=True)
+
+
+def find_again(description: Mapping[str, Any], spool: Path, moved: Sequence[Path]) -> Inputs:
+    """The described inputs, where they were or where they have moved to. Each must be unchanged."""
+    entries = description["files"]
+    folder = description["folder"] and (moved[0] if moved else Path(description["folder"]["path"]))
+    if not moved:
+        paths = [spool / entry["path"] if entry["copied"] else Path(entry["path"]) for entry in entries]
+    elif len(moved) == 1 and moved[0].is_dir():
+        paths = [moved[0] / (entry["part"] or Path(entry["path"]).name) for entry in entries]
+    elif len(moved) == len(entries) and not folder:
+        paths = list(moved)
+    else:
+        was = "a folder" if folder else ("one file", "two files")[len(entries) - 1]
+        raise UsageError(f"The input was {was}, so its new place must be {was} too.")
+    found = []
+    for entry, path in zip(entries, paths, strict=True):
+        if not path.is_file():
+            raise InputError(
+                f"The input {path} is no longer there. If it has moved, give its place with --input."
+            )
+        first_name = entry["first_read"]["path"]
+        name = first_name if entry["copied"] and not moved else str(path)
+        file = InputFile(path.absolute(), name, first_name)
+        found.append(Input(file, _state(file), entry["copied"] and not moved, entry["part"]))
+        if found[-1].state[0] != entry["bytes"] or content_hash(file) != entry["hash"]:
+            raise InputError(
+                f"{name} has changed: it is not the file that was scored as {first_name}, so the scores "
+                "do not fit its lines. Give the original with --input, or score it again."
+            )
+    return Inputs(tuple(found), folder and folder.absolute())
+
+
+def content_hash(file: InputFile) -> str:
+    digest = xxhash.xxh3_128()
+    try:
+        with file.path.open("rb") as stream:
+            while block := stream.read(BLOCK_BYTES):
+                digest.update(block)
+    except OSError as error:
+        raise unreadable(file.name, error) from None
+    return digest.hexdigest()
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def _input_at(path: Path, spool: Path) -> Input:
+    if str(path) == STANDARD_STREAM:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("- reads standard input, but nothing is piped in.")
+        return copied_input(partial(copyfileobj, sys.stdin.buffer), "standard input", "standard input", spool)
+    try:
+        # /dev/stdin may lead to a regular file now, but will lead elsewhere when the run is read again.
+        if stat.S_ISREG(path.stat().st_mode) and not str(path).startswith(
+            ("/dev/stdin", "/dev/fd/", "/proc/")
+        ):
+            file = InputFile(path.absolute(), str(path), str(path.absolute()))
+            return Input(file, _state(file))
+        with path.open("rb") as stream:
+            return copied_input(partial(copyfileobj, stream), str(path), str(path), spool)
+    except OSError as error:
+        raise unreadable(str(error.filename or path), error) from None
+
+
+def _list_folder(folder: Path, spool: Path) -> Inputs:
+    def fail(error: OSError) -> None:
+        raise unreadable(str(error.filename), error)
+
+    names: list[str] = []
+    seen = {folder.resolve()}
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        names += [Path(parent, name).relative_to(folder).as_posix() for name in files]
+        inner = {name: Path(parent, name).resolve() for name in folders if not is_hidden(name)}
+        folders[:] = [name for name, path in inner.items() if path not in seen and not _is_run(path, spool)]
+        seen.update(inner.values())
+    names = in_natural_order([name for name in names if not is_hidden(name)])
+    parts = [replace(_input_at(folder / name, spool), part=name) for name in names if not is_paperwork(name)]
+    return Inputs(tuple(parts), folder.absolute(), tuple(filter(is_paperwork, names)))
+
+
+def _is_run(folder: Path, spool: Path) -> bool:
+    spool = spool.resolve()
+    return folder in (spool, spool.parent) or any((folder / name).exists() for name in _RUN_FILES)
+
+
+def _state(file: InputFile) -> tuple[int, int]:
+    try:
+        status = file.path.stat()
+    except OSError as error:
+        raise unreadable(file.name, error) from None
+    return status.st_size, status.st_mtime_ns

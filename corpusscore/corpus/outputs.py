@@ -1,0 +1,136 @@
+"""Where an export goes: the format that its paths ask for, and files that appear only when finished."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from corpusscore.atomic import TEMPORARY_PREFIX, replacing
+from corpusscore.corpus.compression import SUFFIXES, compressing
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.files import format_suffix
+from corpusscore.corpus.formats.parts import PartsReader
+from corpusscore.corpus.inputs import STANDARD_STREAM, is_same_file
+from corpusscore.errors import UsageError
+
+FORMATS = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".tmx": "tmx",
+}
+_READ_ONLY = (".xlsx", ".xls", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
+_CHOICES = "Give two paths for line-aligned files, or one that ends in .tsv, .csv, .jsonl, .parquet or .tmx."
+
+
+def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
+    """The format to write: "lines", "folder", "zip" or one of a single file. Raises for a wrong path."""
+    if len(outputs) not in (1, 2):
+        raise UsageError(f"{len(outputs)} output paths were given. {_CHOICES}")
+    protect([*corpus.paths, *(each.file.path for each in corpus.inputs.files)], outputs)
+    suffixes = [format_suffix(path.name) for path in outputs]
+    if len(outputs) == 2:
+        if any(
+            FORMATS.get(suffix) in ("parquet", "tmx", "jsonl") or suffix in _READ_ONLY for suffix in suffixes
+        ):
+            raise UsageError(f"Two paths are written as plain lines, which their suffixes deny. {_CHOICES}")
+        format = "lines"
+    else:
+        format = _format_of_one(corpus, outputs[0], suffixes[0])
+    for path in outputs:
+        if path.is_dir() and (format != "folder" or any(path.iterdir())):
+            raise UsageError(
+                f"{path} is a folder{' that is not empty' * (format == 'folder')}. Give a new path."
+            )
+        if format in ("parquet", "zip") and path.suffix.lower() in SUFFIXES:
+            raise UsageError(f"{path}: {format} is compressed within. Leave out {path.suffix}.")
+    return format
+
+
+def protect(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    for output in outputs:
+        if any(is_same_file(output, path) for path in inputs):
+            raise UsageError(f"{output} is the input, which is never overwritten. Give another path.")
+    if len(outputs) == 2 and (outputs[0].resolve() == outputs[1].resolve() or is_same_file(*outputs)):
+        raise UsageError(f"{outputs[0]} is given for both sides. Give two different paths.")
+
+
+def _format_of_one(corpus: Corpus, output: Path, suffix: str) -> str:
+    reader, own = corpus.reader, corpus.reader.layout.format
+    if suffix in _READ_ONLY:
+        raise UsageError(f"{suffix} can be read, but not written. {_CHOICES}")
+    if suffix == ".zip":
+        if own == "zip":
+            return own
+        raise UsageError(f"Only a zip of two line-aligned files can be written as a zip. {_CHOICES}")
+    if _is_stream(output):
+        return own if reader.can_copy() and own != "parquet" else "tsv"
+    if corpus.inputs.folder and isinstance(reader, PartsReader) and (output.is_dir() or not output.suffix):
+        if all(part.can_copy() for part in reader.parts.values()):
+            return "folder"
+    elif reader.can_copy() and (suffix not in FORMATS or suffix == corpus.inputs.files[0].file.suffix):
+        return own
+    elif suffix in FORMATS:
+        return own if own == f"quoted {FORMATS[suffix]}" and reader.can_copy() else FORMATS[suffix]
+    raise UsageError(f"The name {output} does not say which format to write. {_CHOICES}")
+
+
+@contextmanager
+def writing_to(outputs: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
+    """A sink for each path, compressed as its suffix says. A pipe or a device is written to, not replaced."""
+    files = [path for path in outputs if not _is_stream(path)]
+    for path in files:
+        _make_parent(path)
+    with replacing(*files) as temporaries, ExitStack() as stack:
+        sinks = []
+        for path in outputs:
+            sink: IO[bytes]
+            if str(path) == STANDARD_STREAM:
+                sink = sys.stdout.buffer
+            else:
+                sink = stack.enter_context(
+                    _created(temporaries[files.index(path)] if path in files else path, path)
+                )
+            packer = compressing(sink, path.suffix)
+            sinks.append(stack.enter_context(packer) if packer else sink)
+        yield sinks
+
+
+@contextmanager
+def writing_folder(output: Path) -> Iterator[Path]:
+    _make_parent(output)
+    holder = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=output.parent))
+    try:
+        (holder / "parts").mkdir()
+        yield holder / "parts"
+        (holder / "parts").replace(output)
+    finally:
+        shutil.rmtree(holder)
+
+
+def _is_stream(path: Path) -> bool:
+    if str(path) == STANDARD_STREAM or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
+        return True
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _created(path: Path, shown: Path) -> IO[bytes]:
+    try:
+        return path.open("wb")
+    except OSError as error:
+        raise UsageError(f"{shown} cannot be written: {error.strerror}.") from None
+
+
+def _make_parent(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: its folder cannot be made ({error.strerror}).") from None

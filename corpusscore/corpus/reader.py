@@ -1,0 +1,98 @@
+"""What every format's reader provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.corpus.languages import LanguagePair
+from corpusscore.corpus.limits import MAX_RECORD_BYTES
+from corpusscore.findings import Finding
+from corpusscore.reasons import Fault
+
+# Enough rows to spread the cost of a call, and few enough to stay in the processor's cache.
+BATCH_ROWS = 4_096
+
+Keep = NDArray[np.bool_]
+Row = tuple[str, str, Fault | None, Sequence[str | None]]  # source, target, fault, the other columns
+
+
+@dataclass
+class Rows:
+    """Consecutive pairs, as in a `Chunk`, in whatever number suits the reader."""
+
+    sources: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+    faults: dict[int, Fault] = field(default_factory=dict)
+    meta: dict[str, list[str | None]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def extend(self, other: Self) -> None:
+        self.faults.update({index + len(self): fault for index, fault in other.faults.items()})
+        self.sources += other.sources
+        self.targets += other.targets
+        for name, values in other.meta.items():
+            self.meta.setdefault(name, []).extend(values)
+
+    def part(self, start: int, stop: int) -> "Rows":
+        faults = {index - start: fault for index, fault in self.faults.items() if start <= index < stop}
+        meta = {name: values[start:stop] for name, values in self.meta.items()}
+        return Rows(self.sources[start:stop], self.targets[start:stop], faults, meta)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What was found out about an input when it was opened."""
+
+    format: str  # a key of `outputs.FORMATS`, where it can be written
+    summary: str  # the choices made, for people
+    languages: LanguagePair = (None, None)
+    sides: tuple[str, ...] = ()  # what holds the source and the target: two columns, or two tags
+    meta_names: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+class Reader(ABC):
+    layout: Layout
+
+    @abstractmethod
+    def rows(self) -> Iterator[Rows]:
+        """Every pair, whole. A pair is TOO_LONG here only if its text was too long to hold."""
+
+    @abstractmethod
+    def locate(self, index: int) -> str:
+        """Where the pair with this index from 0 stands in its file."""
+
+    def count(self) -> int:
+        return sum(map(len, self.rows()))
+
+    def can_copy(self) -> bool:
+        """Whether `copy` can write one file in the input's own format."""
+        return False
+
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        raise NotImplementedError
+
+
+def batched(rows: Iterable[Row], meta_names: Sequence[str]) -> Iterator[Rows]:
+    held: list[Row] = []
+    size = 0
+    for row in rows:
+        held.append(row)
+        size += len(row[0]) + len(row[1]) + sum(map(len, filter(None, row[3])))
+        if len(held) == BATCH_ROWS or size > MAX_RECORD_BYTES:
+            yield _gathered(held, meta_names)
+            held, size = [], 0
+    if held:
+        yield _gathered(held, meta_names)
+
+
+def _gathered(rows: list[Row], meta_names: Sequence[str]) -> Rows:
+    sources, targets, faults, others = zip(*rows, strict=True)
+    meta = {name: [values[at] for values in others] for at, name in enumerate(meta_names)}
+    return Rows(list(sources), list(targets), {at: fault for at, fault in enumerate(faults) if fault}, meta)
