@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corpusscore.scoring.cpu_logsumexp import add_block
+from corpusscore.scoring.kernels.logsumexp import add_block
 
 # Logits in one block: on a CPU what stays in cache, and on a GPU enough to hide the launches.
 CPU_BLOCK_LOGITS = 2**20

@@ -7,6 +7,7 @@ from corpusscore.model.batch import Batch
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.cross_entropy import token_losses
+from corpusscore.scoring.fused import Placement, fuse
 
 
 class Replica:
@@ -14,7 +15,7 @@ class Replica:
 
     def __init__(self, original: Transformer, device: str, dtype: torch.dtype) -> None:
         self.device = torch.device(device)
-        self.transformer = Transformer.from_weights(original.config, original.weights()).to(device, dtype)
+        self.transformer = fuse(original, Placement(self.device, dtype))
         bias = original.output.bias
         self.bias = (torch.zeros(original.output.out_features) if bias is None else bias.detach()).to(device)
 

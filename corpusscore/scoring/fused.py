@@ -1,0 +1,146 @@
+"""Faster stand-ins for the leaves of a Transformer. The layers, masks and positions around them stay its own.
+
+Weights and matrix products are at the chosen precision. The states between sublayers, and the norms, are fp32.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from corpusscore.model.layers import Attention, FeedForward, Sight
+from corpusscore.model.transformer import Transformer
+from corpusscore.scoring.kernels.attention import attend
+from corpusscore.scoring.kernels.norm import normalise
+from corpusscore.scoring.kernels.vectors import LANES
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    def put(self, weight: Tensor) -> Tensor:
+        return weight.detach().to(self.device, self.dtype)
+
+
+class Projection(nn.Module):
+    """Linear layers that read the same input, as one."""
+
+    def __init__(self, linears: Sequence[nn.Linear], placement: Placement) -> None:
+        super().__init__()
+
+        def joined(parts: list[Tensor]) -> Tensor:
+            return placement.put(torch.cat(parts) if len(parts) > 1 else parts[0])
+
+        self.weight = joined([linear.weight for linear in linears])
+        self.bias = None if linears[0].bias is None else joined([linear.bias for linear in linears])
+
+    def forward(self, states: Tensor) -> Tensor:
+        return functional.linear(states.to(self.weight.dtype), self.weight, self.bias)
+
+
+class Lookup(nn.Module):
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.weight.index_select(0, ids).float()
+
+
+class FusedAttention(nn.Module):
+    def __init__(self, original: Attention, placement: Placement, *, across: bool, causal: bool) -> None:
+        super().__init__()
+        self.heads, self.scale, self.causal = original.heads, original.scale, causal
+        self.inner = original.query.out_features
+        self.packed = placement.on_cpu and self.inner // self.heads % LANES == 0
+        self.query = Projection([original.query], placement) if across else None
+        self.rest = Projection([original.query] * (not across) + [original.key, original.value], placement)
+        self.output = Projection([original.output], placement)
+
+    def forward(self, states: Tensor, sight: Sight, memory: Tensor | None = None) -> Tensor:
+        rest = self.rest(states if memory is None else memory)
+        if self.query is not None and sight.keys.longest == 1:
+            # A blank source: each query can only take its one value.
+            owners = sight.queries.token_slots // sight.queries.longest
+            return self.output(rest[:, self.inner :]).index_select(0, owners)
+        queries = rest if self.query is None else self.query(states)
+        return self.output((self._mix_packed if self.packed else self._mix_padded)(queries, rest, sight))
+
+    def _mix_packed(self, queries: Tensor, rest: Tensor, sight: Sight) -> Tensor:
+        memory = rest.float().numpy()
+        asking = memory if queries is rest else queries.float().numpy()
+        lengths = sight.queries.lengths.numpy(), sight.keys.lengths.numpy()
+        mixed = sight.mask.new_empty(len(asking), self.inner)
+        attend(
+            asking, memory, *lengths, sight.mask.numpy(), self.heads, self.scale, self.causal, mixed.numpy()
+        )
+        return mixed
+
+    def _mix_padded(self, queries: Tensor, rest: Tensor, sight: Sight) -> Tensor:
+        memory = sight.keys.pad(rest)
+        asking = memory if queries is rest else sight.queries.pad(queries)
+        parts = asking[..., : self.inner], *memory.split(self.inner, 2)[-2:]
+        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mask = sight.mask.to(query.dtype)
+        mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=self.scale)
+        return sight.queries.pack(mixed.transpose(1, 2))
+
+
+class FusedFeedForward(nn.Module):
+    def __init__(self, original: FeedForward, placement: Placement) -> None:
+        super().__init__()
+        self.activation = torch.relu_ if original.activation is functional.relu else original.activation
+        self.gate = None if original.gate is None else Projection([original.gate], placement)
+        self.up, self.down = Projection([original.up], placement), Projection([original.down], placement)
+
+    def forward(self, states: Tensor) -> Tensor:
+        if self.gate is None:
+            return self.down(self.activation(self.up(states)))
+        states = states.to(self.up.weight.dtype)
+        return self.down(self.activation(self.gate(states)).mul_(self.up(states)))
+
+
+class CpuNorm(nn.Module):
+    def __init__(self, original: nn.LayerNorm | nn.RMSNorm) -> None:
+        super().__init__()
+        self.centre = isinstance(original, nn.LayerNorm)
+        bias = getattr(original, "bias", None)
+        self.weight = original.weight.detach().numpy()
+        self.bias = (torch.zeros_like(original.weight) if bias is None else bias.detach()).numpy()
+        self.epsilon = original.eps
+
+    def forward(self, states: Tensor) -> Tensor:
+        result = torch.empty_like(states)
+        normalise(states.numpy(), self.weight, self.bias, self.epsilon, self.centre, result.numpy())
+        return result
+
+
+@torch.no_grad()
+def fuse(original: Transformer, placement: Placement) -> Transformer:
+    """A copy for scoring. Its `output` has a weight at the chosen precision, and no bias."""
+    copy = Transformer.from_weights(original.config, original.weights())
+    tables = {
+        id(table): table
+        for table in (copy.encoder.embedding.weight, copy.decoder.embedding.weight, copy.output.weight)
+    }
+    placed = {key: placement.put(table) for key, table in tables.items()}
+    for name, module in list(copy.named_modules()):
+        if isinstance(module, nn.Embedding) or module is copy.output:
+            copy.set_submodule(name, Lookup(placed[id(module.weight)]))
+        elif isinstance(module, Attention):
+            across = name.endswith("cross_attention")
+            causal = name.startswith("decoder") and not across
+            copy.set_submodule(name, FusedAttention(module, placement, across=across, causal=causal))
+        elif isinstance(module, FeedForward):
+            copy.set_submodule(name, FusedFeedForward(module, placement))
+        elif isinstance(module, nn.LayerNorm | nn.RMSNorm) and placement.on_cpu:
+            copy.set_submodule(name, CpuNorm(module))
+    return copy.to(placement.device)
