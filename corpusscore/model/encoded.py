@@ -123,3 +123,7 @@ class Tokenizer(Protocol):
     def token_ends(self, targets: Sequence[str]) -> Sequences:
         """The character offset at which each scored token ends. The end token's is the text's length."""
         ...
+
+    def target_pieces(self, ids: Sequence[int]) -> list[str]:
+        """The vocabulary's own spelling of each target id."""
+        ...

@@ -11,6 +11,11 @@ from corpusscore.model.layers import embedding_table
 LONGEST_WAVELENGTH = 10_000.0
 # fairseq keeps positions 0 and 1 for padding.
 FAIRSEQ_FIRST_POSITION = 2
+# The priors of the reference model, in nats for each token of distance, from its first head to its last.
+# Saved models depend on them: a change needs a new format version.
+NEARNESS_SLOPES = (1.0, 0.25)
+DIAGONAL_SLOPES = (0.8, 0.25)
+DIAGONAL_WIDENING = 0.15
 
 
 def sinusoids(kind: Positions, length: int, width: int, device: torch.device) -> Tensor:
@@ -27,10 +32,25 @@ def offsets(queries: int, keys: int, device: torch.device) -> Tensor:
     return torch.arange(keys, device=device) - torch.arange(queries, device=device)[:, None]
 
 
-def distance_prior(heads: int, queries: int, keys: int, device: torch.device) -> Tensor:
-    """float32 [heads, queries, keys]: a penalty on distance, each head's half as steep as the one before."""
-    slopes = 0.5 ** torch.arange(heads, dtype=torch.float32, device=device)
-    return -slopes[:, None, None] * offsets(queries, keys, device).abs()
+def nearness_prior(heads: int, length: int, device: torch.device) -> Tensor:
+    """float32 [heads, length, length]: a penalty on distance, for self-attention."""
+    return -_slopes(NEARNESS_SLOPES, heads, device) * offsets(length, length, device).abs()
+
+
+def diagonal_prior(heads: int, targets: int, sources: int, device: torch.device) -> Tensor:
+    """float32 [heads, targets, sources]: a penalty on leaving the diagonal, for cross-attention.
+
+    It cannot use the target's length, which would give the end token away. It widens along the sentence
+    instead, and so also suits two languages that need unlike numbers of tokens.
+    """
+    spread = 1 + DIAGONAL_WIDENING * torch.arange(targets, dtype=torch.float32, device=device)[:, None]
+    return -_slopes(DIAGONAL_SLOPES, heads, device) * (offsets(targets, sources, device).abs() / spread)
+
+
+def _slopes(ends: tuple[float, float], heads: int, device: torch.device) -> Tensor:
+    steepest, flattest = ends
+    shares = torch.arange(heads, dtype=torch.float32, device=device)[:, None, None] / max(heads - 1, 1)
+    return steepest * (flattest / steepest) ** shares
 
 
 class RelativeBias(nn.Module):

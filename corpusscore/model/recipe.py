@@ -50,9 +50,9 @@ class Recipe:
 # fmt: off
 _RECIPES = {
     #                            vocabulary, width, heads, feed-forward, layers, budget, epochs, step, rate
-    ("fast", "cpu"):      Recipe( 1_500,  64, 2,  128, 1, 1,     500_000, 2,  1_024, 0.02),
-    ("default", "cpu"):   Recipe( 3_000, 128, 4,  256, 1, 2,     900_000, 2,  2_048, 0.02),
-    ("thorough", "cpu"):  Recipe( 4_000, 160, 4,  384, 2, 2,   2_500_000, 3,  2_048, 0.02),
+    ("fast", "cpu"):      Recipe( 1_500,  64, 2,  128, 1, 1,     500_000, 2,  1_024, 0.04),
+    ("default", "cpu"):   Recipe( 3_000, 128, 4,  256, 1, 2,     900_000, 2,  2_048, 0.04),
+    ("thorough", "cpu"):  Recipe( 4_000, 160, 4,  384, 2, 2,   2_500_000, 3,  2_048, 0.04),
     ("fast", "cuda"):     Recipe( 8_000, 256, 4, 1024, 2, 2,  10_000_000, 2,  8_192, 0.01),
     ("default", "cuda"):  Recipe(16_000, 384, 6, 1536, 3, 3,  60_000_000, 3, 16_384, 0.01),
     ("thorough", "cuda"): Recipe(32_000, 512, 8, 2048, 6, 4, 300_000_000, 3, 32_768, 0.01),

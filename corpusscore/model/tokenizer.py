@@ -49,6 +49,9 @@ class ReferenceTokenizer:
             ends.append([*(end for _, end in spans), len(text)])
         return Sequences.of(ends)
 
+    def target_pieces(self, ids: Sequence[int]) -> list[str]:
+        return [self.processor.id_to_piece(int(piece)) for piece in ids]
+
     def _pieces(self, texts: Sequence[str]) -> Sequences:
         threads = min(available_cores(), 1 + len(texts) // TEXTS_PER_THREAD)
         try:

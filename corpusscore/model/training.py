@@ -21,8 +21,9 @@ from corpusscore.progress import progress
 
 # Target tokens in a CPU thread's share of a step. With fewer, Python's overhead shows.
 CPU_SHARD_TOKENS = 512
-# Tokens are seldom longer than this on average, so pairs beyond the budget times this would never be read.
-CHARACTERS_PER_TOKEN = 5
+# Characters drawn for each token of the budget. That is about three times what the steps read: the rest
+# serves the counts that the weights start from, which cost far less.
+CHARACTERS_PER_TOKEN = 10
 LONGEST_TEXT = LONGEST_SIDE * 16
 # The recorded loss is the mean over this last share of the steps.
 FINAL_SHARE = 0.1

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from corpusscore.model.batch import Batch, Side
 from corpusscore.model.config import StackConfig, TransformerConfig
 from corpusscore.model.layers import DecoderLayer, EncoderLayer, Linear, Sight, embedding_table, normalisation
-from corpusscore.model.positions import RelativeBias, distance_prior, offsets, sinusoids
+from corpusscore.model.positions import RelativeBias, diagonal_prior, nearness_prior, offsets, sinusoids
 
 
 class Stack(nn.Module):
@@ -39,16 +39,16 @@ class Stack(nn.Module):
 
     def own_sight(self, side: Side, dtype: torch.dtype) -> Sight:
         """For self-attention."""
-        bias = self._prior(side, side) if self.relative_bias is None else self.relative_bias(side.longest)
+        device = side.ids.device
+        if self.relative_bias is not None:
+            bias = self.relative_bias(side.longest)
+        elif self.config.attention_prior:
+            bias = nearness_prior(self.heads, side.longest, device)
+        else:
+            bias = torch.zeros(1, 1, side.longest, device=device)
         # Padding comes last, so a causal mask hides it from every real token.
-        hidden = offsets(side.longest, side.longest, bias.device) > 0 if self.causal else _padding(side)
+        hidden = offsets(side.longest, side.longest, device) > 0 if self.causal else _padding(side)
         return Sight(side, side, _mask(bias, hidden, dtype))
-
-    def _prior(self, queries: Side, keys: Side) -> Tensor:
-        device = keys.ids.device
-        if self.config.attention_prior:
-            return distance_prior(self.heads, queries.longest, keys.longest, device)
-        return torch.zeros(1, 1, keys.longest, device=device)
 
     def _finish(self, states: Tensor) -> Tensor:
         return states if self.final_norm is None else self.final_norm(states)
@@ -83,8 +83,12 @@ class Decoder(Stack):
 
     def source_sight(self, batch: Batch, dtype: torch.dtype) -> Sight:
         """For cross-attention."""
-        bias = self._prior(batch.target, batch.source)
-        return Sight(batch.target, batch.source, _mask(bias, _padding(batch.source), dtype))
+        source, target, device = batch.source, batch.target, batch.labels.device
+        if self.config.attention_prior:
+            bias = diagonal_prior(self.heads, target.longest, source.longest, device)
+        else:
+            bias = torch.zeros(1, 1, source.longest, device=device)
+        return Sight(target, source, _mask(bias, _padding(source), dtype))
 
 
 class Transformer(nn.Module):

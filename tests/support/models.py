@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from corpusscore.model.batch import Batch
 from corpusscore.model.config import StackConfig, TransformerConfig
 from corpusscore.model.encoded import Encoded, Sequences
 from corpusscore.model.transformer import Transformer
@@ -58,3 +59,12 @@ def random_pairs(lengths, prefix=1, seed=0, vocabulary=VOCABULARY):
     sources = [rng.integers(1, vocabulary, source) for source, _ in lengths]
     targets = [rng.integers(1, vocabulary, prefix + scored) for _, scored in lengths]
     return Encoded(Sequences.of(sources), Sequences.of(targets), prefix)
+
+
+def model_losses(transformer, encoded):
+    """Each pair's token losses by the module's own forward pass, all in one batch."""
+    batch = Batch.of(encoded, transformer.output.weight.device)
+    with torch.no_grad():
+        logits = transformer.output(transformer(batch)).float()
+    losses = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="none")
+    return np.split(losses.cpu().numpy(), np.cumsum(encoded.target_tokens)[:-1])

@@ -1,0 +1,134 @@
+"""Starting vectors for the tokens, from counts.
+
+Counting tells in a second which tokens translate and which follow each other, and gradient descent would spend
+most of a short training on finding that out. The two tables of association are factorised together, so that a
+token's output vector has a large product with its translations' source vectors, and with the target vectors of
+the tokens that it follows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+from corpusscore.model.encoded import Sequences
+from corpusscore.model.examples import Examples
+
+# The tables are dense, so only the commonest tokens get a row. The rest start at random.
+COUNTED_TYPES = 4096
+# More text than this hardly changes the tables.
+COUNTED_TOKENS = 3_000_000
+SLICE_PAIRS = 1024
+# A target token may align with the source tokens this near to the diagonal.
+BAND = 7
+# The first round counts by nearness alone, and each further one sharpens the counts.
+ALIGNMENT_ROUNDS = 3
+# Added to a source token's total, or a rare one would claim every word of its sentence.
+RARE_SOURCE_COUNT = 10.0
+# Added to each count and to its expectation, so that one pair's rare words do not vouch for each other.
+TRANSLATION_SMOOTHING = 0.5
+SUCCESSION_SMOOTHING = 1.0
+# How much translation weighs against succession in the factorisation.
+TRANSLATION_WEIGHT = 3.0
+POWER_ITERATIONS = 2
+# Vectors are brought to one length, except those much shorter than this share of it, which are mostly noise.
+SHORT_VECTOR = 0.3
+
+
+@dataclass(frozen=True)
+class TokenVectors:
+    """Each is float32 [vocabulary, width], with entries of about 1, or zeros for a token that was not counted."""
+
+    source: Tensor
+    target: Tensor
+    output: Tensor
+
+
+def token_vectors(examples: Examples, vocabulary: int, width: int, rng: np.random.Generator) -> TokenVectors:
+    common = np.argsort(-np.bincount(examples.targets.ids, minlength=vocabulary), kind="stable")[
+        :COUNTED_TYPES
+    ]
+    # One more row and column gather the other tokens.
+    rows = np.full(vocabulary, len(common), np.int32)
+    rows[common] = np.arange(len(common))
+    size = len(common) + 1
+    pairs = len(examples) // 2
+    counted = np.arange(max(min(pairs, pairs * COUNTED_TOKENS // len(examples.targets.ids)), 1))
+
+    forward = _translations(examples, counted, rows, size)
+    expected = _by_chance(forward)
+    translation = _association(forward + forward.T, expected + expected.T, TRANSLATION_SMOOTHING).clamp_(
+        min=0
+    )
+    following = _successions(examples, np.concatenate([counted, counted + pairs]), rows, size)
+    succession = _association(following, _by_chance(following), SUCCESSION_SMOOTHING)
+
+    table = torch.cat([translation.mul_(TRANSLATION_WEIGHT), succession], dim=1)
+    output, inputs = _factorise(table, width, rng)
+    source, target = inputs.split(size)
+    return TokenVectors(*(_levelled(vectors)[rows] for vectors in (source, target, output)))
+
+
+def _translations(examples: Examples, counted: np.ndarray, rows: np.ndarray, size: int) -> Tensor:
+    """float32 [target token, source token]: how often they align, by IBM model 2 within the band."""
+    slices = np.split(counted, range(SLICE_PAIRS, len(counted), SLICE_PAIRS))
+    bands = [_band_cells(examples, pairs, rows, size) for pairs in slices]
+    nearness = 1 - torch.arange(-BAND, BAND + 1, dtype=torch.float32).abs() / (BAND + 1)
+    counts = torch.ones(size, size, dtype=torch.float32)
+    for _ in range(ALIGNMENT_ROUNDS):
+        probabilities = counts.div_(counts.sum(0) + RARE_SOURCE_COUNT).view(-1)
+        probabilities[-1] = 0
+        counts = torch.zeros(size, size, dtype=torch.float32)
+        for cells in bands:
+            shares = probabilities.index_select(0, cells).view(-1, len(nearness)).mul_(nearness)
+            shares /= shares.sum(1, keepdim=True) + 1e-30
+            counts.view(-1).index_add_(0, cells, shares.view(-1))
+    return counts
+
+
+def _band_cells(examples: Examples, pairs: np.ndarray, rows: np.ndarray, size: int) -> Tensor:
+    """int32 [target tokens * band]: cells of the table. A place outside the source gets the last cell."""
+    sources, targets = examples.sources.select(pairs), examples.targets.select(pairs).trimmed(head=1)
+    pair = np.repeat(np.arange(len(pairs)), targets.lengths)
+    diagonal = (targets.positions + 0.5) * (sources.lengths / targets.lengths)[pair]
+    last = size * size - 1
+    fenced = Sequences(rows[sources.ids], sources.starts).framed([last] * BAND, [last] * BAND)
+    windows = sliding_window_view(fenced.ids, 2 * BAND + 1)[fenced.starts[pair] + diagonal.astype(np.int64)]
+    return torch.from_numpy(np.minimum(windows + rows[targets.ids, None] * size, last).ravel())
+
+
+def _successions(examples: Examples, counted: np.ndarray, rows: np.ndarray, size: int) -> Tensor:
+    """float32 [token, the token before it]."""
+    targets = examples.targets.select(counted)
+    cells = torch.from_numpy(rows[targets.trimmed(head=1).ids] * size + rows[targets.trimmed(tail=1).ids])
+    counts = torch.zeros(size * size, dtype=torch.float32)
+    return counts.index_add_(0, cells, counts.new_ones(len(cells))).view(size, size)
+
+
+def _by_chance(counts: Tensor) -> Tensor:
+    return torch.outer(counts.sum(1), counts.sum(0) / counts.sum())
+
+
+def _association(counts: Tensor, expected: Tensor, smoothing: float) -> Tensor:
+    """Smoothed pointwise mutual information. It overwrites both arguments."""
+    association = counts.add_(smoothing).div_(expected.add_(smoothing)).log_()
+    association[-1] = association[:, -1] = 0
+    return association
+
+
+def _factorise(table: Tensor, width: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Vectors for the rows and for the columns whose products come near to `table`: a randomised SVD."""
+    left = torch.tensor(rng.normal(size=(len(table), width)), dtype=torch.float32)
+    for _ in range(POWER_ITERATIONS):
+        left = torch.linalg.qr(table @ (table.T @ left)).Q
+    right, values, turn = torch.linalg.svd(table.T @ left, full_matrices=False)
+    # Turning both back spreads the strong directions over all the coordinates, and so over all the heads.
+    mixing = torch.linalg.qr(torch.tensor(rng.normal(size=(width, len(values))), dtype=torch.float32)).Q.T
+    return (left @ turn.T * values.sqrt()) @ mixing, (right * values.sqrt()) @ mixing
+
+
+def _levelled(vectors: Tensor) -> Tensor:
+    squares = vectors.square().mean(1, keepdim=True)
+    return vectors / (squares + SHORT_VECTOR**2 * squares.mean() + 1e-12).sqrt()
