@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.opening import open_corpus
 from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.writing import check_outputs, write_selection
+from corpusscore.corpus.outputs import check_outputs, protect
+from corpusscore.corpus.writing import write_selection
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.gates import failed_gates, parse_gates, require_known
@@ -128,10 +129,9 @@ def check_corpus(inputs: Sequence[Any], options: InputOptions, request: Request)
 def _refuse_bad_outputs(corpus: Corpus, request: Request) -> None:
     if request.to:
         check_outputs(corpus, request.to)
-    for path in filter(Path.exists, request.to):
-        if any(given.exists() and path.samefile(given) for given in (*request.against, *request.tokenizer)):
-            raise UsageError(f"--to {path} is also an input. Choose another name.")
-        if not request.overwrite:
+        protect([*request.against, *request.tokenizer], request.to)
+    for path in request.to:
+        if path.is_file() and not request.overwrite:
             raise UsageError(f"{path} exists. Choose another name, or add --overwrite.")
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from corpusscore.corpus.languages import primary
 from corpusscore.findings import Finding
-from corpusscore.guards.language_codes import language_group
 from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.guards.words import count_words
 
@@ -23,6 +23,14 @@ MINORITY = 0.1
 LEAST_MINORITY_LINES = 10
 
 _NO_LANGUAGE = "zxx"
+# One sentence is too little to tell these apart, so each group counts as one language: its first.
+_CLOSE = """ar ary arz acm aeb apc; hr bs sr sh; id ms; no nb nn da; zh wuu yue; es gl ext an; en pcm; el grc;
+    he hbo; fr gcf gcr; zu xh; st nso; lv ltg; fa prs; tl fil"""
+_HEAD_OF_GROUP = {label: group.split()[0] for group in _CLOSE.split(";") for label in group.split()}
+
+
+def language_group(tag: str) -> str:
+    return _HEAD_OF_GROUP.get(primary(tag), primary(tag))
 
 
 @dataclass(frozen=True)

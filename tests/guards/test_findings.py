@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from corpusscore.guards.language_codes import language_group
-from corpusscore.guards.languages import language_findings
+from corpusscore.guards.languages import language_findings, language_group
 from corpusscore.guards.preprocessing import preprocessing_findings
 
 SAMPLES = Path(__file__).parents[2] / "data_samples"

@@ -1,0 +1,132 @@
+"""`corpusscore.check`"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from corpusscore.corpus.options import InputOptions
+from corpusscore.findings import Finding
+from corpusscore.guards.checking import Outcome, Request, check_corpus
+from corpusscore.progress import showing_progress
+
+_Path = str | os.PathLike[str]
+
+
+class Check:
+    """What the guards found in a corpus. Printing it gives the summary that the command prints."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+
+    @property
+    def passed(self) -> bool:
+        """False where the command exits with status 1."""
+        return not self._outcome.failures
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """What was found, by the reason of each gate that failed."""
+        return dict(self._outcome.failures)
+
+    @property
+    def pairs(self) -> int:
+        """With unequal line counts, the smaller count."""
+        return self._outcome.pairs
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of pairs with each reason that occurs. A pair may have several."""
+        return dict(self._outcome.counts)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Statements about the corpus or a stretch of it, each with a `kind` and a `message`."""
+        return list(self._outcome.findings)
+
+    def lines(self, reason: str) -> list[int]:
+        """The numbers, from 1, of all the pairs with this reason."""
+        return self._outcome.lines(reason)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `corpusscore check --json` prints."""
+        return self._outcome.to_json()
+
+    def __repr__(self) -> str:
+        from corpusscore.views.check import check_text
+
+        return check_text(self._outcome)
+
+
+def check(
+    source: Any,
+    target: Any = None,
+    *,
+    source_column: str | int | None = None,
+    target_column: str | int | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    encoding: str | None = None,
+    against: _Path | Sequence[_Path] = (),
+    fail_on: str | Sequence[str] = (),
+    to: _Path | Sequence[_Path] = (),
+    keep: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
+    overwrite: bool = False,
+    tokenizer: _Path | Sequence[_Path] = (),
+    max_length: int | None = None,
+    vocab_size: int | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Check:
+    """Run the guards alone: no model is trained or loaded.
+
+    The guards find what is certainly broken. A fluent pair whose sides say different things passes them;
+    `score` finds those. A failed gate raises nothing, unequal line counts included: test `passed`.
+
+    Args:
+        source: A file or a folder that holds both sides, a DataFrame or a Dataset. With `target`, the
+            source side: a file, or a list of sentences.
+        target: The target side, in the same form as `source`.
+        source_column, target_column: A name, or a number from 1.
+        source_lang, target_lang: Language tags, such as "en" or "pt-BR".
+        encoding: For files that are not Unicode.
+        against: Test sets. A pair that shares a side with one has the reason `test_overlap`.
+        fail_on: Gates such as "test_overlap" or "duplicate:5%", beside the default ones: unequal line
+            counts, and any shifted, empty, undecodable or malformed pair. A share relaxes a default gate.
+        to: Write the pairs that pass to this path, or to these two. The suffixes choose the format.
+        keep: Also write the pairs with these reasons. It wins over `drop`.
+        drop: Also leave out the pairs with these reasons, such as "duplicate".
+        overwrite: Replace the files at `to`.
+        tokenizer: The SentencePiece model that you train with, or the source's and the target's.
+        max_length: The positions that your model has for a side, the end token included.
+        vocab_size: The rows of your model's embedding.
+        workers: CPU threads. By default, the cores that the process was given.
+        progress: Show progress and messages on standard error.
+
+    Raises:
+        CorpusScoreError: For input that cannot be read, or bad options.
+    """
+    request = Request(
+        against=_paths(against),
+        fail_on=_several(fail_on),
+        to=_paths(to),
+        keep=_several(keep),
+        drop=_several(drop),
+        overwrite=overwrite,
+        tokenizer=_paths(tokenizer),
+        max_length=max_length,
+        vocab_size=vocab_size,
+        workers=workers,
+    )
+    options = InputOptions(source_column, target_column, source_lang, target_lang, encoding)
+    with showing_progress(progress):
+        return Check(check_corpus((source,) if target is None else (source, target), options, request))
+
+
+def _paths(given: Any) -> list[Path]:
+    return [Path(path).expanduser() for path in _several(given)]
+
+
+def _several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())

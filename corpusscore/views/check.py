@@ -1,0 +1,115 @@
+"""What `check` found, on a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from io import StringIO
+from typing import TextIO
+
+from rich.text import Text
+
+from corpusscore.findings import Finding
+from corpusscore.guards.checking import UNEQUAL_LINES, Outcome
+from corpusscore.guards.evidence import evidence
+from corpusscore.guards.tally import Kind
+from corpusscore.reasons import FLAGGING, REASONS, Fault
+from corpusscore.views.printer import Printer
+from corpusscore.views.text import counted, printable, share, shortened
+
+EXAMPLE_CHARACTERS = 140
+FINDINGS_OF_A_KIND = 5
+
+# Where several guards share a reason, or the reason covers more than its guard finds.
+_MEANINGS = {
+    Fault.NO_TOKENS: "a side encodes to no token",
+    Fault.TOO_MANY_TOKENS: "a side has more tokens than the limit",
+    Fault.UNKNOWN_TOKENS: "a side is mostly unknown to the tokenizer",
+    Fault.BEYOND_VOCABULARY: "a token id lies beyond the embedding",
+    Fault.MOJIBAKE: "mojibake: text decoded with the wrong encoding",
+    Fault.REPETITION: "runaway repetition",
+    Fault.NUMBERS: "the numbers differ",
+    Fault.PLACEHOLDERS: "the placeholders differ",
+    Fault.CONTROL: "holds a control character",
+    Fault.LINE_SEPARATOR: "holds a line separator",
+    Fault.NEAR_DUPLICATE: "repeats an earlier pair but for case, punctuation or spacing",
+}
+
+
+def print_check(outcome: Outcome, file: TextIO | None = None) -> None:
+    printer = Printer(file)
+    name = printable(outcome.name)
+    if UNEQUAL_LINES in outcome.failures:
+        printer.line(Text(f"{name}: the line counts differ, so no pair can be trusted.", "bold"))
+    else:
+        flagged = (
+            f"{outcome.flagged:,} ({share(outcome.flagged, outcome.pairs)})" if outcome.flagged else "none"
+        )
+        printer.line(
+            Text(f"{name}: {counted(outcome.pairs, 'pair')}, {flagged} flagged by the guards.", "bold")
+        )
+    for title, flagging in (("Flagged", True), ("Only noted", False)):
+        if kinds := [kind for kind in outcome.kinds if (kind.fault in FLAGGING) == flagging]:
+            printer.heading(title)
+            printer.table(
+                [
+                    [kind.reason, f"{kind.pairs:,}", share(kind.pairs, outcome.pairs), _meaning(kind)]
+                    for kind in kinds
+                ]
+            )
+    if outcome.kinds:
+        printer.heading("Examples")
+        for kind in outcome.kinds:
+            _example(printer, kind)
+    if outcome.findings:
+        printer.heading("Findings")
+        for message in _messages(outcome.findings):
+            first, *rest = message.split("\n")
+            printer.line(printable(first), "  - ")
+            for line in rest:
+                printer.unbroken("    " + printable(line))
+    printer.line()
+    printer.line(_verdict(outcome))
+
+
+def check_text(outcome: Outcome) -> str:
+    file = StringIO()
+    print_check(outcome, file)
+    return file.getvalue().rstrip()
+
+
+def _meaning(kind: Kind) -> str:
+    return _MEANINGS.get(kind.fault, REASONS[kind.reason])
+
+
+def _example(printer: Printer, kind: Kind) -> None:
+    first, *others = kind.examples
+    head = Text.assemble(
+        (printable(first.place), "bold"), "  ", (kind.reason, "red" if kind.fault in FLAGGING else "")
+    )
+    if seen := evidence(kind.fault, first.source, first.target):
+        head.append(": " + printable(shortened(seen, EXAMPLE_CHARACTERS // 2)))
+    if others:
+        more = " and more" if kind.pairs > len(kind.examples) else ""
+        head.append(f"  (also {', '.join(printable(other.place) for other in others)}{more})", "dim")
+    printer.line(head, "  ")
+    for side, text in (("source", first.source), ("target", first.target)):
+        shown = printable(shortened(text, EXAMPLE_CHARACTERS)) if text.strip() else Text("(empty)", "dim")
+        printer.line(shown, Text(f"    {side}  ", "dim"))
+
+
+def _messages(findings: Sequence[Finding]) -> Iterator[str]:
+    totals, shown = Counter(finding.kind for finding in findings), Counter[str]()
+    for finding in findings:
+        shown[finding.kind] += 1
+        if shown[finding.kind] <= FINDINGS_OF_A_KIND:
+            yield finding.message
+        elif shown[finding.kind] == FINDINGS_OF_A_KIND + 1:
+            yield f"And {totals[finding.kind] - FINDINGS_OF_A_KIND:,} more of this kind, which --json lists."
+
+
+def _verdict(outcome: Outcome) -> Text:
+    if not outcome.failures:
+        return Text.assemble(
+            ("Passed.", "bold green"), " To find mistranslations too, run `corpusscore score`."
+        )
+    failed = ", ".join(f"{reason} ({found})" for reason, found in outcome.failures.items())
+    return Text.assemble(("Failed:", "bold red"), f" {failed}.")
