@@ -1,9 +1,13 @@
 """The lines that `corpusscore loss` prints, in our own format and in those of Marian and OpenNMT."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from corpusscore.model.encoded import Tokenizer
+from corpusscore.reasons import SCORED
 from corpusscore.scoring.pairs import PairScores
+from corpusscore.views.text import counted
 
 
 def loss_lines(scores: PairScores, style: str, per_token: bool, tokenizer: Tokenizer) -> list[str]:
@@ -27,3 +31,17 @@ def _details(scores: PairScores, place: int, style: str, per_token: bool, tokeni
     # A piece that holds white space would add a token, or a line.
     words = " ".join("".join("▁" if letter.isspace() else letter for letter in piece) for piece in pieces)
     return f" ||| {words} ||| {numbers}" if per_token else f" ||| {words}"
+
+
+def closing_note(counts: Mapping[str, int]) -> str:
+    """`counts` is that of a `LossStream`. A nan on standard output does not say why, so this does."""
+    failed = {
+        status: count for status, count in counts.items() if status not in (SCORED, "overflow") and count
+    }
+    note = f"Scored {counted(counts.get(SCORED, 0), 'pair')}."
+    if overflow := counts.get("overflow"):
+        note += f" {overflow:,} overflowed, and got the loss in fp32."
+    if failed:
+        reasons = ", ".join(f"{count:,} {status}" for status, count in sorted(failed.items()))
+        note += f" Printed nan for {sum(failed.values()):,} more: {reasons}."
+    return note

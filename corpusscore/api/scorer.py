@@ -1,0 +1,127 @@
+"""`corpusscore.Scorer`"""
+
+import os
+import tempfile
+from collections.abc import Iterable, Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corpusscore.corpus.opening import open_corpus
+from corpusscore.corpus.options import InputOptions
+from corpusscore.errors import UsageError
+from corpusscore.findings import Finding
+from corpusscore.hardware import resolve_hardware
+from corpusscore.model.loading import load_translator
+from corpusscore.progress import progress as progress_bar
+from corpusscore.progress import say, showing_progress
+from corpusscore.scoring.pairs import PairScores
+from corpusscore.scoring.stream import LossStream
+from corpusscore.settings import make_settings
+
+_COLUMNS = {
+    "status": str,
+    "loss": "float64",
+    "loss_sum": "float64",
+    "source_tokens": "int32",
+    "target_tokens": "int32",
+    "nonfinite": "bool",
+}
+
+
+class Scorer:
+    """One model, loaded once, that gives the loss of any pairs. It fits nothing and ranks nothing.
+
+    Loss alone is a weak test of a pair: a copied source often has a lower loss than a good translation.
+    To find bad pairs, use `corpusscore.score`.
+
+    Args:
+        model: A folder from `train`, or the folder or Hugging Face name of a Marian (OPUS-MT), M2M100,
+            NLLB, T5 or mT5 checkpoint.
+        source_lang, target_lang: The tags that a multilingual checkpoint needs, such as "en" or "eng_Latn".
+        source_prefix: Text to put before each source, such as "translate English to German: " for T5.
+        max_length: A pair with more tokens on a side is `too_long`. By default 512, or the model's limit.
+        device: "auto", "cpu", "cuda", or a list such as "cuda:0,cuda:1".
+        precision: "auto", "fp32", "bf16" or "fp16".
+        workers: CPU threads. By default, the cores that the process was given.
+        batch_tokens: Source and target tokens in a batch.
+        progress: Whether to show progress and findings on standard error.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        source_prefix: str | None = None,
+        max_length: int | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+        workers: int | None = None,
+        batch_tokens: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        make_settings(model=model, source_prefix=source_prefix, max_length=max_length)  # refuses bad values
+        hardware = resolve_hardware(device, precision, workers, batch_tokens)
+        translator = load_translator(
+            model, source_lang=source_lang, target_lang=target_lang, source_prefix=source_prefix
+        )
+        self._stream = LossStream(translator, hardware, max_length)
+        self._progress = progress
+        with showing_progress(progress):
+            for finding in translator.findings:
+                say(finding.message)
+
+    @property
+    def precision(self) -> str:
+        """The precision in use: "fp32", "bf16" or "fp16"."""
+        return self._stream.engine.hardware.precision
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is wrong with the model, by its weights and by the pairs scored so far."""
+        return [*self._stream.translator.findings, *self._stream.blame()]
+
+    def score(
+        self, sources: Iterable[Any], targets: Iterable[Any], *, per_token: bool = False
+    ) -> pd.DataFrame:
+        """One row for each pair, in order. Large calls are faster, since batches are sorted by length.
+
+        Args:
+            sources, targets: Sentences, as many of one as of the other. None and NaN are `empty`.
+            per_token: Add `token_losses`: an array for each scored pair, the end token's loss last.
+
+        Returns:
+            The columns `status`, `loss`, `loss_sum`, `source_tokens`, `target_tokens` and `nonfinite`, as in
+            a run's table. Losses are in nats, and NaN unless the status is `scored`. If `sources` is a
+            Series, the rows have its index.
+        """
+        if any(isinstance(side, str | os.PathLike) for side in (sources, targets)):
+            raise UsageError("Scorer.score takes two lists of sentences. Put a single sentence in a list.")
+        with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
+            with showing_progress(False):
+                corpus = open_corpus([sources, targets], InputOptions(), Path(spool))
+            pairs = len(sources) if isinstance(sources, Sized) else None
+            with showing_progress(self._progress), progress_bar("Scoring", pairs) as advance:
+                scores = self._stream.scores(corpus.chunks(self._stream.chunk_pairs), advance)
+                parts = [_frame(part, per_token) for part in scores]
+        columns = _COLUMNS | ({"token_losses": object} if per_token else {})
+        table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(columns))
+        table = table.astype(columns)
+        return table.set_axis(sources.index) if isinstance(sources, pd.Series) else table
+
+    def __repr__(self) -> str:
+        devices = ",".join(self._stream.engine.hardware.devices)
+        return f"Scorer({self._stream.translator.name!r}, device={devices!r}, precision={self.precision!r})"
+
+
+def _frame(scores: PairScores, per_token: bool) -> pd.DataFrame:
+    columns = {name: getattr(scores, name) for name in _COLUMNS}
+    if per_token:
+        columns["token_losses"] = np.full(len(scores.status), None)
+        for place in np.flatnonzero(scores.scored[scores.rows]):
+            columns["token_losses"][scores.rows[place]] = scores.losses[place]
+    return pd.DataFrame(columns)
