@@ -1,26 +1,24 @@
 """Weigh sketches and words together, with weights that are learnt from the corpus at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.alignment.glossary import Glossary, fit_glossary
-from corpusscore.alignment.sketches import Sketches, joined, sketch_lines
+from corpusscore.alignment.glossary import LEAST_PAIRS, Glossary, fit_glossary, words_of
+from corpusscore.alignment.sample import BLOCK_LINES
+from corpusscore.alignment.sides import Sides
+from corpusscore.alignment.sketches import Sketches, joined
 from corpusscore.alignment.surface import IMPOSSIBLE, Evidence, Floats, Surface
-from corpusscore.alignment.words import MARK, PLAIN, Words, split_words
+from corpusscore.alignment.words import MARK, PLAIN, Words
 
-# The beginning of a longer line says enough.
-MOST_CHARACTERS = 1200
-# Fewer pairs teach no word.
-LEAST_PAIRS = 40
 # One sample block in this many is kept from the glossary, to show how it does on lines that it has not seen.
 HELD_OUT_EVERY = 5
-MOST_HELD_OUT_BLOCKS = 100
+MOST_HELD_OUT_PAIRS = 3000
 # For the surface, the words and a constant. Both kinds of evidence count some things twice.
-ASSUMED_WEIGHTS = (0.8, 0.4, 0.0)
+ASSUMED_WEIGHTS = (0.7, 0.3, -0.5)
 WEIGHT_PRECISIONS = (25.0, 100.0, 2.0)
 # Bounds on the share of pairs that are in step and yet no translations.
 LEAST_NOISE, MOST_NOISE = 0.02, 0.5
@@ -33,11 +31,6 @@ class Lines(NamedTuple):
 
     sketches: Sketches
     words: Words
-
-    @classmethod
-    def of(cls, texts: Sequence[str], sketches: Sketches | None = None) -> Self:
-        words = split_words([text[:MOST_CHARACTERS] for text in texts])
-        return cls(sketch_lines(texts) if sketches is None else sketches, words)
 
     def loose_ends(self) -> NDArray[np.bool_]:
         """[2, lines]: which lines end without punctuation, and which begin with a word in lower case."""
@@ -57,7 +50,7 @@ class Scales:
     def of_band(
         self, sources: Lines, targets: Lines, offsets: range, spans: tuple[int, int] = (1, 1)
     ) -> Evidence:
-        """Cell [i, k] is for `spans[0]` source lines from i, and `spans[1]` target lines from i + offsets[k]."""
+        """Cell [i, k] is for `spans` lines of each side, from source i and target i + offsets[k]."""
         surface, words = self.parts(sources, targets, offsets, spans)
         weighed = self.weights[0] * surface + self.weights[1] * words + self.weights[2]
         return np.where(surface > IMPOSSIBLE, weighed, surface)
@@ -81,49 +74,60 @@ class Scales:
         return np.log(ratios[0, :-1] * ratios[1, 1:]).astype(np.float32)
 
 
-def fit_scales(surface: Surface, blocks: Sequence[Sequence[tuple[str, str]]]) -> Scales:
-    """`blocks` are runs of consecutive pairs that are believed to be in step."""
-    held_out = set(
-        range(HELD_OUT_EVERY - 1, len(blocks), max(HELD_OUT_EVERY, len(blocks) // MOST_HELD_OUT_BLOCKS))
-    )
-    unseen = dict.fromkeys(pair for index in sorted(held_out) for pair in blocks[index])
-    seen = dict.fromkeys(pair for block in blocks for pair in block if pair not in unseen)
-    if len(seen) < LEAST_PAIRS:
-        # A corpus that repeats a few pairs has none left to hold out.
-        seen, unseen = seen | unseen, {}
+def fit_scales(sides: Sides, surface: Surface, pairs: Mapping[tuple[str, str], Sequence[int]]) -> Scales:
+    """`pairs` gives the source and target line of each pair in the sample, in the corpus's order."""
+    every = max(HELD_OUT_EVERY, len(pairs) // MOST_HELD_OUT_PAIRS)
+    seen, unseen = ([], [])
+    for index, pair in enumerate(pairs):
+        (unseen if index // BLOCK_LINES % every == every - 1 else seen).append(pair)
     if len(seen) < LEAST_PAIRS:
         return Scales(surface)
-    sources, targets = (Lines.of(texts) for texts in zip(*seen, strict=True))
+
+    def lines_of(chosen: Sequence[tuple[str, str]]) -> list[Lines]:
+        return [
+            Lines(sketches[[pairs[pair][side] for pair in chosen]], words_of([pair[side] for pair in chosen]))
+            for side, sketches in enumerate((sides.sources, sides.targets))
+        ]
+
+    sources, targets = lines_of(seen)
     shares = tuple(
         tuple((side.loose_ends().sum(axis=1) + 1) / (len(seen) + 3)) for side in (sources, targets)
     )
     scales = Scales(surface, fit_glossary(sources.words, targets.words), loose_shares=shares)
     if len(unseen) < LEAST_PAIRS:
         return scales
-    sources, targets = (Lines.of(texts) for texts in zip(*unseen, strict=True))
+    sources, targets = lines_of(unseen)
     surfaces, words = scales.parts(sources, targets, range(-1, 2))
-    weights, noise = _fit_weights(
-        np.stack([surfaces, words, np.ones_like(words)], axis=2)[1:-1].astype(float)
-    )
+    weights, noise = _fit_weights(np.stack([surfaces, words, np.ones_like(words)], axis=2)[1:-1])
     return replace(scales, weights=weights, noise=noise)
 
 
-def _fit_weights(features: Floats) -> tuple[tuple[float, ...], float]:
+def _fit_weights(features: Evidence) -> tuple[tuple[float, ...], float]:
     """Logistic regression of partners against neighbours, where some of the partners are noise.
 
     `features` is [line, the target before its partner, the partner or the target after it, feature].
     """
-    is_partner = np.array([0.0, 1.0, 0.0])
-    counts = np.array([0.5, 1.0, 0.5])
+    is_partner, counts = np.array([0.0, 1.0, 0.0]), np.array([0.5, 1.0, 0.5])
     assumed, precisions = np.array(ASSUMED_WEIGHTS), np.diag(WEIGHT_PRECISIONS)
-    weights, noise = assumed.copy(), 0.1
-    for _ in range(20):
-        related = (1 - noise) * np.exp(np.clip(features @ weights, -30, 30))
-        odds = noise + related
-        slopes = features * (related / odds)[:, :, None]
+    weights, noise = assumed, 0.1
+
+    def odds_at(weights: Floats) -> Floats:
+        return noise + (1 - noise) * np.exp(np.clip(features @ weights, -200, 200))
+
+    def cost(weights: Floats) -> float:
+        odds, change = odds_at(weights), weights - assumed
+        return (
+            counts * (np.log1p(odds) - is_partner * np.log(odds))
+        ).sum() + change @ precisions @ change / 2
+
+    for _ in range(12):
+        odds = odds_at(weights)
+        slopes = (features * (1 - noise / odds)[:, :, None]).reshape(-1, len(weights))
         chances = odds / (1 + odds)
-        gradient = np.einsum("lc,lcf->f", counts * (is_partner - chances), slopes)
-        curvature = np.einsum("lc,lcf,lcg->fg", counts * chances * (1 - chances), slopes, slopes)
-        weights += np.linalg.solve(curvature + precisions, gradient - precisions @ (weights - assumed)) / 2
-        noise = float(np.clip(np.mean(noise / odds[:, 1]), LEAST_NOISE, MOST_NOISE))
+        gradient = (counts * (is_partner - chances)).ravel() @ slopes - precisions @ (weights - assumed)
+        curvature = slopes.T * (counts * chances * (1 - chances)).ravel() @ slopes + precisions
+        step = np.linalg.solve(curvature, gradient)
+        # The classes are nearly separable, where a whole Newton step can overshoot wildly.
+        weights = min((weights + size * step for size in (1, 0.3, 0.1, 0.01, 0)), key=cost)
+        noise = float(np.clip(np.mean(noise / odds_at(weights)[:, 1]), LEAST_NOISE, MOST_NOISE))
     return tuple(weights.tolist()), noise

@@ -3,6 +3,7 @@
 Only links that several pairs support are kept, so a wrong pair in the sample cannot vouch for itself.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +14,12 @@ from numpy.typing import NDArray
 from corpusscore.alignment.hashing import entries
 from corpusscore.alignment.lexicon import AFTER, fit_lexicon, link_key
 from corpusscore.alignment.surface import Evidence
-from corpusscore.alignment.words import Words
+from corpusscore.alignment.words import Words, split_words
 
+# The beginning of a longer line says enough.
+MOST_CHARACTERS = 1200
+# Fewer pairs teach no word.
+LEAST_PAIRS = 40
 # Words are known by the low bits of their key. Sharing a slot only adds a little noise.
 SLOTS = 1 << 19
 # One pair adds at most 1 to a link for each time that it holds both words.
@@ -22,6 +27,9 @@ LEAST_COUNT = 1.1
 LEAST_PROBABILITY = 0.03
 # Even a word that always has its translation beside it may lack it in a free one.
 MOST_EXPLAINED = 0.85
+# Two words are of one class if they are linked in this share of their occurrences, and if neither makes up
+# more than the second share of its side: those are in every line.
+CLASS_AGREEMENT, CLASS_FREQUENCY = 0.2, 0.01
 # The size of the table of words that one line predicts, which stays in the first-level cache.
 _PREDICTED = 1 << 12
 
@@ -48,11 +56,13 @@ class _Spans(NamedTuple):
 class Glossary:
     forward: _Direction
     backward: _Direction
+    # For each side, by slot: a number that a word shares with its usual translation, or -1.
+    classes: tuple[NDArray[np.int64], NDArray[np.int64]]
 
     def of_band(
         self, sources: Words, targets: Words, offsets: range, spans: tuple[int, int] = (1, 1)
     ) -> Evidence:
-        """Cell [i, k] is for `spans[0]` source lines from i, and `spans[1]` target lines from i + offsets[k]."""
+        """Cell [i, k] is for `spans` lines of each side, from source i and target i + offsets[k]."""
         source, target = (
             _Spans(words.keys, words.starts[:-span], words.starts[span:])
             for words, span in zip((sources, targets), spans, strict=True)
@@ -61,6 +71,10 @@ class Glossary:
         _add_evidence(self.forward, source, target, offsets.start, True, evidence)
         _add_evidence(self.backward, target, source, offsets.start, False, evidence)
         return evidence / 2
+
+
+def words_of(texts: Sequence[str]) -> Words:
+    return split_words([text[:MOST_CHARACTERS] for text in texts])
 
 
 def fit_glossary(sources: Words, targets: Words) -> Glossary:
@@ -76,7 +90,30 @@ def fit_glossary(sources: Words, targets: Words) -> Glossary:
     return Glossary(
         _direction(source_slots, target_slots, counts, source_counts, target_counts),
         _direction(target_slots, source_slots, counts, target_counts, source_counts),
+        _classes(source_slots, target_slots, counts, source_counts, target_counts),
     )
+
+
+def _classes(
+    sources: NDArray[np.int32],
+    targets: NDArray[np.int32],
+    counts: Evidence,
+    source_counts: Evidence,
+    target_counts: Evidence,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Go through the links, strongest first. A word without a class takes that of its partner."""
+    of_source, of_target = source_counts[sources], target_counts[targets]
+    agreement = counts / np.sqrt(of_source * of_target)
+    telling = np.maximum(of_source / source_counts.sum(), of_target / target_counts.sum()) < CLASS_FREQUENCY
+    links = np.flatnonzero(telling & (agreement >= CLASS_AGREEMENT))
+    source_classes, target_classes = np.full((2, SLOTS), -1, np.int64)
+    for number, link in enumerate(links[np.argsort(-counts[links], kind="stable")].tolist()):
+        source, target = sources[link], targets[link]
+        if source_classes[source] < 0:
+            source_classes[source] = number if target_classes[target] < 0 else target_classes[target]
+        if target_classes[target] < 0:
+            target_classes[target] = source_classes[source]
+    return source_classes, target_classes
 
 
 def _direction(

@@ -20,8 +20,8 @@ NEAR = 16
 FAR = 2048
 # Among thousands of offsets, chance alone reaches about 12 nats.
 FAR_EVIDENCE = 18.0
-# A block is searched afar if the best path fails to gain on this many lines in a row.
-LINES_ADRIFT = 32
+# A block is searched afar if the best path fails to gain so many nats within so many lines.
+GAIN, LINES_ADRIFT = 8.0, 32
 # Unrelated text would be searched in every block, so after this many failures only one in eight is.
 PATIENCE = 16
 # A corpus has bad pairs of its own, so no single pair says more than this against an offset, nor, since
@@ -84,7 +84,7 @@ class _Step:
 
 
 class _Search:
-    """A path enters a state only from the best path of the line before, so the leaders are all the history."""
+    """A path enters a state only from the best path so far, so the leaders are all the history."""
 
     def __init__(self, switch_cost: float) -> None:
         self.switch_cost = switch_cost
@@ -127,7 +127,7 @@ def _advance(
     switch_cost: float,
     leaders: NDArray[np.int64],
 ) -> tuple[int, int]:
-    """Update `scores` and `entries`. Return the rows filled in `leaders`, and the longest time without gain."""
+    """Update `scores` and `entries`. Return the rows filled in `leaders`, and the most lines with no gain."""
     states = len(offsets)
     leader = 0
     for state in range(states):
@@ -161,7 +161,7 @@ def _advance(
             leaders[changes, 2] = entries[leader]
             changes += 1
         idle += 1
-        if scores[leader] > record + switch_cost:
+        if scores[leader] > record + GAIN:
             record, idle = scores[leader], 0
         longest_idle = max(longest_idle, idle)
     return changes, longest_idle

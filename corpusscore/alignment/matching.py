@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.alignment.evidence import Lines, Scales
+from corpusscore.alignment.glossary import words_of
+from corpusscore.alignment.guide import LEAST_EVIDENCE
 from corpusscore.alignment.lattice import (
     JOIN,
     ONE_TO_ONE,
@@ -23,8 +25,8 @@ from corpusscore.alignment.stretches import Stretch
 from corpusscore.alignment.surface import IMPOSSIBLE, Evidence
 from corpusscore.alignment.windows import Window
 
-# A window needs no lattice if no run of its pairs has this much evidence against it: one bad pair has less.
-DOUBT = 6.0
+# A window needs no lattice if no run of its pairs has this much evidence against it. Two bad pairs have less.
+DOUBT = 7.0
 # A link supports its offset if it has this much evidence, and this much more than the pairing as it stands.
 SUPPORTING, SUPPORTING_LEAD = 1.0, 2.0
 # Keeps products of weights within the range of a float.
@@ -35,20 +37,20 @@ def match_window(
     sides: Sides, scales: Scales, window: Window, texts: Block, certainty: float
 ) -> list[Stretch]:
     """The links of the window's core whose probability is above `certainty`, which is at least a half."""
-    sources = Lines.of(texts[0], sides.sources[slice(*window.sources)])
-    targets = Lines.of(texts[1], sides.targets[slice(*window.targets)])
+    sources = Lines(sides.sources[slice(*window.sources)], words_of(texts[0]))
+    targets = Lines(sides.targets[slice(*window.targets)], words_of(texts[1]))
     # Turns an offset between the files into one between the window's own lines.
     local = window.sources[0] - window.targets[0]
 
     if window.steady is not None:
         steady = scales.of_band(sources, targets, range(window.steady + local, window.steady + local + 1))
-        if _worst_run(steady[:, 0], scales.noise) < DOUBT:
+        if _worst_run(steady[:, 0]) < DOUBT:
             rows = np.arange(len(steady))
             zeros = np.zeros_like(rows)
             return _stretches(window, zeros, rows, zeros + window.steady, steady[:, 0] > SUPPORTING)
 
     band = range(window.offsets.start + local, window.offsets.stop + local)
-    evidence = _link_evidence(scales, sources, targets, band)
+    evidence = _link_evidence(scales, sources, targets, texts, band)
     probabilities = link_probabilities(_lattice(sides, window, evidence, scales.noise))
     _pool_repeats(probabilities[ONE_TO_ONE], window.offsets, band, texts)
     rows, kinds, columns = np.nonzero(probabilities.transpose(1, 0, 2) > certainty)
@@ -60,30 +62,32 @@ def match_window(
     return _stretches(window, kinds, rows, offsets, supporting)
 
 
-def _worst_run(evidence: Evidence, noise: float) -> float:
+def _worst_run(evidence: Evidence) -> float:
     if evidence.min() <= IMPOSSIBLE:
         return np.inf
-    totals = np.concatenate([[0], np.cumsum(np.maximum(evidence, min(np.log(noise), -DOUBT / 2)))])
+    totals = np.concatenate([[0], np.cumsum(np.maximum(evidence, LEAST_EVIDENCE))])
     return float((np.maximum.accumulate(totals) - totals).max())
 
 
-def _link_evidence(scales: Scales, sources: Lines, targets: Lines, band: range) -> Evidence:
+def _link_evidence(scales: Scales, sources: Lines, targets: Lines, texts: Block, band: range) -> Evidence:
     """[kind of link, source line, column]."""
     evidence = np.full((len(SPANS), len(sources.sketches), len(band)), IMPOSSIBLE, np.float32)
     for of_kind, spans in zip(evidence, SPANS, strict=True):
         cells = scales.of_band(sources, targets, band, spans)
         if spans[0] == 2:
-            cells += _break_evidence(scales, sources, 0)[:, None]
+            cells += _break_evidence(scales, sources, texts, 0)[:, None]
         elif spans[1] == 2 and len(targets.sketches) > 1:
             lines = np.arange(len(cells))[:, None] + np.arange(band.start, band.stop)
-            cells += _break_evidence(scales, targets, 1).take(lines, mode="clip")
+            cells += _break_evidence(scales, targets, texts, 1).take(lines, mode="clip")
         of_kind[: len(cells)] = cells
     return evidence
 
 
-def _break_evidence(scales: Scales, lines: Lines, side: int) -> Evidence:
+def _break_evidence(scales: Scales, lines: Lines, texts: Block, side: int) -> Evidence:
+    """Neither a blank line nor a repeated one is half of a split line."""
     blank = is_blank(lines.sketches)
-    return np.where(blank[:-1] | blank[1:], np.float32(IMPOSSIBLE), scales.of_breaks(lines, side))
+    repeated = np.array([line == following for line, following in pairwise(texts[side])], bool)
+    return np.where(blank[:-1] | blank[1:] | repeated, np.float32(IMPOSSIBLE), scales.of_breaks(lines, side))
 
 
 def _lattice(sides: Sides, window: Window, evidence: Evidence, noise: float) -> Lattice:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.alignment.aligning import SUSPICIOUS, align, outline
+from corpusscore.alignment.aligning import align
+from corpusscore.alignment.outline import SUSPICIOUS, outline
 from corpusscore.alignment.sides import Sides, read_blocks
 from corpusscore.alignment.sketches import sketch_lines
 from corpusscore.alignment.stretches import LEAST_SUPPORT, Stretch, bridged
@@ -36,16 +37,16 @@ def shifts_between(sides: Sides, workers: int) -> list[Finding]:
     lines = len(sides.sources)
     if lines <= LEAST_SUPPORT:
         return []
-    rough = outline(sides, SUSPICIOUS)
+    rough = outline(sides, workers, SUSPICIOUS)
     suspects = [(leg.start - REACH_LINES, leg.stop + REACH_LINES) for leg in rough.guide if leg.offset]
-    stretches = align(sides, rough, suspects if rough.telling else [(0, lines)], LIKELIER_THAN_NOT, workers)
+    stretches = align(rough, suspects, LIKELIER_THAN_NOT, workers)
     return _findings(
         bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines
     )
 
 
 def _findings(stretches: Sequence[Stretch], lines: int) -> list[Finding]:
-    """Each shift takes in the lines that its slips left without a partner, since their pairs are wrong too."""
+    """A shift takes in the lines that its slips left without a partner: their pairs are wrong too."""
     findings, taken = [], 0
     for before, stretch, after in zip(stretches, stretches[1:], stretches[2:], strict=False):
         if stretch.offset == 0:

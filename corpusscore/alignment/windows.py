@@ -25,7 +25,7 @@ class Window:
     sources: Span
     targets: Span
     offsets: range
-    steady: int | None  # the guide's offset, if it has just one here
+    steady: int | None  # the guide's offset, if it is the same before and after the window
 
     @property
     def spans(self) -> tuple[Span, Span]:
@@ -84,4 +84,6 @@ def _window(sides: Sides, legs: Sequence[Leg], core: Span) -> Window:
     lowest, highest = min(leg.offset for leg in near), max(leg.offset for leg in near)
     offsets = range(lowest - SLACK, highest + SLACK + 1)
     targets = max(start + offsets.start, 0), min(stop + offsets.stop, len(sides.targets))
-    return Window(core, (start, stop), targets, offsets, lowest if lowest == highest else None)
+    return Window(
+        core, (start, stop), targets, offsets, near[0].offset if near[0].offset == near[-1].offset else None
+    )

@@ -1,0 +1,82 @@
+"""Decide what becomes of every line in a repair."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.alignment.aligning import align
+from corpusscore.alignment.outline import outline
+from corpusscore.alignment.sides import Sides, Span
+from corpusscore.alignment.sketches import is_blank
+from corpusscore.alignment.stretches import in_order
+
+Fates = NDArray[np.uint8]
+
+# A wrong pair does more harm than a missing one, so a link must be this probable.
+CERTAINTY = 0.9
+
+
+class Fate(IntEnum):
+    NO_PARTNER = 0  # the other side has no line to spare here
+    UNSURE = 1  # it has, but nothing shows which
+    PAIRED = 2
+    JOINED = 3  # paired, together with the next line
+    UNCONFIRMED = 4  # left with the partner that it had, though the two do not look related
+
+
+@dataclass(frozen=True)
+class Realignment:
+    """Each line's `Fate`. The kept lines of the two sides, once joined, pair off in order."""
+
+    sources: Fates
+    targets: Fates
+
+    @property
+    def fates(self) -> tuple[Fates, Fates]:
+        return self.sources, self.targets
+
+    @property
+    def kept(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return self.sources >= Fate.PAIRED.value, self.targets >= Fate.PAIRED.value
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not any(self.count(fate) != (0, 0) for fate in (Fate.NO_PARTNER, Fate.UNSURE, Fate.JOINED))
+
+    def count(self, fate: Fate) -> tuple[int, int]:
+        """In the source, and in the target."""
+        return int((self.sources == fate.value).sum()), int((self.targets == fate.value).sum())
+
+    def source_spans(self, fate: Fate) -> Iterator[Span]:
+        edges = np.flatnonzero(np.diff(self.sources == fate.value, prepend=False, append=False)).tolist()
+        return zip(edges[::2], edges[1::2], strict=True)
+
+
+def realign(sides: Sides, workers: int) -> Realignment:
+    sources, targets = (np.zeros(len(side), np.uint8) for side in (sides.sources, sides.targets))
+    if sides.padded:
+        squeezed = realign(sides.without_blanks(), workers)
+        sources[~is_blank(sides.sources)], targets[~is_blank(sides.targets)] = squeezed.fates
+    elif len(sources) and len(targets):
+        _decide(sides, workers, sources, targets)
+    return Realignment(sources, targets)
+
+
+def _decide(sides: Sides, workers: int, sources: Fates, targets: Fates) -> None:
+    stretches = in_order(align(outline(sides, workers), [(0, len(sources))], CERTAINTY, workers))
+    for stretch in stretches:
+        sources[stretch.start : stretch.stop] = Fate.PAIRED
+        targets[stretch.target_start : stretch.target_stop] = Fate.PAIRED
+        if stretch.spans[0] == 2:
+            sources[stretch.start] = Fate.JOINED
+        if stretch.spans[1] == 2:
+            targets[stretch.target_start] = Fate.JOINED
+    for before, after in pairwise(stretches):
+        if before.stop < after.start and before.target_stop < after.target_start:
+            in_place = before.stop == before.target_stop and after.offset == 0
+            fate = Fate.UNCONFIRMED if in_place else Fate.UNSURE
+            sources[before.stop : after.start] = targets[before.target_stop : after.target_start] = fate
