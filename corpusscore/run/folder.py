@@ -107,11 +107,11 @@ class RunFolder:
 
     def rows(self, lines: Iterable[int], columns: Sequence[str] | None = None) -> pa.Table:
         """The rows of these pair numbers, in the order given."""
-        wanted = np.fromiter(lines, np.int64)
+        wanted = lines if isinstance(lines, np.ndarray) else np.array(list(lines), object)
         outside = wanted[(wanted < 1) | (wanted > self.manifest.pairs)]
         if len(outside):
             raise UsageError(f"there is no line {outside[0]}: the run has lines 1 to {self.manifest.pairs}.")
-        return _take(self.table_path, wanted - 1, columns)
+        return _take(self.table_path, wanted.astype(np.int64) - 1, columns)
 
     def worst_lines(self, n: int, reason: str | None = None) -> np.ndarray:
         """The numbers of the `n` worst pairs, or of the worst that carry `reason`, worst first."""

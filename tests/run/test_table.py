@@ -102,7 +102,7 @@ def test_rows_come_in_the_order_asked_for(folder):
     assert folder.rows(lines, ["line"])["line"].to_pylist() == lines
     assert folder.rows([]).schema == folder.schema
     with pytest.raises(UsageError, match="no line 601: the run has lines 1 to 600"):
-        folder.rows([601])
+        folder.rows([601, 10**30])
 
 
 def test_a_null_in_a_later_group_reads_as_nan(folder):
