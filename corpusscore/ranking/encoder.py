@@ -9,6 +9,8 @@ from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware, torch_settings
 
 BATCH_SENTENCES = 32
+# Pairs whose sides are crossed to find the cosine of unrelated sentences.
+CHANCE_PAIRS = 64
 
 
 class Encoder:
@@ -33,7 +35,7 @@ class Encoder:
 
     def chance(self, sources: Sequence[str], targets: Sequence[str]) -> float:
         """The usual cosine of unrelated sentences, which differs widely between encoders."""
-        cosines = self._embed(sources) @ self._embed(targets).T
+        cosines = self._embed(sources[:CHANCE_PAIRS]) @ self._embed(targets[:CHANCE_PAIRS]).T
         return float(np.median(cosines[~np.eye(len(cosines), dtype=bool)])) if len(cosines) > 1 else 0.0
 
     def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -43,3 +45,8 @@ class Encoder:
             return self._model.encode(
                 list(texts), batch_size=BATCH_SENTENCES, normalize_embeddings=True, show_progress_bar=False
             )
+
+
+def above_chance(cosines: NDArray[np.float32], chance: float) -> NDArray[np.float32]:
+    """Rescaled so that unrelated sentences get 0, and equal ones still 1."""
+    return (cosines - chance) / max(1 - chance, 0.01)

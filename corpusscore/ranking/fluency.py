@@ -1,0 +1,58 @@
+"""Signals from n-gram counts: is each side in its language, and do its words come in a natural order?"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.ranking.ngrams import Ngrams, Symbols, count_ngrams, judge_symbols
+from corpusscore.ranking.spans import Columns, best_stretches, means
+from corpusscore.ranking.texts import SIDES, Sides, Texts
+
+# What is counted. Endings stand in for parts of speech, which a small corpus has seen in most orders.
+VIEWS: dict[str, Callable[[Texts], Symbols]] = {
+    "letters": lambda side: side.letters,
+    "forms": lambda side: Symbols(side.words.forms, side.words.starts),
+    "endings": lambda side: Symbols(side.words.endings, side.words.starts),
+}
+NAMES = [f"{side}_{view}" for side in SIDES for view in VIEWS]
+
+# One letter of a foreign name must not outweigh the words around it.
+MOST_NATS = 4.0
+
+
+def fit_fluency(sides: Sides) -> dict[str, Ngrams]:
+    return {
+        f"{name}_{view}": count_ngrams(symbols(side))
+        for name, side in zip(SIDES, sides, strict=True)
+        for view, symbols in VIEWS.items()
+    }
+
+
+def fluency_signals(
+    counts: Mapping[str, Ngrams], sides: Sides, own: Sides, counted: NDArray[np.bool_]
+) -> Columns:
+    columns = {}
+    for number, (name, side) in enumerate(zip(SIDES, sides, strict=True)):
+        letters, forms, endings = (
+            judge_symbols(counts[f"{name}_{view}"], symbols(side), symbols(own[number]), counted)
+            for view, symbols in VIEWS.items()
+        )
+        as_other = judge_symbols(
+            counts[f"{SIDES[1 - number]}_letters"], side.letters, own[1 - number].letters, counted
+        )
+        preference = np.clip(as_other.surprisal - letters.surprisal, -MOST_NATS, MOST_NATS)
+        by_letter, by_word = side.letters.ended_starts, VIEWS["forms"](side).ended_starts
+        signals = {
+            "spelling": means(letters.surprisal, by_letter),
+            "language": means(preference, by_letter),
+            "borrowing": best_stretches(-preference, by_letter) / np.diff(by_letter).astype(np.float32),
+            "rarity": means(forms.rarity, by_word),
+            "fluency": means(forms.cohesion, by_word),
+            "grammar": means(endings.cohesion, by_word),
+            "break": best_stretches(-endings.cohesion, by_word),
+            "opening": endings.cohesion[by_word[:-1]],
+            "closing": endings.surprisal[by_word[1:] - 1],
+        }
+        columns |= {f"{name}_{signal}": values for signal, values in signals.items()}
+    return columns

@@ -1,0 +1,143 @@
+"""What is usual for each signal among pairs of like length, by median and median absolute deviation.
+
+Without the length bands, short pairs would fill both ends of the ranking.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.ranking.signals import MODEL_SIGNALS, SIGNALS
+from corpusscore.ranking.spans import Columns, Floats
+
+# A band spans this much log length, and grows until it holds enough pairs that noise cannot fill it.
+BAND_WIDTH = 0.25
+BAND_PAIRS = 80
+BAND_SHARE = 0.015
+# Makes the median absolute deviation of a normal distribution its standard deviation.
+MAD_TO_DEVIATION = 1.4826
+# A smaller group is judged by the whole corpus's norms.
+GROUP_PAIRS = 150
+# With this many pairs to measure it on, half of a measured bias is believed.
+BIAS_PAIRS = 50
+
+Groups = Sequence[str | None]
+Mask = NDArray[np.bool_]
+
+
+class Norm(NamedTuple):
+    """Knots, between which the centre and the spread are interpolated."""
+
+    lengths: list[float]
+    centres: list[float]
+    spreads: list[float]
+
+
+class Usual(NamedTuple):
+    """For each pair, what its signal is compared with."""
+
+    centre: Floats
+    spread: Floats
+
+
+@dataclass(frozen=True)
+class Norms:
+    overall: Mapping[str, Norm]
+    groups: Mapping[str, Mapping[str, Norm]]
+    # A model is kinder to the pairs that it trained on. In spreads: the bias of the others, then of those.
+    biases: Mapping[str, Sequence[float]]
+
+    @classmethod
+    def fit(cls, columns: Columns, trained: Mask, groups: Groups | None, fair: Mapping[str, Mask]) -> Self:
+        """NaN is passed over. `fair` marks, for each signal, the rows that are a fair draw from the corpus."""
+        lengths = columns["length"]
+        present = {name: ~np.isnan(values) for name, values in columns.items() if name in SIGNALS}
+
+        def fit_rows(chosen: Mapping[str, Mask], fewest: int) -> dict[str, Norm]:
+            rows = {name: mask & chosen[name] for name, mask in present.items()}
+            return {
+                name: _fit_norm(name, columns[name][mask], lengths[mask])
+                for name, mask in rows.items()
+                if mask.sum() >= fewest
+            }
+
+        by_group = {}
+        for group, rows in members(groups).items():
+            inside = np.zeros(len(lengths), bool)
+            inside[rows] = True
+            if fitted := fit_rows(dict.fromkeys(present, inside), GROUP_PAIRS):
+                by_group[group] = fitted
+        norms = cls(fit_rows(fair, 1), by_group, {})
+        usual = norms.usual(lengths, trained, groups)
+        biases = {}
+        for name in usual.keys() & set(MODEL_SIGNALS):
+            z = (columns[name] - usual[name].centre) / usual[name].spread
+            biases[name] = [_bias(z[present[name] & mask]) for mask in (~trained, trained)]
+        return replace(norms, biases=dict(sorted(biases.items())))
+
+    def usual(self, lengths: Floats, trained: Mask, groups: Groups | None) -> dict[str, Usual]:
+        """Only for the signals that have a norm. `trained` marks the pairs that the model trained on."""
+        usual = {name: _at(norm, lengths) for name, norm in self.overall.items()}
+        for group, rows in members(groups).items():
+            for name, norm in self.groups.get(group, {}).items():
+                usual[name].centre[rows], usual[name].spread[rows] = _at(norm, lengths[rows])
+        for name, (of_others, of_trained) in self.biases.items():
+            usual[name].centre[:] += np.where(trained, of_trained, of_others) * usual[name].spread
+        return usual
+
+    def to_json(self) -> dict[str, Any]:
+        return {"overall": self.overall, "groups": self.groups, "biases": self.biases}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        def read(norms: Mapping[str, Any]) -> dict[str, Norm]:
+            return {name: Norm(*norm) for name, norm in norms.items()}
+
+        groups = {group: read(norms) for group, norms in stored["groups"].items()}
+        return cls(read(stored["overall"]), groups, stored["biases"])
+
+
+def members(groups: Groups | None) -> dict[str, list[int]]:
+    """The rows of each group."""
+    rows = defaultdict(list)
+    for row, group in enumerate(groups or ()):
+        if group is not None:
+            rows[group].append(row)
+    return rows
+
+
+def _at(norm: Norm, lengths: Floats) -> Usual:
+    centres, spreads = (np.interp(lengths, norm.lengths, knots) for knots in (norm.centres, norm.spreads))
+    return Usual(centres.astype(np.float32), spreads.astype(np.float32))
+
+
+def _bias(z: Floats) -> float:
+    return float(np.median(z)) * len(z) / (len(z) + BIAS_PAIRS) if len(z) else 0.0
+
+
+def _fit_norm(name: str, values: Floats, lengths: Floats) -> Norm:
+    order = np.argsort(lengths, kind="stable")
+    values, lengths = values[order], lengths[order]
+    cuts = [] if name == "length" else _band_cuts(lengths)
+    norm = Norm([], [], [])
+    for band, band_lengths in zip(np.split(values, cuts), np.split(lengths, cuts), strict=True):
+        centre = np.median(band)
+        spread = np.hypot(MAD_TO_DEVIATION * np.median(np.abs(band - centre)), SIGNALS[name].least_spread)
+        for knots, value in zip(norm, (np.median(band_lengths), centre, spread), strict=True):
+            knots.append(round(float(value), 6))
+    return norm
+
+
+def _band_cuts(lengths: Floats) -> list[int]:
+    """Where to cut the sorted lengths."""
+    fewest = max(BAND_PAIRS, int(BAND_SHARE * len(lengths)))
+    cuts = [0]
+    while True:
+        cut = max(cuts[-1] + fewest, int(np.searchsorted(lengths, lengths[cuts[-1]] + BAND_WIDTH)))
+        if cut > len(lengths) - fewest:
+            return cuts[1:]
+        cuts.append(cut)

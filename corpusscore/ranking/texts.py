@@ -1,0 +1,70 @@
+"""One side of many pairs, in the forms that the signals read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from corpusscore.alignment.hashing import extended
+from corpusscore.alignment.words import CAPITALISED, Words, plain_codes, split_words
+from corpusscore.characters import LETTER, characters, pack
+from corpusscore.ranking.ngrams import Symbols
+
+SIDES = ("source", "target")
+
+_KEY_BLOCK = 8192
+
+
+@dataclass(frozen=True)
+class Texts:
+    codes: Symbols  # every character as it stands
+    letters: Symbols  # letters without case, and one space for each run of anything else
+    plain: Symbols  # every character, without case or accents
+    words: Words
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        packed, table = pack(texts), characters()
+        is_letter = table.classes[packed.codes] & LETTER > 0
+        kept = is_letter.copy()
+        kept[1:] |= is_letter[:-1]
+        firsts = packed.starts[:-1][np.diff(packed.starts) > 0]
+        kept[firsts] = is_letter[firsts]
+        letters = np.where(is_letter, table.folded[packed.codes], np.uint32(ord(" ")))[kept]
+        return cls(
+            Symbols(*packed),
+            Symbols(letters, np.concatenate([[0], np.cumsum(kept)])[packed.starts]),
+            Symbols(plain_codes(packed), packed.starts),
+            split_words(packed),
+        )
+
+
+Sides = tuple[Texts, Texts]
+
+
+def sides_of(sources: Sequence[str], targets: Sequence[str]) -> Sides:
+    return Texts.of(sources), Texts.of(targets)
+
+
+def wording_keys(sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.uint64]:
+    """A hash of each pair's words, without case, digits or punctuation.
+
+    Pairs with one key would vouch for each other, so the fitting takes one of them and counts all as seen.
+    """
+    keys = np.ones(len(sources), np.uint64)
+    for first in range(0, len(keys), _KEY_BLOCK):
+        for texts in (sources, targets):
+            _mix_words(keys[first : first + _KEY_BLOCK], split_words(texts[first : first + _KEY_BLOCK]))
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _mix_words(keys: NDArray[np.uint64], words: Words) -> None:
+    for text in range(len(keys)):
+        for at in range(words.starts[text], words.starts[text + 1]):
+            if words.shapes[at] <= CAPITALISED:
+                keys[text] = extended(keys[text], np.uint64(words.forms[at] - words.shapes[at]))
+        keys[text] = extended(keys[text], np.uint64(0))

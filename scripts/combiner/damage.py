@@ -1,0 +1,132 @@
+"""Many more kinds of noise than the self-test plants, on either side, for the combiner to learn from."""
+
+from collections.abc import Sequence
+from random import Random
+
+from corpusscore.ranking.noise import CLEAN, DAMAGES, Damage, Planted, damaged, pieces
+
+# Good pairs that are merely untidy, so that untidiness alone is not learnt as noise.
+UNTIDY_SHARE = 0.03
+
+
+def _part(text: str, start: float, end: float) -> str:
+    words, joint = pieces(text)
+    first = min(round(len(words) * start), len(words) - 1)
+    return joint.join(words[first : max(round(len(words) * end), first + 1)])
+
+
+def _closed(text: str, like: str) -> str:
+    return text.rstrip(",;:") + (like[-1] if not like[-1].isalnum() else "")
+
+
+def _reordered(text: str, chance: Random) -> str:
+    """Shuffled or reversed, with the first capital and the last mark left where they were."""
+    words, joint = pieces(text.rstrip(".!?"))
+    if len(words) < 4:
+        return text
+    words[0] = words[0].lower()
+    mixed = joint.join(words[::-1] if chance.random() < 0.3 else chance.sample(words, len(words)))
+    return _closed(mixed[0].upper() + mixed[1:], text)
+
+
+def _misspelt(text: str, chance: Random) -> str:
+    share = chance.uniform(0.2, 0.5)
+    return "".join(chance.choice(text) if chance.random() < share else letter for letter in text)
+
+
+def _junk(chance: Random) -> str:
+    signs = chance.choice(["0123456789.,-/", "abcdefxyz0123456789_/=&", "|*#>-_=+"])
+    return " ".join(
+        "".join(chance.choices(signs, k=chance.randint(1, 9))) for _ in range(chance.randint(2, 14))
+    )
+
+
+def _near_copy(other: str, chance: Random) -> str:
+    words, joint = pieces(other)
+    return joint.join([word for word in words if chance.random() > 0.15] or words).rstrip(".")
+
+
+def _drawn(text: str, stranger: str, chance: Random) -> str:
+    words, joint = pieces(text)
+    return joint.join(chance.choice(pieces(stranger)[0]) if chance.random() < 0.6 else word for word in words)
+
+
+# Each name is a reason, and after the colon a way to earn it. t: this side, o: the other, s: a stranger.
+# fmt: off
+_WAYS: dict[str, Damage] = {
+    "misaligned:stranger": DAMAGES["misaligned"],
+    "misaligned:neighbour": DAMAGES["misaligned"],
+    "misaligned:same length": DAMAGES["misaligned"],
+    "misaligned:half": lambda t, o, s, c: (f"{_part(t, 0, c.uniform(0.25, 0.5))} {_part(s, 0.4, 1)}", o),
+    "misaligned:words": lambda t, o, s, c: (_drawn(t, s, c), o),
+    "untranslated:copy": DAMAGES["copied"],
+    "untranslated:near copy": lambda t, o, s, c: (_near_copy(o, c), o),
+    "untranslated:half": lambda t, o, s, c: (f"{_part(t, 0, 0.35)} {_part(o, 0.35, 1)}", o),
+    "wrong_language:foreign": DAMAGES["misaligned"],
+    "wrong_language:backwards": DAMAGES["wrong_language"],
+    "wrong_language:other side's": DAMAGES["misaligned"],
+    "wrong_language:junk": lambda t, o, s, c: (_junk(c), o),
+    "swapped:both": DAMAGES["swapped"],
+    "length:truncated": DAMAGES["truncated"],
+    "length:closed": lambda t, o, s, c: (_closed(_part(t, 0, c.uniform(0.2, 0.6)), t), o),
+    "length:headless": lambda t, o, s, c: (_part(t, c.uniform(0.4, 0.7), 1), o),
+    "length:overlong": DAMAGES["overlong"],
+    "length:prefixed": lambda t, o, s, c: (f"{s} {t}", o),
+    "garbled:shuffled": DAMAGES["shuffled"],
+    "garbled:reordered": lambda t, o, s, c: (_reordered(t, c), o),
+    "garbled:misspelt": lambda t, o, s, c: (_misspelt(t, c), o),
+}
+# fmt: on
+_COMMON = ("stranger", "foreign", "truncated", "overlong", "shuffled")
+
+
+def plant_widely(
+    sources: Sequence[str], targets: Sequence[str], share: float, seed: int, foreign: Sequence[str]
+) -> Planted:
+    """The mix of kinds, and of sides, differs from seed to seed, as it does from corpus to corpus."""
+    chance, pairs = Random(seed), list(zip(sources, targets, strict=True))
+    weights = [chance.gammavariate(2, 3 if way.partition(":")[2] in _COMMON else 1) for way in _WAYS]
+    if share > 0.3:  # what fills a corpus is wrong alignment
+        weights = [
+            weight * (6 if way.startswith("misaligned") else 1)
+            for way, weight in zip(_WAYS, weights, strict=True)
+        ]
+    on_target = chance.random()
+    planted = Planted([], [], [])
+    for row, pair in enumerate(pairs):
+        side, noisy, kind = int(chance.random() < on_target), pair, CLEAN
+        if chance.random() < share:
+            (way,) = chance.choices(list(_WAYS), weights)
+            noisy = damaged(_WAYS[way], pair, _stranger(way, pairs, row, side, foreign, chance), side, chance)
+            kind = way if sorted(noisy) != sorted(pair) or way == "swapped:both" else CLEAN
+        elif chance.random() < UNTIDY_SHARE:
+            noisy = _untidy(pair, side, chance)
+        planted.sources.append(noisy[0])
+        planted.targets.append(noisy[1])
+        planted.kinds.append(kind)
+    return planted
+
+
+def _stranger(
+    way: str, pairs: list[tuple[str, str]], row: int, side: int, foreign: Sequence[str], chance: Random
+) -> tuple[str, str]:
+    match way.partition(":")[2]:
+        case "neighbour":
+            return pairs[row - chance.randint(1, 3)]
+        case "same length":
+            others = [pair for pair in chance.sample(pairs, 12) if pair != pairs[row]]
+            return min(others, key=lambda pair: abs(len(pair[side]) - len(pairs[row][side])))
+        case "foreign":
+            return (chance.choice(foreign),) * 2
+        case "other side's":
+            return chance.choice(pairs)[::-1]
+    return chance.choice(pairs)
+
+
+def _untidy(pair: tuple[str, str], side: int, chance: Random) -> tuple[str, str]:
+    change = chance.choice(
+        [lambda text: text.rstrip(".") or text, str.lower, str.upper, str.title, '"{}"'.format, "- {}".format]
+    )
+    both = chance.random() < 0.6
+    source, target = (change(text) if both or number == side else text for number, text in enumerate(pair))
+    return source, target
