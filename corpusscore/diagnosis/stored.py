@@ -1,13 +1,14 @@
 """The table that `diagnose` leaves in a run. No torch, since `show` reads it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corpusscore.atomic import replacing
-
-FILE_NAME = "diagnosis.parquet"
+from corpusscore.run import layout
 
 SCHEMA = pa.schema(
     [
@@ -30,11 +31,13 @@ SCHEMA = pa.schema(
 
 
 def store_diagnosis(run_path: Path, table: pa.Table) -> Path:
-    """Save `table` in the run. Rows of other lines that an earlier diagnosis left there stay."""
-    path = run_path / FILE_NAME
-    if path.is_file() and pq.read_schema(path).equals(SCHEMA):
-        earlier = pq.read_table(path, filters=[("line", "not in", table["line"].to_pylist())])
-        table = pa.concat_tables([earlier, table])
+    """Save `table` in the run. Other lines' rows from the same model and precision stay."""
+    path = run_path / layout.DIAGNOSIS
+    if len(table) and path.is_file():
+        with suppress(pa.ArrowException):  # a damaged file, or another version's, is replaced
+            same = [pc.field(name) == table[name][0] for name in ("model", "precision")]
+            other_lines = ~pc.field("line").isin(table["line"].combine_chunks())
+            table = pa.concat_tables([pq.read_table(path, filters=same[0] & same[1] & other_lines), table])
     with replacing(path) as (temporary,):
         pq.write_table(table.sort_by("line"), temporary)
     return path
@@ -42,8 +45,9 @@ def store_diagnosis(run_path: Path, table: pa.Table) -> Path:
 
 def diagnosis_sentences(run_path: Path, line: int) -> list[str]:
     """What `diagnose` said of a pair, or nothing if it has not examined it."""
-    path = run_path / FILE_NAME
-    if not path.is_file():
-        return []
-    rows = pq.read_table(path, columns=["model", "explanation"], filters=[("line", "=", line)]).to_pylist()
+    path, rows = run_path / layout.DIAGNOSIS, []
+    with suppress(FileNotFoundError, pa.ArrowException):
+        rows = pq.read_table(
+            path, columns=["model", "explanation"], filters=[("line", "=", line)]
+        ).to_pylist()
     return [f"Examined with {rows[0]['model']}.", *rows[0]["explanation"]] if rows else []

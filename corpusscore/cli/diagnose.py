@@ -1,0 +1,85 @@
+"""`corpusscore diagnose`"""
+
+import argparse
+import json
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from corpusscore.cli.input_options import add_input_arguments, input_options
+from corpusscore.cli.model_options import add_hardware_arguments, add_model_arguments, positive_integer
+from corpusscore.errors import UsageError
+from corpusscore.progress import say
+from corpusscore.run import layout
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "A run is examined with its own model and precision, unless --model or --precision names another. "
+        "After a crash: corpusscore diagnose train.en train.de --model CHECKPOINT --precision fp16"
+    )
+    parser.add_argument(
+        "inputs", nargs="+", metavar="RUN|CORPUS", help="a run folder, or a corpus with --model"
+    )
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--line",
+        type=positive_integer,
+        action="append",
+        default=[],
+        metavar="N",
+        help="this pair; may be repeated",
+    )
+    which.add_argument("--all", action="store_true", help="every pair, at one backward pass each")
+    parser.add_argument(
+        "--top",
+        type=positive_integer,
+        default=20,
+        metavar="N",
+        help="how many of the worst pairs to examine beside the non-finite, and to print (default: 20)",
+    )
+    parser.add_argument("--json", action="store_true", help="print everything as JSON")
+    add_model_arguments(parser)
+    add_hardware_arguments(parser)
+    add_input_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_run = _is_run(arguments)
+
+    from corpusscore.corpus.opening import open_corpus
+    from corpusscore.diagnosis.diagnose import Request, diagnose_corpus, diagnose_run
+    from corpusscore.diagnosis.report import report
+    from corpusscore.diagnosis.stored import store_diagnosis
+    from corpusscore.diagnosis.wording import strict_json
+    from corpusscore.run.folder import RunFolder
+
+    request = Request(**{option.name: getattr(arguments, option.name) for option in fields(Request)})
+    if is_run:
+        folder = RunFolder(arguments.inputs[0])
+        diagnosis = diagnose_run(folder, request)
+        try:
+            say(f"Saved {store_diagnosis(folder.path, diagnosis.table)}")
+        except OSError as error:  # someone else's run can still be examined
+            say(f"The diagnosis could not be saved in the run: {error}")
+    else:
+        with TemporaryDirectory(prefix="corpusscore-") as spool:
+            corpus = open_corpus(arguments.inputs, input_options(arguments), Path(spool))
+            diagnosis = diagnose_corpus(corpus, request)
+    if arguments.json:
+        print(json.dumps(strict_json(diagnosis.to_json()), indent=2))
+    else:
+        print(*report(diagnosis, max(arguments.top, len(arguments.line))), sep="\n")
+    return 0
+
+
+def _is_run(arguments: argparse.Namespace) -> bool:
+    first, alone = Path(arguments.inputs[0]), len(arguments.inputs) == 1
+    if alone and ((first / layout.MANIFEST).is_file() or (first / layout.UNFINISHED).is_dir()):
+        return True
+    if arguments.model is None:
+        what = f"{first} is not a run folder" if alone else "these are not a run folder"
+        raise UsageError(
+            f"{what}. Give the folder that `corpusscore score -o` wrote, or a corpus with --model CHECKPOINT."
+        )
+    return False

@@ -1,0 +1,156 @@
+"""Examine one pair alone: its forward pass at two precisions, and its exact gradient."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from corpusscore.diagnosis.tracing import FP16_LIMIT, Trace
+from corpusscore.hardware import Hardware
+from corpusscore.model.batch import Batch
+from corpusscore.model.encoded import Encoded
+from corpusscore.model.layers import Attention
+from corpusscore.model.transformer import Transformer
+
+
+@dataclass(frozen=True)
+class Examination:
+    first_module: str | None  # at the precision examined
+    fp32_module: str | None  # the same in fp32
+    # The rest is measured in fp32.
+    loss: float
+    grad_norm: float
+    largest_gradient: float  # of any single weight or activation
+    peaks: dict[str, float]  # the largest activation, by module
+    score_peaks: dict[str, float]  # the largest score before the softmax, by attention module
+
+    @property
+    def peak_module(self) -> str:
+        return max(self.peaks, key=self.peaks.__getitem__)
+
+    @property
+    def peak(self) -> float:
+        return self.peaks[self.peak_module]
+
+    @property
+    def max_loss_scale(self) -> float | None:
+        """The largest power of two at which fp16 holds every gradient. 0 if there is none.
+
+        The backward pass is linear in the scale, so one pass tells for every scale.
+        """
+        if self.peak > FP16_LIMIT or not math.isfinite(self.largest_gradient):
+            return 0.0
+        if not self.largest_gradient:
+            return None
+        return 2.0 ** math.floor(math.log2(FP16_LIMIT / self.largest_gradient))
+
+
+class Examiner:
+    """The given transformer is never changed."""
+
+    def __init__(self, original: Transformer, hardware: Hardware, *, trains_logit_bias: bool) -> None:
+        self.device, self.precision = hardware.devices[0], hardware.precision
+        self.exact = Transformer.from_weights(original.config, original.weights()).to(self.device)
+        self.reduced = None
+        if hardware.precision != "fp32":
+            copy = Transformer.from_weights(original.config, original.weights())
+            self.reduced = copy.to(self.device, hardware.dtype)
+        if self.exact.output.bias is not None:
+            self.exact.output.bias.requires_grad_(trains_logit_bias)
+
+    def examine(self, pair: Encoded) -> Examination:
+        batch = Batch.of(pair, self.device)
+        trace = _GradientTrace()
+        with torch.enable_grad(), trace.following(self.exact), _scores(self.exact) as score_peaks:
+            loss = functional.cross_entropy(_logits(self.exact, batch), batch.labels)
+        weights = [weight for weight in self.exact.parameters() if weight.requires_grad]
+        gradients = torch.autograd.grad(loss, weights)
+        norm = torch.stack([_squared_norm(gradient) for gradient in gradients]).sum().sqrt()
+        largest = torch.stack([*trace.gradient_peaks, *map(_peak, gradients)]).max()
+        first_module = trace.first_bad if self.reduced is None else self._first_bad(self.reduced, batch)
+        found = (loss.item(), norm.item(), largest.item(), trace.peaks, score_peaks)
+        return Examination(first_module, trace.first_bad, *found)
+
+    @torch.no_grad()
+    def _first_bad(self, transformer: Transformer, batch: Batch) -> str | None:
+        trace = Trace()
+        with trace.following(transformer), _WideProducts() if self.device == "cpu" else nullcontext():
+            _logits(transformer, batch)
+        return trace.first_bad
+
+
+def _logits(transformer: Transformer, batch: Batch) -> Tensor:
+    return transformer.output(transformer(batch))
+
+
+def _peak(values: Tensor) -> Tensor:
+    """NaN if any value is."""
+    lowest, highest = values.aminmax()
+    return torch.maximum(-lowest, highest)
+
+
+def _squared_norm(gradient: Tensor) -> Tensor:
+    """float64. Row by row, since one fp32 sum over an embedding table loses the third digit."""
+    rows = torch.linalg.vector_norm(gradient, dim=-1)
+    if not rows.isfinite().all():  # perhaps only the squares overflowed
+        rows = torch.linalg.vector_norm(gradient, dim=-1, dtype=torch.float64)
+    return rows.double().square().sum()
+
+
+class _GradientTrace(Trace):
+    """Also notes the largest gradient of whatever enters or leaves a module."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gradient_peaks: list[Tensor] = []
+        self._hooked: dict[int, Tensor] = {}  # the tensors are held so that their ids stay their own
+
+    def see(self, name: str, values: Tensor | None, computed: bool) -> None:
+        if values is not None and values.requires_grad and id(values) not in self._hooked:
+            self._hooked[id(values)] = values
+            values.register_hook(partial(_note_peak, self.gradient_peaks))
+        super().see(name, values, computed)
+
+
+def _note_peak(peaks: list[Tensor], gradient: Tensor) -> None:
+    peaks.append(_peak(gradient))
+
+
+@contextmanager
+def _scores(transformer: Transformer) -> Iterator[dict[str, float]]:
+    """The peak of each attention's scores, which a fused kernel never shows. For a batch of one pair."""
+    peaks: dict[str, float] = {}
+    queries: list[Tensor] = []
+
+    def keep_queries(module: nn.Module, args: tuple, output: Tensor) -> None:
+        queries.append(output.detach())
+
+    def meet_keys(name: str, attention: Attention, module: nn.Module, args: tuple, output: Tensor) -> None:
+        both = (queries.pop(), output.detach())
+        query, key = (part.unflatten(1, (attention.heads, -1)).transpose(0, 1) for part in both)
+        peaks[name] = _peak(query @ key.mT).item() * attention.scale
+
+    with ExitStack() as hooks:
+        for name, module in transformer.named_modules():
+            if isinstance(module, Attention):
+                hooks.enter_context(module.query.register_forward_hook(keep_queries))
+                hooks.enter_context(module.key.register_forward_hook(partial(meet_keys, name, module)))
+        yield peaks
+
+
+class _WideProducts(TorchFunctionMode):
+    """Multiplies 16-bit matrices in fp32 and rounds the result, as a GPU does. Most CPUs are slow at them."""
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        if func is not functional.linear:
+            return func(*args, **(kwargs or {}))
+        return func(*(None if part is None else part.float() for part in args)).to(args[0].dtype)

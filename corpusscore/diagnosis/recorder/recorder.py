@@ -1,0 +1,144 @@
+"""Records each step, agrees on it with the other ranks, and has it examined when it is alarming."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from corpusscore.diagnosis.recorder.calls import Call
+from corpusscore.diagnosis.recorder.evidence import Examiner, Failures
+from corpusscore.diagnosis.recorder.gradients import loss_scale, still_scaled, total_norm
+from corpusscore.diagnosis.recorder.history import History, MicroBatch, Step
+from corpusscore.diagnosis.recorder.incident import Incident, explained, saved, unexplained
+from corpusscore.diagnosis.recorder.layout import Layout
+from corpusscore.diagnosis.recorder.losses import count_samples, loss_of, sample_losses
+from corpusscore.diagnosis.recorder.ranks import Ranks
+from corpusscore.diagnosis.recorder.suspects import Record
+from corpusscore.diagnosis.recorder.verdict import Case
+
+# Bounds the batches held by a loop that never calls `check`.
+MOST_MICRO_BATCHES = 1024
+# A fault that lasts is examined this many times, and then at each doubling, so that it fills no disk or log.
+ALWAYS_EXAMINED = 4
+
+
+class Recorder:
+    """None of its methods raises for a failure of its own."""
+
+    def __init__(self, new_history: Callable[[], History], folder: Path | None) -> None:
+        self.folder, self.failures, self._new_history = folder, Failures(), new_history
+
+    def start(self, model: nn.Module, scaler: Any, steps_done: int) -> None:
+        """Begin a training run, and forget any earlier one."""
+        self.model, self.scaler, self.steps_done = model, scaler, steps_done
+        self.history = self._new_history()
+        self._layout = Layout()
+        self._pending: deque[tuple[Call, MicroBatch]] = deque(maxlen=MOST_MICRO_BATCHES)
+        self._calm: tuple[int, Call] | None = None  # the latest calm step, and one of its calls
+        self._streak: Counter[str] = Counter()  # of each trigger, since the last sound step
+
+    @property
+    def device(self) -> torch.device:
+        return next((weight.device for weight in self.model.parameters()), torch.device("cpu"))
+
+    def run(self, function: Callable[..., Any], args: tuple, kwargs: dict, lines: Any) -> Any:
+        call = None
+        with self.failures.survived("keep the batch"):
+            call = Call.before(function, args, kwargs, self.device)
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            with self.failures.survived("name the lines of the batch that failed"):
+                if lines is not None:
+                    named = ", ".join(map(str, MicroBatch(len(lines), lines, None).columns()[0]))
+                    error.add_note(f"corpusscore: this was step {self.steps_done + 1:,}, with lines {named}.")
+            raise
+        with self.failures.survived("read the loss"):
+            if call is not None:
+                self._record(call, loss_of(result), lines)
+        return result
+
+    def _record(self, call: Call, loss: Tensor, lines: Any) -> None:
+        call.follow(loss)
+        batch = MicroBatch(count_samples(call, loss), None, None)
+        with self.failures.survived("read the lines"):
+            if lines is not None:
+                kept = lines.detach().flatten().clone() if isinstance(lines, Tensor) else list(lines)
+                batch = MicroBatch(len(kept), kept, None)
+        call.samples = batch.size
+        self._pending.append((call, batch))
+        with self.failures.survived("tell the samples' losses apart"):
+            batch.losses = sample_losses(call, loss, self._layout)
+
+    def finish_step(self) -> tuple[bool, Incident | None]:
+        """Whether the step is alarming, and its incident unless the same fault was lately examined."""
+        self.steps_done += 1
+        calls, batches = [call for call, _ in self._pending], [batch for _, batch in self._pending]
+        self._pending.clear()
+        ranks = Ranks(self.model, self.device)
+        step = self._agreed_step(calls, batches, ranks)
+        trigger = self.history.add(step)
+        if trigger is None:
+            self._pass(step, calls)
+            return False, None
+        self._streak[trigger] += 1
+        times = self._streak[trigger]
+        worth_examining = times <= ALWAYS_EXAMINED or times.bit_count() == 1
+        return True, self._examine(trigger, calls, ranks) if worth_examining else None
+
+    def _agreed_step(self, calls: list[Call], batches: list[MicroBatch], ranks: Ranks) -> Step:
+        """A rank that could not measure adds nothing, but still takes part."""
+        scale, levels, gradients = None, [], []
+        with self.failures.survived("measure the gradient"):
+            scale = loss_scale(self.scaler)
+            divisor = scale if scale and still_scaled(self.scaler) else 1.0
+            gradients = [total_norm(weight.grad for weight in self.model.parameters()).item() / divisor]
+        with self.failures.survived("measure the loss"):
+            if calls:
+                levels = torch.stack(list(map(_level, calls, batches))).tolist()
+        own = [len(gradients), sum(gradients), len(levels), sum(levels), levels.count(0.0)]
+        measured, gradient, count, loss, zeros = ranks.summed(own)
+        if not count:
+            self.failures.tell("loss", "The watchdog sees only gradients: no loss came through watch().")
+        mean_loss = loss / count if count else None
+        return Step(self.steps_done, mean_loss, zeros > 0, gradient / max(measured, 1), scale, batches)
+
+    def _pass(self, step: Step, calls: list[Call]) -> None:
+        if step.applied:
+            self._streak.clear()
+        if step.is_calm and calls and calls[0].holds_its_batch:
+            self._calm = (step.number, calls[0])
+        if self.history.deserves_look(step):
+            with self.failures.survived("replay a step with a large gradient"):
+                Examiner(self.model, self._layout, self.failures).look(step, calls)
+
+    def _examine(self, trigger: str, calls: list[Call], ranks: Ranks) -> Incident:
+        examiner = Examiner(self.model, self._layout, self.failures)
+        evidence = ranks.gathered(examiner.collect(self.history, calls, self._calm, ranks.rank))
+        incident = unexplained(trigger, self.history.steps[-1])
+        if ranks.rank == 0:
+            with self.failures.survived("explain the incident"):
+                record = Record(
+                    list(self.history.steps), (each for part in evidence for each in part.samples)
+                )
+                incident = explained(Case(trigger, record, evidence))
+                with self.failures.survived("write the incident"):
+                    incident = incident if self.folder is None else saved(incident, record, self.folder)
+        return ranks.from_first(incident)
+
+
+def _level(call: Call, batch: MicroBatch) -> Tensor:
+    """A micro-batch's loss as one number.
+
+    That is the mean over its samples where they are known, which does not move with the size of the batch or
+    with the user's normalisation. But a loss that is non-finite or zero stays so.
+    """
+    assert call.loss is not None
+    own = call.loss.float().mean()
+    if batch.losses is None:
+        return own
+    by_sample = batch.losses.nanmean().to(own.device)
+    return torch.where(own.isfinite() & (own != 0) & by_sample.isfinite() & (by_sample != 0), by_sample, own)

@@ -1,0 +1,89 @@
+"""Follow a forward pass module by module, to see how large its values get and where they first go bad."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+FP16_LIMIT = torch.finfo(torch.float16).max
+PRECISION_OF_DTYPE = {torch.float16: "fp16", torch.bfloat16: "bf16"}
+
+# Stands for a module's name when the model was handed a bad value.
+INPUT = "the model's input"
+
+
+class Trace:
+    """What one forward pass did.
+
+    A value that is made between modules, as a residual sum or an attention product is, belongs to the module
+    that encloses them. So the first bad module is the one that made the value, not the next to receive it.
+    """
+
+    def __init__(self, *, masks_flow: bool = False) -> None:
+        """With `masks_flow`, -inf may be a mask, and is bad only straight out of a module with weights."""
+        self.masks_flow = masks_flow
+        self.peaks: dict[str, float] = {}  # the largest magnitude, by module
+        self.first_bad: str | None = None
+        self.precision = "fp32"
+        self._enclosing = [INPUT]
+
+    @contextmanager
+    def following(self, model: nn.Module) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for name, module in model.named_modules():
+                if isinstance(module, torch.jit.ScriptModule):  # takes no hooks
+                    continue
+                name = name or type(model).__name__
+                enter, leave = partial(self.entered, name), partial(self.left, name)
+                hooks.enter_context(module.register_forward_pre_hook(enter, with_kwargs=True))
+                hooks.enter_context(module.register_forward_hook(leave))
+            yield
+
+    def entered(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> None:
+        self.see(self._enclosing[-1], first_float(args[:1]), computed=False)
+        self._enclosing.append(name)
+
+    def left(self, name: str, module: nn.Module, args: tuple, output: object) -> None:
+        self._enclosing.pop()
+        self.see(name, first_float(output), computed=has_weights(module))
+
+    def found_bad(self, name: str, bad: Tensor) -> None:
+        """`bad` is bool, in the shape of the values."""
+        self.first_bad = self.first_bad or name
+
+    def see(self, name: str, values: Tensor | None, computed: bool) -> None:
+        if values is None or not values.numel():
+            return
+        values = values.detach()
+        self.precision = PRECISION_OF_DTYPE.get(values.dtype, self.precision)
+        lowest, highest = torch.stack(values.aminmax()).tolist()
+        peak = math.inf if math.isnan(highest) else max(-lowest, highest)
+        self.peaks[name] = max(self.peaks.get(name, 0.0), peak)
+        if peak < math.inf:
+            return
+        if computed or not self.masks_flow:
+            self.found_bad(name, ~values.isfinite())
+        elif not highest < math.inf:
+            self.found_bad(name, ~(values < math.inf))
+
+
+def first_float(value: object) -> Tensor | None:
+    """A module's main result, however it is wrapped. What follows it is weights, masks and caches."""
+    if isinstance(value, Tensor):
+        return value if value.is_floating_point() else None
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return next((found for found in map(first_float, value) if found is not None), None)
+    return None
+
+
+def has_weights(module: nn.Module) -> bool:
+    return next(module.parameters(recurse=False), None) is not None
+
+
+def nonfinite_weights(model: nn.Module) -> list[str]:
+    return [name for name, weight in model.named_parameters() if not weight.detach().isfinite().all()]

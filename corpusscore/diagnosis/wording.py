@@ -1,0 +1,32 @@
+"""Numbers and lists as a diagnosis says them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+# More names than this in a sentence are not read.
+NAMES_SHOWN = 5
+
+
+def figure(value: float) -> str:
+    """Three digits or so, without an exponent where a person would write none."""
+    if math.isnan(value):
+        return "NaN"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def listed(names: Sequence[object]) -> str:
+    shown = [str(name) for name in names[:NAMES_SHOWN]]
+    if len(names) > NAMES_SHOWN:
+        shown.append(f"{len(names) - NAMES_SHOWN:,} more")
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def strict_json(value: Any) -> Any:
+    """`value` as JSON can hold it. JSON has no NaN or infinity, so they become "nan", "inf" and "-inf"."""
+    if isinstance(value, dict):
+        return {key: strict_json(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(part) for part in value]
+    plain = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if plain else str(value)
