@@ -1,13 +1,14 @@
 """Characters that other tools trip over."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
+from corpusscore.guards.places import place
 from corpusscore.reasons import Fault
 from corpusscore.views.text import counted
 
@@ -33,17 +34,22 @@ class CharacterNotes:
     kind: str
     meaning: str
     pairs: int = 0
-    first: dict[int, list[str]] = field(default_factory=dict)  # code points, by line
+    first: dict[int, tuple[list[str], list[str]]] = field(default_factory=dict)  # each side's, by line
 
     def add(self, chunk: Chunk, faults: NDArray[np.uint32]) -> None:
         found = np.flatnonzero(faults & self.fault.value).tolist()
         self.pairs += len(found)
         for index in found[: PAIRS_NAMED - len(self.first)]:
-            text = chunk.sources[index] + chunk.targets[index]
-            self.first[chunk.first_line + index] = code_points(text, self.characters)
+            self.first[chunk.first_line + index] = (
+                code_points(chunk.sources[index], self.characters),
+                code_points(chunk.targets[index], self.characters),
+            )
 
-    def finding(self, locate: Callable[[int], str]) -> Finding:
-        places = ", ".join(f"{' '.join(codes[:3])} at {locate(line)}" for line, codes in self.first.items())
+    def finding(self, corpus: Corpus) -> Finding:
+        places = ", ".join(
+            f"{(source or target)[0]} at {place(corpus, line, in_source=bool(source))}"
+            for line, (source, target) in self.first.items()
+        )
         more = " and more" if self.pairs > len(self.first) else ""
         message = f"{counted(self.pairs, 'pair')} with {self.meaning}: {places}{more}."
         return Finding(self.kind, message, {"pairs": self.pairs, "lines": list(self.first)})

@@ -1,13 +1,16 @@
 """What exactly a guard saw in a pair, in a few words."""
 
+from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.controls import CONTROLS, LINE_SEPARATORS, code_points
 from corpusscore.guards.markup import lone_markup
-from corpusscore.guards.mojibake import find_mojibake
+from corpusscore.guards.mojibake import REPLACEMENT, find_mojibake
 from corpusscore.guards.numbers import compare_numbers
+from corpusscore.guards.pairs import guard_chunk
 from corpusscore.guards.placeholders import lone_placeholders
 from corpusscore.reasons import Fault
 
 MOST_NAMED = 3
+_PLAIN = "text"
 
 
 def evidence(fault: Fault, source: str, target: str) -> str:
@@ -28,3 +31,15 @@ def evidence(fault: Fault, source: str, target: str) -> str:
         case Fault.TOO_LONG:
             return f"{len(source):,} and {len(target):,} characters"
     return ""
+
+
+def in_target(fault: Fault, source: str, target: str) -> bool:
+    """Whether the target alone shows the fault. False for one that lies between the sides."""
+    if fault == Fault.UNDECODABLE:
+        return REPLACEMENT in target and REPLACEMENT not in source
+    if fault == Fault.TOO_LONG:
+        return len(target) > len(source)
+    if fault == Fault.MARKUP:
+        return evidence(fault, source, target) not in source
+    source_alone, target_alone = guard_chunk(Chunk(1, [source, _PLAIN], [_PLAIN, target])).tolist()
+    return bool(fault.value & target_alone & ~source_alone)

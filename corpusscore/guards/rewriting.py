@@ -48,6 +48,7 @@ class Rewriting:
             factor for unit in words & _METRIC_FACTORS.keys() for factor in _METRIC_FACTORS[unit]
         ]
         self._fahrenheit = not _FAHRENHEIT.isdisjoint(words)
+        self._swahili_clock = "saa" in words  # it counts the hours from six
 
     def same_quantity(self, one: Numeral, other: Numeral) -> bool:
         return self._rescaled(one, other) or self._converted(one.value, other.value) or _rounded(one, other)
@@ -58,12 +59,12 @@ class Rewriting:
             small.fractional or large.value >= 1000 * small.value or self._has_scale_word
         )
 
-    def _converted(self, imperial: float, metric: float) -> bool:
-        if self._fahrenheit and abs((imperial - 32) / 1.8 - metric) <= CELSIUS_TOLERANCE:
+    def _converted(self, given: float, other: float) -> bool:
+        if self._swahili_clock and given <= 24 and other <= 12 and (given - other) % 12 == 6:
             return True
-        return any(
-            abs(imperial * factor - metric) <= CONVERSION_TOLERANCE * metric for factor in self._factors
-        )
+        if self._fahrenheit and abs((given - 32) / 1.8 - other) <= CELSIUS_TOLERANCE:
+            return True
+        return any(abs(given * factor - other) <= CONVERSION_TOLERANCE * other for factor in self._factors)
 
     @cached_property
     def _has_scale_word(self) -> bool:

@@ -90,7 +90,7 @@ def survey(
         *language_findings(sources, targets, corpus.source_lang, corpus.target_lang),
         *shifts,
         *preprocessing_findings(sources, targets),
-        *(note.finding(corpus.locate) for note in notes if note.pairs),
+        *(note.finding(corpus) for note in notes if note.pairs),
     )
     return Survey(pairs, faults, hashes, findings)
 

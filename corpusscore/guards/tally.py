@@ -1,6 +1,5 @@
 """Counts and examples of what the guards found."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.corpus.corpus import Corpus
+from corpusscore.guards.evidence import in_target
+from corpusscore.guards.places import place
 from corpusscore.reasons import REASON_OF_FAULT, Fault
 
 EXAMPLES = 3
@@ -50,20 +51,23 @@ def tally_kinds(corpus: Corpus, faults: NDArray[np.uint32]) -> tuple[Kind, ...]:
     for fault in REASON_OF_FAULT:
         if len(found := np.flatnonzero(faults & fault.value)):
             counts[fault], firsts[fault] = len(found), (found[:EXAMPLES] + 1).tolist()
-    examples = _read_examples(corpus, {line for lines in firsts.values() for line in lines})
+    texts = _read_pairs(corpus, {line for lines in firsts.values() for line in lines})
     return tuple(
-        Kind(fault, counts[fault], tuple(map(examples.__getitem__, firsts[fault]))) for fault in counts
+        Kind(fault, count, tuple(_example(corpus, fault, line, *texts[line]) for line in firsts[fault]))
+        for fault, count in counts.items()
     )
 
 
-def _read_examples(corpus: Corpus, lines: set[int]) -> Mapping[int, Example]:
-    examples: dict[int, Example] = {}
+def _example(corpus: Corpus, fault: Fault, line: int, source: str, target: str) -> Example:
+    return Example(line, place(corpus, line, in_source=not in_target(fault, source, target)), source, target)
+
+
+def _read_pairs(corpus: Corpus, lines: set[int]) -> dict[int, tuple[str, str]]:
+    texts: dict[int, tuple[str, str]] = {}
     for chunk in corpus.chunks(_CHUNK_PAIRS) if lines else ():
         for line in lines:
             if 0 <= (index := line - chunk.first_line) < len(chunk):
-                examples[line] = Example(
-                    line, corpus.locate(line), chunk.sources[index], chunk.targets[index]
-                )
-        if len(examples) == len(lines):
+                texts[line] = chunk.sources[index], chunk.targets[index]
+        if len(texts) == len(lines):
             break
-    return examples
+    return texts

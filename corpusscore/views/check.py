@@ -89,7 +89,9 @@ def _example(printer: Printer, kind: Kind) -> None:
         head.append(": " + printable(shortened(seen, EXAMPLE_CHARACTERS // 2)))
     if others:
         more = " and more" if kind.pairs > len(kind.examples) else ""
-        head.append(f"  (also {', '.join(printable(other.place) for other in others)}{more})", "dim")
+        file = first.place.rpartition(":")[0] + ":"
+        places = ", ".join(printable(other.place.removeprefix(file)) for other in others)
+        head.append(f"  (also {places}{more})", "dim")
     printer.line(head, "  ")
     for side, text in (("source", first.source), ("target", first.target)):
         shown = printable(shortened(text, EXAMPLE_CHARACTERS)) if text.strip() else Text("(empty)", "dim")

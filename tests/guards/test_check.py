@@ -279,3 +279,16 @@ def test_pairs_on_standard_output_come_alone(capsys):
     captured = capsys.readouterr()
     assert captured.out == "Red wine\tRotwein\n"
     assert "40 against 70" in captured.err
+
+
+@pytest.mark.parametrize(
+    "fault", [b"caf\xe9", b" ", b"a\x07b", b"<b>Tee</b>", "TÃ¼r".encode(), b"ja " * 600], ids=len
+)
+@pytest.mark.parametrize("side", [0, 1])
+def test_the_file_that_holds_the_fault_is_named(capsys, fault, side):
+    sound = "Grün\nBlau\nWeiß\n".encode()
+    inputs = files(*(sound + (fault if each == side else b"Rot") + b"\n" for each in (0, 1)))
+    main(["check", *inputs])
+    out = capsys.readouterr().out
+    assert f"{inputs[side]}:4" in out
+    assert f"{inputs[1 - side]}:4" not in out

@@ -25,6 +25,7 @@ AGREEING = [
     ("at 3:30 p.m.", "à 15h30"),
     ("at 9:00 on 4 May", "am 4. Mai um 9 Uhr"),
     ("at 12:30 a.m.", "um 0.30 Uhr"),
+    ("at 11 am", "saa 5 asubuhi"),
     ("the 1990s", "die 90er"),
     ("the 19th century", "1800-talet"),
     ("in 2018", "ปี 2561"),
