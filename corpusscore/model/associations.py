@@ -27,9 +27,10 @@ BAND = 7
 ALIGNMENT_ROUNDS = 3
 # Added to a source token's total, or a rare one would claim every word of its sentence.
 RARE_SOURCE_COUNT = 10.0
-# Added to each count and to its expectation, so that one pair's rare words do not vouch for each other.
-TRANSLATION_SMOOTHING = 0.5
-SUCCESSION_SMOOTHING = 1.0
+# Taken off each count, so that what only one pair shows is not learnt, and a bad pair cannot vouch for itself.
+OWN_COUNT = 1.0
+# Added to each count and to what chance would give, so that small counts say little.
+SMOOTHING = 1.0
 # How much translation weighs against succession in the factorisation.
 TRANSLATION_WEIGHT = 3.0
 POWER_ITERATIONS = 2
@@ -59,11 +60,9 @@ def token_vectors(examples: Examples, vocabulary: int, width: int, rng: np.rando
 
     forward = _translations(examples, counted, rows, size)
     expected = _by_chance(forward)
-    translation = _association(forward + forward.T, expected + expected.T, TRANSLATION_SMOOTHING).clamp_(
-        min=0
-    )
+    translation = _association(forward + forward.T, expected + expected.T).clamp_(min=0)
     following = _successions(examples, np.concatenate([counted, counted + pairs]), rows, size)
-    succession = _association(following, _by_chance(following), SUCCESSION_SMOOTHING)
+    succession = _association(following, _by_chance(following))
 
     table = torch.cat([translation.mul_(TRANSLATION_WEIGHT), succession], dim=1)
     output, inputs = _factorise(table, width, rng)
@@ -111,9 +110,9 @@ def _by_chance(counts: Tensor) -> Tensor:
     return torch.outer(counts.sum(1), counts.sum(0) / counts.sum())
 
 
-def _association(counts: Tensor, expected: Tensor, smoothing: float) -> Tensor:
+def _association(counts: Tensor, expected: Tensor) -> Tensor:
     """Smoothed pointwise mutual information. It overwrites both arguments."""
-    association = counts.add_(smoothing).div_(expected.add_(smoothing)).log_()
+    association = counts.sub_(OWN_COUNT).clamp_(min=0).add_(SMOOTHING).div_(expected.add_(SMOOTHING)).log_()
     association[-1] = association[:, -1] = 0
     return association
 

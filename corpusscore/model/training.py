@@ -48,11 +48,12 @@ def train_reference(
     drawn = _draw(sources, targets, recipe.token_budget * CHARACTERS_PER_TOKEN, rng)
     sources, targets = ([side[i][:LONGEST_TEXT] for i in drawn] for side in (sources, targets))
     texts = [text for pair in zip(sources, targets, strict=True) for text in pair]
+    recipe = recipe.fitted_to(sum(map(len, texts)))
     vocabulary = learn_vocabulary(texts, recipe.vocabulary)
     tokenizer = ReferenceTokenizer.from_bytes(vocabulary)
     examples = Examples.of(tokenizer.encode(sources, targets), tokenizer, np.asarray(lines)[drawn])
 
-    # On a GPU two shards, one of short pairs and one of long, would only launch twice the kernels.
+    # On a GPU, more shards would only launch more kernels.
     shards = max(recipe.step_tokens // CPU_SHARD_TOKENS, 1) if hardware.device_type == "cpu" else 1
     steps = plan_steps(examples, recipe, shards, rng)
     with torch_settings(threads=1), torch.inference_mode(False):
