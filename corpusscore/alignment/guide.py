@@ -4,7 +4,6 @@ Viterbi's algorithm follows a narrow set of offsets, block by block, and looks f
 stops explaining the lines. Time is therefore linear, and small where the files are in step.
 """
 
-from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from corpusscore.alignment.sketches import Sketches
 from corpusscore.alignment.surface import IMPOSSIBLE, Evidence, Surface
 
-BLOCK_LINES = 128
+# Blocks grow while all goes well, and shrink again where the offset is lost.
+SHORT_BLOCK, LONG_BLOCK = 128, 2048
 NEAR = 16
 # Twice the longest jump that is promised, as two jumps may fall close together.
 FAR = 2048
@@ -22,8 +22,9 @@ FAR = 2048
 FAR_EVIDENCE = 18.0
 # A block is searched afar if the best path fails to gain so many nats within so many lines.
 GAIN, LINES_ADRIFT = 8.0, 32
-# Unrelated text would be searched in every block, so after this many failures only one in eight is.
-PATIENCE = 16
+# Unrelated text would be searched afar in every block, so searches are rationed. One is earned for every so
+# many lines, and so many can be saved up.
+LINES_PER_SEARCH, MOST_SEARCHES = 1024, 32
 # A corpus has bad pairs of its own, so no single pair says more than this against an offset, nor, since
 # lines recur, more than that for one.
 LEAST_EVIDENCE, MOST_EVIDENCE = -3.0, 6.0
@@ -31,6 +32,7 @@ LEAST_EVIDENCE, MOST_EVIDENCE = -3.0, 6.0
 HOME_ADVANTAGE = 0.02
 # The offset of the state in which lines match nothing.
 _ADRIFT = np.iinfo(np.int32).max
+_NEAR_OFFSETS, _FAR_OFFSETS = np.arange(-NEAR, NEAR + 1), np.arange(-FAR, FAR + 1)
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,27 @@ class Leg:
 def find_guide(sources: Sketches, targets: Sketches, surface: Surface, switch_cost: float) -> list[Leg]:
     """Legs that cover every source line. A lower `switch_cost`, in nats, gives more and shorter ones."""
     search = _Search(switch_cost)
-    last_offset = len(targets) - len(sources)
-    near = np.arange(-NEAR, NEAR + 1)
-    centre = failures = 0
-    for start in range(0, len(sources), BLOCK_LINES):
-        block = sources[start : start + BLOCK_LINES]
-        offsets = np.union1d(centre + near, (0, last_offset))
+    ends = np.array([0, len(targets) - len(sources)])
+    start, size, centre, searches = 0, SHORT_BLOCK, 0, float(MOST_SEARCHES)
+    while start < len(sources):
+        block = sources[start : start + size]
+        offsets = np.union1d(centre + _NEAR_OFFSETS, ends)
         step = search.attempt(start, offsets, surface.of_band(block, targets, start + offsets))
-        failures = failures + 1 if step.lines_adrift >= LINES_ADRIFT else 0
-        if failures and (failures <= PATIENCE or failures % 8 == 0):
-            far = np.union1d(centre + np.arange(-FAR, FAR + 1), np.concatenate([near, last_offset + near]))
+        lost = step.lines_adrift >= LINES_ADRIFT
+        if lost and size > SHORT_BLOCK:
+            size = SHORT_BLOCK
+            continue
+        if lost and searches >= 1:
+            searches -= 1
+            far = np.concatenate([centre + _FAR_OFFSETS, *(end + _NEAR_OFFSETS for end in ends)])
             peaks = _peaks(surface.of_band(block, targets, start + far))
-            best = np.argsort(-peaks, kind="stable")[:4]
+            best = np.argpartition(-peaks, 4)[:4]
             offsets = np.union1d(offsets, far[best[peaks[best] >= FAR_EVIDENCE]])
             step = search.attempt(start, offsets, surface.of_band(block, targets, start + offsets))
         search.accept(step)
         centre = step.leading_offset if step.leading_offset != _ADRIFT else centre
+        searches = min(searches + size / LINES_PER_SEARCH, MOST_SEARCHES)
+        start, size = start + size, SHORT_BLOCK if lost else min(2 * size, LONG_BLOCK)
     return search.legs(len(sources))
 
 
@@ -92,7 +99,7 @@ class _Search:
         self.step = _Step(
             np.array([0, _ADRIFT]), np.array([0, -switch_cost]), np.zeros(2, int), no_leaders, 0
         )
-        self.history: list[list[int]] = [[0, 0, 0]]
+        self.history = [np.zeros((1, 3), np.int32)]
 
     def attempt(self, start: int, offsets: NDArray[np.int64], evidence: Evidence) -> _Step:
         before = self.step
@@ -106,12 +113,13 @@ class _Search:
 
     def accept(self, step: _Step) -> None:
         self.step = step
-        self.history += step.leaders.tolist()
+        self.history.append(step.leaders.astype(np.int32))
 
     def legs(self, lines: int) -> list[Leg]:
-        legs = []
+        history, legs = np.concatenate(self.history), []
+        changes = np.ascontiguousarray(history[:, 0])
         while lines > 0:
-            _, offset, entry = self.history[bisect_right(self.history, lines - 1, key=lambda row: row[0]) - 1]
+            _, offset, entry = history[changes.searchsorted(np.int32(lines)) - 1].tolist()
             legs.append(Leg(entry, lines, 0 if offset == _ADRIFT else offset, offset == _ADRIFT))
             lines = entry
         return legs[::-1]
@@ -167,14 +175,10 @@ def _advance(
     return changes, longest_idle
 
 
-@njit(cache=True, nogil=True)
 def _peaks(evidence: Evidence) -> Evidence:
     """For each column, the most evidence in any run of rows."""
-    running = np.zeros(evidence.shape[1], np.float32)
-    peaks = np.zeros(evidence.shape[1], np.float32)
-    least, most, zero = np.float32(LEAST_EVIDENCE), np.float32(MOST_EVIDENCE), np.float32(0)
-    for row in range(len(evidence)):
-        for column in range(len(peaks)):
-            running[column] = max(running[column] + min(max(evidence[row, column], least), most), zero)
-            peaks[column] = max(peaks[column], running[column])
+    running, peaks = np.zeros((2, evidence.shape[1]), np.float32)
+    for row in np.clip(evidence, LEAST_EVIDENCE, MOST_EVIDENCE, out=evidence):
+        np.maximum(running + row, 0, out=running)
+        np.maximum(peaks, running, out=peaks)
     return peaks

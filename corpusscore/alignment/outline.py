@@ -35,7 +35,6 @@ def outline(sides: Sides, workers: int, switch_cost: float = CAUTIOUS) -> Outlin
     surface, sample, evidence = _learn(sides, assume_surface(sides.sources, sides.targets))
     if evidence < TELLING_EVIDENCE:
         # Lengths say nothing in a corpus that is sorted by them. What little is known must teach some words.
-        surface, sample, _ = _learn(sides, surface)
         pairs = sample.distinct(sides.excerpts(sample.spans))
         if len(pairs) >= LEAST_PAIRS:
             sides = _with_words(sides, fit_glossary(*map(words_of, zip(*pairs, strict=True))), workers)
@@ -85,6 +84,6 @@ def _with_words(sides: Sides, glossary: Glossary, workers: int) -> Sides:
         for side, part in enumerate(marked):
             lines = sketches[side][done[side] : done[side] + len(part)]
             lines[:, FIRST_NAME_BYTE:] = 0
-            lines |= part
+            lines |= part[: len(lines)]
             done[side] += len(part)
     return replace(sides, sources=sketches[0], targets=sketches[1])

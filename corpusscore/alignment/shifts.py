@@ -9,7 +9,7 @@ from corpusscore.alignment.aligning import align
 from corpusscore.alignment.outline import SUSPICIOUS, outline
 from corpusscore.alignment.sides import Sides, read_blocks
 from corpusscore.alignment.sketches import sketch_lines
-from corpusscore.alignment.stretches import LEAST_SUPPORT, Stretch, bridged
+from corpusscore.alignment.stretches import LEAST_SUPPORT, LIKELIER_THAN_NOT, Stretch, bridged
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
@@ -17,8 +17,6 @@ from corpusscore.views.text import counted
 
 # The ends of a shift may lie this far from where the sketches put them.
 REACH_LINES = 16
-# A finding takes each line's likeliest partner. Only `repair` must be sure.
-LIKELIER_THAN_NOT = 0.5
 # Doubtful lines beside a shift are counted into it, up to this many more than the slip itself explains.
 DOUBTFUL_LINES = 3
 
@@ -38,7 +36,11 @@ def shifts_between(sides: Sides, workers: int) -> list[Finding]:
     if lines <= LEAST_SUPPORT:
         return []
     rough = outline(sides, workers, SUSPICIOUS)
-    suspects = [(leg.start - REACH_LINES, leg.stop + REACH_LINES) for leg in rough.guide if leg.offset]
+    suspects = [
+        (leg.start - REACH_LINES, leg.stop + REACH_LINES)
+        for leg in rough.guide
+        if leg.offset and len(leg) > 2
+    ]
     stretches = align(rough, suspects, LIKELIER_THAN_NOT, workers)
     return _findings(
         bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines

@@ -1,13 +1,15 @@
 """The two sides of a corpus as lines that need not be equal in number, and excerpts from them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, islice, zip_longest
+from itertools import compress
 
 import numpy as np
 
 from corpusscore.alignment.sketches import SKETCH_BYTES, Sketches, is_blank, sketch_lines
 from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.limits import MAX_SIDE_CHARACTERS
 from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 
@@ -32,7 +34,7 @@ class Sides:
 
     @property
     def padded(self) -> bool:
-        """Whether the counts differ because one side is strewn with blank lines, as a double-spaced file is."""
+        """Whether the counts differ because one side is strewn with blank lines, as by double spacing."""
         surplus = int(is_blank(self.targets).sum()) - int(is_blank(self.sources).sum())
         explains_counts = abs(self.last_offset - surplus) < abs(self.last_offset) / 2
         return explains_counts and abs(surplus) > max(PADDING_SHARE * len(self.sources), 2)
@@ -60,8 +62,19 @@ class Sides:
 
 def read_blocks(corpus: Corpus) -> Iterator[Block]:
     if corpus.sides is None:
-        return ((chunk.sources, chunk.targets) for chunk in corpus.chunks(BLOCK_LINES))
-    return zip_longest(*(_batches(side.texts()) for side in corpus.sides), fillvalue=[])
+        for chunk in corpus.chunks(BLOCK_LINES):
+            yield chunk.sources, chunk.targets
+        return
+    # Each file comes in blocks of its own size. Reading the one that lags keeps them abreast.
+    streams, counts = [side.blocks() for side in corpus.sides], [0.0, 0.0]
+    corpus.check_unchanged()
+    while min(counts) < math.inf:
+        side = counts.index(min(counts))
+        lines = next(streams[side], None)
+        counts[side] += math.inf if lines is None else len(lines.texts)
+        if lines is not None:
+            texts = [text[:MAX_SIDE_CHARACTERS] for text in lines.texts]
+            yield (texts, []) if side == 0 else ([], texts)
 
 
 def sketch_sides(corpus: Corpus, workers: int) -> Sides:
@@ -72,12 +85,6 @@ def sketch_sides(corpus: Corpus, workers: int) -> Sides:
             targets += target.tobytes()
             advance(len(source))
     return Sides(_as_sketches(sources), _as_sketches(targets), lambda: read_blocks(corpus))
-
-
-def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(texts)
-    while batch := list(islice(remaining, BLOCK_LINES)):
-        yield batch
 
 
 def _sketch_block(block: Block) -> tuple[Sketches, Sketches]:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+# The least probability of a link. A finding takes each line's likeliest partner. In a repair, a wrong pair
+# does more harm than a missing one.
+LIKELIER_THAN_NOT, SURE = 0.5, 0.9
 # Sound corpora have places where a few sentences are cut or ordered differently. Those are bad pairs, for
 # the ranking to find. A shift is a departure with at least this many supporting links.
 LEAST_SUPPORT = 4

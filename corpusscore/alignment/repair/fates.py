@@ -12,12 +12,9 @@ from corpusscore.alignment.aligning import align
 from corpusscore.alignment.outline import outline
 from corpusscore.alignment.sides import Sides, Span
 from corpusscore.alignment.sketches import is_blank
-from corpusscore.alignment.stretches import in_order
+from corpusscore.alignment.stretches import SURE, in_order
 
 Fates = NDArray[np.uint8]
-
-# A wrong pair does more harm than a missing one, so a link must be this probable.
-CERTAINTY = 0.9
 
 
 class Fate(IntEnum):
@@ -67,7 +64,7 @@ def realign(sides: Sides, workers: int) -> Realignment:
 
 
 def _decide(sides: Sides, workers: int, sources: Fates, targets: Fates) -> None:
-    stretches = in_order(align(outline(sides, workers), [(0, len(sources))], CERTAINTY, workers))
+    stretches = in_order(align(outline(sides, workers), [(0, len(sources))], SURE, workers))
     for stretch in stretches:
         sources[stretch.start : stretch.stop] = Fate.PAIRED
         targets[stretch.target_start : stretch.target_stop] = Fate.PAIRED

@@ -1,0 +1,1 @@
+"""`corpusscore repair`: decide what becomes of each line, and write the result."""
