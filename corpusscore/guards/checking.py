@@ -47,7 +47,9 @@ class Request:
 
     def __post_init__(self) -> None:
         for name in ("max_length", "vocab_size", "workers"):
-            if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < 1):
+            if (value := getattr(self, name)) is not None and (
+                not isinstance(value, int | np.integer) or value < 1
+            ):
                 raise UsageError(f"--{name.replace('_', '-')} must be a whole number above 0, not {value!r}.")
         for option, reasons in (("--keep", self.keep), ("--drop", self.drop)):
             for reason in reasons:

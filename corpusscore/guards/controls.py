@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
-from corpusscore.guards.places import place
+from corpusscore.guards.places import briefly, place
 from corpusscore.reasons import Fault
 from corpusscore.views.text import counted
 
@@ -46,10 +46,9 @@ class CharacterNotes:
             )
 
     def finding(self, corpus: Corpus) -> Finding:
-        places = ", ".join(
-            f"{(source or target)[0]} at {place(corpus, line, in_source=bool(source))}"
-            for line, (source, target) in self.first.items()
-        )
+        sides = self.first.values()
+        where = briefly([place(corpus, line, in_source=bool(own[0])) for line, own in self.first.items()])
+        places = ", ".join(f"{(own[0] or own[1])[0]} at {at}" for own, at in zip(sides, where, strict=True))
         more = " and more" if self.pairs > len(self.first) else ""
         message = f"{counted(self.pairs, 'pair')} with {self.meaning}: {places}{more}."
         return Finding(self.kind, message, {"pairs": self.pairs, "lines": list(self.first)})

@@ -81,8 +81,10 @@ def _too_long(side: Traits, most_words: int) -> NDArray[np.bool_]:
 def _copied(sources: list[str], same_letters: NDArray[np.bool_]) -> NDArray[np.bool_]:
     texts = [without_subwords(sources[index]) for index in np.flatnonzero(same_letters).tolist()]
     words, plain_words = count_words(texts)
+    # A sentence's first word has a capital without being a name.
+    sentences = np.array([text.rstrip().endswith((".", "!", "?")) for text in texts], bool)
     copied = same_letters.copy()
-    copied[same_letters] = (words >= COPY_WORDS) & (plain_words >= COPY_PLAIN_WORDS)
+    copied[same_letters] = (words >= COPY_WORDS) & (plain_words + sentences >= COPY_PLAIN_WORDS)
     return copied
 
 

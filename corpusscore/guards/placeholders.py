@@ -16,12 +16,10 @@ _ICU_CHOICE = re.compile(r",\s*(?:plural|select|selectordinal)\s*,")
 
 def lone_placeholders(source: str, target: str) -> list[str]:
     """The placeholders that only one side has. Their order and their number of uses are free."""
-    lone = []
+    lone: list[str] = []
     for side, other in ((source, target), (target, source)):
-        for slot in _CERTAIN.finditer(side):
-            if all(slot.groups() != kept.groups() for kept in _POSSIBLE.finditer(other)):
-                lone.append(slot[0])
-                break
+        kept = {slot.groups() for slot in _POSSIBLE.finditer(other)}
+        lone += dict.fromkeys(slot[0] for slot in _CERTAIN.finditer(side) if slot.groups() not in kept)
     if lone and _ICU_CHOICE.search(source + target):
         return []
     numbered = set(_NUMBERED.findall(source)), set(_NUMBERED.findall(target))

@@ -10,6 +10,7 @@ from rich.text import Text
 from corpusscore.findings import Finding
 from corpusscore.guards.checking import UNEQUAL_LINES, Outcome
 from corpusscore.guards.evidence import evidence
+from corpusscore.guards.places import briefly
 from corpusscore.guards.tally import Kind
 from corpusscore.reasons import FLAGGING, REASONS, Fault
 from corpusscore.views.printer import Printer
@@ -89,8 +90,7 @@ def _example(printer: Printer, kind: Kind) -> None:
         head.append(": " + printable(shortened(seen, EXAMPLE_CHARACTERS // 2)))
     if others:
         more = " and more" if kind.pairs > len(kind.examples) else ""
-        file = first.place.rpartition(":")[0] + ":"
-        places = ", ".join(printable(other.place.removeprefix(file)) for other in others)
+        places = printable(", ".join(briefly([example.place for example in kind.examples])[1:]))
         head.append(f"  (also {places}{more})", "dim")
     printer.line(head, "  ")
     for side, text in (("source", first.source), ("target", first.target)):

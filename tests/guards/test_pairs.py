@@ -77,6 +77,7 @@ def test_control_characters_are_noted_and_do_not_flag(character):
         ("The dog sleeps in the garden.", "The dog sleeps in the garden."),
         ("The dog sleeps in the garden.", "the dog  sleeps in the garden"),
         ("Der Hund schläft heute im Garten.", "Der Hund schläft heute im Garten."),
+        ("Das ist ein Versuch.", "Das ist ein Versuch."),
         ("Собака спит в саду.", "Собака спит в саду."),
         ("今天下午我们一起去公园里散步然后回家吃晚饭。", "今天下午我们一起去公园里散步然后回家吃晚饭。"),
         ("▁The ▁dog ▁sle eps ▁in ▁the ▁garden .", "▁The ▁dog ▁sle eps ▁in ▁the ▁garden ."),
