@@ -17,7 +17,12 @@ def lines_around(folder: RunFolder, last_ranks: Iterable[int], each_side: int) -
     """The lines of the `each_side` pairs down to each of these ranks and of as many after it, worst first."""
     each_side = min(each_side, folder.manifest.pairs)
     wanted = np.unique(np.add.outer(np.fromiter(last_ranks, np.int64), np.arange(-each_side, each_side) + 1))
-    wanted = wanted[(wanted >= 1) & (wanted <= folder.manifest.pairs)]
+    return lines_of_ranks(folder, wanted)
+
+
+def lines_of_ranks(folder: RunFolder, ascending: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Ranks that no pair has are passed over."""
+    wanted = ascending[(ascending >= 1) & (ascending <= folder.manifest.pairs)]
     lines = np.zeros(len(wanted), np.int64)
     for batch in folder.batches(["line", "rank"]):
         ranks = batch["rank"].to_numpy()

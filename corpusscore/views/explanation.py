@@ -5,17 +5,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from corpusscore.diagnosis.stored import diagnosis_sentences
+from corpusscore.guards.evidence import evidence as guard_evidence
 from corpusscore.ranking.explaining import unusual_signals
-from corpusscore.reasons import REASONS
+from corpusscore.reasons import REASON_OF_FAULT, REASONS, Fault
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Manifest
 from corpusscore.views.pairs import PairViewer, ShownPair
-from corpusscore.views.text import printable
+from corpusscore.views.text import printable, shortened
 
 # Two on each side are enough to show the next sentence's translation standing in this one's place.
 NEIGHBOURS = 2
 NEIGHBOUR_CHARACTERS = 300
 PAIR_CHARACTERS = 5000
+SIGHTING_CHARACTERS = 80
+
+_SIGHTINGS = {
+    Fault.NUMBERS: "Numbers that differ",
+    Fault.PLACEHOLDERS: "Placeholders on one side only",
+    Fault.MARKUP: "Markup on one side only",
+    Fault.MOJIBAKE: "Mojibake",
+    Fault.CONTROL: "Control characters",
+    Fault.LINE_SEPARATOR: "Line separators",
+}
 
 
 @dataclass(frozen=True)
@@ -45,8 +56,11 @@ def account_of(viewer: PairViewer, line: int) -> Account:
 
 
 def evidence(folder: RunFolder, row: Mapping[str, Any]) -> list[str]:
-    """Sentences on the shift that a row lies in, and on its unusual signals."""
+    """Sentences on what the guards saw in a row, on the shift that it lies in, and on its unusual signals."""
     sentences = []
+    for fault, lead in _SIGHTINGS.items():
+        if REASON_OF_FAULT[fault] in row["reasons"] and (seen := _seen(fault, row)):
+            sentences.append(f"{lead}: {shortened(seen, SIGHTING_CHARACTERS)}")
     if "shifted" in row["reasons"]:
         sentences += [
             finding.message
@@ -56,6 +70,11 @@ def evidence(folder: RunFolder, row: Mapping[str, Any]) -> list[str]:
     if row["loss"] is not None and folder.judge_folder.is_dir():
         sentences += unusual_signals(row, folder.judge_folder) or ["No signal is unusual on its own."]
     return [printable(sentence) for sentence in sentences]
+
+
+def _seen(fault: Fault, row: Mapping[str, Any]) -> str:
+    seen = guard_evidence(fault, row["source"], row["target"])
+    return seen.removeprefix(" against ").removesuffix(" against ")
 
 
 def _verdict(pair: ShownPair, manifest: Manifest) -> str:

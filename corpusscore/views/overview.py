@@ -11,7 +11,7 @@ from corpusscore.run.folder import RunFolder
 SCORE_STEPS = 100
 # About one for every two pixels of a wide plot. In shorter ones, a single bad pair would pass for a band.
 STRETCHES = 400
-LEAST_STRETCH = 4
+LEAST_STRETCH = 8
 # More points would only paint over each other.
 POINTS = 3000
 

@@ -1,9 +1,11 @@
 """The HTML templates. Every value that goes into one is escaped."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from corpusscore.views.shading import END_MARK, css_colour
 from corpusscore.views.summary import SELF_TEST_MEANING
@@ -20,6 +22,14 @@ def source_of(name: str) -> str:
     return environment.loader.get_source(environment, name)[0]
 
 
+def _with_code(message: str) -> Markup:
+    """A message, with its `commands` set as code."""
+    parts = re.split("`([^`]+)`", message)
+    return Markup().join(
+        Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts)
+    )
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -30,5 +40,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,}".format
+    environment.filters["with_code"] = _with_code
     environment.globals.update(css_colour=css_colour, END_MARK=END_MARK, SELF_TEST_MEANING=SELF_TEST_MEANING)
     return environment

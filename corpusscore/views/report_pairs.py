@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corpusscore.run.decisions import hash_text
 from corpusscore.run.folder import RunFolder
-from corpusscore.views.cut import lines_around
+from corpusscore.views.cut import lines_around, lines_of_ranks
 from corpusscore.views.explanation import NEIGHBOURS, evidence
 from corpusscore.views.overview import Overview
 from corpusscore.views.pairs import PairViewer, ShownPair
@@ -17,10 +17,11 @@ from corpusscore.views.shading import ShadedText
 
 # The rest of the page takes under 0.5 MB, and the whole must stay under 5 MB to go by mail.
 PAIR_BYTES = 4_200_000
-MOST_PAIRS = 5000
+MOST_PAIRS = 8000
 
 AT_EACH_CUT = 4  # on each side, at every position of the slider
 FIRST_WORST = 300
+UNSCORED = 30
 WORST_OF_A_REASON = 60
 AT_THE_DEFAULT_CUT = 100
 SPREAD = 800
@@ -28,16 +29,18 @@ WORST_WITH_NEIGHBOURS = 100
 
 META_COLUMNS = 6
 # Bounds memory when every line is huge.
-ROWS_AT_ONCE = 1000
+ROWS_AT_ONCE = 2000
 
 
 def held_pairs(viewer: PairViewer, overview: Overview) -> list[str]:
     """Each as JSON. Where they cannot all fit, the ones that matter least are left out."""
-    lines = _lines_by_importance(viewer.folder, overview)
-    encoded = dict(_encoded(viewer, np.sort(lines), overview))
-    pairs = [encoded[line] for line in lines.tolist()]
-    sizes = np.cumsum([len(pair.encode()) + 1 for pair in pairs])
-    return pairs[: np.searchsorted(sizes, PAIR_BYTES, "right")]
+    held, size = [], 0
+    for pair in _encoded(viewer, _lines_by_importance(viewer.folder, overview), overview):
+        size += len(pair.encode()) + 1
+        if size > PAIR_BYTES:
+            break
+        held.append(pair)
+    return held
 
 
 def script_json(value: Any) -> str:
@@ -47,7 +50,9 @@ def script_json(value: Any) -> str:
 
 def _lines_by_importance(folder: RunFolder, overview: Overview) -> NDArray[np.int64]:
     manifest = folder.manifest
-    worst = folder.worst_lines(MOST_PAIRS)
+    # Pairs without a loss rank first, and ten thousand empty lines must not crowd out all the others.
+    unscored = int(overview.dropped[-1])
+    worst = lines_of_ranks(folder, np.r_[: min(unscored, UNSCORED), unscored : unscored + MOST_PAIRS] + 1)
     shaded = folder.token_lines()
     around_worst = np.add.outer(worst[:WORST_WITH_NEIGHBOURS], np.arange(-NEIGHBOURS, NEIGHBOURS + 1))
     cuts = [manifest.flagged, *overview.dropped]
@@ -61,17 +66,18 @@ def _lines_by_importance(folder: RunFolder, overview: Overview) -> NDArray[np.in
             around_worst.ravel().clip(1, manifest.pairs),
             shaded[:: max(1, len(shaded) // SPREAD)],
             worst,
+            folder.worst_lines(min(unscored, MOST_PAIRS)),
         ]
     )
     return np.array(list(dict.fromkeys(lines.tolist()))[:MOST_PAIRS])
 
 
-def _encoded(viewer: PairViewer, lines: NDArray[np.int64], overview: Overview) -> Iterator[tuple[int, str]]:
+def _encoded(viewer: PairViewer, lines: NDArray[np.int64], overview: Overview) -> Iterator[str]:
     for start in range(0, len(lines), ROWS_AT_ONCE):
         rows = viewer.folder.rows(lines[start : start + ROWS_AT_ONCE])
         for pair, row in zip(viewer.of(rows), rows.to_pylist(), strict=True):
             why = evidence(viewer.folder, row) if pair.flagged else []
-            yield pair.line, script_json(_record(pair, why, overview))
+            yield script_json(_record(pair, why, overview))
 
 
 def _record(pair: ShownPair, why: list[str], overview: Overview) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From token losses to shades."""
 
+import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from corpusscore.views.text import ELLIPSIS, printable
 
 # Shades are relative to the run's own kept pairs, since a loss that is routine for a small model on news
 # is alarming for a large one on captions. Most tokens of a good pair stay unshaded.
-QUANTILES = (0.70, 0.85, 0.94, 0.985)
+QUANTILES = (0.80, 0.90, 0.96, 0.99)
 # Enough pairs to place the highest quantile within a tenth of a nat or so.
 SCALE_PAIRS = 1000
 # A loss under this, a chance of better than one in three, is no surprise under any model.
@@ -26,6 +27,8 @@ SHADE_RGB = (235, 125, 0)
 SHADE_OPACITIES = (0.0, 0.14, 0.30, 0.47, 0.64)
 
 END_MARK = "¶"
+
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
 
 Scale = tuple[float, ...]  # the loss above which each shade begins
 
@@ -49,11 +52,10 @@ class ShadedText:
 
     @property
     def direction(self) -> str:
-        """That of most letters. Browsers go by the first, which in Arabic text is often a Latin name."""
-        if self.plain.isascii():
-            return "ltr"
-        kinds = [unicodedata.bidirectional(character) for character in self.plain]
-        return "rtl" if kinds.count("R") + kinds.count("AL") > kinds.count("L") / 2 else "ltr"
+        """Right to left if a third of the letters are. Browsers go by the first, often a Latin name's."""
+        text = self.plain
+        right_to_left = len(_RIGHT_TO_LEFT.findall(text))
+        return "rtl" if right_to_left and 3 * right_to_left > sum(map(str.isalpha, text)) else "ltr"
 
 
 def scale_of(folder: RunFolder) -> Scale:
@@ -80,8 +82,9 @@ def shade(
     pieces: list[Piece] = []
     done = start = 0
     for end, loss in _visible_tokens(shown, ends[:-1], losses[:-1]) if ends and losses else ():
-        if level := _shade_of(loss, scale):
-            pieces += [Piece(printable(shown[done:start])), Piece(printable(shown[start:end]), level, loss)]
+        if (level := _shade_of(loss, scale)) and (word := shown[start:end].lstrip()):
+            start = end - len(word)
+            pieces += [Piece(printable(shown[done:start])), Piece(printable(word), level, loss)]
             done = end
         start = end
     pieces.append(Piece(printable(shown[done:]) + ("" if whole else ELLIPSIS)))
@@ -96,11 +99,12 @@ def css_colour(shade: int) -> str:
 def _visible_tokens(text: str, ends: Sequence[int], losses: Sequence[float]) -> list[tuple[int, float]]:
     """The end and loss of each token. One that has no character of its own merges into the one before."""
     tokens: list[tuple[int, float]] = []
+    length = len(text)
     for end, loss in zip(ends, losses, strict=True):
         # A vowel sign or accent cannot be drawn apart from its letter.
-        while end < len(text) and unicodedata.category(text[end]).startswith("M"):
+        while end < length and unicodedata.category(text[end])[0] == "M":
             end += 1
-        if end > len(text):
+        if end > length:
             break
         if tokens and end <= tokens[-1][0]:
             tokens[-1] = (tokens[-1][0], max(tokens[-1][1], loss))

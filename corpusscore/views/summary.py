@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from corpusscore.corpus.compression import without_compression_suffix
 from corpusscore.findings import Finding
 from corpusscore.reasons import INFORMING, REASONS
 from corpusscore.run.folder import RunFolder
@@ -18,8 +19,12 @@ NAME_CHARACTERS = 60
 
 SELF_TEST_MEANING = "Faults were planted in copies of this corpus's pairs. The share that the cut caught:"
 
-_EXPORTED_SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet", ".tmx")
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_SUFFIX_OF_FORMAT = {
+    **{format: f".{format}" for format in ("csv", "jsonl", "parquet", "tmx", "zip")},
+    "bars": ".txt",
+    "xliff": ".tmx",
+    "xlsx": ".csv",
+}
 
 
 @dataclass(frozen=True)
@@ -69,14 +74,13 @@ def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) 
 
 def suggested_outputs(folder: RunFolder) -> list[str]:
     """Names for an export that keeps the input's shape."""
-    files = folder.manifest.signature.get("input", {}).get("files", [])
-    suffixes = [_plain_suffix(Path(file["path"])) for file in files]
-    if len(suffixes) == 1 and suffixes[0] in _EXPORTED_SUFFIXES:
-        return [f"clean{suffixes[0]}"]
-    if len(suffixes) != 2 or set(suffixes) & set(_EXPORTED_SUFFIXES):
-        return ["clean.tsv"]
-    distinct = all(suffixes) and suffixes[0] != suffixes[1]
-    return [f"clean{suffix}" for suffix in (suffixes if distinct else (".source", ".target"))]
+    described = folder.manifest.signature.get("input", {})
+    format = described.get("format")
+    if format != "lines":
+        return [f"clean{_SUFFIX_OF_FORMAT.get(format, '.tsv')}"]
+    ends = [Path(without_compression_suffix(file["path"])).suffix for file in described["files"]]
+    distinct = all(ends) and len(set(ends)) == 2
+    return [f"clean{end}" for end in (ends if distinct else (".source", ".target"))]
 
 
 def export_command(folder: RunFolder) -> str:
@@ -85,10 +89,6 @@ def export_command(folder: RunFolder) -> str:
 
 def command(*words: str) -> str:
     return printable(shlex.join(["corpusscore", *words]))
-
-
-def _plain_suffix(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix in _COMPRESSED_SUFFIXES else path).suffix.lower()
 
 
 def _counts(counts: Iterable[tuple[str, int]], among: int) -> tuple[Count, ...]:

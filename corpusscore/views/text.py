@@ -13,6 +13,8 @@ ELLIPSIS = "…"
 
 def printable(text: str) -> str:
     r"""`text` on one line, with each control character spelt out, as in `\t` or `\x1b`."""
+    if text.isprintable():
+        return text
     return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
 
 

@@ -30,24 +30,21 @@ function side(name, [dir, ...pieces], text) {
 function about(pair) {
   const facts = `rank ${number(pair.rank)}${pair.loss === null ? "" : `, loss ${pair.loss.toFixed(2)}`}`;
   const reasons = pair.reasons.flatMap((reason) => [", ", element("span", { title: run.meanings[reason] }, reason)]);
+  const why = element("button", { type: "button", class: "why", "aria-expanded": false }, "why?");
   return element(
     "div",
     { class: "about" },
     element("a", { href: "#pairs", class: "line", title: "Show the neighbouring lines" }, `line ${pair.line}`),
     " ",
     element("span", { class: "quiet", title: facts }, `score\u00a0${pair.score.toFixed(2)}`),
-    element("div", { class: "reasons" }, ...reasons.slice(1)),
+    element("div", { class: "reasons" }, ...reasons.slice(1), " ", pair.why.length ? why : ""),
   );
 }
 
 function notes(pair) {
   const meta = pair.meta.flatMap(([name, value]) => [" · ", element("bdi", {}, name), ": ", element("bdi", {}, value)]);
-  const node = element("div", { class: "notes" }, ...meta.slice(1));
-  if (pair.why.length) {
-    const sentences = element("ul", {}, ...pair.why.map((sentence) => element("li", {}, sentence)));
-    node.append(element("details", {}, element("summary", {}, "Why"), sentences));
-  }
-  return node;
+  const sentences = pair.why.map((sentence) => element("li", {}, sentence));
+  return element("div", { class: "notes" }, ...meta.slice(1), element("ul", { hidden: "" }, ...sentences));
 }
 
 function pairRow(pair) {
@@ -73,7 +70,7 @@ function markFates() {
   for (const row of document.querySelectorAll(".pair")) {
     const pair = pairOf(row);
     row.classList.toggle("goes", goes(pair));
-    for (const button of row.querySelectorAll("button")) {
+    for (const button of row.querySelectorAll(".choice button")) {
       button.setAttribute("aria-pressed", button.value === decisionOf(pair));
     }
   }

@@ -96,6 +96,8 @@ function onClick(event) {
   } else if (target.matches(".line")) {
     const { line } = pairOf(row);
     jumpTo({ search: `${Math.max(1, line - NEIGHBOURS)}-${line + NEIGHBOURS}` });
+  } else if (target.matches(".why")) {
+    target.setAttribute("aria-expanded", !row.querySelector("ul").toggleAttribute("hidden"));
   } else if (target.matches(".choice button")) {
     decide(pairOf(row), decisionOf(pairOf(row)) === target.value ? "none" : target.value);
     showChoices();
