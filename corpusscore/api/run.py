@@ -176,7 +176,7 @@ class Run:
             keep=keep,
             drop=drop,
         )
-        extras = [None if path is None else Path(path) for path in (rejects, weights)]
+        extras = [None if path is None else Path(path).expanduser() for path in (rejects, weights)]
         to = Destinations(paths(outputs), extras[0], extras[1], overwrite)
         return ExportSummary(export(self._folder, criteria, to, paths(input), dry_run))
 

@@ -1,6 +1,7 @@
 """`corpusscore export RUN OUT [OUT]`"""
 
 import argparse
+import sys
 from pathlib import Path
 
 from corpusscore.reasons import REASONS
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="OUT",
-        help="two line-aligned files, or one: .tsv, .jsonl, .parquet, .tmx, or the input's own format",
+        help="two line-aligned files, or one in the input's format or .tsv, .csv, .jsonl, .parquet or .tmx",
     )
     _add_cuts(parser)
     _add_exceptions(parser)
@@ -71,7 +72,7 @@ def _add_exceptions(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from corpusscore.progress import say
     from corpusscore.run.criteria import Criteria
-    from corpusscore.run.export import Destinations, export
+    from corpusscore.run.export import Destinations, export, is_stream
     from corpusscore.run.folder import RunFolder
     from corpusscore.views.export_summary import print_export
 
@@ -89,7 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     to = Destinations(tuple(arguments.outputs), arguments.rejects, arguments.weights, arguments.overwrite)
     exported = export(RunFolder(arguments.run), criteria, to, arguments.input, arguments.dry_run)
-    print_export(exported)
+    print_export(exported, sys.stderr if any(map(is_stream, exported.files)) else sys.stdout)
     for note in exported.notes:
         say(note)
     return 0

@@ -61,7 +61,8 @@ def criteria_from(
 
 
 def paths(given: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
-    return (Path(given),) if isinstance(given, str | os.PathLike) else tuple(map(Path, given))
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return tuple(Path(path).expanduser() for path in several)
 
 
 def check_between(name: str, value: object, least: float, most: float = float("inf")) -> None:

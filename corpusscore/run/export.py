@@ -8,6 +8,7 @@ import numpy as np
 
 from corpusscore.atomic import replacing
 from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.outputs import check_outputs, is_stream, protect, writing_to
 from corpusscore.corpus.writing import write_selection
 from corpusscore.errors import UsageError
 from corpusscore.run import layout
@@ -15,7 +16,7 @@ from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import own_file
 from corpusscore.run.export_tally import Tally, count
 from corpusscore.run.folder import RunFolder
-from corpusscore.run.rejects import check_rejects_name, write_rejects
+from corpusscore.run.rejects import rejects_writer, write_rejects
 from corpusscore.run.selection import Verdict, Verdicts, is_kept, select, with_verdicts
 
 
@@ -27,8 +28,12 @@ class Destinations:
     overwrite: bool = False
 
     @property
+    def extras(self) -> tuple[Path, ...]:
+        return tuple(path for path in (self.rejects, self.weights) if path)
+
+    @property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(path for path in (*self.outputs, self.rejects, self.weights) if path)
+        return self.outputs + self.extras
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def export(
         return Exported(count(folder, criteria, select(folder, criteria)))
     _check_destinations(folder, criteria, to)
     corpus = folder.corpus(moved)
-    _check_apart_from_input(corpus, to)
+    _check_against_files(corpus, to)
     verdicts = select(folder, criteria)
     tally = count(folder, criteria, verdicts)
     notes = _write(folder, corpus, verdicts, to)
@@ -56,8 +61,7 @@ def export(
 
 def _write(folder: RunFolder, corpus: Corpus, verdicts: Verdicts, to: Destinations) -> list[str]:
     notes: list[str] = []
-    extras = [path for path in (to.rejects, to.weights) if path]
-    with replacing(*extras) as temporaries:
+    with replacing(*to.extras) as temporaries:
         if to.rejects:
             notes += write_rejects(folder, verdicts, temporaries[0])
         if to.weights:
@@ -70,20 +74,18 @@ def _write(folder: RunFolder, corpus: Corpus, verdicts: Verdicts, to: Destinatio
 
 def _write_weights(folder: RunFolder, verdicts: Verdicts, path: Path, every_line: bool) -> None:
     """1 - score. A pair kept on the user's word counts in full, and a dropped one not at all."""
-    with path.open("w", encoding="ascii", newline="\n") as file:
+    with writing_to([path]) as (sink,):
         for batch, own in with_verdicts(folder, ["score"], verdicts):
             weights = np.where(own == Verdict.KEPT, 1 - batch["score"].to_numpy(), is_kept(own))
             written = weights if every_line else weights[is_kept(own)]
-            file.writelines(f"{weight:.4f}\n" for weight in written.tolist())
+            sink.write(b"".join(b"%.4f\n" % weight for weight in written.tolist()))
 
 
 def _check_destinations(folder: RunFolder, criteria: Criteria, to: Destinations) -> None:
     if not to.paths:
         raise UsageError("name one or two files to write, or add --dry-run to count only.")
-    if len(to.outputs) > 2:
-        raise UsageError(f"an export is one file or two, and {len(to.outputs)} were named.")
     if to.rejects:
-        check_rejects_name(to.rejects)
+        rejects_writer(to.rejects)
     needed = _needed_files(folder, criteria)
     places = [path.resolve() for path in to.paths]
     for path, place in zip(to.paths, places, strict=True):
@@ -91,10 +93,8 @@ def _check_destinations(folder: RunFolder, criteria: Criteria, to: Destinations)
             raise UsageError(f"{path} is named twice. Each file needs a name of its own.")
         if any(place.is_relative_to(other) for other in needed):
             raise UsageError(f"{path} is part of the run, or is read by this export. Choose another name.")
-        if not place.parent.is_dir():
-            raise UsageError(f"cannot write {path}: there is no folder {path.parent}.")
-        if place.exists() and not place.is_file():
-            raise UsageError(f"cannot write {path}: it is not an ordinary file.")
+        if path in to.extras and (is_stream(path) or path.is_dir()):
+            raise UsageError(f"{path} is not a file's name, which --rejects and --weights need.")
 
 
 def _needed_files(folder: RunFolder, criteria: Criteria) -> list[Path]:
@@ -111,10 +111,10 @@ def _needed_files(folder: RunFolder, criteria: Criteria) -> list[Path]:
     return [Path(path).resolve() for path in paths]
 
 
-def _check_apart_from_input(corpus: Corpus, to: Destinations) -> None:
-    existing = [path for path in to.paths if path.exists()]
-    for path in existing:
-        if any(other.exists() and path.samefile(other) for other in corpus.paths):
-            raise UsageError(f"{path} is the input, which an export never overwrites. Choose another name.")
-    if existing and not to.overwrite:
-        raise UsageError(f"{existing[0]} exists. Add --overwrite to replace it, or choose another name.")
+def _check_against_files(corpus: Corpus, to: Destinations) -> None:
+    if to.outputs:
+        check_outputs(corpus, to.outputs)
+    protect([*corpus.paths, *(each.file.path for each in corpus.inputs.files)], to.extras)
+    for path in to.paths:
+        if path.is_file() and not is_stream(path) and not to.overwrite:
+            raise UsageError(f"{path} exists. Add --overwrite to replace it, or choose another name.")

@@ -1,12 +1,16 @@
 """The pairs that an export dropped, with their reasons. Their text is as the table has it."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from corpusscore.corpus.files import format_suffix
+from corpusscore.corpus.formats.parquet import write_tables
+from corpusscore.corpus.outputs import writing_to
 from corpusscore.errors import UsageError
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.layout import META_PREFIX
@@ -21,21 +25,26 @@ DROPPED_BY = {
 }
 
 _COLUMNS = ["line", "score", "reasons", "source", "target"]
-_SEPARATORS_TO_SPACES = str.maketrans("\t\n\r", "   ")
+_SEPARATORS = re.compile("[\t\n\r]")
 
-Writer = Callable[[Iterable[pa.RecordBatch], pa.Schema, Path], list[str]]
+Writer = Callable[[Iterable[pa.RecordBatch], pa.Schema, IO[bytes]], list[str]]
 
 
-def check_rejects_name(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
-        raise UsageError(f"--rejects {path}: the name must end in one of {', '.join(_WRITERS)}.")
+def rejects_writer(path: Path) -> Writer:
+    suffix = format_suffix(path.name)
+    if suffix not in _WRITERS or (suffix == ".parquet" and path.suffix.lower() != suffix):
+        raise UsageError(
+            f"--rejects {path}: the name must end in .tsv, .jsonl or .parquet, or as in .tsv.gz."
+        )
+    return _WRITERS[suffix]
 
 
 def write_rejects(folder: RunFolder, verdicts: Verdicts, path: Path) -> list[str]:
     """Returns notes for the user."""
     columns = [*_COLUMNS, *(name for name in folder.schema.names if name.startswith(META_PREFIX))]
     schema = pa.schema(map(folder.schema.field, columns)).insert(1, pa.field("dropped_by", pa.string()))
-    return _WRITERS[path.suffix.lower()](_rejects(folder, columns, verdicts), schema, path)
+    with writing_to([path]) as (sink,):
+        return rejects_writer(path)(_rejects(folder, columns, verdicts), schema, sink)
 
 
 def _rejects(folder: RunFolder, columns: list[str], verdicts: Verdicts) -> Iterator[pa.RecordBatch]:
@@ -44,31 +53,28 @@ def _rejects(folder: RunFolder, columns: list[str], verdicts: Verdicts) -> Itera
         yield batch.select(columns).add_column(1, "dropped_by", names.take(own)).filter(~is_kept(own))
 
 
-def _write_tsv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> list[str]:
+def _write_tsv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:
     changed = 0
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        file.write("\t".join(name.translate(_SEPARATORS_TO_SPACES) for name in schema.names) + "\n")
-        for batch in batches:
-            for line, by, score, reasons, *texts in zip(*batch.to_pydict().values(), strict=True):
-                cells = [text and text.translate(_SEPARATORS_TO_SPACES) for text in texts]
-                changed += cells != texts
-                row = [str(line), by, f"{score:.4f}", ",".join(reasons), *(cell or "" for cell in cells)]
-                file.write("\t".join(row) + "\n")
+    sink.write(("\t".join(_SEPARATORS.sub(" ", name) for name in schema.names) + "\n").encode())
+    for batch in batches:
+        rows = []
+        for line, by, score, reasons, *texts in zip(*batch.to_pydict().values(), strict=True):
+            cells = [text and _SEPARATORS.sub(" ", text) for text in texts]
+            changed += cells != texts
+            rows.append([str(line), by, f"{score:.4f}", ",".join(reasons), *(cell or "" for cell in cells)])
+        sink.write("".join("\t".join(row) + "\n" for row in rows).encode())
     note = f"In {counted(changed, 'reject')}, tabs or line ends became spaces. A .jsonl file keeps them."
     return [note] if changed else []
 
 
-def _write_jsonl(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> list[str]:
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for batch in batches:
-            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in batch.to_pylist())
+def _write_jsonl(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:
+    for batch in batches:
+        sink.write("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in batch.to_pylist()).encode())
     return []
 
 
-def _write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> list[str]:
-    with pq.ParquetWriter(path, schema, compression="zstd") as file:
-        for batch in batches:
-            file.write_batch(batch)
+def _write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:
+    write_tables((pa.Table.from_batches([batch]) for batch in batches), schema, sink)
     return []
 
 

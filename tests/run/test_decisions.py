@@ -1,0 +1,74 @@
+import shutil
+
+import pytest
+
+import corpusscore
+from tests.support.made_runs import Pair, make_run
+
+GOOD, BAD = Pair("good", "gut"), Pair("=bad", "schlecht\t", 0.9, ("misaligned",))
+EMPTY, OTHER = Pair("alone", "", 1.0, ("empty",), None), Pair("other", "andere")
+
+
+def load(base, pairs):
+    return corpusscore.load(make_run(base, pairs).path)
+
+
+def test_decisions_win_over_every_option_and_can_be_undone(tmp_path):
+    run = load(tmp_path, [GOOD, BAD, EMPTY, OTHER])
+    run.mark([2, 3], keep=True)
+    run.mark(1, keep=False)
+    assert run.kept().line.tolist() == [2, 3, 4]
+    assert run.kept(drop="misaligned", keep_fraction=0).line.tolist() == [2, 3]
+    run.mark(run.table[:2], keep=None)
+    assert corpusscore.load(run.path).kept().line.tolist() == [1, 3, 4]
+
+
+def test_a_decision_follows_the_text_to_other_lines_and_to_copies(tmp_path, capsys):
+    first = load(tmp_path / "first", [GOOD, BAD, EMPTY])
+    first.mark([2, 3], keep=True)
+    first.mark(1, keep=False)
+    second = load(tmp_path / "second", [BAD, OTHER, GOOD, BAD])
+    assert second.kept(decisions=first.path / "decisions.tsv").line.tolist() == [1, 2, 4]
+    assert "1 decision on text that is not in this corpus" in capsys.readouterr().err
+
+
+def test_a_later_file_overrules_or_withdraws_the_runs_own(tmp_path):
+    run = load(tmp_path, [GOOD, BAD, OTHER])
+    run.mark([1, 3], keep=False)
+    header, first, third = (run.path / "decisions.tsv").read_text().splitlines()
+    later = tmp_path / "later.tsv"
+    later.write_text("\r\n".join([header, first.replace("drop", "none"), third.replace("drop", "Keep")]))
+    assert run.kept(decisions=[later], keep_fraction=0).line.tolist() == [3]
+    assert run.kept(decisions=[later]).line.tolist() == [1, 3]
+
+
+def test_the_file_is_safe_in_a_spreadsheet(tmp_path):
+    run = load(tmp_path, [BAD])
+    run.mark(1, keep=True)
+    row = (run.path / "decisions.tsv").read_text().splitlines()[1].split("\t")
+    assert row[2:] == ["1", "'=bad", r"schlecht\t"]
+
+
+@pytest.mark.parametrize("row", ["12", "keep\t12", "maybe\t0x0123456789abcdef", "keep\t0x0123456789abcdeg"])
+def test_a_bad_row_is_located(tmp_path, row):
+    (tmp_path / "mine.tsv").write_text(f"decision\tpair\n{row}\n")
+    with pytest.raises(corpusscore.CorpusScoreError, match=r"mine.tsv:2: expected keep, drop or none"):
+        load(tmp_path, [GOOD]).kept(decisions=tmp_path / "mine.tsv")
+
+
+@pytest.mark.parametrize(("lines", "keep"), [(0, True), (2, True), (1.0, True), ([True], True), (1, "no")])
+def test_a_senseless_mark_saves_nothing(tmp_path, lines, keep):
+    run = load(tmp_path, [GOOD])
+    with pytest.raises(corpusscore.CorpusScoreError):
+        run.mark(lines, keep=keep)
+    assert not (run.path / "decisions.tsv").exists()
+
+
+def test_decisions_survive_overwrite(tmp_path, sample_run, sample_model):
+    shutil.copytree(sample_run, tmp_path / "run")
+    before = corpusscore.load(tmp_path / "run")
+    good = before.kept().head(20)
+    before.mark(good.line.iloc[0], keep=False)
+    sides = [good[side].tolist()[::-1] for side in ("source", "target")]
+    after = corpusscore.score(*sides, out=before.path, model=sample_model, overwrite=True, progress=False)
+    assert after.dropped(max_score=1).line.tolist() == [20]
