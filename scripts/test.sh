@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Set everything up, and run the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/setup.sh test,lint
+source .venv/bin/activate
+
+# OpusCleaner pins old versions of libraries that corpusscore uses, so it gets an environment of its own.
+if [ ! -x .venv/opuscleaner/bin/opuscleaner-clean ]; then
+    python -m venv .venv/opuscleaner
+    .venv/opuscleaner/bin/pip install --quiet --disable-pip-version-check opuscleaner==0.7.1
+fi
+
+if ! command -v chromium chromium-browser google-chrome >/dev/null; then
+    if [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null
+    else
+        playwright install chromium
+    fi
+fi
+
+# One test process for each core. Threads within them would only compete.
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest --numprocesses auto --maxprocesses 8 --dist worksteal -ra "$@"
