@@ -58,8 +58,8 @@ def resolve_hardware(
     if precision not in ("auto", *PRECISIONS):
         raise UsageError(f"--precision is {precision!r}. Use auto, fp32, bf16 or fp16.")
     for option, value in (("--workers", workers), ("--batch-tokens", batch_tokens)):
-        if value is not None and value < 1:
-            raise UsageError(f"{option} is {value}. It must be at least 1.")
+        if value is not None and (type(value) is not int or value < 1):
+            raise UsageError(f"{option} is {value!r}. It must be a whole number above 0.")
     devices = _resolve_devices(str(device))
     on_cpu = devices == ("cpu",)
     if precision == "auto":

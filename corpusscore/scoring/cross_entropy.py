@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from corpusscore.scoring.kernels.logsumexp import add_block
+from corpusscore.scoring.placement import as_operand
 
 # Logits in one block: on a CPU what stays in cache, and on a GPU enough to hide the launches.
 CPU_BLOCK_LOGITS = 2**20
@@ -23,21 +24,24 @@ Blocks = Iterable[tuple[int, Tensor]]
 
 def token_losses(states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
     """float32 [tokens], from states [tokens, width], weight [vocabulary, width] and a float32 bias."""
-    on_cpu = states.device.type == "cpu"
-    blocks = logit_blocks(states.to(weight.dtype), weight, CPU_BLOCK_LOGITS if on_cpu else CUDA_BLOCK_LOGITS)
-    losses = reduce_on_cpu(blocks, bias, labels) if on_cpu else reduce_with_torch(blocks, bias, labels)
+    if states.is_cpu:
+        losses = reduce_on_cpu(logit_blocks(states, weight, CPU_BLOCK_LOGITS), bias, labels)
+    else:
+        losses = reduce_with_torch(logit_blocks(states, weight, CUDA_BLOCK_LOGITS), bias, labels)
     # Rounding can leave a certain token a hair below zero. NaN stays NaN.
     return losses.clamp_(min=0)
 
 
 def logit_blocks(states: Tensor, weight: Tensor, logits_per_block: int) -> Iterator[tuple[int, Tensor]]:
     """Each block overwrites the one before it."""
-    tokens = len(states)
+    operand = as_operand(states, weight.dtype)
+    tokens = len(operand)
     size = min(max(logits_per_block // tokens // BLOCK_STEP, 1) * BLOCK_STEP, len(weight))
-    buffer = states.new_empty(tokens * size)
+    buffer = operand.new_empty(tokens * size)
     for first in range(0, len(weight), size):
         rows = weight[first : first + size]
-        yield first, torch.mm(states, rows.T, out=buffer[: tokens * len(rows)].view(tokens, len(rows)))
+        logits = torch.mm(operand, rows.T, out=buffer[: tokens * len(rows)].view(tokens, len(rows)))
+        yield first, logits[: len(states)]
 
 
 def reduce_with_torch(blocks: Blocks, bias: Tensor, labels: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
 """Faster stand-ins for the leaves of a Transformer. The layers, masks and positions around them stay its own.
 
-Weights and matrix products are at the chosen precision. The states between sublayers, and the norms, are fp32.
+Weights and matrix products are at the chosen precision. The norms and the states between sublayers are fp32.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -15,19 +15,7 @@ from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.kernels.attention import attend
 from corpusscore.scoring.kernels.norm import normalise
 from corpusscore.scoring.kernels.vectors import LANES
-
-
-@dataclass(frozen=True)
-class Placement:
-    device: torch.device
-    dtype: torch.dtype
-
-    @property
-    def on_cpu(self) -> bool:
-        return self.device.type == "cpu"
-
-    def put(self, weight: Tensor) -> Tensor:
-        return weight.detach().to(self.device, self.dtype)
+from corpusscore.scoring.placement import Placement, as_operand
 
 
 class Projection(nn.Module):
@@ -43,7 +31,7 @@ class Projection(nn.Module):
         self.bias = None if linears[0].bias is None else joined([linear.bias for linear in linears])
 
     def forward(self, states: Tensor) -> Tensor:
-        return functional.linear(states.to(self.weight.dtype), self.weight, self.bias)
+        return functional.linear(as_operand(states, self.weight.dtype), self.weight, self.bias)[: len(states)]
 
 
 class Lookup(nn.Module):
@@ -102,10 +90,12 @@ class FusedFeedForward(nn.Module):
         self.up, self.down = Projection([original.up], placement), Projection([original.down], placement)
 
     def forward(self, states: Tensor) -> Tensor:
+        operand = as_operand(states, self.up.weight.dtype)
         if self.gate is None:
-            return self.down(self.activation(self.up(states)))
-        states = states.to(self.up.weight.dtype)
-        return self.down(self.activation(self.gate(states)).mul_(self.up(states)))
+            inner = self.activation(self.up(operand))
+        else:
+            inner = self.activation(self.gate(operand)).mul_(self.up(operand))
+        return self.down(inner)[: len(states)]
 
 
 class CpuNorm(nn.Module):
@@ -127,14 +117,11 @@ class CpuNorm(nn.Module):
 def fuse(original: Transformer, placement: Placement) -> Transformer:
     """A copy for scoring. Its `output` has a weight at the chosen precision, and no bias."""
     copy = Transformer.from_weights(original.config, original.weights())
-    tables = {
-        id(table): table
-        for table in (copy.encoder.embedding.weight, copy.decoder.embedding.weight, copy.output.weight)
-    }
-    placed = {key: placement.put(table) for key, table in tables.items()}
+    # Tensors hash by identity, so a table that is tied is placed once.
+    place_table = cache(placement.put)
     for name, module in list(copy.named_modules()):
         if isinstance(module, nn.Embedding) or module is copy.output:
-            copy.set_submodule(name, Lookup(placed[id(module.weight)]))
+            copy.set_submodule(name, Lookup(place_table(module.weight)))
         elif isinstance(module, Attention):
             across = name.endswith("cross_attention")
             causal = name.startswith("decoder") and not across

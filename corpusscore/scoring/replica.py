@@ -7,7 +7,8 @@ from corpusscore.model.batch import Batch
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.cross_entropy import token_losses
-from corpusscore.scoring.fused import Placement, fuse
+from corpusscore.scoring.fused import fuse
+from corpusscore.scoring.placement import Placement
 
 
 class Replica:

@@ -15,7 +15,7 @@ from corpusscore.scoring.engine import Engine
 CHECKED_PAIRS = 8
 
 # What rounding can do to a pair's mean loss: so many nats, and such a share of the loss besides.
-TOLERANCES = {"fp32": (0.001, 0.0001), "fp16": (0.03, 0.005), "bf16": (0.2, 0.04)}
+TOLERANCES = {"fp32": (0.001, 0.0001), "fp16": (0.02, 0.005), "bf16": (0.15, 0.03)}
 
 
 def verify_hardware(engine: Engine, encoded: Encoded) -> float | None:

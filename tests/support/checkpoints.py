@@ -71,6 +71,14 @@ def save_checkpoint(folder, family):
     return folder
 
 
+def shared_checkpoint(tmp_path_factory, family):
+    """Saved once in a test session. Do not change it."""
+    return _saved(tmp_path_factory.getbasetemp() / f"checkpoint of {family}", family)
+
+
+_saved = cache(save_checkpoint)
+
+
 def edited_copy(checkpoint, folder, edit):
     """A copy of a checkpoint, after `edit(tensors)` has changed its dictionary of weights in place."""
     shutil.copytree(checkpoint, folder)
