@@ -45,6 +45,9 @@ MOST_EVIDENCE = 5.0
 HALF_COVERED = 0.04
 
 
+Run = NDArray[np.uint32]  # the keys of one text
+
+
 class _Runs(NamedTuple):
     keys: NDArray[np.uint32]
     starts: NDArray[np.int64]
@@ -91,21 +94,25 @@ def _add_coverage(lexicon: Lexicon, keys: NDArray[np.uint32], side: int, strengt
 
 @njit(cache=True, nogil=True)
 def _look_up(
-    lexicon: Lexicon, sides: tuple[_Runs, ...], pair: int, words: NDArray[np.int64], links: NDArray[np.int64]
-) -> tuple[int, int]:
-    """Fill in the slots of a pair's words and links, and return its two lengths."""
-    source, target = sides
-    rows = min(source.starts[pair + 1] - source.starts[pair], MOST_WORDS)
-    columns = min(target.starts[pair + 1] - target.starts[pair], MOST_WORDS)
-    for side in range(2):
-        for at in range(columns if side else rows):
-            key = sides[side].keys[sides[side].starts[pair] + at]
-            words[side, at] = slot_of(lexicon.word_table, word_key(key, side))
-    for i in range(rows):
-        for j in range(columns):
-            key = link_key(source.keys[source.starts[pair] + i], target.keys[target.starts[pair] + j])
-            links[i * columns + j] = slot_of(lexicon.link_table, key)
-    return rows, columns
+    lexicon: Lexicon, source: Run, target: Run, words: NDArray[np.int64], links: NDArray[np.int64]
+) -> None:
+    """Fill in the slots of a pair's words and links."""
+    word_table, link_table = lexicon.word_table, lexicon.link_table
+    for side, keys in enumerate((source, target)):
+        for at in range(len(keys)):
+            words[side, at] = slot_of(word_table, word_key(keys[at], side))
+    # Most links are missing. One free slot for them all stays in the cache.
+    free, cell = slot_of(link_table, np.uint64(0)), 0
+    for one in source:
+        for other in target:
+            slot = slot_of(link_table, link_key(one, other))
+            links[cell] = slot if link_table[slot] else free
+            cell += 1
+
+
+@njit(cache=True, nogil=True)
+def _run(runs: _Runs, text: int) -> Run:
+    return runs.keys[runs.starts[text] : min(runs.starts[text + 1], runs.starts[text] + MOST_WORDS)]
 
 
 @njit(cache=True, nogil=True)
@@ -117,8 +124,9 @@ def _score(
     counted: NDArray[np.bool_],
     scores: tuple[Floats, Floats],
 ) -> None:
+    link_counts = lexicon.links
     own_words = np.zeros((len(lexicon.words), 2), np.float32)
-    own_links = np.zeros(len(lexicon.links), np.float32)
+    own_links = np.zeros(len(link_counts), np.float32)
     words, old_words = np.empty((2, MOST_WORDS), np.int64), np.empty((2, MOST_WORDS), np.int64)
     links, old_links = np.empty(MOST_WORDS**2, np.int64), np.empty(MOST_WORDS**2, np.int64)
     cells, prior = np.empty(MOST_WORDS**2, np.float32), np.empty(MOST_WORDS**2, np.float32)
@@ -126,20 +134,21 @@ def _score(
     if same:
         old_words, old_links = words, links
     for pair in range(len(counted)):
-        rows, columns = _look_up(lexicon, sides, pair, words, links)
-        old_rows, old_columns = (rows, columns) if counted[pair] else (0, 0)
+        source, target = _run(sides[0], pair), _run(sides[1], pair)
+        old_source, old_target = _run(own[0], pair), _run(own[1], pair)
+        rows, columns = len(source), len(target)
+        old_rows, old_columns = (len(old_source), len(old_target)) if counted[pair] else (0, 0)
+        _look_up(lexicon, source, target, words, links)
         if counted[pair] and not same:
-            old_rows, old_columns = _look_up(lexicon, own, pair, old_words, old_links)
+            _look_up(lexicon, old_source, old_target, old_words, old_links)
         _add_own(lexicon, old_words, old_links, old_rows, old_columns, own_words, own_links, cells, counts)
 
         fill_prior(prior, rows, columns)
         for i in range(rows):
-            key = sides[0].keys[sides[0].starts[pair] + i]
             for j in range(columns):
                 slot = links[i * columns + j]
-                count = max(lexicon.links[slot, AFTER] - own_links[slot] - DISCOUNT, 0)
-                copied = key == sides[1].keys[sides[1].starts[pair] + j]
-                cells[i * columns + j] = count + COPY_COUNT if copied else count
+                count = max(link_counts[slot, AFTER] - own_links[slot] - DISCOUNT, 0)
+                cells[i * columns + j] = count + COPY_COUNT if source[i] == target[j] else count
         for side in range(2):
             first = sides[side].starts[pair]
             _explain(
@@ -166,13 +175,14 @@ def _add_own(
     counts: Floats,
 ) -> None:
     """Repeat the last iteration for one pair, to find what it added to the lexicon."""
+    word_counts, link_counts = lexicon.words, lexicon.links
     for side in range(2):
         for at in range(columns if side else rows):
-            counts[side, at] = lexicon.words[words[side, at], OCCURRENCES]
+            counts[side, at] = word_counts[words[side, at], OCCURRENCES]
             own_words[words[side, at], OCCURRENCES] += 1
     fill_prior(cells, rows, columns)
     for cell in range(rows * columns):
-        cells[cell] *= lexicon.links[links[cell], BEFORE]
+        cells[cell] *= link_counts[links[cell], BEFORE]
     share_links(cells, counts, rows, columns, lexicon.totals)
     for i in range(rows):
         for j in range(columns):
@@ -183,7 +193,7 @@ def _add_own(
                 own_words[words[1, j], LINKED] += share
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _explain(
     lexicon: Lexicon,
     side: int,
@@ -198,17 +208,18 @@ def _explain(
     first: int,
 ) -> None:
     """Score the words of one side, given the link counts in `cells`."""
+    word_counts = lexicon.words
     length, others = (columns, rows) if side else (rows, columns)
     stride, other_stride = (1, columns) if side else (columns, 1)
     for other in range(others):
         slot = words[1 - side, other]
-        seen = max(lexicon.words[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
-        linked = max(lexicon.words[slot, LINKED] - own_words[slot, LINKED], 0)
+        seen = max(word_counts[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
+        linked = max(word_counts[slot, LINKED] - own_words[slot, LINKED], 0)
         givers[0, other] = 1 / (max(seen, linked) + SMOOTHING)
         givers[1, other] = 1 - linked * givers[0, other]  # what it leaves to words at large
     for at in range(length if others else 0):
         slot = words[side, at]
-        seen = max(lexicon.words[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
+        seen = max(word_counts[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
         rarity = lexicon.totals[side] / (seen + 0.5)
         ratio = weights = best = strength = partner = 0.0
         for other in range(others):
@@ -226,6 +237,6 @@ def _explain(
         scores[EVIDENCE, first + at] = min(np.log(doubt + (1 - doubt) * ratio / weights), MOST_EVIDENCE)
         scores[STRENGTH, first + at] = strength
         scores[PARTNER, first + at] = partner
-        scores[EXPECTED, first + at] = (min(max(lexicon.words[slot, COVERED] - own_cover, 0), seen) + 0.2) / (
+        scores[EXPECTED, first + at] = (min(max(word_counts[slot, COVERED] - own_cover, 0), seen) + 0.2) / (
             seen + 1
         )

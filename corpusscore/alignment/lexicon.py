@@ -79,42 +79,47 @@ def occurrences(lexicon: Lexicon, key: np.uint32, side: int) -> float:
     return lexicon.words[slot_of(lexicon.word_table, word_key(key, side)), OCCURRENCES]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def fill_prior(prior: Floats, rows: int, columns: int) -> None:
     """Write the preference for each link into `prior[: rows * columns]`, with a mean near 1."""
-    step = np.exp(DIAGONAL_TENSION / max(columns, 1))
+    # The exponential of a distance is a ratio of two powers, which saves one exponential for each link.
+    powers = np.empty((2, columns), np.float32)
+    for j in range(columns):
+        powers[0, j] = np.exp(DIAGONAL_TENSION * (j + 0.5) / columns)
+        powers[1, j] = 1 / powers[0, j]
     scale = 1 / (OFF_DIAGONAL + 1.6 / DIAGONAL_TENSION)
+    least = np.float32(scale * OFF_DIAGONAL)
     for i in range(rows):
-        power = np.exp(DIAGONAL_TENSION * (0.5 / max(columns, 1) - (i + 0.5) / rows))
-        inverse = 1 / power
+        row, power = prior[i * columns :], np.exp(DIAGONAL_TENSION * (i + 0.5) / rows)
+        up, down = np.float32(scale * power), np.float32(scale / power)
         for j in range(columns):
-            prior[i * columns + j] = scale * (OFF_DIAGONAL + min(power, inverse))
-            power *= step
-            inverse *= 1 / step
+            row[j] = least + min(powers[0, j] * down, powers[1, j] * up)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def share_links(cells: Floats, counts: Floats, rows: int, columns: int, totals: Floats) -> None:
     """Turn one pair's link counts, each times its prior, into the counts that the pair adds. In place.
 
     `counts[side, word]` is how often each of the pair's words occurs, and is overwritten. `counts[2]` and
     `counts[3]` are room to work in.
     """
+    sources, targets, row_sums, column_sums = counts[0], counts[1], counts[2], counts[3]
     for j in range(columns):
-        counts[3, j] = UNLINKED * rows * counts[1, j] / totals[1]
-        counts[1, j] = 1 / (counts[1, j] + SMOOTHING)
+        column_sums[j] = UNLINKED * rows * targets[j] / totals[1] + 1e-12
+        targets[j] = 1 / (targets[j] + SMOOTHING)
     for i in range(rows):
-        counts[2, i] = UNLINKED * columns * counts[0, i] / totals[0]
-        counts[0, i] = 1 / (counts[0, i] + SMOOTHING)
+        row, total = cells[i * columns :], np.float32(UNLINKED * columns * sources[i] / totals[0] + 1e-12)
+        weight = np.float32(1 / (sources[i] + SMOOTHING))
         for j in range(columns):
-            counts[2, i] += cells[i * columns + j] * counts[1, j]
-            counts[3, j] += cells[i * columns + j] * counts[0, i]
+            total += row[j] * targets[j]
+            column_sums[j] += row[j] * weight
+        row_sums[i] = np.sqrt(weight / total)
     for j in range(columns):
-        counts[1, j] = np.sqrt(counts[1, j] / (counts[3, j] + 1e-12))
+        targets[j] = np.sqrt(targets[j] / column_sums[j])
     for i in range(rows):
-        row = np.sqrt(counts[0, i] / (counts[2, i] + 1e-12))
+        row, weight = cells[i * columns :], row_sums[i]
         for j in range(columns):
-            cells[i * columns + j] *= row * counts[1, j]  # the geometric mean of the two posteriors
+            row[j] *= weight * targets[j]  # the geometric mean of the two posteriors
 
 
 def fit_lexicon(source: Keyed, target: Keyed) -> Lexicon:
@@ -224,8 +229,9 @@ def _count_links(
         for j in range(columns):
             counts[1, j] = target.counts[target.ids[target.starts[pair] + j]]
         fill_prior(shares, rows, columns)
+        own = cells[cell_starts[pair] :]
         for cell in range(rows * columns):
-            shares[cell] *= links[cells[cell_starts[pair] + cell], BEFORE]
+            shares[cell] *= links[own[cell], BEFORE]
         share_links(shares, counts, rows, columns, totals)
         for cell in range(rows * columns):
-            links[cells[cell_starts[pair] + cell], AFTER] += shares[cell]
+            links[own[cell], AFTER] += shares[cell]
