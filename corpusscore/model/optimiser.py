@@ -17,8 +17,8 @@ ADAM_DECAYS = (0.8, 0.98)
 ADAM_EPSILON = 1e-9
 # Adam's learning rates, as multiples of Muon's. The tables start well, and at higher rates a rare token's
 # vector learns the few pairs that hold it by heart.
-EMBEDDING_RATE = 0.7
-OUTPUT_RATE = 0.08
+EMBEDDING_RATE = 0.8
+OUTPUT_RATE = 0.1
 VECTOR_RATE = 0.5
 # Each round of a x + b x^3 + c x^5 takes the singular values nearer to 1. The coefficients are those of
 # Jordan et al.'s Muon, which trade exactness for speed.
