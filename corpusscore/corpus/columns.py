@@ -1,5 +1,6 @@
 """Choose a table's source and target columns, or say what the candidates are."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -105,7 +106,8 @@ class _Table:
         name = self.names[at]
         tag = column_names.language_of(name)
         if name.startswith(TRANSLATION):
-            return tag or (bare(name) if role_of(name) is None else None)
+            rare = re.fullmatch(r"[a-z]{2,3}([-_]\w+)*", bare(name)) and role_of(name) is None
+            return tag or (bare(name) if rare else None)
         # "id" and "no" are Indonesian and Norwegian only above sentences.
         if column_names.is_about_the_pair(name) and not holds_sentences(self.samples[at]):
             return None
@@ -158,28 +160,27 @@ class _Table:
         free, needed = self._free(sides), sides.count(None)
         named = [at for at in free if at in self.languages]
         if len(named) > needed == 2:
-            in_name = [
-                best_matches(tag, self.languages.items()) for tag in pair_in_name(self.file.first_name) if tag
-            ]
-            named = [at for matches in in_name for at in matches] if all(in_name) and in_name else named
-        if len(free) == needed and (named == free or not self._lopsided(free)):
+            named = self._in_the_files_name() or named
+        possible = [at for at in free if self._may_be_text(at, *Content)]
+        if len(free) == needed and (named == free or (possible == free and not self._lopsided(free))):
             return free
-        words = [at for at in free if self._may_be_text(at, Content.TEXT, Content.LABELS)]
-        codes = [at for at in free if self._may_be_text(at, Content.CODES)]
-        texts = [at for at in words if self.contents[at] is Content.TEXT]
-        filled = [at for at in free if self.contents[at] is not Content.NOTHING]
-        for candidates in (
-            named,
-            texts,
-            words,
-            [] if words else codes,
-            [] if self._lopsided(filled) else filled,
-        ):
+        texts = [at for at in possible if self.contents[at] is Content.TEXT]
+        words = [at for at in possible if self.contents[at] in (Content.TEXT, Content.LABELS)]
+        codes = [] if words else [at for at in possible if self.contents[at] is Content.CODES]
+        filled = [at for at in possible if self.contents[at] is not Content.NOTHING]
+        for candidates in (named, texts, words, codes, [] if self._lopsided(filled) else filled):
             if len(candidates) == needed:
                 return candidates
             if len(candidates) > needed:
                 raise self._refusal("has several columns that may hold the sentences", candidates)
         raise self._refusal("does not seem to have two columns of text")
+
+    def _in_the_files_name(self) -> list[int]:
+        """Of many languages' columns, those of a file named like corpus.en-de.tsv."""
+        matches = [
+            best_matches(tag, self.languages.items()) for tag in pair_in_name(self.file.first_name) if tag
+        ]
+        return [at for each in matches for at in each] if all(matches) else []
 
     def _lopsided(self, columns: Sequence[int]) -> bool:
         """Text beside its ids is one side of a corpus."""

@@ -125,13 +125,10 @@ def cut_to_limit(rows: Rows) -> int:
 
 
 def _characters(rows: Rows) -> int:
-    return sum(
-        sum(map(len, filter(None, texts))) for texts in (rows.sources, rows.targets, *rows.meta.values())
-    )
+    return sum(sum(map(len, filter(None, texts))) for texts in rows.columns)
 
 
 def _fitting(rows: Rows) -> int:
     """How many of the first rows make a chunk."""
-    columns = (rows.sources, rows.targets, *rows.meta.values())
-    sizes = np.sum([[len(text or "") for text in texts] for texts in columns], axis=0)
+    sizes = np.sum([[len(text or "") for text in texts] for texts in rows.columns], axis=0)
     return max(int(np.searchsorted(np.cumsum(sizes), CHUNK_CHARACTERS, side="right")), 1)

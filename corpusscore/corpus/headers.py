@@ -7,11 +7,12 @@ only on evidence in its words, never for its shape alone.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from corpusscore.corpus import column_names as names
 from corpusscore.corpus.cells import Cells, Content, columns_of, content_of, holds_sentences, is_data
 from corpusscore.corpus.language_codes import WORDLIKE
-from corpusscore.corpus.languages import pair_in_name, primary, subtags
+from corpusscore.corpus.languages import language_tag, pair_in_name, primary, subtags
 from corpusscore.corpus.options import InputOptions
 
 # How far down a header can stand, how many rows below it show what its columns hold, and its longest name.
@@ -38,9 +39,11 @@ def find_header(rows: Sequence[Sequence[str]], options: InputOptions, file_name:
         below = [other for other in rows[index + 1 : index + 1 + _ROWS_BELOW] if any(map(str.strip, other))]
         titled = all(_is_title(above, cells) for above in rows[:index])
         if _names_both_sides(cells, below):
-            if titled and not _may_be_words(cells, below, declared) and not _contradicts(cells, file_name):
-                return Header(index)
-            return Header(doubtful_row=index)
+            doubted = not titled or _contradicts(cells, file_name) or _may_be_words(cells, below, declared)
+            return Header(doubtful_row=index) if doubted else Header(index)
+        if index == 0 and (rare := _code_beside_english(cells, below)):
+            vouched = rare in declared or rare in re.split(r"[\W_]", PurePath(file_name).name)
+            return Header(index) if vouched else Header(doubtful_row=index)
         if titled and _names_data(cells, below):
             return Header(index)
     return Header()
@@ -54,6 +57,8 @@ def _is_title(row: Sequence[str], header: Sequence[str]) -> bool:
     filled = [cell.strip() for cell in row if cell.strip()]
     if len(filled) < 2 or len(row) < len(header):
         return True
+    if any(_meaning(name) is not None and not cell.strip() for name, cell in zip(header, row, strict=False)):
+        return True  # it lacks a side, as a row of headings over groups of columns does
     # Such as "Exported:" beside a date. A pair would end both its sides alike.
     return len(filled) == 2 and filled[0].endswith(":") and is_data(filled[1])
 
@@ -65,7 +70,7 @@ def _names_both_sides(row: Sequence[str], below: Sequence[Cells]) -> bool:
         return False
     columns = columns_of(below, len(row))
     # A language code above language codes is a cell of the first row, and not a name.
-    named = {meaning for at, meaning in meanings.items() if not _repeats(row[at], columns[at])}
+    named = {meaning for at, meaning in meanings.items() if not _holds_languages(columns[at])}
     if {names.SOURCE, names.TARGET} <= named:
         return True
     if any(
@@ -73,9 +78,17 @@ def _names_both_sides(row: Sequence[str], below: Sequence[Cells]) -> bool:
         for cell, column in zip(row, columns, strict=True)
     ):
         return False
-    if named == {("en",)} and len(row) == 2 and all(re.fullmatch("[a-z]{2,3}", cell) for cell in row):
-        return row[0] != row[1] and all(map(holds_sentences, columns))  # beside a rare language's code
-    return len(named) >= 2
+    about = any(names.is_about_the_pair(cell) and at not in meanings for at, cell in enumerate(row))
+    plain = any(names.role_of(cell, plainly=True) is not None or cell.lower() == "text" for cell in row)
+    return len(named) >= 2 or (about and plain)
+
+
+def _code_beside_english(row: Sequence[str], below: Sequence[Cells]) -> str | None:
+    """What may be the code of a rare language, or may be a word."""
+    others = [cell for cell in row if cell not in ("en", "eng")]
+    if len(row) == 2 and len(others) == 1 and re.fullmatch("[a-z]{3}", others[0]):
+        return others[0] if all(map(holds_sentences, columns_of(below, 2))) else None
+    return None
 
 
 def _meaning(cell: str) -> object:
@@ -87,8 +100,8 @@ def _meaning(cell: str) -> object:
     return "text" if names.is_plain_text_name(cell) else None
 
 
-def _repeats(cell: str, column: Cells) -> bool:
-    return bool(names.language_of(cell)) and content_of(column) is Content.DATA
+def _holds_languages(column: Cells) -> bool:
+    return 2 * sum(bool(cell and language_tag(cell.strip())) for cell in column) > len(column)
 
 
 def _names_data(row: Sequence[str], below: Sequence[Cells]) -> bool:

@@ -1,6 +1,7 @@
 """The files behind a corpus: finding them, copying what cannot be read twice, and knowing them again."""
 
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -158,9 +159,11 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
         inner = {name: Path(parent, name).resolve() for name in folders if not is_hidden(name)}
         folders[:] = [name for name, path in inner.items() if path not in seen and not _is_run(path, spool)]
         seen.update(inner.values())
+    # A name such as _old.tsv is hidden by Spark's custom, which its owner may not know.
+    skipped = [name for name in names if re.search(r"(^|/)_[^/]*\.", name)]
     names = in_natural_order([name for name in names if not is_hidden(name)])
     parts = [replace(_input_at(folder / name, spool), part=name) for name in names if not is_paperwork(name)]
-    return Inputs(tuple(parts), folder.absolute(), tuple(filter(is_paperwork, names)))
+    return Inputs(tuple(parts), folder.absolute(), (*sorted(skipped), *filter(is_paperwork, names)))
 
 
 def _is_run(folder: Path, spool: Path) -> bool:

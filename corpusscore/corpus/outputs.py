@@ -14,6 +14,7 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.files import format_suffix
 from corpusscore.corpus.formats.parts import PartsReader
 from corpusscore.corpus.inputs import STANDARD_STREAM, is_same_file
+from corpusscore.corpus.languages import language_suffix
 from corpusscore.errors import UsageError
 
 FORMATS = {
@@ -71,22 +72,32 @@ def _format_of_one(corpus: Corpus, output: Path, suffix: str) -> str:
         if own == "zip":
             return own
         raise UsageError(f"Only a zip of two line-aligned files can be written as a zip. {_CHOICES}")
-    if _is_stream(output):
+    if is_stream(output):
         return own if reader.can_copy() and own != "parquet" else "tsv"
     if corpus.inputs.folder and isinstance(reader, PartsReader) and (output.is_dir() or not output.suffix):
         if all(part.can_copy() for part in reader.parts.values()):
             return "folder"
-    elif reader.can_copy() and (suffix not in FORMATS or suffix == corpus.inputs.files[0].file.suffix):
+    elif reader.can_copy() and _suits(own, output, corpus.inputs.files[0].file.suffix):
         return own
     elif suffix in FORMATS:
-        return own if own == f"quoted {FORMATS[suffix]}" and reader.can_copy() else FORMATS[suffix]
+        return FORMATS[suffix]
     raise UsageError(f"The name {output} does not say which format to write. {_CHOICES}")
+
+
+def _suits(own: str, output: Path, own_suffix: str) -> bool:
+    """Whether a path asks for the input's own format. Plain tables go by many names, but not by clean.en."""
+    suffix = format_suffix(output.name)
+    if suffix == own_suffix or FORMATS.get(suffix) == own.removeprefix("quoted "):
+        return True
+    if own in ("parquet", "tmx"):
+        return (own, suffix) == ("tmx", ".xml")
+    return suffix not in FORMATS and not language_suffix(output.name)
 
 
 @contextmanager
 def writing_to(outputs: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
     """A sink for each path, compressed as its suffix says. A pipe or a device is written to, not replaced."""
-    files = [path for path in outputs if not _is_stream(path)]
+    files = [path for path in outputs if not is_stream(path)]
     for path in files:
         _make_parent(path)
     with replacing(*files) as temporaries, ExitStack() as stack:
@@ -116,7 +127,7 @@ def writing_folder(output: Path) -> Iterator[Path]:
         shutil.rmtree(holder)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     if str(path) == STANDARD_STREAM or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
         return True
     return path.exists() and not path.is_file() and not path.is_dir()

@@ -32,6 +32,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.sources)
 
+    @property
+    def columns(self) -> list[Sequence[str | None]]:
+        return [self.sources, self.targets, *self.meta.values()]
+
     def extend(self, other: Self) -> None:
         self.faults.update({index + len(self): fault for index, fault in other.faults.items()})
         self.sources += other.sources

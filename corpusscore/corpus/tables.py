@@ -19,22 +19,31 @@ _OFTEN_SHORT = 0.2
 @dataclass(frozen=True)
 class Table:
     first_row: int  # the number of rows that are title or header
+    headed: bool
     names: tuple[str, ...]  # "" for a column without one
     least_width: int
     columns: Columns
     findings: tuple[Finding, ...]
 
     def layout(self, format: str, summary: str, findings: Sequence[Finding] = ()) -> Layout:
-        header = {0: "no header", 1: "a header"}.get(self.first_row, f"a header in row {self.first_row}")
+        header = "a header" if self.first_row == 1 else f"a header in row {self.first_row}"
+        header = header if self.headed else "no header"
         return self.columns.layout(format, f"{summary} with {header}", [*findings, *self.findings])
 
 
 def lay_out(
-    rows: Sequence[Sequence[str]], options: InputOptions, file: InputFile, inherited: Sequence[str] = ()
+    rows: Sequence[Sequence[str]],
+    options: InputOptions,
+    file: InputFile,
+    inherited: Sequence[str] = (),
+    hints: int = 0,
 ) -> Table:
-    """`inherited` names the columns of an earlier part, for a later one that lacks the header."""
+    """`inherited` names the columns of an earlier part, for a later one that lacks the header.
+
+    The first `hints` rows are known to be no pairs.
+    """
     header = find_header(rows, options, file.first_name)
-    first_row = 0 if header.row is None else header.row + 1
+    first_row = hints if header.row is None else header.row + 1
     body = [row for row in rows[first_row:] if any(map(str.strip, row))]
     width = usual_width(body)
     if header.row is not None:
@@ -56,7 +65,7 @@ def lay_out(
             "If it is one, give its names to --source-column and --target-column."
         )
         findings.append(Finding("header", message))
-    return Table(first_row, tuple(names), least_width, columns, tuple(findings))
+    return Table(first_row, header.row is not None, tuple(names), least_width, columns, tuple(findings))
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from corpusscore.corpus.decoding import Lines
-from corpusscore.corpus.formats.dialects import find_dialect
+from corpusscore.corpus.formats.dialects import find_dialect, stated_separator
 from corpusscore.corpus.formats.line_based import LineReader
 from corpusscore.corpus.formats.quoting import Dialect, Line, Record
 from corpusscore.corpus.limits import MAX_RECORD_BYTES
@@ -26,14 +26,15 @@ class DelimitedReader(LineReader):
         self.text = text
         self.dialect = find_dialect(sample, options, text.file)
         records = list(self.dialect.records((line, None) for line in sample))
-        self.table = lay_out([cells for cells, _, _ in records], options, text.file, inherited)
+        hints = 1 if stated_separator(sample) else 0
+        self.table = lay_out([cells for cells, _, _ in records], options, text.file, inherited, hints)
         self.skipped_lines = sum(spanned for _, _, spanned in records[: self.table.first_row])
         self._further_lines: dict[int, int] | None = None  # of the rows that span several, by index
 
         separator = self.dialect.separator.strip(" ")
         format, summary = _FORMATS.get(separator, ("csv", f'CSV separated by "{separator}"'))
         if format == "tsv" and self.dialect.quoted:
-            format, summary = "quoted tsv", "TSV, quoted as in CSV,"
+            format, summary = "quoted tsv", "TSV with CSV's quoting"
         self.layout = self.table.layout(format, f"{summary} in {text.form.encoding.upper()}", text.findings)
 
     @property

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from corpusscore.corpus.files import InputFile
-from corpusscore.corpus.formats.quoting import Dialect
+from corpusscore.corpus.formats.quoting import SPACED_BARS, Dialect
 from corpusscore.corpus.headers import find_header
 from corpusscore.corpus.languages import language_suffix
+from corpusscore.corpus.lines import SAMPLE_LINES
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.tables import usual_width
 from corpusscore.errors import InputError
@@ -19,6 +20,7 @@ _ENOUGH_ROWS = 3
 # So many rows in a row with every cell in quotes are not dialogue.
 _ALL_QUOTED_ROWS = 10
 _JUDGED_LINES = 500
+_LINES_OF_A_CELL = 50
 
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -27,8 +29,8 @@ def find_dialect(sample: Sequence[str], options: InputOptions, file: InputFile) 
     lines = [line for line in sample if line.strip(" ")]
     if not lines:
         return Dialect("\t", quoted=False)
-    if stated := re.fullmatch(r'"?sep=([^"\w])"?', lines[0]):  # Excel's hint
-        return Dialect(stated[1], quoted=True)
+    if stated := stated_separator(sample):
+        return Dialect(stated, quoted=True)
     tabs, bars = (sum(mark in line for line in lines) for mark in ("\t", "|||"))
     is_csv = file.suffix == ".csv"
     mostly = 2 * max(tabs, bars) >= len(lines)
@@ -38,13 +40,19 @@ def find_dialect(sample: Sequence[str], options: InputOptions, file: InputFile) 
             return dialect
     if bars > tabs:
         spaced = sum(" ||| " in f" {line} " for line in lines)
-        return Dialect(" ||| " if 2 * spaced >= bars else "|||", quoted=False)
+        return Dialect(SPACED_BARS if 2 * spaced >= bars else "|||", quoted=False)
     if tabs:
         return Dialect("\t", _has_quoted_cells(sample, options, file))
     raise InputError(
         f"{file.name} does not hold two sides: no tab, |||, comma, semicolon or bar splits its lines into "
         "columns. If it is one side of a corpus, give the other as a second file."
     )
+
+
+def stated_separator(sample: Sequence[str]) -> str | None:
+    """Excel takes a first line such as sep=; as a hint."""
+    stated = re.fullmatch(r'"?sep=([^"\w])"?', sample[0]) if sample else None
+    return stated[1] if stated else None
 
 
 def _punctuated(
@@ -73,41 +81,38 @@ def _punctuated(
             ranked.append(((headed, tight, regular), separator))
     if not ranked:
         return None
-    return _with_its_spaces(max(ranked, key=lambda entry: entry[0])[1], lines)
+    separator = max(ranked, key=lambda entry: entry[0])[1]
+    return Dialect(separator, quoted=True, padded=_is_padded(separator, lines))
 
 
-def _with_its_spaces(separator: str, lines: Sequence[str]) -> Dialect:
-    """Widen "," to ", " or "|" to " | " where that gives the same columns."""
-    plain = Dialect(separator, quoted=True)
-    widths = list(map(len, plain.rows(lines)))
-    for spaced in (Dialect(f" {separator} ", quoted=True), Dialect(f"{separator} ", quoted=True)):
-        if any(spaced.separator in line for line in lines) and list(map(len, spaced.rows(lines))) == widths:
-            return spaced
-    return plain
+def _is_padded(separator: str, lines: Sequence[str]) -> bool:
+    """Whether a space follows every separator that starts a cell without quotes."""
+    unquoted = _QUOTED_CELL.sub("", "\n".join(lines))
+    mark = re.escape(separator)
+    return f"{separator} " in unquoted and not re.search(rf"{mark}[^\s{mark}]", unquoted)
 
 
 def _has_quoted_cells(lines: Sequence[str], options: InputOptions, file: InputFile) -> bool:
     """In most TSV a quote is text. Spreadsheets, pandas and R quote as in CSV, which leaves traces."""
     if not any('"' in line for line in lines):
         return False
-    quoted = Dialect("\t", quoted=True)
-    raw_rows = [line.split("\t") for line in lines if line.strip()]
-    start = 0
-    for cells, _, spanned in quoted.records((line, None) for line in lines):
+    # A full sample may end inside a cell.
+    end = len(lines) - _LINES_OF_A_CELL * (len(lines) == SAMPLE_LINES)
+    rows, start = [], 0
+    for cells, _, spanned in Dialect("\t", quoted=True).records((line, None) for line in lines):
         text, start = "\n".join(lines[start : start + spanned]), start + spanned
-        # Such a writer leaves no quote outside a quoted cell. The sample's last cell may be cut, though.
-        if '"' in text and start < len(lines) and not _is_strictly_quoted(text, cells):
+        if start > end:
+            break
+        if '"' in text and not _is_strictly_quoted(text, cells):
             return False
-    cells = [cell for row in raw_rows for cell in row if '"' in cell]
-    if any(cell[0] != '"' for cell in raw_rows[-1][1:] if '"' in cell):
-        return False
-    if any(_QUOTED_CELL.fullmatch(cell) and '""' in cell[1:-1] for cell in cells):
+        rows.append(cells)
+    if any('"' in cell for row in rows for cell in row):  # it was doubled
         return True
-    header = find_header(quoted.rows(lines[:_JUDGED_LINES]), options, file.first_name).row
+    header = find_header(rows, options, file.first_name).row
     if header is not None and '"' in lines[header]:
         return True
-    wordy = [cell for row in raw_rows for cell in row if re.search(r"[^\W\d]", cell)]
-    return len(raw_rows) >= _ALL_QUOTED_ROWS and bool(wordy) and all(map(_QUOTED_CELL.fullmatch, wordy))
+    wordy = [cell for line in lines for cell in line.split("\t") if re.search(r"[^\W\d]", cell)]
+    return len(rows) >= _ALL_QUOTED_ROWS and bool(wordy) and all(map(_QUOTED_CELL.fullmatch, wordy))
 
 
 def _is_strictly_quoted(text: str, cells: Sequence[str]) -> bool:

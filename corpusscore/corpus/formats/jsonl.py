@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,7 +49,9 @@ class JsonLinesReader(LineReader):
     def __init__(self, text: TextFile, sample: Sequence[str], options: InputOptions) -> None:
         self.text = text
         objects = [fields for line in sample if (fields := _fields(line))]
-        keys = list(dict.fromkeys(key for fields in objects for key in fields))
+        # The keys' order may give the direction, so the usual order counts, and not the first row's.
+        orders = Counter(map(tuple, objects)).most_common()
+        keys = list(dict.fromkeys(key for order, _ in orders for key in order))
         # `"translation": null` in one row is no column beside translation.en.
         parents = {key.rpartition(".")[0] for key in keys}
         keys = [key for key in keys if key not in parents or any(row.get(key) for row in objects)][

@@ -8,6 +8,7 @@ from typing import IO
 
 import numpy as np
 
+from corpusscore.corpus.decoding import SURROGATE
 from corpusscore.corpus.formats.line_based import LineReader
 from corpusscore.corpus.languages import primary
 from corpusscore.corpus.lines import changed_while_read
@@ -58,7 +59,7 @@ class PartsReader(Reader):
         for name, part in self.parts.items():
             count = 0
             for rows in part.rows():
-                rows.meta[self._column] = [name] * len(rows)
+                rows.meta[self._column] = [SURROGATE.sub("\ufffd", name)] * len(rows)
                 rows.meta = {key: rows.meta.get(key) or [None] * len(rows) for key in self.layout.meta_names}
                 count += len(rows)
                 yield rows
@@ -123,7 +124,10 @@ def passed_over(names: Sequence[str], where: str) -> list[Finding]:
         return []
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return [
-        Finding("skipped", f"Not read in {where}, as they hold no pairs: {', '.join(names[:_LISTED])}{more}.")
+        Finding(
+            "skipped",
+            f"Not read in {where}, being empty or no data by name: {', '.join(names[:_LISTED])}{more}.",
+        )
     ]
 
 

@@ -8,7 +8,6 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from corpusscore.corpus.limits import MAX_COLUMNS, MAX_LINES_IN_CELL, MAX_RECORD_BYTES
 from corpusscore.reasons import Fault
@@ -18,6 +17,9 @@ Record = tuple[
     list[str], Fault | None, int
 ]  # the cells, what is wrong with them, and the lines that they span
 
+SPACED_BARS = " ||| "
+
+_OPENING = re.compile(r' *"')
 _UP_TO_QUOTE = re.compile(r'(?:[^"]++|"")*+')
 
 
@@ -25,15 +27,14 @@ _UP_TO_QUOTE = re.compile(r'(?:[^"]++|"")*+')
 class Dialect:
     separator: str
     quoted: bool
+    padded: bool = False  # spaces around a cell are not text
 
     def split(self, line: str) -> list[str]:
-        """The cells, with quotes as text. A separator's spaces may be missing at either end of the line."""
-        if len(self.separator) > 1:
-            if self.separator[0] == " " and line.startswith(self.separator[1:]):
-                line = " " + line
-            if self.separator[-1] == " " and line.endswith(self.separator[:-1]):
-                line += " "
-        return line.split(self.separator, MAX_COLUMNS)
+        """The cells, with quotes as text. Bars need no space at either end of the line."""
+        if self.separator == SPACED_BARS:
+            line = " " * line.startswith("|||") + line + " " * line.endswith("|||")
+        cells = line.split(self.separator, MAX_COLUMNS)
+        return [cell.strip(" ") for cell in cells] if self.padded else cells
 
     def records(self, lines: Iterable[Line], widths: range = range(1, MAX_COLUMNS)) -> Iterator[Record]:
         rest = iter(lines)
@@ -55,15 +56,11 @@ class Dialect:
     def rows(self, lines: Iterable[str]) -> list[list[str]]:
         return [cells for cells, _, _ in self.records((line, None) for line in lines)]
 
-    @cached_property
-    def _opening(self) -> re.Pattern[str]:
-        return re.compile(r' *"')
-
     def _parse(self, text: str, following: Iterator[str]) -> tuple[list[str] | None, int]:
         cells: list[str] = []
         at, spanned = 0, 1
         while len(cells) < MAX_COLUMNS:
-            if opening := self._opening.match(text, at):
+            if opening := _OPENING.match(text, at):
                 pieces, at = [], opening.end()
                 while (end := _end_of_quoted(text, at)) == len(text):
                     pieces.append(text[at:])
@@ -72,11 +69,14 @@ class Dialect:
                     text, at, spanned = line, 0, spanned + 1
                 cells.append("\n".join([*pieces, text[at:end]]).replace('""', '"'))
                 end += 1
+                while self.padded and text.startswith(" ", end):
+                    end += 1
                 if not text.startswith(self.separator, end):
                     return (None if text[end:].strip(" ") else cells), spanned
             else:
                 end = text.find(self.separator, at)
-                cells.append(text[at:] if end < 0 else text[at:end])
+                cell = text[at:] if end < 0 else text[at:end]
+                cells.append(cell.strip(" ") if self.padded else cell)
                 if end < 0:
                     return cells, spanned
             at = end + len(self.separator)

@@ -73,7 +73,7 @@ def open_parts(
     inherited: Sequence[str] = ()
     for name, file in filled.items():
         parts[name] = part = open_file(file, options, inherited)
-        if isinstance(part, DelimitedReader) and part.table.first_row:
+        if isinstance(part, DelimitedReader) and part.table.headed:
             inherited = part.table.names
     findings = passed_over([*skipped, *(name for name in files if name not in filled)], where)
     return PartsReader(parts, "file", findings, lambda name, other: open_file(files[name], other), options)

@@ -32,6 +32,8 @@ class XliffReader(Reader):
         else:
             languages = settle((first[0] or None, first[1] or None), options)
         self._choices = {tags: choose_variants(tags, *languages) for tags in declared}
+        # For a file that does not declare both its languages, beside others that do.
+        self._usual = self._choices.get(first, Choice(0, 1, ()))
         sides = tuple(primary(tag or "") for tag in languages)
         self.layout = Layout("xliff", "XLIFF", languages, sides, _META_NAMES, tuple(self.xml.findings))
 
@@ -58,7 +60,7 @@ class XliffReader(Reader):
         if tree is None:
             yield salvaged_text(unit), "", fault, (None, None, None, original)
             return
-        choice = self._choices.get(_tags(unit), Choice(0, 1, ()))
+        choice = self._choices.get(_tags(unit), self._usual)
         for *sides, segment, state in _segments_2(tree) if tree.tag == "unit" else _segments_1(tree):
             source, target = (
                 "" if at is None else text_of(sides[at]) for at in (choice.source, choice.target)

@@ -43,7 +43,7 @@ def open_workbook(file: InputFile, options: InputOptions) -> Reader:
             errors[0] if errors else InputError(f"{file.name} holds no pairs: its visible sheets are empty.")
         )
     # Beside a sheet with a header, one without is more likely notes than pairs.
-    sheets = [sheet for sheet in sheets if sheet.table.first_row] or sheets
+    sheets = [sheet for sheet in sheets if sheet.table.headed] or sheets
     parts: dict[str, Reader] = {sheet.title: sheet for sheet in sheets}
     findings = [
         Finding(

@@ -82,7 +82,10 @@ class XmlFile:
                 text, space = space + text if index <= len(keep) and keep[index - 1] else "", ""
             else:
                 content = text.rstrip(" \t\r\n")
-                text, space = space + content, text[len(content) :]
+                if content or len(space) > _TAG_CHARACTERS:
+                    text, space = space + content, text[len(content) :]
+                else:
+                    text, space = "", space + text
             sink.write(encoder.encode(text))
         sink.write(encoder.encode(space, final=True))
         if index != len(keep):

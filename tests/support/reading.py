@@ -1,0 +1,99 @@
+"""Read and export small corpora through the corpus package's own entry points."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.opening import open_corpus
+from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.writing import write_selection
+
+PAIRS = [
+    ("Good morning, Anna.", "Guten Morgen, Anna."),
+    ('He said "no" twice.', "Er sagte zweimal nein."),
+    ("The café closes at 9.", "Das Café schließt um 9."),
+    ("We need chairs; bring two.", "Wir brauchen Stühle; bring zwei."),
+    ("It costs 3.50 euros.", "Es kostet 3,50 Euro."),
+    ("Where is the door?", "Wo ist die Tür?"),
+]
+
+
+@dataclass
+class Read:
+    corpus: Corpus
+    pairs: list[tuple[str, str]]
+    faults: dict[int, str]  # by line
+    meta: dict[str, list]
+
+    @property
+    def languages(self):
+        return self.corpus.source_lang, self.corpus.target_lang
+
+    @property
+    def findings(self):
+        return {finding.kind: finding.message for finding in self.corpus.findings}
+
+    def export(self, *outputs, drop=()):
+        keep = np.ones(len(self.pairs), bool)
+        keep[[line - 1 for line in drop]] = False
+        return write_selection(self.corpus, keep, outputs)
+
+
+def read_all(corpus, size=1000):
+    found = Read(corpus, [], {}, {name: [] for name in corpus.meta_names})
+    for chunk in corpus.chunks(size):
+        assert chunk.first_line == len(found.pairs) + 1 and 0 < len(chunk) <= size
+        assert list(chunk.meta) == list(found.meta)
+        found.pairs += zip(chunk.sources, chunk.targets, strict=True)
+        found.faults |= {chunk.first_line + at: fault.name.lower() for at, fault in chunk.faults.items()}
+        for name, values in chunk.meta.items():
+            assert len(values) == len(chunk)
+            found.meta[name] += values
+    return found
+
+
+class Desk:
+    """A folder to save files in and read them from."""
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.spool = folder / "run" / "input"
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def save(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def open(self, *inputs, **options):
+        return read_all(open_corpus(inputs, InputOptions(**options), self.spool))
+
+    def read(self, name, content, **options):
+        return self.open(self.save(name, content), **options)
+
+    def read_sides(self, source, target, **options):
+        return self.open(self.save("a.src", source), self.save("a.tgt", target), **options)
+
+
+def lines_of(rows, separator="\t", end="\n"):
+    return "".join(separator.join(map(str, row)) + end for row in rows)
+
+
+def tmx_of(*units, header='srclang="en"', prolog='<?xml version="1.0"?>\n'):
+    """A unit is its XML, or its segments' XML by language."""
+    body = ""
+    for unit in units:
+        if not isinstance(unit, str):
+            variants = unit.items() if isinstance(unit, dict) else unit
+            unit = (
+                "<tu>"
+                + "".join(f'<tuv xml:lang="{tag}"><seg>{text}</seg></tuv>' for tag, text in variants)
+                + "</tu>"
+            )
+        body += f"\n  {unit}"
+    return f'{prolog}<tmx version="1.4"><header {header}/><body>{body}\n</body></tmx>\n'
