@@ -75,9 +75,7 @@ def benchmark(data: Path, corpus: str, preset: str, hardware: Hardware, folder: 
     parameters = sum(weight.numel() for weight in translator.transformer.parameters())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{preset} on {corpus}: {len(rows):,} pairs, {parameters:,} parameters, {tokens:,} tokens trained")
-    print(
-        f"  training {trained - started:.1f} s, four passes {scored - trained:.1f} s, peak so far {peak:.0f} MiB"
-    )
+    print(f"  training {trained - started:.1f} s, four passes {scored - trained:.1f} s, peak {peak:.0f} MiB")
     contrast, kinds = loss - blank_loss, np.array(labels)
     for kind in ("misaligned", "shifted", "shuffled", "overlong", "truncated"):
         by_contrast, by_loss = (

@@ -1,9 +1,9 @@
 """Starting vectors for the tokens, from counts.
 
-Counting tells in a second which tokens translate and which follow each other, and gradient descent would spend
-most of a short training on finding that out. The two tables of association are factorised together, so that a
-token's output vector has a large product with its translations' source vectors, and with the target vectors of
-the tokens that it follows.
+Counting tells in a second which tokens translate and which follow each other, where gradient descent
+would spend most of a short training on it. The two tables of association are factorised together, so that
+a token's output vector has a large product with the source vectors of its translations, and with the target
+vectors of the tokens that it follows.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ BAND = 7
 ALIGNMENT_ROUNDS = 3
 # Added to a source token's total, or a rare one would claim every word of its sentence.
 RARE_SOURCE_COUNT = 10.0
-# Taken off each count, so that what only one pair shows is not learnt, and a bad pair cannot vouch for itself.
+# Taken off each count, so that a bad pair cannot vouch for itself with what it alone shows.
 OWN_COUNT = 1.0
 # Added to each count and to what chance would give, so that small counts say little.
 SMOOTHING = 1.0
@@ -40,7 +40,7 @@ SHORT_VECTOR = 0.3
 
 @dataclass(frozen=True)
 class TokenVectors:
-    """Each is float32 [vocabulary, width], with entries of about 1, or zeros for a token that was not counted."""
+    """Each is float32 [vocabulary, width], with entries of about 1, or zeros where the counts say nothing."""
 
     source: Tensor
     target: Tensor
@@ -123,7 +123,7 @@ def _factorise(table: Tensor, width: int, rng: np.random.Generator) -> tuple[Ten
     for _ in range(POWER_ITERATIONS):
         left = torch.linalg.qr(table @ (table.T @ left)).Q
     right, values, turn = torch.linalg.svd(table.T @ left, full_matrices=False)
-    # Turning both back spreads the strong directions over all the coordinates, and so over all the heads.
+    # Turning both at random spreads the strong directions over all the coordinates and heads.
     mixing = torch.linalg.qr(torch.tensor(rng.normal(size=(width, len(values))), dtype=torch.float32)).Q.T
     return (left @ turn.T * values.sqrt()) @ mixing, (right * values.sqrt()) @ mixing
 

@@ -73,7 +73,7 @@ def _read_config(folder: Path) -> TransformerConfig:
     description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
     if description["format_version"] != FORMAT_VERSION:
         raise ModelError(
-            f"The reference model in {folder} has format {description['format_version']}, and this corpusscore "
+            f"The reference model in {folder} has format {description['format_version']}, and this version "
             f"reads format {FORMAT_VERSION}. Use the version that trained it, or train it again."
         )
     return TransformerConfig.from_json(description["transformer"])

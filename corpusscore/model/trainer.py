@@ -20,7 +20,7 @@ from corpusscore.model.gradients import Gradients, gradients_of
 from corpusscore.model.optimiser import parameter_groups
 from corpusscore.model.transformer import Transformer
 
-# Of the gradient of a step's mean loss. Ordinary steps are near it, so only unusual ones are cut by much.
+# Of the gradient of a step's mean loss. It stops one odd step from ruling the momentum.
 LARGEST_GRADIENT_NORM = 1.0
 # The learning rate rises over the first share of the steps, holds, and falls to nothing over the last share.
 WARM_UP_SHARE = 0.03
@@ -85,10 +85,9 @@ class Trainer:
         named = ", ".join(map(str, lines[:LINES_NAMED]))
         if len(lines) > LINES_NAMED:
             named += f" and {len(lines) - LINES_NAMED:,} more"
-        what = (
-            "its loss was not finite for" if failed.any() else "its gradient was not finite in the step with"
-        )
+        what = "loss was not finite for" if failed.any() else "gradient was not finite in the step with"
+        pairs = "the pair at line" if len(lines) == 1 else "the pairs at lines"
         return (
-            f"Training the reference model stopped, because {what} the {'pair' if len(lines) == 1 else 'pairs'} "
-            f"at line {named}. Lower the recipe's learning_rate in a --config file, or try another --seed."
+            f"Training the reference model stopped, because its {what} {pairs} {named}. "
+            "Lower the recipe's learning_rate in a --config file, or try another --seed."
         )

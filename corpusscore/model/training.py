@@ -9,7 +9,8 @@ import torch
 
 from corpusscore.errors import InputError, ModelError
 from corpusscore.hardware import Hardware, torch_settings
-from corpusscore.model.examples import LONGEST_SIDE, Examples, Shard, plan_steps
+from corpusscore.model.config import TransformerConfig
+from corpusscore.model.examples import LONGEST_SIDE, Examples, plan_steps
 from corpusscore.model.initial import initial_transformer, reference_config
 from corpusscore.model.recipe import Recipe
 from corpusscore.model.reference import TrainingRecord, save_reference
@@ -53,13 +54,8 @@ def train_reference(
     tokenizer = ReferenceTokenizer.from_bytes(vocabulary)
     examples = Examples.of(tokenizer.encode(sources, targets), tokenizer, np.asarray(lines)[drawn])
 
-    # On a GPU, more shards would only launch more kernels.
-    shards = max(recipe.step_tokens // CPU_SHARD_TOKENS, 1) if hardware.device_type == "cpu" else 1
-    steps = plan_steps(examples, recipe, shards, rng)
-    with torch_settings(threads=1), torch.inference_mode(False):
-        transformer = initial_transformer(reference_config(recipe, len(tokenizer)), examples, rng)
-        results = _run_steps(transformer, examples, steps, recipe.learning_rate, hardware)
-    save_reference(folder, transformer.cpu(), vocabulary, _record(results, len(drawn), recipe, seed))
+    transformer, results = _fit(examples, reference_config(recipe, len(tokenizer)), recipe, rng, hardware)
+    save_reference(folder, transformer, vocabulary, _record(results, len(drawn), recipe, seed))
 
 
 def _draw(
@@ -71,28 +67,43 @@ def _draw(
     return order[: np.searchsorted(np.cumsum(np.minimum(sizes, LONGEST_TEXT)[order]), characters) + 1]
 
 
-def _run_steps(
-    transformer: Transformer, examples: Examples, steps: list[list[Shard]], rate: float, hardware: Hardware
-) -> list[StepResult]:
-    on_cpu = hardware.device_type == "cpu"
-    # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
-    dtype, workers = (torch.float32, hardware.workers) if on_cpu else (hardware.dtype, 1)
+def _fit(
+    examples: Examples,
+    config: TransformerConfig,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    hardware: Hardware,
+) -> tuple[Transformer, list[StepResult]]:
+    if hardware.device_type == "cpu":
+        # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
+        dtype, shards = torch.float32, max(recipe.step_tokens // CPU_SHARD_TOKENS, 1)
+    else:
+        dtype, shards = hardware.dtype, 1
+    steps = plan_steps(examples, recipe, shards, rng)
+
+    def start() -> Trainer:
+        return Trainer(
+            initial_transformer(config, examples, rng).to(hardware.devices[0]), examples, dtype, pool
+        )
+
     results = []
     with (
-        ThreadPoolExecutor(workers, initializer=_prepare_thread) as pool,
+        torch_settings(threads=1),
+        ThreadPoolExecutor(min(hardware.workers, shards), initializer=_prepare_thread) as pool,
         progress("Training", len(steps), "steps") as advance,
     ):
         try:
-            trainer = Trainer(transformer.to(hardware.devices[0]), examples, dtype, pool)
-            for number, shards in enumerate(steps):
-                results.append(trainer.step(shards, rate * rate_share(number, len(steps))))
+            # On a thread of ours, which the caller's autocast or inference mode does not reach.
+            trainer = pool.submit(start).result()
+            for number, step in enumerate(steps):
+                results.append(trainer.step(step, recipe.learning_rate * rate_share(number, len(steps))))
                 advance(1)
         except torch.OutOfMemoryError as error:
             raise ModelError(
                 f"{hardware.devices[0]} ran out of memory while training the reference model. "
                 "Use a smaller --preset, or lower the recipe's step_tokens in a --config file."
             ) from error
-    return results
+    return trainer.transformer.cpu(), results
 
 
 def _prepare_thread() -> None:

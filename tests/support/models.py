@@ -1,4 +1,4 @@
-"""Small random Transformers of every family, and a plain forward pass to hold the real one against."""
+"""Small random Transformers of every family, and random pairs for them."""
 
 from dataclasses import replace
 
@@ -26,7 +26,14 @@ _T5 = replace(
     scaled_attention=False,
 )
 CONFIGS = {
-    "reference": replace(_BASE, linear_bias=False, attention_prior=True, logit_bias=True, tied_output=False),
+    "reference": replace(
+        _BASE,
+        linear_bias=False,
+        shared_embeddings=False,
+        attention_prior=True,
+        logit_bias=True,
+        tied_output=False,
+    ),
     "marian": replace(
         _BASE,
         norm_first=False,
