@@ -4,8 +4,8 @@
     python scripts/benchmark_speed.py news.en news.de
     python scripts/benchmark_speed.py news.en news.de --model marian-base --device cuda --pairs 20000
 
-Every time includes tokenising, and leaves out loading and a warm-up. Errors are in a pair's mean loss, against
-corpusscore in fp32.
+Every time includes tokenising, and leaves out loading and a warm-up. Errors are in a pair's mean loss,
+against corpusscore in fp32.
 """
 
 import argparse
@@ -261,7 +261,7 @@ def compare(task: Task, routes: list[str], work: Path) -> None:
         rate, plain = gflop / timing.seconds, (before + after) / 2
         ours.append(timing)
         notes.append(
-            f"{timing.name}: {rate:.0f} GFLOP/s, {rate / plain:.0%} of plain matrix multiplication ({plain:.0f})"
+            f"{timing.name}: {rate:.0f} GFLOP/s, {rate / plain:.0%} of the matrix rate ({plain:.0f})"
         )
     print(*notes, sep="\n")
     print(

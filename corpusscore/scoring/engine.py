@@ -81,8 +81,8 @@ class Engine:
                 idle.put(replica)
 
         started, parts = time.perf_counter(), []
-        with _single_threaded_workers(min(len(replicas), len(batches))) as spread:
-            for rows, part in zip(batches, spread(work, batches), strict=True):
+        with _single_threaded_workers(min(len(replicas), len(batches))) as pool:
+            for rows, part in zip(batches, pool.map(work, batches), strict=True):
                 parts.append(part)
                 done(rows)
         read_back = torch.cat([part.to(replicas[0].device) for part in parts]).cpu().numpy()
@@ -115,14 +115,11 @@ class Engine:
 
 
 @contextmanager
-def _single_threaded_workers(workers: int) -> Iterator[Callable[..., Iterator[Tensor]]]:
-    """Yield a `map` that runs on so many threads."""
-    if workers == 1:
-        yield map
-        return
+def _single_threaded_workers(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Even one worker gets a thread of its own, where a caller's autocast does not reach."""
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
     try:
-        yield pool.map
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -38,7 +38,7 @@ def open_feed(inputs: Sequence[str], options: InputOptions) -> Iterator[Feed]:
 
 
 def _count(corpus: Corpus) -> int:
-    """Reading takes far less time than scoring, and finds unequal or damaged files before a line is printed."""
+    """Far quicker than scoring, and it finds unequal or damaged files before a line is printed."""
     pairs = 0
     try:
         with progress("Counting") as advance:

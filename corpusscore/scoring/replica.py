@@ -1,5 +1,7 @@
 """A Transformer made ready for scoring, on one device at one precision."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -17,11 +19,14 @@ class Replica:
     def __init__(self, original: Transformer, device: str, dtype: torch.dtype) -> None:
         self.device = torch.device(device)
         self.transformer = fuse(original, Placement(self.device, dtype))
-        bias = original.output.bias
-        self.bias = (torch.zeros(original.output.out_features) if bias is None else bias.detach()).to(device)
+        weight, bias = original.output.weight, original.output.bias
+        self.bias = (weight.new_zeros(len(weight)) if bias is None else bias.detach()).to(device)
 
     @torch.inference_mode()
     def token_losses(self, encoded: Encoded) -> Tensor:
         """float32 [scored tokens], left on the device: nothing here waits for it."""
-        batch = Batch.of(encoded, self.device)
-        return token_losses(self.transformer(batch), self.transformer.output.weight, self.bias, batch.labels)
+        # Otherwise pinning memory would open a context on the first GPU, which may be another job's.
+        with torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
+            batch = Batch.of(encoded, self.device)
+            states = self.transformer(batch)
+            return token_losses(states, self.transformer.output.weight, self.bias, batch.labels)

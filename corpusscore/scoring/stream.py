@@ -17,7 +17,7 @@ from corpusscore.scoring.engine import Engine
 from corpusscore.scoring.pairs import PairScores, Prepared, prepare_pairs, score_prepared
 from corpusscore.scoring.verify import nonfinite_findings, verify_hardware
 
-# A chunk has as many pairs as a batch has tokens, which makes dozens of batches to sort into and to share out.
+# A chunk has as many pairs as a batch has tokens, which makes dozens of batches to sort and share out.
 FEWEST_CHUNK_PAIRS = 4096
 # They guard and tokenise the next chunks while the model scores this one.
 PREPARING_THREADS = 2

@@ -71,6 +71,13 @@ def test_identical_pairs_are_scored_once_and_all_counted(monkeypatch):
     assert losses.means[0] == losses.means[2] == losses.means[3] != losses.means[1]
 
 
+def test_a_callers_autocast_changes_nothing():
+    engine = Engine(random_transformer(), Hardware())
+    with torch.autocast("cpu"):
+        inside = engine.losses(PAIRS)
+    np.testing.assert_array_equal(inside.token_losses, engine.losses(PAIRS).token_losses)
+
+
 def test_no_pairs():
     assert len(Engine(random_transformer(), Hardware()).losses(PAIRS.select([])).means) == 0
 

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -113,7 +114,7 @@ def transformers_losses(name, sources, targets, source_lang=None, target_lang=No
 @cache
 def _sentencepiece(sides, kind="unigram", t5=False):
     """The bytes of a model that knows no Chinese, and on the source side alone no German letters."""
-    texts = {"source": SOURCES[:4], "target": TARGETS[:4] + ["Größe früher < / >"]}
+    texts = {"source": SOURCES[:4], "target": [*TARGETS[:4], "Größe früher < / >"]}
     ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1} if t5 else {}
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -156,6 +157,7 @@ def _marian(folder, family):
     if separate:
         sizes.append(len(_write_vocabulary(folder / "target_vocab.json", controls + target)))
     files = [str(folder / file) for file in ("source.spm", "target.spm", "vocab.json", "target_vocab.json")]
+    warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
     config = MarianConfig(
         vocab_size=sizes[0],
         decoder_vocab_size=sizes[-1],

@@ -1,4 +1,4 @@
-"""A checkpoint's files, in a folder or on the Hugging Face Hub. Only those that are asked for are downloaded."""
+"""A checkpoint's files, in a folder or on the Hugging Face Hub, where each is downloaded on need."""
 
 import json
 import re
@@ -51,7 +51,7 @@ class Checkpoint:
         return ModelError(f"Cannot read {path} ({first_line(cause)}). Copy or download it again.")
 
     def for_tokenizer(self) -> "Checkpoint":
-        """A Trainer that was not given the tokenizer leaves it out of its checkpoints, but it may lie above."""
+        """A Trainer's checkpoint may lack the tokenizer, which is then often in the folder above."""
         folder = self.folder.resolve()
         bare = not any(_has_tokenizer_name(path) for path in folder.iterdir())
         return Checkpoint(

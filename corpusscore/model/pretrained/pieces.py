@@ -1,4 +1,4 @@
-"""Text to a checkpoint's ids, from a SentencePiece model or a tokenizer.json. No control token is added or read."""
+"""Text to a checkpoint's ids, by SentencePiece or a tokenizer.json. No control token is added or read."""
 
 import json
 import re
@@ -88,7 +88,7 @@ def pieces_of(processor: sentencepiece.SentencePieceProcessor) -> list[str]:
 
 
 class JsonPieces:
-    """From the content of a tokenizer.json, which it changes. `controls` has the ids of the special tokens."""
+    """From the content of a tokenizer.json, which it changes. `controls` has the special tokens' ids."""
 
     def __init__(self, stored: dict[str, Any], *, split_at_whitespace: bool) -> None:
         special = [token for token in stored["added_tokens"] if token["special"]]

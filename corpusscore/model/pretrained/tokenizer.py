@@ -22,8 +22,8 @@ class Frame:
         encoded = self.pieces.encode(texts).framed(self.head, [self.end])
         if len(texts) and encoded.ids.max() >= self.vocabulary:
             raise ModelError(
-                f"The tokenizer gives the id {encoded.ids.max():,}, but the model has only {self.vocabulary:,} "
-                "embeddings. The tokenizer's files must be those that the model was trained with."
+                f"The tokenizer gives the id {encoded.ids.max():,}, but the model has only "
+                f"{self.vocabulary:,} embeddings. Use the tokenizer files that the model was trained with."
             )
         return encoded
 

@@ -77,7 +77,7 @@ def _marian(files: Checkpoint) -> tuple[_Side, _Side]:
 
 
 def _marian_prefix(files: Checkpoint, source: _Side, direction: Direction) -> str:
-    """A model with several target languages reads a tag first. An empty prefix says that the lines have theirs."""
+    """A multilingual model reads a tag first. An empty prefix says that the lines have their own."""
     codes, prefix = _codes(source.ids, MARIAN_TAG), direction.source_prefix
     if given := MARIAN_TAG.match(prefix or ""):
         if not codes:
