@@ -128,8 +128,7 @@ class _Job:
             census = census or take_census(candidates.read(), candidates.count, *scoring)
             lines = census.chosen(self.request.top, MOST_NONFINITE)
         peaks = Peaks()
-        # A checkpoint's logit bias is a buffer, which training leaves alone.
-        examiner = Examiner(self.translator.transformer, self.hardware, trains_logit_bias=self.is_reference)
+        examiner = Examiner(self.translator.transformer, self.hardware, pretrained=not self.is_reference)
         total = candidates.count if lines is None else len(lines)
         with torch_settings(self.hardware.workers), progress("Examining", total) as advance:
             pieces = [

@@ -37,16 +37,12 @@ class Peaks:
         for module, peak in found.peaks.items():
             layer = _layer_of(module)
             if peak > FP16_LIMIT and layer and not _LAYER.fullmatch(module):
-                self._note_overflow(module)
-            if layer and (layer not in self._layers or peak > self._layers[layer].peak):
+                self._overflowing[module] = None
+            best = self._layers.get(layer or "")
+            if layer and (best is None or (peak, len(module)) > (best.peak, len(best.module))):
                 self._layers[layer] = LayerPeak(layer, module, peak, line, peak / FP16_LIMIT)
         scores = [(peak, module) for module, peak in found.score_peaks.items() if math.isfinite(peak)]
         self._score = max([self._score, *scores])
-
-    def _note_overflow(self, module: str) -> None:
-        """A block that only passes on what its last projection made is not named beside it."""
-        if not any(name.startswith(f"{module}.") for name in self._overflowing):
-            self._overflowing[module] = None
 
     @property
     def layers(self) -> list[LayerPeak]:
@@ -60,8 +56,11 @@ class Peaks:
         reach = f"{highest.module} reaches {figure(highest.peak)}"
         if highest.peak > FP16_LIMIT:
             sentences = [f"This model does not fit fp16, which ends at {figure(FP16_LIMIT)}: {reach}."]
-            if self._overflowing:
-                remedy = f"Or train in fp16 under autocast, with {listed(list(self._overflowing))} in fp32."
+            names = self._overflowing
+            if innermost := [
+                name for name in names if not any(each.startswith(f"{name}.") for each in names)
+            ]:
+                remedy = f"Or train in fp16 under autocast, with {listed(innermost)} in fp32."
             else:
                 remedy = "Only sums between modules overflow, so fp16 under autocast may also do."
             sentences.append(f"No loss scale can help. Train in bf16 or fp32. {remedy}")

@@ -33,7 +33,8 @@ class Examination:
 
     @property
     def peak_module(self) -> str:
-        return max(self.peaks, key=self.peaks.__getitem__)
+        """Of modules that pass on the same value, the innermost."""
+        return max(self.peaks, key=lambda name: (self.peaks[name], name.count(".")))
 
     @property
     def peak(self) -> float:
@@ -55,18 +56,22 @@ class Examination:
 class Examiner:
     """The given transformer is never changed."""
 
-    def __init__(self, original: Transformer, hardware: Hardware, *, trains_logit_bias: bool) -> None:
+    def __init__(self, original: Transformer, hardware: Hardware, *, pretrained: bool) -> None:
         self.device, self.precision = hardware.devices[0], hardware.precision
         self.exact = Transformer.from_weights(original.config, original.weights()).to(self.device)
         self.reduced = None
         if hardware.precision != "fp32":
             copy = Transformer.from_weights(original.config, original.weights())
             self.reduced = copy.to(self.device, hardware.dtype)
-        if self.exact.output.bias is not None:
-            self.exact.output.bias.requires_grad_(trains_logit_bias)
+        # Marian trains neither its logit bias nor the embedding of the pad id, on which its decoder starts.
+        self._is_marian = pretrained and original.config.positions == "sinusoid"
+        if self._is_marian and self.exact.output.bias is not None:
+            self.exact.output.bias.requires_grad_(False)
 
     def examine(self, pair: Encoded) -> Examination:
         batch = Batch.of(pair, self.device)
+        if self._is_marian:
+            self.exact.decoder.embedding.padding_idx = int(pair.target.ids[0])
         trace = _GradientTrace()
         with torch.enable_grad(), trace.following(self.exact), _scores(self.exact) as score_peaks:
             loss = functional.cross_entropy(_logits(self.exact, batch), batch.labels)

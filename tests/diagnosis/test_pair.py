@@ -15,15 +15,14 @@ from tests.support.models import CONFIGS, random_pairs, random_transformer
 
 
 def examine(transformer, pair, precision="fp32", device="cpu"):
-    return Examiner(transformer, Hardware((device,), precision), trains_logit_bias=False).examine(pair)
+    return Examiner(transformer, Hardware((device,), precision), pretrained=True).examine(pair)
 
 
-@pytest.mark.parametrize("family", ["google-t5/t5-small", "mt5", "marian"])
+@pytest.mark.parametrize("family", ["t5", "mt5", "marian"])
 def test_the_gradient_norm_is_that_of_transformers(family, tmp_path):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    name = family if "/" in family else str(save_checkpoint(tmp_path, family))
-    options = OPTIONS.get(family, OPTIONS["t5"])
+    name, options = str(save_checkpoint(tmp_path, family)), OPTIONS[family]
     ours = load_translator(name, **options)
     theirs, tokenizer = (
         AutoModelForSeq2SeqLM.from_pretrained(name).eval(),
@@ -52,7 +51,7 @@ def test_the_loss_scale_is_the_largest_that_real_fp16_survives(family, lengths):
             part.isfinite().all() for part in torch.autograd.grad(loss * scale, list(half.parameters()))
         )
 
-    scale = Examiner(transformer, Hardware(), trains_logit_bias=True).examine(pair).max_loss_scale
+    scale = Examiner(transformer, Hardware(), pretrained=False).examine(pair).max_loss_scale
     assert survives(scale) and not survives(2 * scale)
 
 

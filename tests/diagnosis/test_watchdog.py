@@ -57,6 +57,24 @@ def test_a_scalers_normal_skips_do_not_trip():
     assert watchdog.incidents == []
 
 
+def test_a_scale_that_is_stuck_at_its_own_minimum_trips():
+    model = TinyTranslator()
+    scaler = torch.amp.GradScaler("cpu", 2.0**24, backoff_factor=1 - 1e-9)
+    training = Training(model, adam(model), fp16=True, scaler=scaler)
+    with pytest.raises(CorpusScoreError, match="Step 11: the loss scale is down to"):
+        training.run(batches(make_pairs(12 * 12)), Watchdog(model, scaler=scaler, folder=None))
+
+
+def test_mistakes_in_the_three_lines_are_pointed_out_once(caplog):
+    model = nn.Linear(2, 1)
+    watchdog = Watchdog(model)
+    for _ in range(2):
+        assert watchdog.check() is None
+        watchdog.watch(model, torch.ones(3, 2), lines=torch.arange(3))
+        watchdog.check()
+    assert sorted(caplog.messages) == sorted([recorder.NO_GRADIENTS, recorder.NO_LOSS, recorder.ZERO_LINE])
+
+
 def test_a_forgotten_scaler_is_pointed_out():
     model = TinyTranslator()
     training = Training(model, adam(model), fp16=True, scaler=torch.amp.GradScaler("cpu", init_scale=2.0**24))

@@ -20,8 +20,9 @@ from tests.support.training import (
 
 def collate(rows):
     sources, labels = (padded([list(row[name]) for row in rows]) for name in ("input_ids", "labels"))
-    labels = labels.masked_fill(labels == PAD, -100)
-    return {"input_ids": sources, "attention_mask": sources != PAD, "labels": labels}
+    inputs = {"input_ids": sources, "attention_mask": sources != PAD}
+    previous = torch.nn.functional.pad(labels[:, :-1], (1, 0), value=PAD)
+    return {**inputs, "decoder_input_ids": previous, "labels": labels.masked_fill(labels == PAD, -100)}
 
 
 def make_trainer(folder, poison=True, wrap=list, **options):

@@ -27,6 +27,8 @@ FLOOR_SHARE = 0.25
 ROUNDS_TO_ZERO = 1e-3
 # A scale exists to enlarge gradients. If they overflow without it, fp16 cannot hold them.
 LOWEST_SCALE = 1.0
+# A scaler with a higher minimum of its own has reached it when this many overflows in a row do not lower it.
+STUCK_STEPS = 10
 # Beyond these multiples of the usual, a step is worth remembering, though no alarm.
 UNSETTLED_GRADIENT = 3.0
 UNSETTLED_LOSS = 1.5
@@ -146,12 +148,15 @@ class History:
         self.steps: deque[Step] = deque(maxlen=length)
         self._loss_spike, self._gradient_spike = loss_spike, gradient_spike
         self._loss, self._gradient = Level(), Level()
+        self._stuck = 0  # overflows in a row at one scale
         self._last_look = (-math.inf, 0.0)  # step number and surprise
 
     def add(self, step: Step) -> str | None:
         """Record a step. Returns the trigger, if it is alarming."""
         step.usual_loss, step.usual_gradient = self._loss.usual, self._gradient.usual
         step.applied = step.scale is None or math.isfinite(step.gradient)
+        same_scale = bool(self.steps) and self.steps[-1].scale == step.scale
+        self._stuck = self._stuck + 1 if same_scale and not step.applied else 0
         trigger = self._trigger(step)
         self.steps.append(step)
         if trigger != "zero_loss":
@@ -176,7 +181,7 @@ class History:
         if not math.isfinite(step.gradient):
             if step.scale is None:
                 return "nonfinite_gradient"
-            return "loss_scale" if step.scale <= LOWEST_SCALE else None
+            return "loss_scale" if step.scale <= LOWEST_SCALE or self._stuck >= STUCK_STEPS else None
         if step.loss is not None and self._loss.spikes(step.loss, self._loss_spike):
             return "loss_spike"
         return "gradient_spike" if self._gradient.spikes(step.gradient, self._gradient_spike) else None

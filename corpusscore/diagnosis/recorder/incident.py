@@ -107,7 +107,7 @@ def _symptom(trigger: str, step: Step) -> str:
         "nonfinite_loss": f"the loss is {figure(step.loss or 0)}",
         "nonfinite_gradient": "the gradient is non-finite",
         "zero_loss": "the loss is exactly 0",
-        "loss_scale": f"the loss scale has fallen to {figure(step.scale or 0)}, and the gradient still overflows",
+        "loss_scale": f"the loss scale is down to {figure(step.scale or 0)}, and gradients still overflow",
         "loss_spike": f"the loss is {figure(step.loss or 0)}, and is usually {figure(step.usual_loss or 0)}",
         "gradient_spike": f"the gradient is {figure(step.surprise)} times its usual size",
     }

@@ -24,6 +24,12 @@ MOST_MICRO_BATCHES = 1024
 # A fault that lasts is examined this many times, and then at each doubling, so that it fills no disk or log.
 ALWAYS_EXAMINED = 4
 
+NO_LOSS = "The watchdog sees only gradients: no loss came through watch()."
+NO_GRADIENTS = (
+    "The watchdog found no gradients. Call check() after backward(), and before the optimiser's step."
+)
+ZERO_LINE = "The watchdog was given a line 0. Lines count from 1: add 1, or export will drop the wrong pairs."
+
 
 class Recorder:
     """None of its methods raises for a failure of its own."""
@@ -68,6 +74,9 @@ class Recorder:
             if lines is not None:
                 kept = lines.detach().flatten().clone() if isinstance(lines, Tensor) else list(lines)
                 batch = MicroBatch(len(kept), kept, None)
+                # Lines on a GPU are not looked at, since that would wait for the device.
+                if getattr(kept, "is_cpu", True) and 0 in kept:
+                    self.failures.tell("zero", ZERO_LINE)
         call.samples = batch.size
         self._pending.append((call, batch))
         with self.failures.survived("tell the samples' losses apart"):
@@ -95,14 +104,17 @@ class Recorder:
         with self.failures.survived("measure the gradient"):
             scale = loss_scale(self.scaler)
             divisor = scale if scale and still_scaled(self.scaler) else 1.0
-            gradients = [total_norm(weight.grad for weight in self.model.parameters()).item() / divisor]
+            present = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
+            if not present:
+                self.failures.tell("gradient", NO_GRADIENTS)
+            gradients = [total_norm(present).item() / divisor]
         with self.failures.survived("measure the loss"):
             if calls:
                 levels = torch.stack(list(map(_level, calls, batches))).tolist()
         own = [len(gradients), sum(gradients), len(levels), sum(levels), levels.count(0.0)]
         measured, gradient, count, loss, zeros = ranks.summed(own)
         if not count:
-            self.failures.tell("loss", "The watchdog sees only gradients: no loss came through watch().")
+            self.failures.tell("loss", NO_LOSS)
         mean_loss = loss / count if count else None
         return Step(self.steps_done, mean_loss, zeros > 0, gradient / max(measured, 1), scale, batches)
 
