@@ -1,42 +1,60 @@
 """Say in sentences which of a pair's signals are unusual. No torch."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.ranking.groups import groups_of
+from corpusscore.ranking.norms import Usual
 from corpusscore.ranking.signals import SIGNALS
-from corpusscore.ranking.stored import DESCRIPTION_FILE, Fitted
+from corpusscore.ranking.spans import Floats
+from corpusscore.ranking.stored import Fitted
 
 UNUSUAL_SPREADS = 3.0
 MOST_SENTENCES = 4
 
 
-def unusual_signals(row: Mapping[str, Any], judge_folder: Path) -> list[str]:
-    """For a scored row of the table: its signals that lie far out on the suspect side, the farthest first."""
-    fitted = _load(judge_folder, (judge_folder / DESCRIPTION_FILE).stat().st_mtime_ns)
-    meta = {name.removeprefix("meta_"): [value] for name, value in row.items() if name.startswith("meta_")}
-    groups = groups_of(Chunk(1, [""], [""], meta=meta), fitted.origin.group_by)
-    norms = fitted.norms.usual(np.array([row["length"]], np.float32), np.zeros(1, bool), groups)
-    found = []
-    for name, usual in norms.items():
-        if name in SIGNALS and row.get(name) is not None:
-            signal, value, centre = SIGNALS[name], row[name], float(usual.centre[0])
-            z = (value - centre) / float(usual.spread[0])
-            suspicion = {"higher": z, "lower": -z, "either": abs(z)}[signal.direction]
-            if suspicion >= UNUSUAL_SPREADS:
-                sentence = (
-                    f"{name} is {value:.2f}, far {'above' if z > 0 else 'below'} the usual {centre:.2f}. "
-                    f"It measures {signal.meaning} ({signal.unit})."
-                )
-                found.append((-suspicion, sentence))
-    return [sentence for _, sentence in sorted(found)[:MOST_SENTENCES]]
+def unusual_signals(rows: pa.Table, judge_folder: Path) -> list[list[str]]:
+    """For each scored row of the table: its signals that lie far out on the suspect side, farthest first."""
+    values = {name: rows[name].to_numpy() for name in SIGNALS if name in rows.column_names}
+    norms = _usual(rows, values["length"], Fitted.load(judge_folder))
+    found: list[list[tuple[float, str]]] = [[] for _ in range(len(rows))]
+    for name in values.keys() & norms.keys():
+        z = (values[name] - norms[name].centre) / norms[name].spread
+        suspicion = {"higher": z, "lower": -z, "either": abs(z)}[SIGNALS[name].direction]
+        for row in np.flatnonzero(suspicion >= UNUSUAL_SPREADS).tolist():
+            found[row].append((-float(suspicion[row]), name))
+    return [
+        [_sentence(name, values[name][row], norms[name].centre[row]) for name in _worth_saying(unusual)]
+        for row, unusual in enumerate(found)
+    ]
 
 
-@lru_cache(maxsize=2)
-def _load(folder: Path, modified: int) -> Fitted:
-    return Fitted.load(folder)
+def _usual(rows: pa.Table, lengths: Floats, fitted: Fitted) -> Mapping[str, Usual]:
+    column, blanks = fitted.origin.group_by, [""] * len(rows)
+    meta = (
+        {column: rows[f"meta_{column}"].to_pylist()}
+        if column and f"meta_{column}" in rows.column_names
+        else {}
+    )
+    groups = groups_of(Chunk(1, blanks, blanks, meta=meta), column)
+    return fitted.norms.usual(lengths, np.zeros(len(rows), bool), groups)
+
+
+def _worth_saying(unusual: list[tuple[float, str]]) -> list[str]:
+    """A signal on words and its twin on subwords tell a reader the same thing."""
+    farthest: dict[str, str] = {}
+    for _, name in sorted(unusual):
+        farthest.setdefault(name.replace("subword_", ""), name)
+    return list(farthest.values())[:MOST_SENTENCES]
+
+
+def _sentence(name: str, value: float, usual: float) -> str:
+    signal = SIGNALS[name]
+    return (
+        f"Unusually {'high' if value > usual else 'low'}: {signal.meaning}. "
+        f"`{name}` is {float(value):z.2f} ({signal.unit}), against a usual {float(usual):z.2f}."
+    )

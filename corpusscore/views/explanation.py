@@ -1,10 +1,15 @@
 """One pair in full: its verdict, what is unusual about it, its neighbours and any diagnosis."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from corpusscore.diagnosis.stored import diagnosis_sentences
+from corpusscore.findings import Finding
 from corpusscore.guards.evidence import evidence as guard_evidence
 from corpusscore.ranking.explaining import unusual_signals
 from corpusscore.reasons import REASON_OF_FAULT, REASONS, Fault
@@ -40,12 +45,12 @@ class Account:
 def account_of(viewer: PairViewer, line: int) -> Account:
     folder, manifest = viewer.folder, viewer.folder.manifest
     rows = folder.rows([line])
-    (pair,), (row,) = viewer.of(rows, PAIR_CHARACTERS), rows.to_pylist()
+    (pair,) = viewer.of(rows, PAIR_CHARACTERS)
     around = range(max(1, line - NEIGHBOURS), min(manifest.pairs, line + NEIGHBOURS) + 1)
     sentences = [
         _verdict(pair, manifest),
         *(f"{reason}: {REASONS[reason]}." for reason in pair.reasons if reason in REASONS),
-        *evidence(folder, row),
+        *evidence(folder, rows)[line],
     ]
     return Account(
         pair=pair,
@@ -55,26 +60,37 @@ def account_of(viewer: PairViewer, line: int) -> Account:
     )
 
 
-def evidence(folder: RunFolder, row: Mapping[str, Any]) -> list[str]:
-    """Sentences on what the guards saw in a row, on the shift that it lies in, and on its unusual signals."""
-    sentences = []
+def evidence(folder: RunFolder, rows: pa.Table) -> dict[int, list[str]]:
+    """By line: sentences on what the guards saw, on the shift that it lies in, and on its unusual signals."""
+    shifts = sorted((each for each in folder.manifest.findings if each.kind == "shift"), key=_first_line)
+    said = {
+        row["line"]: [*_sightings(row), *_shift_around(row, shifts)]
+        for row in rows.select(["line", "reasons", "source", "target"]).to_pylist()
+    }
+    scored = rows.filter(pc.is_valid(rows["loss"]))
+    # A folder given with --model lies outside the run, and may be gone.
+    if len(scored) and folder.judge_folder.is_dir():
+        signals = unusual_signals(scored, folder.judge_folder)
+        for line, sentences in zip(scored["line"].to_pylist(), signals, strict=True):
+            said[line] = said[line] + sentences or ["No signal is unusual on its own."]
+    return {line: list(map(printable, sentences)) for line, sentences in said.items()}
+
+
+def _first_line(shift: Finding) -> int:
+    return shift.first_line
+
+
+def _shift_around(row: Mapping[str, Any], shifts: Sequence[Finding]) -> list[str]:
+    begun = bisect_right(shifts, row["line"], key=_first_line) if "shifted" in row["reasons"] else 0
+    return [shifts[begun - 1].message] if begun and row["line"] <= shifts[begun - 1].last_line else []
+
+
+def _sightings(row: Mapping[str, Any]) -> Iterator[str]:
     for fault, lead in _SIGHTINGS.items():
-        if REASON_OF_FAULT[fault] in row["reasons"] and (seen := _seen(fault, row)):
-            sentences.append(f"{lead}: {shortened(seen, SIGHTING_CHARACTERS)}")
-    if "shifted" in row["reasons"]:
-        sentences += [
-            finding.message
-            for finding in folder.manifest.findings
-            if finding.kind == "shift" and finding.first_line <= row["line"] <= finding.last_line
-        ]
-    if row["loss"] is not None and folder.judge_folder.is_dir():
-        sentences += unusual_signals(row, folder.judge_folder) or ["No signal is unusual on its own."]
-    return [printable(sentence) for sentence in sentences]
-
-
-def _seen(fault: Fault, row: Mapping[str, Any]) -> str:
-    seen = guard_evidence(fault, row["source"], row["target"])
-    return seen.removeprefix(" against ").removesuffix(" against ")
+        if REASON_OF_FAULT[fault] in row["reasons"]:
+            seen = guard_evidence(fault, row["source"], row["target"])
+            if seen := seen.removeprefix(" against ").removesuffix(" against "):
+                yield f"{lead}: {shortened(seen, SIGHTING_CHARACTERS)}"
 
 
 def _verdict(pair: ShownPair, manifest: Manifest) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from corpusscore.ranking.signals import SIGNALS
 from corpusscore.reasons import SCORED
 from corpusscore.run.decisions import content_hashes, read_decisions
 from corpusscore.run.folder import RunFolder, TokenLosses
@@ -49,6 +50,7 @@ class PairViewer:
     def of(self, rows: pa.Table, characters: int = SIDE_CHARACTERS) -> list[ShownPair]:
         tokens = self.folder.token_losses(rows["line"].to_pylist())
         keeps = {pair: decision.keep for pair, decision in read_decisions(self.folder).items()}
+        rows = rows.drop_columns([name for name in rows.column_names if name in SIGNALS and name != "loss"])
         return [
             self._pair(row, tokens.get(row["line"], _NO_TOKENS), pair, keeps.get(pair), characters)
             for row, pair in zip(rows.to_pylist(), content_hashes(rows).tolist(), strict=True)

@@ -1,6 +1,7 @@
 """The three plots, for matplotlib."""
 
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -84,5 +85,5 @@ def _along_the_file(axes: Axes, overview: Overview, pairs: int) -> None:
 
 def _title(axes: Axes, title: str) -> None:
     axes.set_title(title, loc="left", fontsize=11, fontweight="bold")
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     axes.legend(ncols=3, frameon=False, fontsize=9, handlelength=1.2, columnspacing=1, **place)

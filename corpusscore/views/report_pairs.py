@@ -75,9 +75,9 @@ def _lines_by_importance(folder: RunFolder, overview: Overview) -> NDArray[np.in
 def _encoded(viewer: PairViewer, lines: NDArray[np.int64], overview: Overview) -> Iterator[str]:
     for start in range(0, len(lines), ROWS_AT_ONCE):
         rows = viewer.folder.rows(lines[start : start + ROWS_AT_ONCE])
-        for pair, row in zip(viewer.of(rows), rows.to_pylist(), strict=True):
-            why = evidence(viewer.folder, row) if pair.flagged else []
-            yield script_json(_record(pair, why, overview))
+        why = evidence(viewer.folder, rows.filter(rows["flagged"]))
+        for pair in viewer.of(rows):
+            yield script_json(_record(pair, why.get(pair.line, []), overview))
 
 
 def _record(pair: ShownPair, why: list[str], overview: Overview) -> dict[str, Any]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from corpusscore.views.explanation import Account
 
 CLOSING_PAIRS = 5
-CLOSING_CHARACTERS = 200
+CLOSING_CHARACTERS = 300
 
 # A terminal's theme is unknown, so a shade sets both colours. The faintest would only be clutter.
 _SHADE_STYLES = (

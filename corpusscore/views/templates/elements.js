@@ -11,6 +11,8 @@ function filled(node, attributes, children) {
 
 const element = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 
+const withCode = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part));
+
 const number = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -43,7 +43,7 @@ function about(pair) {
 
 function notes(pair) {
   const meta = pair.meta.flatMap(([name, value]) => [" · ", element("bdi", {}, name), ": ", element("bdi", {}, value)]);
-  const sentences = pair.why.map((sentence) => element("li", {}, sentence));
+  const sentences = pair.why.map((sentence) => element("li", {}, ...withCode(sentence)));
   return element("div", { class: "notes" }, ...meta.slice(1), element("ul", { hidden: "" }, ...sentences));
 }
 
