@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +43,7 @@ class Run:
 
     def __init__(self, folder: RunFolder, original: Sequence[Any] | None = None) -> None:
         self._folder = folder
-        self._original = original[0] if original is not None and len(original) == 1 else None
+        self._original: Any = original[0] if original is not None and len(original) == 1 else None
         if isinstance(self._original, pd.DataFrame):
             # Sorting the caller's frame in place must not part its rows from their scores.
             self._original = self._original.copy(deep=False)
@@ -107,7 +106,7 @@ class Run:
             if "line" not in lines:
                 raise UsageError("the frame has no `line` column. Pass rows of `run.table`, or pair numbers.")
             lines = lines["line"]
-        several: Iterable[Any] = [lines] if isinstance(lines, Integral | float | str) else lines
+        several = lines if isinstance(lines, Iterable) else [lines]
         decisions.mark(self._folder, [whole_number("a line", line) for line in several], keep)
 
     def kept(self, **selection: Any) -> Any:

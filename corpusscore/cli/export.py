@@ -9,13 +9,16 @@ from corpusscore.reasons import REASONS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a folder that `corpusscore score` wrote")
-    parser.add_argument(
+    outputs = parser.add_argument(
         "outputs",
-        nargs="*",
+        nargs="+",
+        default=[],
         type=Path,
         metavar="OUT",
         help="two line-aligned files, or one in the input's format or .tsv, .csv, .jsonl, .parquet or .tmx",
     )
+    # With nargs="*", argparse would not find outputs that come after an option.
+    outputs.required = False
     _add_cuts(parser)
     _add_exceptions(parser)
     files = parser.add_argument_group("files").add_argument

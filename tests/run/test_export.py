@@ -112,6 +112,11 @@ def test_standard_output_holds_the_pairs_alone(capsys):
     assert len(read_rejects("new/gone.tsv")) + said.out.count("\n") == len(PAIRS)
 
 
+def test_outputs_may_follow_the_options():
+    assert run_export("--keep-fraction 0.1 clean.en clean.de") == 0
+    assert len(lines_of("clean.de")) == round(0.1 * len(PAIRS))
+
+
 def test_a_dry_run_needs_no_input_and_writes_nothing(capsys):
     Path("train.en").unlink()
     assert run_export("clean.en clean.de --rejects gone.tsv --keep-fraction 0.2 --dry-run") == 0
