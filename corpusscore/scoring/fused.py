@@ -14,6 +14,7 @@ from corpusscore.model.layers import Attention, FeedForward, Sight
 from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.kernels.attention import attend
 from corpusscore.scoring.kernels.norm import normalise
+from corpusscore.scoring.kernels.sparse import STRIP, rectified_product
 from corpusscore.scoring.kernels.vectors import LANES
 from corpusscore.scoring.placement import Placement, as_operand
 
@@ -98,19 +99,47 @@ class FusedFeedForward(nn.Module):
         return self.down(inner)[: len(states)]
 
 
+class SparseFeedForward(FusedFeedForward):
+    """For ReLU in fp32 on a CPU. The result is that of the dense product, but for the order of its sums."""
+
+    def __init__(self, original: FeedForward, placement: Placement) -> None:
+        super().__init__(original, placement)
+        self.strips = (
+            original.down.weight.unflatten(0, (-1, STRIP)).transpose(1, 2).contiguous().detach().numpy()
+        )
+        self.bias = bias_of(original.down).numpy()
+
+    @staticmethod
+    def suits(original: FeedForward, placement: Placement) -> bool:
+        weight = original.down.weight
+        plain_relu = original.activation is functional.relu and original.gate is None
+        cpu_fp32 = placement.on_cpu and placement.dtype == torch.float32
+        return plain_relu and cpu_fp32 and len(weight) % STRIP == 0 and bool(weight.sum().isfinite())
+
+    def forward(self, states: Tensor) -> Tensor:
+        inner, result = self.up(states), torch.empty_like(states)
+        if rectified_product(inner.numpy(), self.strips, self.bias, result.numpy()):
+            return result
+        return self.down(inner.relu_())
+
+
 class CpuNorm(nn.Module):
     def __init__(self, original: nn.LayerNorm | nn.RMSNorm) -> None:
         super().__init__()
         self.centre = isinstance(original, nn.LayerNorm)
-        bias = getattr(original, "bias", None)
-        self.weight = original.weight.detach().numpy()
-        self.bias = (torch.zeros_like(original.weight) if bias is None else bias.detach()).numpy()
+        self.weight, self.bias = original.weight.detach().numpy(), bias_of(original).numpy()
         self.epsilon = original.eps
 
     def forward(self, states: Tensor) -> Tensor:
         result = torch.empty_like(states)
         normalise(states.numpy(), self.weight, self.bias, self.epsilon, self.centre, result.numpy())
         return result
+
+
+def bias_of(module: nn.Linear | nn.LayerNorm | nn.RMSNorm) -> Tensor:
+    """Zeros if it has none."""
+    bias = getattr(module, "bias", None)
+    return module.weight.new_zeros(len(module.weight)) if bias is None else bias.detach()
 
 
 @torch.no_grad()
@@ -127,7 +156,8 @@ def fuse(original: Transformer, placement: Placement) -> Transformer:
             causal = name.startswith("decoder") and not across
             copy.set_submodule(name, FusedAttention(module, placement, across=across, causal=causal))
         elif isinstance(module, FeedForward):
-            copy.set_submodule(name, FusedFeedForward(module, placement))
+            kind = SparseFeedForward if SparseFeedForward.suits(module, placement) else FusedFeedForward
+            copy.set_submodule(name, kind(module, placement))
         elif isinstance(module, nn.LayerNorm | nn.RMSNorm) and placement.on_cpu:
             copy.set_submodule(name, CpuNorm(module))
     return copy.to(placement.device)

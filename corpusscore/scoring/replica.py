@@ -9,7 +9,7 @@ from corpusscore.model.batch import Batch
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.cross_entropy import token_losses
-from corpusscore.scoring.fused import fuse
+from corpusscore.scoring.fused import bias_of, fuse
 from corpusscore.scoring.placement import Placement
 
 
@@ -19,8 +19,7 @@ class Replica:
     def __init__(self, original: Transformer, device: str, dtype: torch.dtype) -> None:
         self.device = torch.device(device)
         self.transformer = fuse(original, Placement(self.device, dtype))
-        weight, bias = original.output.weight, original.output.bias
-        self.bias = (weight.new_zeros(len(weight)) if bias is None else bias.detach()).to(device)
+        self.bias = bias_of(original.output).to(device)
 
     @torch.inference_mode()
     def token_losses(self, encoded: Encoded) -> Tensor:

@@ -8,7 +8,8 @@ import torch
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.model.config import StackConfig
-from corpusscore.scoring import cross_entropy
+from corpusscore.model.transformer import Transformer
+from corpusscore.scoring import cross_entropy, fused
 from corpusscore.scoring.engine import Engine
 from corpusscore.scoring.replica import Replica
 from tests.support.models import CONFIGS, random_pairs, random_transformer
@@ -129,6 +130,28 @@ def test_a_nan_inside_attention_shows_in_short_sentences(projection):
     with torch.no_grad():
         getattr(transformer.decoder.layers[-1].cross_attention, projection).weight[0, 0] = torch.nan
     assert Engine(transformer, Hardware()).losses(random_pairs([(2, 2), (3, 9)])).nonfinite.all()
+
+
+@pytest.mark.parametrize("poisoned", [None, "up", "down"])
+def test_skipping_inactive_units_changes_no_loss_and_hides_no_nan(monkeypatch, poisoned):
+    transformer, taken, product = random_transformer(CONFIGS["m2m100"]), [], fused.rectified_product
+    transformer = Transformer.from_weights(
+        replace(transformer.config, activation="relu"), transformer.weights()
+    )
+    monkeypatch.setattr(fused, "rectified_product", lambda *parts: taken.append(product(*parts)) or taken[-1])
+    layer = transformer.decoder.layers[-1].feed_forward
+    with torch.no_grad():
+        layer.up.bias -= 1.2
+        layer.up.bias[0] = -100
+        if poisoned:
+            getattr(layer, poisoned).weight[0, 0] = torch.nan
+    losses = Engine(transformer, Hardware()).losses(PAIRS)
+    assert losses.nonfinite.tolist() == [bool(poisoned)] * len(PAIRS)
+    if not poisoned:
+        assert taken == [False, False, False, True]
+        np.testing.assert_allclose(
+            losses.token_losses, np.concatenate(plain_losses(transformer, PAIRS)), atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), MemoryError()])
