@@ -49,7 +49,7 @@ def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) 
         if value is not None
     }
     _check(given, where="")
-    stored = {} if config is None else _read_config(Path(config))
+    stored = {} if config is None else _read_config(Path(config).expanduser())
     settings = Settings(**{**stored, **given})
     recipe_for(settings.preset, "cpu").overridden(settings.recipe)
     if settings.model is None:

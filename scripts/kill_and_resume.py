@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.cli.main import main as corpusscore
+from corpusscore.progress import showing_progress
 from corpusscore.run import layout
 
 STAGES = ("training", "scoring", "ranking", "export")
@@ -71,9 +72,10 @@ class Trial:
 
 
 def quietly(arguments: list[str]) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    sys.exit(corpusscore(arguments))
+    """Only errors are shown."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with showing_progress(False):
+        sys.exit(corpusscore(arguments))
 
 
 def start(arguments: list[str]) -> BaseProcess:
@@ -98,7 +100,7 @@ def time_stages(trial: Trial) -> dict[str, float]:
             if stage:
                 seconds[stage] += time.monotonic() - began
         if not complete(process):
-            raise SystemExit("The unbroken run failed. Run `corpusscore score` by hand to see why.")
+            raise SystemExit("The unbroken run failed.")
     return seconds
 
 

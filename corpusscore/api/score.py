@@ -108,7 +108,7 @@ def score(
         overwrite=overwrite,
     )
     with showing_progress(progress):
-        folder = _score_temporarily(job) if out is None else score_corpus(job, Path(out))
+        folder = _score_temporarily(job) if out is None else score_corpus(job, Path(out).expanduser())
     return Run(folder, original=None if isinstance(source, str | os.PathLike) else inputs)
 
 

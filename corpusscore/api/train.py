@@ -57,6 +57,7 @@ def train(
         HardwareRequest(device, precision, workers, batch_tokens),
         overwrite=overwrite,
     )
+    folder = Path(out).expanduser()
     with showing_progress(progress):
-        train_model(job, Path(out))
-    return Path(out)
+        train_model(job, folder)
+    return folder

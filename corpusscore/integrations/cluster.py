@@ -1,6 +1,7 @@
 """Score chunks on a Dask cluster. Text, parts and what was fitted all travel over its own connections."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -42,10 +43,10 @@ def connected(scheduler: Any) -> Iterator["Client | None"]:
         yield client
 
 
-def score_on_cluster(client: "Client", order: JudgeOrder, tasks: Iterator[Task]) -> Iterator[pa.Table]:
+def score_on_cluster(
+    client: "Client", order: JudgeOrder, tasks: Iterator[Task]
+) -> Generator[pa.Table, None, None]:
     """The parts, in the order in which they are done. Dask hands a lost worker's chunks to the others."""
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker, as_completed
 
     from corpusscore.integrations.cluster_worker import JudgePlugin, score_task

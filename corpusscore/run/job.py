@@ -67,9 +67,9 @@ def survey_for(
 def settle(settings: Settings, corpus: Corpus) -> Settings:
     """The settings as they are stored: folders by their full paths, and the group column by its own name."""
     folders = {
-        name: str(Path(value).resolve())
+        name: str(Path(value).expanduser().resolve())
         for name in ("model", "reverse_model", "encoder")
-        if (value := getattr(settings, name)) and Path(value).is_dir()
+        if (value := getattr(settings, name)) and Path(value).expanduser().is_dir()
     }
     group_by = settings.group_by and _group_column(settings.group_by, corpus)
     return dataclasses.replace(settings, **{**folders, "group_by": group_by})  # type: ignore[arg-type]

@@ -1,11 +1,13 @@
 """Score the chunks that are not yet done, and store each as it comes."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Generator, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.errors import InputError
 from corpusscore.guards.hashes import pair_hashes
@@ -13,13 +15,14 @@ from corpusscore.hardware import Hardware
 from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress, say
 from corpusscore.run.parts import Task, make_part
+from corpusscore.run.tokens import Leaders
 from corpusscore.run.workspace import Plan, Workspace
 
 if TYPE_CHECKING:
     from corpusscore.ranking.judge import Judge
 
 # Takes tasks, and gives their parts in any order.
-Scoring = Callable[[Iterator[Task]], Iterator[pa.Table]]
+Scoring = Callable[[Iterator[Task]], Generator[pa.Table, None, None]]
 
 # Fewer pairs than this sort into ragged batches. A pretrained model on a CPU takes about a minute over them.
 FEWEST_CHUNK_PAIRS = 1024
@@ -36,10 +39,10 @@ def choose_chunk_pairs(pairs: int, hardware: Hardware, pretrained: bool) -> int:
     return min(max(pairs // FEWEST_CHUNKS, FEWEST_CHUNK_PAIRS), MOST_CHUNK_PAIRS[hardware.device_type])
 
 
-def score_here(judge: "Judge", hardware: Hardware, tasks: Iterator[Task]) -> Iterator[pa.Table]:
+def score_here(judge: "Judge", hardware: Hardware, tasks: Iterator[Task]) -> Generator[pa.Table, None, None]:
     """One chunk is decided in the background while the next is measured."""
     measured = ((task, judge.measure(task.chunk, task.faults)) for task in tasks)
-    return ordered_map(lambda pair: make_part(judge, *pair), measured, min(hardware.workers, 2))
+    yield from ordered_map(lambda pair: make_part(judge, *pair), measured, min(hardware.workers, 2))
 
 
 def score_chunks(corpus: Corpus, plan: Plan, workspace: Workspace, scoring: Scoring) -> None:
@@ -49,13 +52,23 @@ def score_chunks(corpus: Corpus, plan: Plan, workspace: Workspace, scoring: Scor
         say(f"{done:,} of {plan.pairs:,} pairs are already scored.")
     if done == plan.pairs:
         return
-    with progress("Scoring", plan.pairs - done) as advance:
-        for part in scoring(_tasks(corpus, plan, workspace, finished)):
+    leaders = Leaders()
+
+    def tasks() -> Iterator[Task]:
+        for chunk in _chunks_to_do(corpus, plan, workspace, finished):
+            yield Task(chunk, workspace.faults(chunk.first_line, len(chunk)), plan.pairs, leaders)
+
+    with progress("Scoring", plan.pairs - done) as advance, closing(scoring(tasks())) as parts:
+        for part in parts:
             workspace.store_part(part)
+            leaders = leaders.joined(part)
             advance(len(part))
 
 
-def _tasks(corpus: Corpus, plan: Plan, workspace: Workspace, finished: Container[int]) -> Iterator[Task]:
+def _chunks_to_do(
+    corpus: Corpus, plan: Plan, workspace: Workspace, finished: Container[int]
+) -> Iterator[Chunk]:
+    """Each is compared with what the guards saw, so that no pair can get another's faults."""
     pairs = 0
     for chunk in corpus.chunks(plan.chunk_pairs):
         pairs += len(chunk)
@@ -64,7 +77,7 @@ def _tasks(corpus: Corpus, plan: Plan, workspace: Workspace, finished: Container
         surveyed = workspace.hashes(chunk.first_line, len(chunk))
         if not np.array_equal(pair_hashes(chunk.sources, chunk.targets), surveyed):
             raise _changed(corpus)
-        yield Task(chunk, workspace.faults(chunk.first_line, len(chunk)), plan.pairs)
+        yield chunk
     if pairs != plan.pairs:
         raise _changed(corpus)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.run.job import HardwareRequest
 from corpusscore.run.layout import META_PREFIX
-from corpusscore.run.tokens import TOKEN_COLUMNS, in_spread, notable
+from corpusscore.run.tokens import TOKEN_COLUMNS, Leaders, in_spread
 from corpusscore.settings import Settings
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Task:
     chunk: Chunk
     faults: np.ndarray  # uint32, one for each pair of the chunk
     corpus_pairs: int
+    leaders: Leaders
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def make_part(judge: "Judge", task: Task, measures: "Measures") -> pa.Table:
             **{META_PREFIX + name: pa.array(values, pa.string()) for name, values in chunk.meta.items()},
         }
     )
-    tokens = measures.tokens(in_spread(lines, task.corpus_pairs) | notable(part))
+    tokens = measures.tokens(in_spread(lines, task.corpus_pairs) | task.leaders.admits(part))
     for name in TOKEN_COLUMNS:
         part = part.append_column(name, tokens[name])
     return part

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from corpusscore.atomic import replacing
 from corpusscore.progress import progress
 from corpusscore.run import layout
-from corpusscore.run.tokens import NOTABLE_COLUMNS, TOKEN_COLUMNS, in_spread, notable
+from corpusscore.run.tokens import NOTABLE_COLUMNS, TOKEN_COLUMNS, Leaders, in_spread
 from corpusscore.run.workspace import read_part
 
 # The table's first columns. The signals follow, and then what else the input said.
@@ -69,14 +69,15 @@ def ranks_of(evidence: np.ndarray) -> np.ndarray:
 def _rank(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's rank, and the lines that keep their token losses for being notable."""
     evidence = np.full(pairs, np.nan, np.float32)
-    leaders: list[pa.Table] = []
+    leaders = Leaders()
     for path in parts:
         rows = read_part(path, NOTABLE_COLUMNS)
         evidence[rows["line"].to_numpy() - 1] = rows["evidence"].to_numpy()
-        candidates = pa.concat_tables([*leaders, rows])
-        leaders = [candidates.filter(notable(candidates)).combine_chunks()]
-    assert not np.isnan(evidence).any(), "the parts must give every pair its evidence"
-    return ranks_of(evidence), leaders[0]["line"].to_numpy()
+        leaders = leaders.joined(rows)
+    assert leaders.rows is not None and not np.isnan(evidence).any(), (
+        "the parts must give every pair its evidence"
+    )
+    return ranks_of(evidence), leaders.rows["line"].to_numpy()
 
 
 def _table_rows(part: pa.Table, ranks: np.ndarray) -> pa.Table:

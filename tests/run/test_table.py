@@ -121,9 +121,15 @@ def test_token_losses_are_kept_where_people_look(rows, folder):
 
 
 def test_a_chunk_drops_no_token_losses_that_the_whole_keeps(rows):
-    by_part = np.concatenate([tokens.notable(rows.slice(start, PART)) for start in range(0, PAIRS, PART)])
-    assert by_part[tokens.notable(rows)].all()
-    assert not by_part.all()
+    leaders, admitted = tokens.Leaders(), np.zeros(PAIRS, bool)
+    for start in np.random.default_rng(0).permutation(range(0, PAIRS, PART)):
+        part = rows.slice(start, PART)
+        admitted[start : start + PART] = leaders.admits(part)
+        leaders = leaders.joined(part)
+    wanted = tokens.Leaders().admits(rows)
+    assert sorted(leaders.rows["line"].to_pylist()) == (np.flatnonzero(wanted) + 1).tolist()
+    assert admitted[wanted].all()
+    assert admitted.sum() < PAIRS / 4
 
 
 def group(rows, name, belongs):
