@@ -7,7 +7,6 @@ DATA is a folder with the line-aligned files that CORPORA names. Pairs are compa
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -64,12 +63,14 @@ def lose_lines(pairs: Sequence[Pair], random: Random) -> Damaged:
 
 
 def add_lines(pairs: Sequence[Pair], random: Random) -> Damaged:
-    """Blank lines, repeated lines, and lines from elsewhere in the corpus."""
+    """Blank lines, page numbers, repeated lines, and lines from elsewhere in the corpus."""
     damaged = Damaged()
     for pair in pairs:
         if random.random() < 1 / LINES_PER_SLIP:
             side = random.randrange(2)
-            extra = random.choice(["", pair[side], random.choice(pairs)[side]])
+            extra = random.choice(
+                ["", f"Page {random.randrange(100)}", pair[side], random.choice(pairs)[side]]
+            )
             damaged.replace(pair, side, [pair[side], extra])
         else:
             damaged.add(pair)
@@ -212,6 +213,9 @@ def measure_accuracy(data: Path, names: Sequence[str], seeds: int, folder: Path)
         pairs = read_pairs(paths)
         print(f"{name:9} {'undamaged':13}", measure_undamaged(paths, folder), flush=True)
         print(f"{name:9} {'blocks':13}", measure_blocks(pairs, seeds, folder), flush=True)
+        if name == "captions":
+            # Past 100,000 pairs, `check` reads words only where lengths and marks raise a suspicion.
+            print(f"{name:9} {'blocks, 4x':13}", measure_blocks(pairs * 4, seeds, folder), flush=True)
         for damage in DAMAGES:
             print(f"{name:9} {damage:13}", measure_repair(pairs, damage, seeds, folder), flush=True)
 
@@ -229,7 +233,7 @@ def measure_speed(data: Path, folder: Path) -> None:
         arguments = [*write_sides(damaged.sides, folder), "--to", *output_paths(folder), "--overwrite"]
         command = [sys.executable, "-c", reporter, sys.executable, "-m", "corpusscore", "repair", *arguments]
         started = time.monotonic()
-        kilobytes = int(subprocess.check_output(list(map(os.fspath, command))))
+        kilobytes = int(subprocess.check_output(list(map(str, command))))
         seconds = time.monotonic() - started
         accuracy = describe(tally(damaged, read_pairs(output_paths(folder))))
         print(f"{size:>9,} pairs: {seconds:.1f} s, peak {kilobytes / 1024:.0f} MB, {accuracy}", flush=True)

@@ -24,6 +24,8 @@ WEIGHT_PRECISIONS = (25.0, 100.0, 2.0)
 LEAST_NOISE, MOST_NOISE = 0.02, 0.5
 # The share of breaks in a split line that look like the middle of a sentence.
 MID_SENTENCE = 0.5
+# A stray heading or page number has one loose end too, so one alone counts for no more than this.
+MOST_FOR_ONE_LOOSE_END = 2.0
 
 
 class Lines(NamedTuple):
@@ -70,8 +72,11 @@ class Scales:
     def of_breaks(self, lines: Lines, side: int) -> Evidence:
         """For each line but the last, the evidence in its own side that the next line continues it."""
         shares = np.array(self.loose_shares[side])[:, None]
-        ratios = 1 - MID_SENTENCE + MID_SENTENCE * lines.loose_ends() / shares
-        return np.log(ratios[0, :-1] * ratios[1, 1:]).astype(np.float32)
+        loose = lines.loose_ends()
+        ratios = 1 - MID_SENTENCE + MID_SENTENCE * loose / shares
+        both = ratios[0, :-1] * ratios[1, 1:]
+        capped = np.where(loose[0, :-1] & loose[1, 1:], both, np.minimum(both, MOST_FOR_ONE_LOOSE_END))
+        return np.log(capped).astype(np.float32)
 
 
 def fit_scales(sides: Sides, surface: Surface, pairs: Mapping[tuple[str, str], Sequence[int]]) -> Scales:

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from corpusscore.alignment.hashing import entries
 from corpusscore.alignment.lexicon import AFTER, fit_lexicon, link_key
+from corpusscore.alignment.sides import MOST_CHARACTERS
 from corpusscore.alignment.surface import Evidence
 from corpusscore.alignment.words import Words, split_words
 
-# The beginning of a longer line says enough.
-MOST_CHARACTERS = 1200
 # Fewer pairs teach no word.
 LEAST_PAIRS = 40
 # Words are known by the low bits of their key. Sharing a slot only adds a little noise.

@@ -17,7 +17,7 @@ Weights = NDArray[np.float64]
 SPANS = ((1, 1), (2, 1), (1, 2))
 ONE_TO_ONE, TWO_TO_ONE, ONE_TO_TWO = range(3)
 # The chance of passing over a line, and then over each further one. A stray blank line is much likelier.
-SKIP, SKIP_ON, SKIP_BLANK = 1e-3, 0.6, 0.05
+SKIP, SKIP_ON, SKIP_BLANK = 1e-3, 0.8, 0.05
 JOIN = 3e-4
 START_DRIFT, END_DRIFT = 1e-4, 1e-3
 

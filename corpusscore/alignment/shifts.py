@@ -15,8 +15,10 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
 from corpusscore.views.text import counted
 
-# The ends of a shift may lie this far from where the sketches put them.
-REACH_LINES = 16
+# Words find some short shifts that sketches miss. Up to this size they can be afforded for every line.
+MOST_LINES_READ_WHOLE = 100_000
+# Beyond it, only the guide's turns are aligned: those of so many lines, and so many more on either side.
+SHORTEST_SUSPECT, REACH_LINES = 3, 16
 # Doubtful lines beside a shift are counted into it, up to this many more than the slip itself explains.
 DOUBTFUL_LINES = 3
 
@@ -35,12 +37,12 @@ def shifts_between(sides: Sides, workers: int) -> list[Finding]:
     lines = len(sides.sources)
     if lines <= LEAST_SUPPORT:
         return []
-    rough = outline(sides, workers, SUSPICIOUS)
-    suspects = [
-        (leg.start - REACH_LINES, leg.stop + REACH_LINES)
-        for leg in rough.guide
-        if leg.offset and len(leg) > 2
-    ]
+    if lines <= MOST_LINES_READ_WHOLE:
+        rough, suspects = outline(sides, workers), [(0, lines)]
+    else:
+        rough = outline(sides, workers, SUSPICIOUS)
+        turns = (leg for leg in rough.guide if leg.offset and len(leg) >= SHORTEST_SUSPECT)
+        suspects = [(leg.start - REACH_LINES, leg.stop + REACH_LINES) for leg in turns]
     stretches = align(rough, suspects, LIKELIER_THAN_NOT, workers)
     return _findings(
         bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines

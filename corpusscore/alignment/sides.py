@@ -14,6 +14,8 @@ from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 
 BLOCK_LINES = 4096
+# Of a longer line, the words of the beginning say enough.
+MOST_CHARACTERS = 1200
 # A side is padded with blank lines if it has this share more of them than the other has.
 PADDING_SHARE = 0.02
 
@@ -48,7 +50,7 @@ class Sides:
         return Sides(self.sources[~is_blank(self.sources)], self.targets[~is_blank(self.targets)], blocks)
 
     def excerpts(self, spans: Sequence[tuple[Span, Span]]) -> Iterator[Block]:
-        """The source and target lines of each of `spans`, in one pass. Spans may overlap and go back."""
+        """The beginnings of the lines of each of `spans`, in one pass. Spans may overlap and go back."""
         if not spans:
             return
         shelves = [_Shelf([pair[side] for pair in spans]) for side in range(2)]
@@ -75,6 +77,7 @@ def read_blocks(corpus: Corpus) -> Iterator[Block]:
         if lines is not None:
             texts = [text[:MAX_SIDE_CHARACTERS] for text in lines.texts]
             yield (texts, []) if side == 0 else ([], texts)
+    corpus.check_unchanged()
 
 
 def sketch_sides(corpus: Corpus, workers: int) -> Sides:
@@ -118,4 +121,4 @@ class _Shelf:
         for first, lines, _ in self.kept:
             taken += lines[max(start - first, 0) : max(stop - first, 0)]
         self.kept = [block for block in self.kept if block[2] > index]
-        return taken
+        return [text[:MOST_CHARACTERS] for text in taken]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 # The least probability of a link. A finding takes each line's likeliest partner. In a repair, a wrong pair
 # does more harm than a missing one.
@@ -9,6 +10,8 @@ LIKELIER_THAN_NOT, SURE = 0.5, 0.9
 # Sound corpora have places where a few sentences are cut or ordered differently. Those are bad pairs, for
 # the ranking to find. A shift is a departure with at least this many supporting links.
 LEAST_SUPPORT = 4
+# But where there is a slip in every so many lines, two that cancel at once are only to be expected.
+LINES_PER_FREQUENT_SLIP, LEAST_FREQUENT_SLIPS = 200, 5
 # So few doubtful pairs between links at one offset are a corpus's ordinary noise, and still in step.
 LONGEST_BRIDGE = 20
 
@@ -69,8 +72,12 @@ def settle(stretches: Sequence[Stretch], source_lines: int, target_lines: int) -
     """
     first = Stretch(0, 0, 0, LEAST_SUPPORT)
     last = Stretch(source_lines, target_lines - source_lines, 0, LEAST_SUPPORT)
+    united = bridged([first, *sorted(stretches, key=lambda stretch: stretch.start), last])
+    slips = sum(one != other for one, other in pairwise(each.offset for each in united if each.is_firm))
+    if slips >= max(source_lines / LINES_PER_FREQUENT_SLIP, LEAST_FREQUENT_SLIPS):
+        return united
     settled, brief = [first], []
-    for stretch in bridged([first, *sorted(stretches, key=lambda stretch: stretch.start), last]):
+    for stretch in united:
         if not stretch.is_firm:
             brief.append(stretch)
             continue

@@ -19,6 +19,8 @@ from corpusscore.views.text import counted, printable, shortened
 
 # Only the first slip is wanted, so only the guide's first turns are aligned, and only this far around them.
 MOST_TURNS, REACH_LINES = 20, 200
+# With links for less than this share of one such reach, those that there are may be chance.
+LEAST_LINKED = 0.1
 LINES_SHOWN_BEFORE, LINES_SHOWN_AFTER, CHARACTERS_SHOWN = 1, 2, 90
 
 
@@ -52,7 +54,7 @@ def _first_slip(sides: Sides, names: list[str], workers: int) -> tuple[int | Non
     turns = [leg for leg in rough.guide if leg.offset or leg.adrift][:MOST_TURNS]
     wanted = [(leg.start - REACH_LINES, min(leg.stop, leg.start + REACH_LINES)) for leg in turns]
     stretches = align(rough, [*wanted, (lines - REACH_LINES, lines)], LIKELIER_THAN_NOT, workers)
-    if not any(stretch.links for stretch in stretches):
+    if sum(stretch.links for stretch in stretches) < LEAST_LINKED * min(lines, REACH_LINES):
         return None, "No stretch of one looks like a translation of the other, so where they part is unknown."
     before, after = next(pair for pair in pairwise(stretches) if pair[1].offset or pair[1].is_join)
     suspicion = _suspicion(sides, names, before.stop, after)

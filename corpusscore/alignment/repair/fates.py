@@ -22,7 +22,7 @@ class Fate(IntEnum):
     UNSURE = 1  # it has, but nothing shows which
     PAIRED = 2
     JOINED = 3  # paired, together with the next line
-    UNCONFIRMED = 4  # left with the partner that it had, though the two do not look related
+    UNCONFIRMED = 4  # left with the partner that it had, though nothing confirms it
 
 
 @dataclass(frozen=True)

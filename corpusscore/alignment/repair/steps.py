@@ -131,7 +131,7 @@ def _weak_stretches(realignment: Realignment) -> list[Finding]:
     """The longest first."""
     consequences = {
         Fate.UNSURE: "the evidence is too weak to pair the lines. They were set aside",
-        Fate.UNCONFIRMED: "the sides do not look related, here or nearby. They were left as they were",
+        Fate.UNCONFIRMED: "nothing confirms that the sides are in step. They were left as they were",
     }
     findings = [
         Finding(
