@@ -125,7 +125,7 @@ class _ExactArithmetic:
             if not self.users:
                 cuda = torch.backends.cuda
                 self._set(cuda.matmul, "fp32_precision", "ieee")
-                self._set(torch.backends.mkldnn.matmul, "fp32_precision", "ieee")
+                self._set(torch.backends.mkldnn.matmul, "fp32_precision", "ieee")  # type: ignore[attr-defined]
                 self._set(cuda.matmul, "allow_fp16_reduced_precision_reduction", False)
                 self._set(cuda.matmul, "allow_bf16_reduced_precision_reduction", False)
                 # cuDNN's attention plans again for every new sequence length.

@@ -12,11 +12,13 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +139,7 @@ def best_ctranslate2(task: Task, folder: str, compute_type: str) -> Timing:
     kind, count = task.hardware.device_type, len(task.sources)
     trial = task.part(task.by_length()[max(count - TRIAL_PAIRS[kind], 0) // 2 :][: TRIAL_PAIRS[kind]])
     replicas = dict.fromkeys((task.hardware.workers, 1) if kind == "cpu" else (1, 2))
-    choices = [
+    choices: list[list[Any]] = [
         list(CT2_BACKENDS)[: None if kind == "cpu" else 1],
         list(replicas),
         list(CT2_BATCH_TOKENS[kind]),
@@ -188,8 +190,8 @@ def matrix_rate(hardware: Hardware) -> float:
         return max(apart, rate(hardware.workers))
 
 
-def useful_gflop(task: Task) -> float:
-    """The linear layers on real tokens. Attention and padding do not count."""
+def useful_gflop(task: Task) -> tuple[float, float]:
+    """Of the linear layers on real tokens: all, and all but those after a ReLU, which may be skipped."""
     import torch
 
     from corpusscore.model.loading import load_translator
@@ -198,14 +200,13 @@ def useful_gflop(task: Task) -> float:
     encoded = translator.tokenizer.encode(task.sources, task.targets)
     sources, targets = len(encoded.source.ids), int(encoded.target_tokens.sum())
     print(f"{len(encoded):,} pairs, with {sources:,} source and {targets:,} target tokens")
-    total = 0
+    gflop = {}
     for name, module in translator.transformer.named_modules():
         if isinstance(module, torch.nn.Linear):
-            on_source = name.startswith("encoder") or name.endswith(
-                ("cross_attention.key", "cross_attention.value")
-            )
-            total += 2 * module.weight.numel() * (sources if on_source else targets)
-    return total / 1e9
+            on_source = re.match(r"encoder|.*cross_attention\.(key|value)", name)
+            gflop[name] = 2e-9 * module.weight.numel() * (sources if on_source else targets)
+    relu = translator.transformer.config.activation == "relu"
+    return sum(gflop.values()), sum(gflop[name] for name in gflop if not (relu and name.endswith("down")))
 
 
 def save_marian_base(folder: Path) -> None:
@@ -247,38 +248,31 @@ def other_routes(task: Task, routes: list[str], work: Path) -> Iterator[Timing]:
         yield best_ctranslate2(task, str(converted), "int8" if route.endswith("int8") else floats)
 
 
+def time_against_matrix_rate(task: Task, precision: str, gflop: tuple[float, float]) -> Timing:
+    hardware = replace(task.hardware, precision=precision)
+    # Before and after, since a shared machine's speed drifts.
+    before, timing, after = matrix_rate(hardware), time_corpusscore(task, precision), matrix_rate(hardware)
+    plain = (before + after) / 2
+    whole, dense = (amount / timing.seconds for amount in gflop)
+    print(f"Plain matrix multiplication in {precision}: {plain:.0f} GFLOP/s ({before:.0f}, then {after:.0f})")
+    print(f"{timing.name}: {whole:.0f} GFLOP/s ({whole / plain:.0%})")
+    if dense < whole:
+        print(f"  without the products after ReLU: {dense:.0f} GFLOP/s ({dense / plain:.0%})")
+    return timing
+
+
 def compare(task: Task, routes: list[str], work: Path) -> None:
-    gflop = useful_gflop(task)
-    ours, notes = [], []
-    for precision in dict.fromkeys(("fp32", task.hardware.precision)):
-        hardware = replace(task.hardware, precision=precision)
-        # Before and after, since a shared machine's speed drifts.
-        before, timing, after = (
-            matrix_rate(hardware),
-            time_corpusscore(task, precision),
-            matrix_rate(hardware),
-        )
-        rate, plain = gflop / timing.seconds, (before + after) / 2
-        ours.append(timing)
-        notes.append(
-            f"{timing.name}: {rate:.0f} GFLOP/s, {rate / plain:.0%} of the matrix rate ({plain:.0f})"
-        )
-    print(*notes, sep="\n")
-    print(
-        "\n| Route | Pairs/s | Time against corpusscore | Mean error | Largest error |\n|---|---|---|---|---|"
-    )
-    for timings in (ours, other_routes(task, routes, work)):
-        for timing in timings:
-            errors = np.abs(timing.losses - ours[0].losses)
-            speed, ratio = len(errors) / timing.seconds, timing.seconds / ours[-1].seconds
-            print(
-                f"| {timing.name} | {speed:.1f} | {ratio:.2f} | {errors.mean():.6f} | {errors.max():.6f} |",
-                flush=True,
-            )
+    gflop, precisions = useful_gflop(task), dict.fromkeys(("fp32", task.hardware.precision))
+    ours = [time_against_matrix_rate(task, precision, gflop) for precision in precisions]
+    print("\n| Route | Pairs/s | Time taken | Mean error | Largest error |\n|---|---|---|---|---|")
+    for timing in chain(ours, other_routes(task, routes, work)):
+        errors = np.abs(timing.losses - ours[0].losses)
+        speed = f"{len(errors) / timing.seconds:.1f} | {timing.seconds / ours[-1].seconds:.2f}"
+        print(f"| {timing.name} | {speed} | {np.nanmean(errors):.6f} | {np.nanmax(errors):.6f} |", flush=True)
 
 
 def spread_lines(path: Path, count: int) -> list[str]:
-    lines = path.read_bytes().decode().removesuffix("\n").split("\n")
+    lines = path.read_bytes().decode(errors="replace").removesuffix("\n").split("\n")
     return lines[:: max(len(lines) // count, 1)][:count]
 
 

@@ -122,6 +122,6 @@ def _frame(scores: PairScores, per_token: bool) -> pd.DataFrame:
     columns = {name: getattr(scores, name) for name in _COLUMNS}
     if per_token:
         columns["token_losses"] = np.full(len(scores.status), None)
-        for place in np.flatnonzero(scores.scored[scores.rows]):
+        for place in np.flatnonzero(scores.scored[scores.rows]).tolist():
             columns["token_losses"][scores.rows[place]] = scores.losses[place]
     return pd.DataFrame(columns)

@@ -38,7 +38,7 @@ def plan_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, budget:
     while first < len(order):
         window = slice(first, first + max(budget // (sources[first] + targets[first]), 1))
         widths = np.maximum.accumulate(sources[window]) + np.maximum.accumulate(targets[window])
-        size = max(np.count_nonzero(widths * np.arange(1, len(widths) + 1) <= budget), 1)
+        size = max(int((widths * np.arange(1, len(widths) + 1) <= budget).sum()), 1)
         batches.append(order[first : first + size])
         first += size
     return batches

@@ -128,7 +128,7 @@ class CpuNorm(nn.Module):
         super().__init__()
         self.centre = isinstance(original, nn.LayerNorm)
         self.weight, self.bias = original.weight.detach().numpy(), bias_of(original).numpy()
-        self.epsilon = original.eps
+        self.epsilon = original.eps or 0.0
 
     def forward(self, states: Tensor) -> Tensor:
         result = torch.empty_like(states)

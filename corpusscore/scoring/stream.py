@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.findings import Finding
 from corpusscore.guards.pairs import guard_chunk
@@ -38,12 +36,12 @@ class LossStream:
                 self._verified = verify_hardware(self.engine, prepared.encoded) is not None
             scores = score_prepared(self.engine, prepared, advance)
             self.counts.update(scores.status.tolist())
-            self.counts["overflow"] += np.count_nonzero(scores.overflow)
+            self.counts["overflow"] += int(scores.overflow.sum())
             yield scores
 
     def blame(self) -> list[Finding]:
         """What the pairs so far say against the model."""
-        failed, overflow = self.counts["nonfinite"], int(self.counts["overflow"])
+        failed, overflow = self.counts["nonfinite"], self.counts["overflow"]
         precision = self.engine.hardware.precision
         return nonfinite_findings(self.counts[SCORED] + failed, failed + overflow, overflow, precision)
 

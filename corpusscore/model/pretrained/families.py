@@ -104,7 +104,7 @@ class Family:
 
     def stored_name(self, ours: str, config: TransformerConfig) -> str:
         """For any tensor but the embeddings and the output projection."""
-        rules = _FAIRSEQ_NAMES
+        rules: tuple[tuple[str, str], ...] = _FAIRSEQ_NAMES
         if config.positions == "relative":
             rules = (*_T5_NAMES, (r"\.up\.", ".wi_1." if config.gated else ".wi."))
         for pattern, replacement in rules:

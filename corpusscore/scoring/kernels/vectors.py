@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Callers leave out the first parameter of an intrinsic, which a type checker cannot know.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 LANES = 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
