@@ -78,6 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     from corpusscore.run.export import Destinations, export, is_stream
     from corpusscore.run.folder import RunFolder
     from corpusscore.views.export_summary import print_export
+    from corpusscore.views.text import printable
 
     criteria = Criteria(
         keep_lines=arguments.keep_lines,
@@ -95,5 +96,5 @@ def run(arguments: argparse.Namespace) -> int:
     exported = export(RunFolder(arguments.run), criteria, to, arguments.input, arguments.dry_run)
     print_export(exported, sys.stderr if any(map(is_stream, exported.files)) else sys.stdout)
     for note in exported.notes:
-        say(note)
+        say(printable(note))
     return 0

@@ -26,6 +26,8 @@ DROPPED_BY = {
 
 _COLUMNS = ["line", "score", "reasons", "source", "target"]
 _SEPARATORS = re.compile("[\t\n\r]")
+# JSON leaves these raw, and some readers take them for line ends.
+_RAW_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 
 Writer = Callable[[Iterable[pa.RecordBatch], pa.Schema, IO[bytes]], list[str]]
 
@@ -69,7 +71,8 @@ def _write_tsv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[by
 
 def _write_jsonl(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:
     for batch in batches:
-        sink.write("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in batch.to_pylist()).encode())
+        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in batch.to_pylist())
+        sink.write(_RAW_LINE_ENDS.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
     return []
 
 

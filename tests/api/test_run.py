@@ -63,8 +63,22 @@ def test_a_frame_gets_its_own_rows_back(folder):
     pd.testing.assert_frame_equal(run.dropped(), frame[[not kept for kept in KEPT]])
 
 
+def test_a_scored_frame_shows_its_other_columns_and_comes_back(sample_run, sample_model, tmp_path):
+    good = corpusscore.load(sample_run).kept().nlargest(5, "rank")
+    frame = pd.DataFrame({"en": [*good.source, "Alone."], "de": [*good.target, None], "id": range(70, 76)})
+    frame.index = pd.date_range("2020", periods=6)
+    run = corpusscore.score(frame, model=sample_model, progress=False)
+    pd.testing.assert_frame_equal(run.kept(), frame[:5])
+    pd.testing.assert_frame_equal(run.dropped(), frame[5:])
+    assert run.worst(1).meta_id.tolist() == ["75"]
+    assert "meta_id" in (run.path / "outliers.tsv").read_text()
+    run.export(tmp_path / "clean.parquet")
+    assert pd.read_parquet(tmp_path / "clean.parquet").iloc[:, 0].tolist() == good.source.tolist()
+
+
 def test_a_dataset_gets_its_own_rows_back(folder):
-    datasets = pytest.importorskip("datasets")
+    import datasets
+
     run = Run(folder, [datasets.Dataset.from_dict({"place": range(len(PAIRS))})])
     assert list(run.kept()["place"]) == [place for place, kept in enumerate(KEPT) if kept]
 

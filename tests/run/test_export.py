@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 from pathlib import Path
 
@@ -92,6 +93,13 @@ def test_a_tab_in_a_reject_makes_no_new_column(tmp_path, capsys):
     assert main(["export", "tabs/run", "--rejects", "gone.tsv"]) == 0
     assert read_rejects("gone.tsv")[["source", "target"]].to_numpy().tolist() == [["a b", "c"]]
     assert "1 reject" in capsys.readouterr().err
+
+
+def test_json_rejects_keep_every_separator_on_one_line(tmp_path):
+    text = "a\tb\u2028c\x85d"
+    make_run(tmp_path / "odd", [Pair(text, "c", 0.9, ("length",))])
+    assert main(["export", "odd/run", "--rejects", "gone.jsonl"]) == 0
+    assert [json.loads(line)["source"] for line in Path("gone.jsonl").read_text().splitlines()] == [text]
 
 
 def test_weights_follow_the_export_or_else_the_input():
