@@ -17,11 +17,24 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
     temporaries = [path.with_name(f"{TEMPORARY_PREFIX}{os.getpid()}-{path.name}") for path in paths]
     try:
         yield temporaries
-        for temporary, path in zip(temporaries, paths, strict=True):
-            temporary.replace(path)
+        _rename_together(temporaries, paths)
     finally:
         for temporary in temporaries:
             temporary.unlink(missing_ok=True)
+
+
+def _rename_together(temporaries: list[Path], paths: tuple[Path, ...]) -> None:
+    """Even a kill cannot leave a new file beside an old one, which for two sides would be misaligned."""
+    for path in paths[1:]:
+        path.unlink(missing_ok=True)
+    renamed = []
+    try:
+        for temporary, path in zip(temporaries, paths, strict=True):
+            renamed.append(temporary.replace(path))
+    except BaseException:
+        for path in renamed:
+            path.unlink(missing_ok=True)
+        raise
 
 
 def write_text(path: Path, text: str) -> None:

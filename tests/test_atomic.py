@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+
+from corpusscore.atomic import replacing
+
+
+@pytest.fixture
+def sides(tmp_path):
+    paths = tmp_path / "out.en", tmp_path / "out.de"
+    for path in paths:
+        path.write_text("old")
+    return paths
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def test_a_failure_while_writing_leaves_the_old_files(sides, tmp_path):
+    with pytest.raises(OSError, match="full"), replacing(*sides) as temporaries:
+        temporaries[0].write_text("new")
+        raise OSError("full")
+    assert contents(tmp_path) == {"out.en": "old", "out.de": "old"}
+
+
+def test_a_new_side_never_stands_beside_an_old_one(sides, tmp_path, monkeypatch):
+    seen, rename = [], Path.replace
+
+    def replace(temporary, path):
+        seen.append({path.read_text() for path in sides if path.exists()})
+        if path == sides[1]:
+            raise KeyboardInterrupt
+        return rename(temporary, path)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(KeyboardInterrupt), replacing(*sides) as temporaries:
+        for temporary in temporaries:
+            temporary.write_text("new")
+    assert seen == [{"old"}, {"new"}]
+    assert contents(tmp_path) == {}
