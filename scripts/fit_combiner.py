@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-
+from combiner.damaged import damaged_sets
 from combiner.figures import figures
 from combiner.measuring import Bench, Judgeable
 from combiner.network import Examples, train_combiner
-from combiner.sets import UNKNOWN, Corpus, all_sets
+from combiner.sets import UNKNOWN, Corpus, given_sets
+
 from corpusscore.hardware import Hardware, resolve_hardware, torch_settings
 from corpusscore.progress import showing_progress
 from corpusscore.ranking.combiner import KINDS, WEIGHTS_FILE, Combiner
@@ -45,6 +46,11 @@ class View:
     instruments: str
     judgeable: Judgeable
     examples: Examples
+
+
+def all_sets(data: Path) -> list[Corpus]:
+    given = given_sets(data)
+    return [*given, *damaged_sets(data, given)]
 
 
 def views_of(corpus: Corpus, cache: Path, hardware: Hardware) -> Iterator[View]:

@@ -14,6 +14,7 @@ from corpusscore.progress import say
 from corpusscore.ranking.encoder import Encoder
 from corpusscore.ranking.instruments import Instruments, load_models, spread_out
 from corpusscore.ranking.norms import GROUP_PAIRS, Norms, members
+from corpusscore.ranking.orientation import without_swapped
 from corpusscore.ranking.sample import Sample
 from corpusscore.ranking.spans import Columns
 from corpusscore.ranking.statistics import Statistics, is_among
@@ -33,6 +34,7 @@ Measure = Callable[[Sample], Columns]
 
 def fit_judge(sample: Sample, settings: Settings, hardware: Hardware, folder: Path) -> None:
     """Write what `judge.load_judge` reads. What can fail on a wrong name is loaded before the slow steps."""
+    sample = without_swapped(sample)
     origin = Origin(
         len(sample), sample.source_lang, sample.target_lang, settings.group_by, settings.encoder, 0.0
     )

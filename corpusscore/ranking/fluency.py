@@ -1,12 +1,12 @@
 """Signals from n-gram counts: is each side in its language, and do its words come in a natural order?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.ranking.ngrams import Ngrams, Symbols, count_ngrams, judge_symbols
-from corpusscore.ranking.spans import Columns, best_stretches, means
+from corpusscore.ranking.spans import Columns, Floats, best_stretches, means
 from corpusscore.ranking.texts import SIDES, Sides, Texts
 
 # What is counted. Endings stand in for parts of speech, which a small corpus has seen in most orders.
@@ -33,18 +33,17 @@ def fluency_signals(
     counts: Mapping[str, Ngrams], sides: Sides, own: Sides, counted: NDArray[np.bool_]
 ) -> Columns:
     columns = {}
+    letter_counts = [counts[f"{name}_letters"] for name in SIDES]
+    letters, own_letters = [side.letters for side in sides], [side.letters for side in own]
     for number, (name, side) in enumerate(zip(SIDES, sides, strict=True)):
-        letters, forms, endings = (
-            judge_symbols(counts[f"{name}_{view}"], symbols(side), symbols(own[number]), counted)
-            for view, symbols in VIEWS.items()
+        forms, endings = (
+            judge_symbols(counts[f"{name}_{view}"], VIEWS[view](side), VIEWS[view](own[number]), counted)
+            for view in ("forms", "endings")
         )
-        as_other = judge_symbols(
-            counts[f"{SIDES[1 - number]}_letters"], side.letters, own[1 - number].letters, counted
-        )
-        preference = np.clip(as_other.surprisal - letters.surprisal, -MOST_NATS, MOST_NATS)
+        surprisal, preference = preferences(letter_counts, letters, own_letters, counted, number)
         by_letter, by_word = side.letters.ended_starts, VIEWS["forms"](side).ended_starts
         signals = {
-            "spelling": means(letters.surprisal, by_letter),
+            "spelling": means(surprisal, by_letter),
             "language": means(preference, by_letter),
             "borrowing": best_stretches(-preference, by_letter) / np.diff(by_letter).astype(np.float32),
             "rarity": means(forms.rarity, by_word),
@@ -56,3 +55,17 @@ def fluency_signals(
         }
         columns |= {f"{name}_{signal}": values for signal, values in signals.items()}
     return columns
+
+
+def preferences(
+    counts: Sequence[Ngrams],
+    letters: Sequence[Symbols],
+    own: Sequence[Symbols],
+    counted: NDArray[np.bool_],
+    side: int,
+) -> tuple[Floats, Floats]:
+    """For each letter of one side: its surprisal there, and how much more it would be on the other side."""
+    here, there = (
+        judge_symbols(counts[at], letters[side], own[at], counted).surprisal for at in (side, 1 - side)
+    )
+    return here, np.clip(there - here, -MOST_NATS, MOST_NATS)

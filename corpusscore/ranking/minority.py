@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from corpusscore.findings import Finding
 from corpusscore.ranking.sample import Sample
-from corpusscore.ranking.texts import SIDES, Texts
+from corpusscore.ranking.texts import SIDES, letters_of
 
 EXAMINED_PAIRS = 2000
 # Shorter text has too few letters to show its language.
@@ -42,7 +42,7 @@ def find_minority(sample: Sample) -> list[Finding]:
 
 def _profiles(texts: list[str]) -> NDArray[np.float32]:
     """Unit vectors of each text's letter pairs."""
-    codes, starts = Texts.of(texts).letters
+    codes, starts = letters_of(texts)
     rows = np.repeat(np.arange(len(texts)), np.diff(starts))[1:]
     buckets = (codes[:-1].astype(np.int64) * 40503 + codes[1:]) % BUCKETS
     counts = np.bincount(rows * BUCKETS + buckets, minlength=len(texts) * BUCKETS).reshape(-1, BUCKETS)

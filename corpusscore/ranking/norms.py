@@ -24,6 +24,17 @@ MAD_TO_DEVIATION = 1.4826
 GROUP_PAIRS = 150
 # With this many pairs to measure it on, half of a measured bias is believed.
 BIAS_PAIRS = 50
+# Noise would drag the norms towards itself, so pairs this many spreads out on one of these are left out.
+TELLING = [
+    "length_ratio",
+    *(
+        f"{side}_{name}"
+        for side in ("source", "target")
+        for name in ("lexicon", "language", "grammar", "gap")
+    ),
+]
+FAR_OUT, FIRST_FAR_OUT = 2.75, 2.0
+TRIMMING_ROUNDS = 4
 
 Groups = Sequence[str | None]
 Mask = NDArray[np.bool_]
@@ -58,12 +69,14 @@ class Norms:
         present = {name: ~np.isnan(values) for name, values in columns.items() if name in SIGNALS}
 
         def fit_rows(chosen: Mapping[str, Mask], fewest: int) -> dict[str, Norm]:
-            rows = {name: mask & chosen[name] for name, mask in present.items()}
-            return {
-                name: _fit_norm(name, columns[name][mask], lengths[mask])
-                for name, mask in rows.items()
-                if mask.sum() >= fewest
-            }
+            ordinary = _ordinary(columns, present["length"] & chosen["length"])
+            norms = {}
+            for name, mask in present.items():
+                rows = mask & chosen[name]
+                if rows.sum() >= fewest:
+                    rows = rows & ordinary if 4 * (rows & ordinary).sum() > rows.sum() else rows
+                    norms[name] = _fit_norm(name, columns[name][rows], lengths[rows])
+            return norms
 
         by_group = {}
         for group, rows in members(groups).items():
@@ -115,14 +128,32 @@ def _at(norm: Norm, lengths: Floats) -> Usual:
     return Usual(centres.astype(np.float32), spreads.astype(np.float32))
 
 
+def _ordinary(columns: Columns, rows: Mask) -> Mask:
+    """Those of `rows` that no telling signal marks as far out. Each round sees less noise than the last."""
+    lengths, ordinary = columns["length"], rows
+    for number in range(TRIMMING_ROUNDS):
+        if ordinary.sum() < BAND_PAIRS:
+            return rows
+        near = rows.copy()
+        for name in TELLING if number else ["length_ratio"]:
+            # Pairs that are cut short can fill the short bands, so the first round has no bands.
+            usual = _at(
+                _fit_norm(name, columns[name][ordinary], lengths[ordinary], banded=number > 0), lengths
+            )
+            z = (columns[name] - usual.centre) / usual.spread
+            near &= SIGNALS[name].suspicion(z) < (FAR_OUT if number else FIRST_FAR_OUT)
+        ordinary = near
+    return ordinary
+
+
 def _bias(z: Floats) -> float:
     return float(np.median(z)) * len(z) / (len(z) + BIAS_PAIRS) if len(z) else 0.0
 
 
-def _fit_norm(name: str, values: Floats, lengths: Floats) -> Norm:
+def _fit_norm(name: str, values: Floats, lengths: Floats, banded: bool = True) -> Norm:
     order = np.argsort(lengths, kind="stable")
     values, lengths = values[order], lengths[order]
-    cuts = [] if name == "length" else _band_cuts(lengths)
+    cuts = _band_cuts(lengths) if banded and name != "length" else []
     norm = Norm([], [], [])
     for band, band_lengths in zip(np.split(values, cuts), np.split(lengths, cuts), strict=True):
         centre = np.median(band)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 Direction = Literal["higher", "lower", "either"]
 # Signals of one group exist or are missing together.
 Group = Literal["text", "forward", "reverse", "encoder"]
@@ -22,6 +24,10 @@ class Signal:
     mirror: str | None = None  # the signal that it becomes when the sides are exchanged
     group: Group = "text"
 
+    def suspicion(self, z: np.ndarray) -> np.ndarray:
+        """How far z-scores lie out on the suspect side."""
+        return {"higher": z, "lower": -z, "either": np.abs(z)}[self.direction]
+
 
 # fmt: off
 _OF_PAIR = {
@@ -34,6 +40,7 @@ _OF_PAIR = {
     "copied_words": Signal("the lower-case words that both sides have", "share", "higher", 0.08, absolute=True),
     "copied_names": Signal("the capitalised words that both sides have", "share", "either", 0.2, absolute=True),
     "number_mismatch": Signal("the runs of digits that only one side has", "share", "higher", 0.3, absolute=True),
+    "number_conflict": Signal("the numbers whose value only one side has", "share", "higher", 0.3, absolute=True),
     "punctuation_mismatch": Signal("the punctuation that only one side has", "share", "higher", 0.15, absolute=True),
     "opening_mismatch": Signal("whether the sides begin differently, in case or mark", "0 or 1", "higher", 0.2),
     "closing_mismatch": Signal("whether the sides end with different marks", "0 or 1", "higher", 0.2),

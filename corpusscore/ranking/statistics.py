@@ -14,6 +14,7 @@ from corpusscore.alignment.coverage import learn_coverage, score_words
 from corpusscore.alignment.hashing import entries, tabulate
 from corpusscore.alignment.lexicon import MOST_WORDS, Keyed, Lexicon, fit_lexicon
 from corpusscore.alignment.words import split_words
+from corpusscore.guards.numbers import number_agreement
 from corpusscore.parallel import ordered_map
 from corpusscore.ranking import fluency
 from corpusscore.ranking.adequacy import adequacy_signals, stray_share
@@ -83,6 +84,8 @@ class Statistics:
         counted = is_among(wording_keys(*own_texts), self.counted)
 
         columns = surface_signals(sides) | fluency.fluency_signals(self.ngrams, sides, own, counted)
+        matched, unmatched = number_agreement(*texts)
+        columns["number_conflict"] = (unmatched / (2 * matched + unmatched + 1)).astype(np.float32)
         by_word = score_words(self.stems, sides[0].words, sides[1].words, counted, own_words)
         by_piece = score_words(self.subword_lexicon, pieces[0], pieces[1], counted, own_pieces)
         for number, side in enumerate(SIDES):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from corpusscore.alignment.hashing import extended
 from corpusscore.alignment.words import CAPITALISED, Words, plain_codes, split_words
-from corpusscore.characters import LETTER, characters, pack
+from corpusscore.characters import LETTER, PackedText, characters, pack
 from corpusscore.ranking.ngrams import Symbols
 
 SIDES = ("source", "target")
@@ -21,25 +21,27 @@ _KEY_BLOCK = 8192
 @dataclass(frozen=True)
 class Texts:
     codes: Symbols  # every character as it stands
-    letters: Symbols  # letters without case, and one space for each run of anything else
+    letters: Symbols
     plain: Symbols  # every character, without case or accents
     words: Words
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
-        packed, table = pack(texts), characters()
-        is_letter = table.classes[packed.codes] & LETTER > 0
-        kept = is_letter.copy()
-        kept[1:] |= is_letter[:-1]
-        firsts = packed.starts[:-1][np.diff(packed.starts) > 0]
-        kept[firsts] = is_letter[firsts]
-        letters = np.where(is_letter, table.folded[packed.codes], np.uint32(ord(" ")))[kept]
-        return cls(
-            Symbols(*packed),
-            Symbols(letters, np.concatenate([[0], np.cumsum(kept)])[packed.starts]),
-            Symbols(plain_codes(packed), packed.starts),
-            split_words(packed),
-        )
+        packed = pack(texts)
+        plain = Symbols(plain_codes(packed), packed.starts)
+        return cls(Symbols(*packed), letters_of(packed), plain, split_words(packed))
+
+
+def letters_of(texts: Sequence[str] | PackedText) -> Symbols:
+    """Letters without case, and one space for each run of anything else that follows a letter."""
+    packed, table = texts if isinstance(texts, PackedText) else pack(texts), characters()
+    is_letter = table.classes[packed.codes] & LETTER > 0
+    kept = is_letter.copy()
+    kept[1:] |= is_letter[:-1]
+    firsts = packed.starts[:-1][np.diff(packed.starts) > 0]
+    kept[firsts] = is_letter[firsts]
+    letters = np.where(is_letter, table.folded[packed.codes], np.uint32(ord(" ")))[kept]
+    return Symbols(letters, np.concatenate([[0], np.cumsum(kept)])[packed.starts])
 
 
 Sides = tuple[Texts, Texts]

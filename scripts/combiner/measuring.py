@@ -17,6 +17,7 @@ from corpusscore.ranking import fitting
 from corpusscore.ranking.deciding import Measured
 from corpusscore.ranking.encoder import Encoder, above_chance
 from corpusscore.ranking.instruments import load_models, spread_out, take
+from corpusscore.ranking.orientation import without_swapped
 from corpusscore.ranking.sample import Sample, draw_sample
 from corpusscore.ranking.spans import Columns
 from corpusscore.ranking.statistics import Pairs, Statistics
@@ -93,7 +94,7 @@ class Bench:
             surveyed = survey(corpus, workers=self._hardware.workers)
             return {
                 "faults": surveyed.faults,
-                "lines": np.array(draw_sample(corpus, surveyed, Settings()).lines),
+                "lines": np.array(without_swapped(draw_sample(corpus, surveyed, Settings())).lines),
             }
 
     def _count(self) -> Columns:

@@ -81,15 +81,20 @@ _COMMON = ("stranger", "foreign", "truncated", "overlong", "shuffled")
 
 
 def plant_widely(
-    sources: Sequence[str], targets: Sequence[str], share: float, seed: int, foreign: Sequence[str]
+    sources: Sequence[str],
+    targets: Sequence[str],
+    share: float,
+    mostly: str,
+    seed: int,
+    foreign: Sequence[str],
 ) -> Planted:
     """The mix of kinds, and of sides, differs from seed to seed, as it does from corpus to corpus."""
     chance, pairs = Random(seed), list(zip(sources, targets, strict=True))
     weights = [chance.gammavariate(2, 3 if way.partition(":")[2] in _COMMON else 1) for way in _WAYS]
-    if share > 0.3:  # what fills a corpus is wrong alignment
+    if mostly:
+        main = [weight * way.startswith(mostly) for way, weight in zip(_WAYS, weights, strict=True)]
         weights = [
-            weight * (6 if way.startswith("misaligned") else 1)
-            for way, weight in zip(_WAYS, weights, strict=True)
+            weight + 3 * sum(weights) * part / sum(main) for weight, part in zip(weights, main, strict=True)
         ]
     on_target = chance.random()
     planted = Planted([], [], [])

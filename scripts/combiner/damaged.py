@@ -1,0 +1,122 @@
+"""Corpora of many languages, sizes and noise rates, made by damaging good text."""
+
+import json
+from collections.abc import Iterator
+from gettext import GNUTranslations
+from importlib.metadata import distribution
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from combiner.kinds import plant_widely
+from combiner.sets import Corpus, Pair, read_lines, read_pairs
+from corpusscore.ranking.noise import CLEAN
+
+CATALOGUE_PACKAGES = ("django", "wagtail")
+CATALOGUE_LANGUAGES = ("ja", "zh_Hans", "ko", "th", "fi", "ar")
+
+
+def _good_text(data: Path, published: list[Corpus]) -> dict[str, list[Pair]]:
+    """Each name begins with its families."""
+    clean, formats = data / "clean", data / "formats"
+    (mixed,) = (corpus for corpus in published if corpus.name == "planted/mixed.en-ps")
+    chinese = [line.split(" ||| ") for line in read_lines(formats / "fastalign/zhen.src-tgt")]
+    europarl = read_pairs(formats / "bpe/europarl.bpe", "en", "de")
+    texts = {
+        "captions": read_pairs(clean / "captions-train", "en", "de"),
+        "captions fr": read_pairs(formats / "moses/multi30k-val.lc.norm.tok", "en", "fr"),
+        "news": read_pairs(clean / "news", "en", "de"),
+        "tatoeba": read_pairs(clean / "tatoeba", "en", "de"),
+        "mixed": [pair for pair, label in zip(mixed.pairs, mixed.labels, strict=True) if label == CLEAN],
+        "chinese": [(source.replace(" ", ""), target) for source, target in chinese],
+        "europarl": [(source.replace("@@ ", ""), target.replace("@@ ", "")) for source, target in europarl],
+    }
+    for languages in ("en-th", "en-ps", "en-ar", "en-ru", "de-th", "ru-ar"):
+        texts[f"ntrex {languages}"] = read_pairs(clean / "ntrex", *languages.split("-"))
+    for language in ("hau", "swa"):
+        units = [
+            json.loads(line)["translation"]
+            for line in read_lines(formats / f"jsonl/mafand-dev.en-{language}.json")
+        ]
+        texts[f"mafand {language}"] = [(unit["en"], unit[language]) for unit in units]
+    texts |= {f"catalogue {language}": _catalogue(language) for language in CATALOGUE_LANGUAGES}
+    parts = [Random(0).sample(texts[name], 3000) for name in ("captions", "news", "tatoeba")]
+    texts["captions+news+tatoeba"] = [pair for part in parts for pair in part]
+    return {
+        name: [pair for pair in pairs if all(side.strip() for side in pair)] for name, pairs in texts.items()
+    }
+
+
+def _catalogue(language: str) -> list[Pair]:
+    """Interface strings, which are short, in more scripts than the data folder has."""
+    pairs = {}
+    for package in CATALOGUE_PACKAGES:
+        root = Path(str(distribution(package).locate_file(package)))
+        for path in sorted(root.rglob(f"locale/{language}/LC_MESSAGES/*.mo")):
+            with path.open("rb") as file:
+                messages = GNUTranslations(file)._catalog
+            for source, target in messages.items():
+                if source and isinstance(source, str) and source != target:
+                    pairs[" ".join(source.rpartition("\x04")[2].split())] = " ".join(target.split())
+    return list(pairs.items())
+
+
+class Recipe(NamedTuple):
+    text: str
+    size: int
+    share: float  # of the pairs, to damage
+    mostly: str = ""  # a kind that makes up most of the noise
+    preset: str = "fast"
+    with_encoder: bool = False
+
+
+# fmt: off
+_RECIPES = [
+    Recipe("captions", 9000, 0.2), Recipe("captions", 3000, 0.55, "misaligned"), Recipe("captions", 800, 0.12),
+    Recipe("captions", 2500, 0.3, "length"), Recipe("captions fr", 1000, 0.2, "", "default", True),
+    Recipe("news", 9000, 0.2, "", "default"), Recipe("news", 3000, 0.6, "misaligned"), Recipe("news", 12000, 0.15),
+    Recipe("news", 1200, 0.12, "", "default", True), Recipe("news", 600, 0.2), Recipe("news", 2500, 0.3, "wrong_language"),
+    Recipe("tatoeba", 20000, 0.15), Recipe("tatoeba", 5000, 0.4, "misaligned"), Recipe("tatoeba", 3000, 0.3, "swapped"),
+    Recipe("tatoeba", 1500, 0.12, "", "default", True), Recipe("captions+news+tatoeba", 9000, 0.15),
+    Recipe("mixed", 7000, 0.2), Recipe("mixed", 1500, 0.45, "misaligned"), Recipe("mixed", 2000, 0.3, "garbled"),
+    Recipe("ntrex en-th", 2000, 0.2), Recipe("ntrex en-ps", 1000, 0.15, "", "default", True),
+    Recipe("ntrex en-ar", 2000, 0.25), Recipe("ntrex en-ru", 2000, 0.3, "untranslated"),
+    Recipe("ntrex de-th", 2000, 0.1), Recipe("ntrex ru-ar", 2000, 0.15),
+    Recipe("mafand hau", 1300, 0.15), Recipe("mafand swa", 1800, 0.15),
+    Recipe("europarl", 3200, 0.2), Recipe("chinese", 450, 0.15),
+    *(Recipe(f"catalogue {language}", 2500, 0.1) for language in CATALOGUE_LANGUAGES),
+]
+# fmt: on
+# Of a corpus of long sentences, so that a short good pair is not learnt as noise.
+_SHORT_SHARE = 0.01
+
+
+def damaged_sets(data: Path, published: list[Corpus]) -> Iterator[Corpus]:
+    texts = _good_text(data, published)
+    short = [pair for pair in texts["tatoeba"] if len(pair[0].split()) <= 3]
+    for seed, (name, size, share, mostly, preset, with_encoder) in enumerate(_RECIPES):
+        chance = Random(seed)
+        pairs = [
+            texts[name][row]
+            for row in sorted(chance.sample(range(len(texts[name])), min(size, len(texts[name]))))
+        ]
+        if name in ("captions", "news"):
+            for row in chance.sample(range(size), int(size * _SHORT_SHARE)):
+                source, target = chance.choice(short)
+                pairs[row] = (source, target) if row % 2 else (source.rstrip(".!?"), target.rstrip(".!?"))
+        others = [other for other in ("captions fr", "mafand hau", "mafand swa") * 2 if other != name]
+        others += [other for other in ("ntrex en-ru", "ntrex en-ar") if other[-2:] not in name]
+        if name.startswith("catalogue"):
+            others = [
+                f"catalogue {language}" for language in CATALOGUE_LANGUAGES if language not in name.split()
+            ]
+        foreign = [target for other in chance.sample(others, 2) for _, target in texts[other]]
+        planted = plant_widely(*zip(*pairs, strict=True), share, mostly, seed, foreign)
+        yield Corpus(
+            f"damaged/{name.replace(' ', '.')}.{size}",
+            frozenset(name.split()[0].split("+")),
+            list(zip(planted.sources, planted.targets, strict=True)),
+            planted.kinds,
+            (preset,),
+            with_encoder,
+        )

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from corpusscore.alignment.coverage import EVIDENCE, STRENGTH, score_words
+from corpusscore.alignment.lexicon import MOST_WORDS, fit_lexicon, link_count
+from corpusscore.alignment.words import split_words
+from corpusscore.ranking.spans import means
+from tests.support.sample import good_pairs
+
+STRANGE = "quokka zebu narwhal", "xylofon yucca wombat"
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    sources, targets = good_pairs()
+    sources, targets = [*sources, STRANGE[0]], [*targets, STRANGE[1]]
+    return sources, targets, fit_lexicon(split_words(sources), split_words(targets))
+
+
+def evidence(lexicon, sources, targets, counted, originals=None):
+    words = split_words(sources), split_words(targets)
+    originals = originals and tuple(map(split_words, originals))
+    scores = score_words(lexicon, *words, np.full(len(sources), counted), originals)
+    return means(scores[1][EVIDENCE], words[1].starts)
+
+
+def test_a_word_is_linked_most_to_its_translation(fitted):
+    (english,), german = split_words(["and"]).keys, split_words(["und die der nicht ."]).keys
+    counts = [link_count(fitted[2], english, key) for key in german]
+    assert counts[0] > 10 * max(counts[1:])
+
+
+def test_translations_outscore_strangers(fitted):
+    sources, targets, lexicon = fitted
+    true = evidence(lexicon, sources[:500], targets[:500], True)
+    crossed = evidence(lexicon, sources[:500], targets[1:501], True, (sources[:500], targets[:500]))
+    assert (true > crossed).mean() > 0.99
+
+
+def test_rare_words_do_not_vouch_for_themselves(fitted):
+    words = [split_words([text]) for text in STRANGE]
+    left_in, left_out = (score_words(fitted[2], *words, np.array([counted]))[1] for counted in (False, True))
+    assert left_in[EVIDENCE].min() > 2
+    assert left_out[EVIDENCE].max() < 0.01
+    assert left_out[STRENGTH].max() == 0
+
+
+def test_leaving_a_pair_out_is_like_never_having_seen_it(fitted):
+    sources, targets, lexicon = fitted
+    without = fit_lexicon(split_words(sources[50:]), split_words(targets[50:]))
+    left_out, unseen = (
+        evidence(lexicon, sources[:50], targets[:50], True),
+        evidence(without, sources[:50], targets[:50], False),
+    )
+    assert abs((left_out - unseen).mean()) < 0.05
+
+
+def test_empty_and_endless_sides_get_finite_scores():
+    sources, targets = ["", "a b", "w " * (2 * MOST_WORDS)], ["x", "", "v " * (3 * MOST_WORDS)]
+    lexicon = fit_lexicon(split_words(sources), split_words(targets))
+    assert np.isfinite(evidence(lexicon, sources, targets, True)).all()
