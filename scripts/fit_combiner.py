@@ -27,8 +27,8 @@ from corpusscore.ranking.features import features_of
 from corpusscore.ranking.noise import CLEAN
 
 CREDIT = (
-    "Fitted in part on labels by ParaCrawl's human evaluators, by the annotator of Barbu's WMT 2018 entry, and "
-    "by the annotators of REFreSD (Briakou and Carpuat 2020). docs/ranking.md lists every source."
+    "Fitted in part on labels by ParaCrawl's human evaluators, by the annotator of Barbu's WMT 2018 entry, "
+    "and by the annotators of REFreSD (Briakou and Carpuat 2020). docs/ranking.md lists every source."
 )
 NETWORKS = 3
 # A set's weight is the root of its size, up to this size. Real noise is scarce, so it counts for more.

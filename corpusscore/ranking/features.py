@@ -36,7 +36,7 @@ MIRROR_SIGN = np.array([-1 if SIGNALS[signal].signed else 1 for signal, _ in FEA
 
 
 def features_of(columns: Columns, usual: Mapping[str, Usual]) -> Floats:
-    """float32 [pairs, features], with zeros for what was not measured. Tails are drawn in, and not cut off."""
+    """float32 [pairs, features], with zeros for what was not measured. Tails are drawn in, not cut."""
     features = np.zeros((len(FEATURES), len(columns["length"])), np.float32)
     for row, (signal, form) in zip(features, FEATURES, strict=True):
         if signal in columns and signal in usual:

@@ -33,7 +33,7 @@ def find_minority(sample: Sample) -> list[Finding]:
             )
             message = (
                 f"About {share:.0%} of the {side}s are written unlike the rest, in another language or style, "
-                f"such as lines {', '.join(map(str, lines))}. So many count as normal and may pass. If they "
+                f"such as lines {', '.join(map(str, lines))}. They may pass as normal. If they "
                 "belong here, give them norms of their own with --group-by. If not, use --trusted."
             )
             findings.append(Finding("minority", message, {"side": side, "share": share, "lines": lines}))

@@ -64,7 +64,7 @@ class Norms:
 
     @classmethod
     def fit(cls, columns: Columns, trained: Mask, groups: Groups | None, fair: Mapping[str, Mask]) -> Self:
-        """NaN is passed over. `fair` marks, for each signal, the rows that are a fair draw from the corpus."""
+        """NaN is passed over. `fair` marks each signal's rows that are a fair draw from the corpus."""
         lengths = columns["length"]
         present = {name: ~np.isnan(values) for name, values in columns.items() if name in SIGNALS}
 

@@ -20,6 +20,7 @@ from corpusscore.ranking.stored import Fitted
 from corpusscore.ranking.texts import SIDES, wording_keys
 from corpusscore.ranking.verdicts import THRESHOLD, Verdicts
 from corpusscore.scoring.verify import nonfinite_findings
+from corpusscore.views.text import counted
 
 # Pairs to judge first, and probes of each kind to make from those that pass. A pretrained model or an
 # encoder costs a hundred times as much a pair.
@@ -109,9 +110,9 @@ def _self_test(fitted: Fitted, instruments: Instruments, good: Sample) -> dict[s
 
 def _too_small(pairs: int) -> Finding:
     message = (
-        f"With {pairs:,} distinct usable pairs, fewer than {FEWEST_PAIRS}, there is too little to learn from. "
-        "Only the guards flag, and the order of the rest is a rough guide. To judge these pairs, give a larger "
-        "corpus in the same languages as --trusted, or a --model from `corpusscore train`."
+        f"There is too little to learn from: {counted(pairs, 'distinct usable pair')}, of the {FEWEST_PAIRS} "
+        "needed. Only the guards flag, and the order of the rest is a rough guide. To judge these pairs, "
+        "give a larger corpus in the same languages as --trusted, or a --model from `corpusscore train`."
     )
     return Finding("too_small", message, {"pairs": pairs, "floor": FEWEST_PAIRS})
 
@@ -128,8 +129,8 @@ def _too_noisy(verdicts: Verdicts, self_test: Mapping[str, float]) -> list[Findi
         )
     elif recall < WEAK_RECALL:
         cause = (
-            f"The cut catches only {recall:.0%} of misaligned probes: the corpus is too small or too noisy to "
-            "learn its translations from, so expect noise among the pairs that pass."
+            f"The cut catches only {recall:.0%} of misaligned probes: the corpus is too small or too noisy "
+            "to learn its translations from, so expect noise among the pairs that pass."
         )
     else:
         return []
@@ -147,7 +148,7 @@ def _other_languages(fitted: Fitted, sample: Sample, measured: Measured) -> list
         z = (measured.columns[signal] - usual[signal].centre) / usual[signal].spread
         z = z[~np.isnan(z)]
         if len(z) >= FEWEST_PROBES and np.median(z) > FOREIGN_SPREADS:
-            cause = f"The {side}s do not look like the text that the model was fitted on{f' ({known})' if known else ''}."
+            cause = f"The {side}s do not look like the model's {side}s{f' ({known})' if known else ''}."
         elif given and known and len(given) == len(known) and given[:2].lower() != known[:2].lower():
             cause = f"The {side} language is given as {given}, and the model's is {known}."
         else:

@@ -70,23 +70,38 @@ class Recipe(NamedTuple):
     with_encoder: bool = False
 
 
-# fmt: off
 _RECIPES = [
-    Recipe("captions", 9000, 0.2), Recipe("captions", 3000, 0.55, "misaligned"), Recipe("captions", 800, 0.12),
-    Recipe("captions", 2500, 0.3, "length"), Recipe("captions fr", 1000, 0.2, "", "default", True),
-    Recipe("news", 9000, 0.2, "", "default"), Recipe("news", 3000, 0.6, "misaligned"), Recipe("news", 12000, 0.15),
-    Recipe("news", 1200, 0.12, "", "default", True), Recipe("news", 600, 0.2), Recipe("news", 2500, 0.3, "wrong_language"),
-    Recipe("tatoeba", 20000, 0.15), Recipe("tatoeba", 5000, 0.4, "misaligned"), Recipe("tatoeba", 3000, 0.3, "swapped"),
-    Recipe("tatoeba", 1500, 0.12, "", "default", True), Recipe("captions+news+tatoeba", 9000, 0.15),
-    Recipe("mixed", 7000, 0.2), Recipe("mixed", 1500, 0.45, "misaligned"), Recipe("mixed", 2000, 0.3, "garbled"),
-    Recipe("ntrex en-th", 2000, 0.2), Recipe("ntrex en-ps", 1000, 0.15, "", "default", True),
-    Recipe("ntrex en-ar", 2000, 0.25), Recipe("ntrex en-ru", 2000, 0.3, "untranslated"),
-    Recipe("ntrex de-th", 2000, 0.1), Recipe("ntrex ru-ar", 2000, 0.15),
-    Recipe("mafand hau", 1300, 0.15), Recipe("mafand swa", 1800, 0.15),
-    Recipe("europarl", 3200, 0.2), Recipe("chinese", 450, 0.15),
+    Recipe("captions", 9000, 0.2),
+    Recipe("captions", 3000, 0.55, "misaligned"),
+    Recipe("captions", 800, 0.12),
+    Recipe("captions", 2500, 0.3, "length"),
+    Recipe("captions fr", 1000, 0.2, preset="default", with_encoder=True),
+    Recipe("news", 9000, 0.2, preset="default"),
+    Recipe("news", 3000, 0.6, "misaligned"),
+    Recipe("news", 12000, 0.15),
+    Recipe("news", 1200, 0.12, preset="default", with_encoder=True),
+    Recipe("news", 600, 0.2),
+    Recipe("news", 2500, 0.3, "wrong_language"),
+    Recipe("tatoeba", 20000, 0.15),
+    Recipe("tatoeba", 5000, 0.4, "misaligned"),
+    Recipe("tatoeba", 3000, 0.3, "swapped"),
+    Recipe("tatoeba", 1500, 0.12, preset="default", with_encoder=True),
+    Recipe("captions+news+tatoeba", 9000, 0.15),
+    Recipe("mixed", 7000, 0.2),
+    Recipe("mixed", 1500, 0.45, "misaligned"),
+    Recipe("mixed", 2000, 0.3, "garbled"),
+    Recipe("ntrex en-th", 2000, 0.2),
+    Recipe("ntrex en-ps", 1000, 0.15, preset="default", with_encoder=True),
+    Recipe("ntrex en-ar", 2000, 0.25),
+    Recipe("ntrex en-ru", 2000, 0.3, "untranslated"),
+    Recipe("ntrex de-th", 2000, 0.1),
+    Recipe("ntrex ru-ar", 2000, 0.15),
+    Recipe("mafand hau", 1300, 0.15),
+    Recipe("mafand swa", 1800, 0.15),
+    Recipe("europarl", 3200, 0.2),
+    Recipe("chinese", 450, 0.15),
     *(Recipe(f"catalogue {language}", 2500, 0.1) for language in CATALOGUE_LANGUAGES),
 ]
-# fmt: on
 # Of a corpus of long sentences, so that a short good pair is not learnt as noise.
 _SHORT_SHARE = 0.01
 

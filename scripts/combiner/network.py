@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -43,9 +44,7 @@ def _train(
     torch.manual_seed(seed)
     batches = torch.from_numpy(np.random.default_rng(seed).choice(len(chances), (STEPS, BATCH), p=chances))
     sizes = [len(FEATURES), *WIDTHS, len(KINDS)]
-    layers = nn.ModuleList(
-        nn.Linear(inputs, outputs) for inputs, outputs in zip(sizes, sizes[1:], strict=False)
-    )
+    layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
     optimiser = torch.optim.AdamW(layers.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=STEPS, pct_start=0.1)
     varied = _Variation()
