@@ -155,6 +155,17 @@ def test_4_left_padding_is_the_codes_fault(layers, trigger):
     assert incident.suspects == []
 
 
+def test_4_the_verdict_holds_after_the_weights_are_spoilt():
+    model, pairs = TinyTranslator(self_attention=2), make_pairs(12 * 3)
+    watchdog = Watchdog(model, on_trip="warn", folder=None)
+    training = Training(model, adam(model), fp16=True, scaler=torch.amp.GradScaler("cpu", enabled=False))
+    training.run([*batches(pairs), *batches(pairs, left=True)], watchdog)
+    assert [(each.step, each.cause, each.lines) for each in watchdog.incidents] == [
+        (step, "code", []) for step in (4, 5, 6)
+    ]
+    assert "follows from the incident of step 4" in str(watchdog.incidents[-1])
+
+
 @pytest.mark.parametrize(
     ("lost", "fp16", "module"), [("target", False, None), ("source", True, "cross_attention")]
 )
@@ -184,3 +195,16 @@ def test_a_learning_rate_that_is_too_high_is_not_blamed_on_the_data():
     incident = tripped(training, stream())
     assert (incident.step, incident.cause) == (51, "code")
     assert "from about step 50" in str(incident) and "learning rate" in str(incident)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_sample_is_blamed_for_having_the_largest_gradient_of_a_slow_divergence(seed):
+    model = TinyTranslator(norm=False, seed=seed)
+    training = Training(model, torch.optim.SGD(model.parameters(), 0.05, momentum=0.9))
+
+    def stream():
+        for number, batch in enumerate(batches(make_pairs(12 * 130, seed)), 1):
+            training.optimizer.param_groups[0]["lr"] *= 1.05 if number > 50 else 1
+            yield batch
+
+    assert tripped(training, stream()).cause == "code"

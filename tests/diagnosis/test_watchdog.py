@@ -29,6 +29,11 @@ from tests.support.training import (
 )
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 def random_states():
     return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()
 
@@ -262,6 +267,28 @@ def test_a_finite_loss_with_an_infinite_gradient():
     incident = trip_once(model, lambda x: model(x).square().sum(1).sqrt(), inputs, lines=range(1, 7))
     assert (incident.trigger, incident.cause, incident.lines) == ("nonfinite_gradient", "data", [5])
     assert [each.line for each in incident.samples if each.grad_nonfinite] == [5]
+
+
+def test_samples_that_go_bad_in_different_modules_are_all_named():
+    model, inputs = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)), torch.ones(6, 1)
+    model[0].weight.data[:] = model[1].weight.data[:] = 1e10
+    inputs[1], inputs[4] = 1e30, 1e20
+    incident = trip_once(model, model, inputs, lines=range(1, 7))
+    assert (incident.cause, incident.first_module, incident.lines) == ("data", "0", [2, 5])
+
+
+def test_reentrant_checkpointing_is_replayed_without_touching_the_gradients():
+    model, inputs = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), torch.rand(6, 3)
+    inputs[2] = 1e30
+
+    def function(inputs):
+        return checkpoint(model[1], model[0](inputs), use_reentrant=True).square().mean(1)
+
+    watchdog = Watchdog(model, on_trip="warn", folder=None)
+    watchdog.watch(function, inputs, lines=range(1, 7)).mean().backward()
+    before = model[1].bias.grad.clone()
+    assert watchdog.check().lines[0] == 3
+    assert torch.equal(before, model[1].bias.grad)
 
 
 def test_a_batch_without_lines_is_named_by_row():

@@ -16,7 +16,7 @@ from corpusscore.diagnosis.tracing import PRECISION_OF_DTYPE, nonfinite_weights
 logger = logging.getLogger("corpusscore")
 
 # A loss must also rise by this much to show damage. Below it, a ratio is noise in a model that has converged.
-LEAST_RISE = 0.05
+LEAST_RISE = 0.2
 
 
 @dataclass(frozen=True)

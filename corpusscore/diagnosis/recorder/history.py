@@ -73,7 +73,7 @@ def _plain(column: Any) -> list:
     return [value.item() if hasattr(value, "item") else value for value in values]
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """One optimiser step. All but `batches` is the same on every rank."""
 
@@ -86,6 +86,7 @@ class Step:
     usual_loss: float | None = None
     usual_gradient: float | None = None
     applied: bool = True
+    cause: str | None = None  # of its incident, if it had one
 
     @property
     def surprise(self) -> float:

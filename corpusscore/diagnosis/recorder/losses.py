@@ -58,7 +58,7 @@ def _cross_entropy(loss: Tensor, call: Call) -> tuple[Tensor, Tensor] | None:
 
     Autograd has saved the log-probabilities for the backward pass, so that this costs only a gather.
     """
-    for node in islice(_nodes(loss.grad_fn), NODES_SEARCHED):
+    for node in islice(graph_nodes(loss.grad_fn), NODES_SEARCHED):
         if node.name() in ("NllLossBackward0", "NllLoss2DBackward0"):
             labels = node._saved_target
             # The ignored index is saved without its sign.
@@ -83,14 +83,14 @@ def _unflattened(node: Any, labels: Tensor) -> tuple[int, ...]:
     """The shape that the labels had before they were laid end to end."""
     if labels.ndim > 1:
         return len(labels), -1
-    for earlier in islice(_nodes(node), NODES_TO_LOGITS):
-        sizes = getattr(earlier, "_saved_self_sym_sizes", ())
+    for earlier in islice(graph_nodes(node), NODES_TO_LOGITS):
+        sizes: Any = getattr(earlier, "_saved_self_sym_sizes", ())
         if len(sizes) == 3 and sizes[0] * sizes[1] == labels.numel():
             return sizes[0], sizes[1]
     return (-1,)
 
 
-def _nodes(last: Any) -> Iterator[Any]:
+def graph_nodes(last: Any) -> Iterator[Any]:
     """The autograd graph, breadth first from its end."""
     waiting, seen = deque([last]), {None}
     while waiting:

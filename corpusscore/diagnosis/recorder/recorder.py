@@ -42,6 +42,7 @@ class Recorder:
         self.model, self.scaler, self.steps_done = model, scaler, steps_done
         self.history = self._new_history()
         self._layout = Layout()
+        self._ranks: Ranks | None = None  # made at the first step, when the process group surely exists
         self._pending: deque[tuple[Call, MicroBatch]] = deque(maxlen=MOST_MICRO_BATCHES)
         self._calm: tuple[int, Call] | None = None  # the latest calm step, and one of its calls
         self._streak: Counter[str] = Counter()  # of each trigger, since the last sound step
@@ -87,7 +88,7 @@ class Recorder:
         self.steps_done += 1
         calls, batches = [call for call, _ in self._pending], [batch for _, batch in self._pending]
         self._pending.clear()
-        ranks = Ranks(self.model, self.device)
+        ranks = self._ranks = self._ranks or Ranks(self.model, self.device)
         step = self._agreed_step(calls, batches, ranks)
         trigger = self.history.add(step)
         if trigger is None:
@@ -139,7 +140,9 @@ class Recorder:
                 incident = explained(Case(trigger, record, evidence))
                 with self.failures.survived("write the incident"):
                     incident = incident if self.folder is None else saved(incident, record, self.folder)
-        return ranks.from_first(incident)
+        incident = ranks.from_first(incident)
+        self.history.steps[-1].cause = incident.cause
+        return incident
 
 
 def _level(call: Call, batch: MicroBatch) -> Tensor:

@@ -20,6 +20,7 @@ class SampleTrace(Trace):
     def __init__(self, samples: int, layout: Layout, scale: float) -> None:
         super().__init__(masks_flow=True)
         self.samples, self.layout, self.scale = samples, layout, scale
+        self.first_bad_outputs: set[int] = set()
         self.bad_outputs: set[int] = set()
         self.bad_gradients: set[int] = set()
         self.first_bad_gradient: str | None = None  # the module that the first bad gradient was arriving at
@@ -66,10 +67,12 @@ class SampleTrace(Trace):
             return
         super().found_bad(name, bad)
         bad_by_sample = self.layout.by_sample(bad, self.samples, features=True)
-        # Only the first sight counts: later a batch norm or the loss may spread one sample's NaN to all.
-        if bad_by_sample is None or self.bad_outputs:
+        if bad_by_sample is None:
             return
-        self.bad_outputs = rows_of(bad_by_sample)
+        self.bad_outputs |= rows_of(bad_by_sample)
+        if self.first_bad_outputs:
+            return
+        self.first_bad_outputs = set(self.bad_outputs)
         if bad.ndim >= 3:
             self._first_bad_places = (
                 bad_by_sample.any(-1).reshape(self.samples, -1, bad_by_sample.shape[-2]).any(1).cpu()

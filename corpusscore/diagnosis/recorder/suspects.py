@@ -8,7 +8,7 @@ from itertools import takewhile
 from statistics import median
 from typing import Any, Self
 
-from corpusscore.diagnosis.recorder.history import Sample, Step
+from corpusscore.diagnosis.recorder.history import UNSETTLED_GRADIENT, UNSETTLED_LOSS, Sample, Step
 from corpusscore.diagnosis.wording import figure
 
 # A few samples own a step's gradient when each has this multiple of the others' median squared norm,
@@ -72,9 +72,32 @@ class Record:
         return list(takewhile(self._mostly_sound, self.trouble()))
 
     def instigators(self) -> list[Suspect]:
-        """The owners of the first damaging gradient of the onset, or else of its largest."""
-        owned = [(step, owners) for step in self.onset() if (owners := self.gradient_owners(step))]
-        return max(owned, key=lambda pair: min(pair[0].surprise, DAMAGING))[1] if owned else []
+        """The culprits of the first damaging gradient of the onset, or else of its largest."""
+        onset = self.onset()
+        # A modest gradient is to blame only if the model went wrong straight after it.
+        able = [step for step in onset if step.surprise >= DAMAGING or step in onset[-CALM_GAP:]]
+        if owned := [(step, owners) for step in able if (owners := self.culprits(step))]:
+            return max(owned, key=lambda pair: min(pair[0].surprise, DAMAGING))[1]
+        # Without a replay, a few losses that lifted a whole step's mean are the next best evidence.
+        unseen = [step for step in onset[:1] if not self._energies(step) and not step.is_usual(step.loss)]
+        return self.outliers(unseen)
+
+    def culprits(self, step: Step) -> list[Suspect]:
+        """The owners of a gradient that came out of the blue, and would have been ordinary without them.
+
+        When training grows unstable by itself some sample always has the largest gradient, and is innocent.
+        """
+        owners, energies = self.gradient_owners(step), self._energies(step)
+        if not owners or energies[0] == math.inf:
+            return owners
+        before = [each.surprise for each in self.steps if each.applied and each.number < step.number]
+        sudden = step.surprise >= UNSETTLED_GRADIENT * median(before[-CALM_GAP:] or [1.0])
+        rest = step.surprise * math.sqrt(sum(energies[len(owners) :]) / sum(energies))
+        return owners if sudden and rest < max(UNSETTLED_GRADIENT, step.surprise / DAMAGING) else []
+
+    def _energies(self, step: Step) -> list[float]:
+        energies = (sample.energy for sample in self.samples[step.number])
+        return sorted((energy for energy in energies if energy is not None), reverse=True)
 
     def _mostly_sound(self, step: Step) -> bool:
         losses = self._losses(step)
@@ -114,8 +137,9 @@ class Record:
                 continue
             middle = middles[step.number]
             weight = max(step.surprise, 1.0) * 0.5 ** ((self.last.number - step.number) / HALF_LIFE)
+            bar = middle + max(OUTLYING * deviation, (UNSETTLED_LOSS - 1) * abs(middle))
             for sample in self.samples[step.number]:
-                if sample.loss is not None and sample.loss - middle > OUTLYING * deviation:
+                if sample.loss is not None and sample.loss > bar:
                     reason = f"its loss was {figure(sample.loss)}, and the step's median {figure(middle)}"
                     weighed.append((weight * (sample.loss - middle), Suspect.of(sample, reason)))
         return [suspect for _, suspect in sorted(weighed, key=lambda pair: -pair[0])]

@@ -1,5 +1,6 @@
 """From the evidence to one answer: the data, the precision or the code, and where."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,9 @@ from corpusscore.diagnosis.recorder.replay import Replay
 from corpusscore.diagnosis.recorder.suspects import Record, Suspect
 from corpusscore.diagnosis.tracing import FP16_LIMIT
 from corpusscore.diagnosis.wording import figure, listed
+
+# A spike after this many unsettled steps is their consequence.
+BUILD_UP = 2
 
 STEADY_TRAINING = "Lower the learning rate or lengthen the warm-up, and clip the gradients."
 GO_BACK = "Resume from a checkpoint before step {step:,}"
@@ -70,16 +74,25 @@ def _earlier_damage(case: Case) -> Verdict:
     else:
         change = f"had a loss of {figure(control.then)}, and now has {figure(control.now)} in fp32"
         damage = f"The weights are already damaged: the batch of step {control.step:,} {change}."
-    if blamed := case.record.instigators():
-        step = blamed[0].step
-        who = f"It is the data: the damage began at step {step:,}, with {_names(blamed)}."
-        return Verdict("data", [who, damage, GO_BACK.format(step=step) + ", and clip the gradients."], blamed)
-    if first.weights_precision == "fp16":
+    for step in case.record.trouble()[:1]:
+        if step.cause in ("code", "precision") and not math.isfinite(step.gradient):
+            who = f"It is the {step.cause}: this follows from the incident of step {step.number:,}."
+            return Verdict(step.cause, [who, damage, GO_BACK.format(step=step.number) + "."], [], False)
+    if first.weights_precision == "fp16" and not case.record.instigators():
         advice = "Keep the weights and the optimiser in fp32, and use autocast: Adam's epsilon is 0 in fp16."
         return Verdict("precision", ["It is the precision: the weights are fp16.", damage, advice], [], False)
     if len(case.record.steps) == 1:
         advice = "Check the checkpoint that was loaded, or the initialisation."
         return Verdict("code", ["It is the code: the model was broken before training.", damage, advice])
+    return _upset(case, damage)
+
+
+def _upset(case: Case, damage: str) -> Verdict:
+    """Earlier steps are to blame: a few samples of one, or the updates as a whole."""
+    if blamed := case.record.instigators():
+        step = blamed[0].step
+        who = f"It is the data: the damage began at step {step:,}, with {_names(blamed)}."
+        return Verdict("data", [who, damage, GO_BACK.format(step=step) + ", and clip the gradients."], blamed)
     trouble = case.record.trouble()
     onset = (trouble[0] if trouble else case.record.last).number - 1
     who = f"It is the code: the updates went wrong from about step {onset:,}, and no sample led them."
@@ -136,8 +149,10 @@ def _overflow(case: Case) -> Verdict | None:
     elif own.stage == "backward":
         sentences.append("Train in bf16, which needs no loss scale, or run that part alone in fp32.")
     else:
-        sentences.append("No loss scale can help. Train in bf16, or run that part alone in fp32.")
-    at_fault = [sample for each in case.failed for sample in each.named(each.own.at_fault)]
+        sentences.append("No loss scale can help. Train in bf16, or run that part in fp32 and try again.")
+    at_fault = [
+        sample for each in case.failed for sample in each.named(each.own.bad_outputs or each.own.at_fault)
+    ]
     reason = f"it overflows in {own.precision}, and is finite in fp32"
     few = [Suspect.of(sample, reason) for sample in at_fault if _are_few(at_fault, case)]
     blamed = case.record.instigators() + few
@@ -162,7 +177,9 @@ def _bad_in_fp32(case: Case) -> Verdict:
 
 def _spike(case: Case) -> Verdict:
     record = case.record
-    blamed = record.gradient_owners(record.last) if not record.last.surprise < 2 else []
+    blamed = record.culprits(record.last)
+    if not blamed and len(record.trouble()) >= BUILD_UP:
+        return _upset(case, f"The {len(record.trouble())} steps before this one were already unsettled.")
     if not blamed and case.trigger == "loss_spike":
         blamed = record.outliers([record.last])
     if blamed:
