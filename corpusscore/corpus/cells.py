@@ -12,6 +12,8 @@ from corpusscore.corpus.languages import language_tag
 Cells = Sequence[str | None]
 
 _NEARLY_ALL = 0.9
+# The start of a cell tells its kind, and keeps the patterns quick on any line.
+_JUDGED_CHARACTERS = 200
 # A column that is filled less often than this holds remarks.
 _SPARSE = 0.25
 # Labels are short, and each occurs this often on average. Sentences seldom repeat.
@@ -36,7 +38,7 @@ class Content(Enum):
 
 
 def content_of(cells: Cells) -> Content:
-    filled = [text for cell in cells if cell and (text := cell[:500].strip())]
+    filled = [text for cell in cells if cell and (text := cell[:_JUDGED_CHARACTERS].strip())]
     if not filled:
         return Content.NOTHING
     enough, distinct = _NEARLY_ALL * len(filled), set(filled)
@@ -55,6 +57,7 @@ def content_of(cells: Cells) -> Content:
 
 
 def is_data(cell: str) -> bool:
+    cell = cell[:_JUDGED_CHARACTERS]
     return bool(_NUMBER.fullmatch(cell) or _ADDRESS.fullmatch(cell))
 
 

@@ -35,7 +35,8 @@ class Corpus:
     def name(self) -> str:
         if self.inputs.folder:
             return self.inputs.folder.name
-        return " and ".join(Path(each.file.name).name for each in self.inputs.files)
+        files = self.inputs.files
+        return " and ".join(each.file.name if each.copied else Path(each.file.name).name for each in files)
 
     @property
     def paths(self) -> tuple[Path, ...]:

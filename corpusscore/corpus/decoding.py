@@ -23,6 +23,9 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_CODE_UNITS = {"utf-32-le": "<u4", "utf-32-be": ">u4", "utf-16-le": "<u2", "utf-16-be": ">u2"}
+# Fewer spaces and line ends than this may stand beside a NUL by chance.
+_ENOUGH_BLANKS = 3
 # A file is in another encoding, and not UTF-8 with a few faults, when its undecodable lines reach one of
 # these counts and shares, and outnumber those that are valid and not ASCII `_OVERWHELMING` times.
 _THROUGHOUT = ((2, 0.51), (3, 0.25), (10, 0.02))
@@ -119,11 +122,10 @@ def find_form(head: bytes, given: str | None) -> TextForm:
         if head.startswith(mark):
             return TextForm(marked, mark)
     if encoding is None:
-        return TextForm(_unmarked_utf16(head) or "utf-8")
+        return TextForm(_unmarked(head) or "utf-8")
     if encoding in ("utf-16", "utf-32"):
-        return TextForm(
-            encoding + ("-be" if _unmarked_utf16(head) == "utf-16-be" or head[:2] == b"\0\0" else "-le")
-        )
+        big_endian = _unmarked(head) == f"{encoding}-be"
+        return TextForm(f"{encoding}-be" if big_endian else f"{encoding}-le")
     if not encoding.startswith("utf-"):
         bad, valid, _ = _count_lines(head)
         if valid > _OVERWHELMING * len(bad):
@@ -178,13 +180,13 @@ def _count_lines(head: bytes) -> tuple[list[int], int, int]:
     return bad, valid, len(lines)
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    """UTF-16 shows in its zero bytes: one beside every line end and space, on the same side."""
+def _unmarked(head: bytes) -> str | None:
+    """UTF-16 and UTF-32 show in their zero bytes, which stand beside every line end and space."""
     if b"\0" not in head:
         return None
-    for encoding, dtype in (("utf-16-le", "<u2"), ("utf-16-be", ">u2")):
-        units = np.frombuffer(head, dtype, len(head) // 2)
+    for encoding, unit in _CODE_UNITS.items():
+        units = np.frombuffer(head, unit, len(head) // np.dtype(unit).itemsize)
         blanks = np.isin(units, (0x09, 0x0A, 0x20)).sum()
-        if blanks >= 3 and 2 * blanks > sum(map(head.count, b"\t\n ")):
+        if blanks >= _ENOUGH_BLANKS and 2 * blanks > sum(map(head.count, b"\t\n ")):
             return encoding
     return None

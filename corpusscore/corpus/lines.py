@@ -30,6 +30,7 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file. Give it alone, with no further compression",
     rb"\xd0\xcf\x11\xe0\xa1\xb1": "an old or password-protected Office file. Save it as xlsx or CSV",
     rb"ARROW1\x00|\xff\xff\xff\xff..\x00\x00": "an Arrow file. Save it as Parquet",
+    rb"version https://git-lfs\.": "a Git LFS pointer. Fetch the file with git lfs pull",
     rb"%PDF-\d\.\d[\r\n]|\x89PNG\r\n|\xff\xd8\xff[\xe0\xe1]|SQLite format 3": "a PDF, picture or database",
 }
 
@@ -63,8 +64,10 @@ class TextFile:
     def sample(self) -> list[str]:
         texts, size = [], 0
         for text in self.texts():
-            texts.append(text[:MAX_SIDE_CHARACTERS] if size + len(text) > _SAMPLE_CHARACTERS else text)
-            size += len(texts[-1])
+            if size + len(text) > _SAMPLE_CHARACTERS and len(text) > 2 * MAX_SIDE_CHARACTERS:
+                text = text[:MAX_SIDE_CHARACTERS] + text[-MAX_SIDE_CHARACTERS:]  # with its closing quote
+            texts.append(text)
+            size += len(text)
             if len(texts) == SAMPLE_LINES or size > 2 * _SAMPLE_CHARACTERS:
                 break
         return texts
@@ -137,7 +140,7 @@ def open_text(file: InputFile | Path, encoding: str | None = None) -> TextFile:
 def refuse_binary(name: str, head: bytes) -> None:
     for magic, what in _NOT_TEXT.items():
         if re.match(magic, head):
-            raise InputError(f"{name} is not text: it is {what}.")
+            raise InputError(f"{name} cannot be read as a corpus: it is {what}.")
 
 
 def changed_while_read(name: str) -> InputError:

@@ -144,3 +144,13 @@ def test_spaces_before_plain_cells_beside_quoted_ones(desk):
 def test_a_doubled_quote_shows_that_a_tsv_is_quoted(desk):
     rows = [('He said "no"\tand\nleft', "Er ging"), PAIRS[0]]
     assert desk.read("a.tsv", written(rows, delimiter="\t")).pairs == rows
+
+
+def test_a_huge_quoted_first_cell_does_not_hide_the_separator(desk):
+    found = desk.read("a.csv", written([("a, " * 2_000_000, "b"), *PAIRS[:2]]))
+    assert found.faults == {1: "too_long"} and found.pairs[1:] == PAIRS[:2]
+
+
+def test_lines_that_each_close_a_quote_and_open_another_stay_rows(desk):
+    found = desk.read("a.csv", "en,de\n" + 'x","y\n' * 500)
+    assert list(found.faults) == list(range(1, 501))

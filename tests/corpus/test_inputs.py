@@ -168,7 +168,7 @@ def test_a_moved_file_is_read_as_under_its_old_name(desk):
     found = desk.read("a.en-de.csv", "a,A\nb,B\n")
     found.corpus.describe()
     (desk / "a.en-de.csv").rename(desk / "renamed")
-    with pytest.raises(InputError, match="no longer there.*--input"):
+    with pytest.raises(InputError, match=r"no longer there.*--input"):
         reopened(desk, found)
     again = reopened(desk, found, desk / "renamed")
     assert (again.pairs, again.languages) == (found.pairs, HEADER)

@@ -22,6 +22,7 @@ MARKED = [
     (codecs.BOM_UTF32_BE, "utf-32-be"),
     (b"", "utf-16-le"),
     (b"", "utf-16-be"),
+    (b"", "utf-32-le"),
 ]
 
 

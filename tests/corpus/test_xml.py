@@ -103,7 +103,8 @@ def test_two_regions_of_one_language(desk):
     ],
 )
 def test_an_export_keeps_every_byte_of_the_kept_units(desk, any_block_size, mark, encoding, declared):
-    unit = f'<tu tuid=\'7\' x="a>b"><prop type="x-client">Ours</prop><tuv lang="en"><seg>{TAGGED}</seg></tuv></tu >'
+    variant = f'<tuv lang="en"><seg>{TAGGED}</seg></tuv>'
+    unit = f'<tu tuid=\'7\' x="a>b"><prop type="x-client">Ours</prop>{variant}</tu >'
     prolog = f'<?xml version="1.0" encoding="{declared}"?>\r\n<!DOCTYPE tmx SYSTEM "tmx14.dtd">\r\n'
     found = desk.read("a.tmx", mark + tmx_of(*UNITS, unit, prolog=prolog).encode(encoding))
     assert found.pairs[:6] == PAIRS
@@ -188,7 +189,8 @@ def test_xliff_1(desk, any_block_size):
         return " ".join(f'<mrk mtype="seg" mid="{text[0].lower()}">{text}</mrk>' for text in texts)
 
     units = f"""
-        <group><trans-unit id="1"><source>{TAGGED}<x id="2"/></source><target state="final"><g id="1">OK</g></target>
+        <group><trans-unit id="1"><source>{TAGGED}<x id="2"/></source>
+          <target state="final"><g id="1">OK</g></target>
           <alt-trans><target>other</target></alt-trans><s:extra/></trans-unit></group>
         <trans-unit id="2"><source>alone</source><alt-trans><target>other</target></alt-trans></trans-unit>
         <trans-unit id="3"><source>a b</source><seg-source>{marks("a", "b")}</seg-source>
@@ -198,11 +200,12 @@ def test_xliff_1(desk, any_block_size):
     found = desk.read("a.sdlxliff", xliff_1(("de", units)))
     assert found.pairs == [("Press OK now", "OK"), ("alone", ""), ("a", "A"), ("b", "B"), ("a b", "A B")]
     assert found.languages == ("en", "de") and found.meta["id"] == list("12334")
-    assert found.meta["state"][0] == "final" and found.corpus.locate(4).endswith(":5")
+    assert found.meta["state"][0] == "final" and found.corpus.locate(4).endswith(":6")
 
 
 def test_xliff_2(desk):
-    content = """<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0" xmlns:m="m" srcLang="en" trgLang="de">
+    content = """<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0" xmlns:m="m"
+        srcLang="en" trgLang="de">
         <x:file id="f"><x:unit id="u">
           <m:matches><m:match><x:source>no</x:source><x:target>nein</x:target></m:match></m:matches>
           <x:segment id="s"><x:source><x:pc id="1">a</x:pc><x:ph id="2"/><x:cp hex="0001"/></x:source>
@@ -221,3 +224,8 @@ def test_xliff_files_in_several_languages_are_not_mixed(desk):
     with pytest.raises(InputError, match="--target-lang"):
         desk.read("a.xlf", content)
     assert desk.read("a.xlf", content, target_lang="fr").pairs == [("a", ""), ("a", "fr")]
+
+
+def test_variants_without_languages_are_refused(desk):
+    with pytest.raises(InputError, match="xml:lang"):
+        desk.read("a.tmx", tmx_of("<tu><tuv><seg>a</seg></tuv><tuv><seg>b</seg></tuv></tu>"))

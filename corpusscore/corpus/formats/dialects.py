@@ -46,6 +46,7 @@ def find_dialect(sample: Sequence[str], options: InputOptions, file: InputFile) 
     raise InputError(
         f"{file.name} does not hold two sides: no tab, |||, comma, semicolon or bar splits its lines into "
         "columns. If it is one side of a corpus, give the other as a second file."
+        + ("" if is_csv else " If it is CSV, name it .csv or give it a header.")
     )
 
 

@@ -19,6 +19,9 @@ Record = tuple[
 
 SPACED_BARS = " ||| "
 
+# No real row has more cells with line breaks. Without an end, each line of such a run would scan the rest.
+_SPANNING_CELLS = 16
+
 _OPENING = re.compile(r' *"')
 _UP_TO_QUOTE = re.compile(r'(?:[^"]++|"")*+')
 
@@ -58,8 +61,8 @@ class Dialect:
 
     def _parse(self, text: str, following: Iterator[str]) -> tuple[list[str] | None, int]:
         cells: list[str] = []
-        at, spanned = 0, 1
-        while len(cells) < MAX_COLUMNS:
+        at, spanned, spanning_cells = 0, 1, 0
+        while len(cells) < MAX_COLUMNS and spanning_cells <= _SPANNING_CELLS:
             if opening := _OPENING.match(text, at):
                 pieces, at = [], opening.end()
                 while (end := _end_of_quoted(text, at)) == len(text):
@@ -68,6 +71,7 @@ class Dialect:
                         return None, spanned
                     text, at, spanned = line, 0, spanned + 1
                 cells.append("\n".join([*pieces, text[at:end]]).replace('""', '"'))
+                spanning_cells += bool(pieces)
                 end += 1
                 while self.padded and text.startswith(" ", end):
                     end += 1

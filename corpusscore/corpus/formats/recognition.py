@@ -21,7 +21,7 @@ from corpusscore.corpus.formats.parts import (
 from corpusscore.corpus.formats.tmx import TmxReader
 from corpusscore.corpus.formats.xliff import XliffReader
 from corpusscore.corpus.formats.xml_units import root_of
-from corpusscore.corpus.languages import best_matches, language_suffix, languages_of_sides
+from corpusscore.corpus.languages import best_matches, language_suffix, languages_of_sides, pair_in_name
 from corpusscore.corpus.lines import open_text
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Reader
@@ -124,8 +124,11 @@ def _sides_in_zip(file: InputFile, names: Sequence[str], options: InputOptions) 
     if len(tags) < 2:
         return None
     members = list(tags)
-    # Without a wish, the order is the one in the name.
-    members.sort(key=lambda name: f".{tags[name]}-" not in f".{PurePosixPath(name).name}")
+    # Without a wish, the order is the one in the members' names, or else in the zip's.
+    first = pair_in_name(file.first_name)[0]
+    members.sort(
+        key=lambda name: (f".{tags[name]}-" not in f".{PurePosixPath(name).name}", tags[name] != first)
+    )
     chosen = []
     for wanted in (options.source_lang, options.target_lang):
         matches = best_matches(wanted, enumerate(tags[name] for name in members)) if wanted else []

@@ -14,6 +14,7 @@ from corpusscore.corpus.formats.xml_units import Unit, XmlFile, salvaged_text, t
 from corpusscore.corpus.languages import primary, tidy
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Keep, Layout, Reader, Row, Rows, batched
+from corpusscore.errors import InputError
 from corpusscore.findings import Finding
 from corpusscore.views.text import counted, printable
 
@@ -48,6 +49,8 @@ class TmxReader(Reader):
             elif "id" not in names and "tuid" in text[: text.find(">")]:
                 names["id"] = ""
 
+        if self.lines and not any(census):
+            raise InputError(f"{file.name} has no <tuv> with an xml:lang, so its sides cannot be told apart.")
         source, target = choose_languages(census, declared and tidy(declared), options, file.name)
         self._choices = {tags: choose_variants(tags, source, target) for tags in census}
         findings = [*self.xml.findings, *self._review(census, first_lines, source, target)]

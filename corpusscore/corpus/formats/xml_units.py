@@ -205,7 +205,9 @@ class _Frame:
             self._parser.Parse(text.replace("&", "&amp;").encode("utf-8", "replace"), False)
         except expat.ExpatError as error:
             cause = expat.ErrorString(error.code)
-            raise InputError(f"{self.name}:{error.lineno}: the XML is not well-formed: {cause}.") from None
+            raise InputError(
+                f"{self.name}:{error.lineno}: the XML is broken outside its units: {cause}."
+            ) from None
 
     def close(self) -> None:
         try:
