@@ -34,7 +34,7 @@ def explain_unequal(corpus: Corpus, error: UnequalLines, workers: int = 1) -> st
     if not (error.source_lines and error.target_lines):
         return f"{counts} An empty file cannot be aligned."
     sides = sketch_sides(corpus, workers)
-    line, suspicion = _padding(sides, names) if sides.padded else _first_slip(sides, names, workers)
+    line, suspicion = _padding(sides, names) if sides.padded else _first_slip(sides, workers)
     shown = [] if line is None else list(_lines_around(sides, names, line))
     remedy = ["To realign them, run:", f"  {_repair_command(corpus, corpus.sides)}"]
     return "\n".join([counts, suspicion, *shown, *remedy])
@@ -49,7 +49,7 @@ def _padding(sides: Sides, names: list[str]) -> tuple[int, str]:
     return line, f"They part at line {line + 1:,}. {names[side]} has {surplus:,} more blank lines."
 
 
-def _first_slip(sides: Sides, names: list[str], workers: int) -> tuple[int | None, str]:
+def _first_slip(sides: Sides, workers: int) -> tuple[int | None, str]:
     rough, lines = outline(sides, workers), len(sides.sources)
     turns = [leg for leg in rough.guide if leg.offset or leg.adrift][:MOST_TURNS]
     wanted = [(leg.start - REACH_LINES, min(leg.stop, leg.start + REACH_LINES)) for leg in turns]
@@ -57,19 +57,19 @@ def _first_slip(sides: Sides, names: list[str], workers: int) -> tuple[int | Non
     if sum(stretch.links for stretch in stretches) < LEAST_LINKED * min(lines, REACH_LINES):
         return None, "No stretch of one looks like a translation of the other, so where they part is unknown."
     before, after = next(pair for pair in pairwise(stretches) if pair[1].offset or pair[1].is_join)
-    suspicion = _suspicion(sides, names, before.stop, after)
+    suspicion = _suspicion(sides, before.stop, after)
     if (after.target_stop - after.stop) != sides.last_offset:
         suspicion += " They slip again further on."
     return before.stop, suspicion
 
 
-def _suspicion(sides: Sides, names: list[str], line: int, after: Stretch) -> str:
+def _suspicion(sides: Sides, line: int, after: Stretch) -> str:
     """What seems to have happened at `line` (from 0), the first that is not paired in place."""
     if min(after.start, after.target_start) > line:
         resumed = f" Source line {after.start + 1:,} belongs with target line {after.target_start + 1:,}."
         return f"They part at line {line + 1:,} or soon after.{resumed if after.links else ''}"
     side, spare = int(after.target_stop > after.stop), abs(after.offset)
-    suspect = f"{('source', 'target')[side]} line {line + 1:,} ({names[side]}:{line + 1})"
+    suspect = f"{('source', 'target')[side]} line {line + 1:,}"
     if spare == 0:
         what = f"{suspect} and the next seem to be one line on the other side"
     elif spare > 1:

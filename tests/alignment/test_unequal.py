@@ -26,7 +26,7 @@ def test_a_stray_blank_line_is_named_and_the_command_repairs_it(explained):
         ["Red 1", "Blue 2", "Green 3"], ["Rot 1", "", "Blau 2", "Gruen 3"], "--encoding", "cp1252"
     )
     assert "corpus.en has 3 lines, but corpus.de has 4." in message
-    assert "target line 2 (corpus.de:2) is blank" in message
+    assert "target line 2 is blank" in message
     command = shlex.split(message.splitlines()[-1])
     assert command[:2] == ["corpusscore", "repair"] and command[-2:] == ["--encoding", "cp1252"]
     assert main(command[1:]) == 0
@@ -36,7 +36,7 @@ def test_a_stray_blank_line_is_named_and_the_command_repairs_it(explained):
 def test_a_lost_line_is_shown_among_its_neighbours(explained):
     sources, targets = sound_sides()
     message = explained(sources, targets[:1100] + targets[1101:])
-    assert "source line 1,101 (corpus.en:1101) has no partner" in message
+    assert "source line 1,101 has no partner" in message
     for text in (*sources[1099:1102], targets[1099], targets[1101]):
         assert text[:60] in message
     assert "again" not in message
@@ -54,7 +54,7 @@ def test_a_split_line(explained):
     line = max(range(400, 500), key=lambda line: len(targets[line]))
     words = targets[line].split()
     targets[line : line + 1] = [" ".join(words[:5]), " ".join(words[5:])]
-    assert f"(corpus.de:{line + 1}) and the next seem to be one line" in explained(sources, targets)
+    assert f"target line {line + 1} and the next seem to be one line" in explained(sources, targets)
 
 
 def test_a_file_that_was_cut_short(explained):

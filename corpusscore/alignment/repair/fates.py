@@ -48,8 +48,8 @@ class Realignment:
         """In the source, and in the target."""
         return int((self.sources == fate.value).sum()), int((self.targets == fate.value).sum())
 
-    def source_spans(self, fate: Fate) -> Iterator[Span]:
-        edges = np.flatnonzero(np.diff(self.sources == fate.value, prepend=False, append=False)).tolist()
+    def spans(self, side: int, fate: Fate) -> Iterator[Span]:
+        edges = np.flatnonzero(np.diff(self.fates[side] == fate.value, prepend=False, append=False)).tolist()
         return zip(edges[::2], edges[1::2], strict=True)
 
 
@@ -73,7 +73,9 @@ def _decide(sides: Sides, workers: int, sources: Fates, targets: Fates) -> None:
         if stretch.spans[1] == 2:
             targets[stretch.target_start] = Fate.JOINED
     for before, after in pairwise(stretches):
-        if before.stop < after.start and before.target_stop < after.target_start:
-            in_place = before.stop == before.target_stop and after.offset == 0
-            fate = Fate.UNCONFIRMED if in_place else Fate.UNSURE
-            sources[before.stop : after.start] = targets[before.target_stop : after.target_start] = fate
+        gaps = sources[before.stop : after.start], targets[before.target_stop : after.target_start]
+        in_place = before.stop == before.target_stop and after.offset == 0
+        # The spare lines of one side could belong at either end of the other's gap, but hardly in its middle.
+        spare = min(map(len, gaps))
+        for gap in gaps:
+            gap[:spare] = gap[len(gap) - spare :] = Fate.UNCONFIRMED if in_place else Fate.UNSURE

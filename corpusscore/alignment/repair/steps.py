@@ -22,9 +22,16 @@ from corpusscore.views.text import counted, printable, share
 LEAST_PAIRED = 0.5
 # Files that are left as they are pass with less, unless they are too short to tell.
 LEAST_CONFIRMED, LEAST_LINES_TO_TELL = 0.1, 50
-# So many doubtful lines beside a slip are nothing to report. The log has them.
-USUAL_DOUBT = 5
+# So many lines set aside in one place are nothing to report. The log has them.
+MOST_LINES_UNREPORTED = 5
 FINDINGS_SHOWN = 10
+
+_REPORTED = (
+    (Fate.NO_PARTNER, 0, "the lines have no partner. They were set aside"),
+    (Fate.NO_PARTNER, 1, "the lines have no partner. They were set aside"),
+    (Fate.UNSURE, 0, "the evidence is too weak to pair the lines. They were set aside"),
+    (Fate.UNCONFIRMED, 0, "nothing confirms that the sides are in step. They were left as they were"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +43,9 @@ class Repair:
         changed: False if the output holds the input's pairs, all of them and as they were.
         joined: The pairs in which two lines of one side were joined.
         unpaired_sources, unpaired_targets: The lines set aside.
-        findings: The stretches where the evidence was weak, of kind `unsure` (set aside) or `unconfirmed`
-            (left as they were), each with a `first_line` and a `last_line` in the source; and, of kind
-            `conversion`, what the output's format could not hold.
+        findings: The longer stretches of kind `no_partner` or `unsure` (set aside) and `unconfirmed` (left
+            as they were), each with its `side`, `first_line` and `last_line`; and, of kind `conversion`,
+            what the output's format could not hold.
         outputs, unpaired_files, log: The files written.
     """
 
@@ -95,7 +102,7 @@ def repair_corpus(
         joined=sum(joins),
         unpaired_sources=len(sides.sources) - source_kept,
         unpaired_targets=len(sides.targets) - target_kept,
-        findings=(*(Finding("conversion", note) for note in notes), *_weak_stretches(realignment)),
+        findings=(*(Finding("conversion", note) for note in notes), *_stretches(realignment)),
         outputs=paths.outputs,
         unpaired_files=paths.unpaired,
         log=paths.log,
@@ -127,21 +134,17 @@ def _refuse_guess(name: str, sides: Sides, realignment: Realignment) -> None:
         )
 
 
-def _weak_stretches(realignment: Realignment) -> list[Finding]:
+def _stretches(realignment: Realignment) -> list[Finding]:
     """The longest first."""
-    consequences = {
-        Fate.UNSURE: "the evidence is too weak to pair the lines. They were set aside",
-        Fate.UNCONFIRMED: "nothing confirms that the sides are in step. They were left as they were",
-    }
     findings = [
         Finding(
             fate.name.lower(),
-            f"From source line {start + 1:,} to {stop:,} {consequence}.",
-            {"first_line": start + 1, "last_line": stop},
+            f"From {('source', 'target')[side]} line {start + 1:,} to {stop:,} {consequence}.",
+            {"side": ("source", "target")[side], "first_line": start + 1, "last_line": stop},
         )
-        for fate, consequence in consequences.items()
-        for start, stop in realignment.source_spans(fate)
-        if stop - start > USUAL_DOUBT
+        for fate, side, consequence in _REPORTED
+        for start, stop in realignment.spans(side, fate)
+        if stop - start > MOST_LINES_UNREPORTED
     ]
     return sorted(findings, key=lambda finding: finding.first_line - finding.last_line)
 

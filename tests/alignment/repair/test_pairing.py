@@ -56,7 +56,11 @@ def test_a_jump_of_a_thousand_lines(tmp_path, side, start):
     sides = list(sound_sides(2300))
     surviving = list(zip(*sides, strict=True))
     del sides[side][start : start + 1000], surviving[start : start + 1000]
-    assert_restored(repaired(tmp_path, *sides)[1], surviving, but=2)
+    result, pairs = repaired(tmp_path, *sides)
+    assert_restored(pairs, surviving, but=2)
+    (finding,) = result.findings
+    assert (finding.kind, finding.side) == ("no_partner", ("target", "source")[side])
+    assert abs(finding.first_line - start) <= 3 and abs(finding.last_line - start - 1000) <= 3
 
 
 @pytest.mark.parametrize("side", [0, 1])
