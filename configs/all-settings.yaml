@@ -20,6 +20,7 @@ seed: 0           # the same input and seed give the same table
 # encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 
 # Changes to the preset's reference model. What is left out keeps the preset's value.
+# The sizes are upper limits: a small corpus gets a smaller model.
 recipe:
   # vocabulary: 8000        # SentencePiece pieces, shared by the two languages; at least 320
   # width: 256              # a multiple of twice the heads

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,7 @@ class Settings:
 
 def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) -> Settings:
     """The defaults, overridden by the file `config`, overridden by every option that is not None."""
-    given = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in options.items()
-        if value is not None
-    }
+    given = {name: _plain(name, value) for name, value in options.items() if value is not None}
     _check(given, where="")
     stored = {} if config is None else _read_config(Path(config).expanduser())
     settings = Settings(**{**stored, **given})
@@ -61,6 +58,15 @@ def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) 
 
 def option_name(setting: str) -> str:
     return "--" + setting.replace("_", "-")
+
+
+def _plain(name: str, value: Any) -> Any:
+    """As JSON holds it: a path or a column's number as text, and numpy's integers as Python's."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return str(value) if name == "group_by" else int(value)
+    return value
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -87,7 +93,9 @@ def _tidied(stored: Any) -> Any:
     """Names may be spelt as options are, and `3e-4` is a number, though YAML 1.1 reads it as text."""
     if isinstance(stored, dict):
         given = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
-        return {name: value if name in _TEXTS else _tidied(value) for name, value in given.items()}
+        return {
+            name: _plain(name, value) if name in _TEXTS else _tidied(value) for name, value in given.items()
+        }
     if isinstance(stored, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][+-]?[0-9]{1,2}", stored):
         stored = float(stored)
     return int(stored) if isinstance(stored, float) and stored.is_integer() else stored

@@ -3,13 +3,15 @@
 
     python scripts/benchmark_scale.py clean.en clean.de [--pairs 200000 2000000] [-- options for score]
 
-Each size gets a corpus of distinct pairs, made by joining two random pairs of the given files. It is
-scored with `--preset fast` and then exported, each in a process of its own.
+Each size gets a corpus of distinct pairs, made by joining two random pairs of the given files. Every
+tenth target belongs to another pair. It is scored with `--preset fast` and then exported, each in a process
+of its own. The memory figures need Linux.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,7 +22,8 @@ from pathlib import Path
 
 import numpy as np
 
-SECONDS_BETWEEN_LOOKS_AT_THE_DISK = 0.25
+SECONDS_BETWEEN_LOOKS = 0.25
+NOISE_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,14 @@ class Cost:
     seconds: float
     peak_memory: int
     peak_disk: int
+    survey_memory: int  # the peak before anything is fitted, which a later and larger constant would hide
 
 
 @dataclass(frozen=True)
 class Result:
     pairs: int
     duplicates: int
+    flagged: int
     input_bytes: int
     run_bytes: int
     score: Cost
@@ -51,6 +56,8 @@ def read_pairs(source: Path, target: Path, most_words: int) -> list[tuple[bytes,
 def write_corpus(pairs: list[tuple[bytes, bytes]], size: int, paths: list[Path]) -> None:
     choices = np.random.default_rng(size).choice(len(pairs) ** 2, size, replace=False)
     for side, path in enumerate(paths):
+        if side == 1:
+            choices[::NOISE_EVERY] = np.roll(choices[::NOISE_EVERY], 7)
         with path.open("wb") as file:
             for choice in choices:
                 first, second = divmod(int(choice), len(pairs))
@@ -66,20 +73,26 @@ def folder_bytes(folder: Path) -> int:
     return total
 
 
+def peak_so_far(pid: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
 def measure(arguments: list[str | Path], run: Path) -> Cost:
-    began, peak_disk = time.monotonic(), 0
+    began, peak_disk, survey_memory = time.monotonic(), 0, 0
     process = subprocess.Popen([sys.executable, "-m", "corpusscore", *arguments], stdout=subprocess.DEVNULL)
     while True:
         ended, status, usage = os.wait4(process.pid, os.WNOHANG)
         if ended:
             break
+        if not survey_memory and (run / "unfinished" / "plan.json").exists():
+            survey_memory = peak_so_far(process.pid)
         peak_disk = max(peak_disk, folder_bytes(run))
-        time.sleep(SECONDS_BETWEEN_LOOKS_AT_THE_DISK)
+        time.sleep(SECONDS_BETWEEN_LOOKS)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"corpusscore {arguments[0]} failed")
-    peak_memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(time.monotonic() - began, peak_memory, peak_disk)
+    return Cost(time.monotonic() - began, usage.ru_maxrss * 1024, peak_disk, survey_memory)
 
 
 def benchmark(corpus: list[Path], size: int, options: list[str]) -> Result:
@@ -89,20 +102,31 @@ def benchmark(corpus: list[Path], size: int, options: list[str]) -> Result:
     manifest = json.loads((run / "run.json").read_bytes())
     duplicates = manifest["counts"].get("duplicate", 0)
     input_bytes = sum(path.stat().st_size for path in corpus)
-    return Result(size, duplicates, input_bytes, folder_bytes(run), score, export, manifest["seconds"])
+    return Result(
+        size,
+        duplicates,
+        manifest["flagged"],
+        input_bytes,
+        folder_bytes(run),
+        score,
+        export,
+        manifest["seconds"],
+    )
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"
 
 
 def report(result: Result) -> None:
-    print(
-        f"{result.pairs:,} pairs ({result.duplicates:,} near duplicates), {result.input_bytes / 1e6:.0f} MB"
-    )
-    print(f"  score   {result.score.seconds:6.1f} s, peak memory {result.score.peak_memory / 1e6:.0f} MB")
+    score, export = result.score, result.export
+    print(f"{result.pairs:,} pairs, {megabytes(result.input_bytes)}", end=": ")
+    print(f"{result.duplicates:,} near duplicates, {result.flagged:,} flagged")
+    print(f"  score   {score.seconds:6.1f} s, peak memory {megabytes(score.peak_memory)}", end=" ")
+    print(f"({megabytes(score.survey_memory)} in the survey)")
     print("          " + ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in result.stages.items()))
-    print(f"  export  {result.export.seconds:6.1f} s, peak memory {result.export.peak_memory / 1e6:.0f} MB")
-    print(
-        f"  folder  {result.run_bytes / 1e6:.0f} MB, at its peak {result.score.peak_disk / 1e6:.0f} MB",
-        flush=True,
-    )
+    print(f"  export  {export.seconds:6.1f} s, peak memory {megabytes(export.peak_memory)}")
+    print(f"  folder  {megabytes(result.run_bytes)}, at its peak {megabytes(score.peak_disk)}", flush=True)
 
 
 def report_growth(small: Result, large: Result) -> None:
@@ -113,6 +137,9 @@ def report_growth(small: Result, large: Result) -> None:
         microseconds = (after.seconds - before.seconds) / added * 1e6
         memory = (after.peak_memory - before.peak_memory) / added
         print(f"  {name:7} {microseconds:.0f} microseconds, {memory:.0f} bytes of peak memory")
+    print(
+        f"  survey  {(large.score.survey_memory - small.score.survey_memory) / added:.0f} bytes of peak memory"
+    )
     kept, peak = large.run_bytes - small.run_bytes, large.score.peak_disk - small.score.peak_disk
     print(f"  folder  {kept / added:.0f} bytes, at its peak {peak / added:.0f}")
 

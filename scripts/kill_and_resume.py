@@ -11,10 +11,11 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -28,6 +29,7 @@ from corpusscore.run import layout
 
 STAGES = ("training", "scoring", "ranking", "export")
 POLL_SECONDS = 0.002
+MOST_ATTEMPTS = 8
 
 # Every command is a process of its own, forked from one that has paid for the imports.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -104,24 +106,34 @@ def time_stages(trial: Trial) -> dict[str, float]:
     return seconds
 
 
-def kill_within(process: BaseProcess, reached: Callable[[], bool], delay: float) -> None:
-    while process.is_alive() and not reached():
-        time.sleep(POLL_SECONDS)
-    time.sleep(delay)
-    process.kill()
-    process.join()
-
-
-def kill_and_resume(trial: Trial, stage: str, delay: float, unbroken: Trial) -> tuple[str | None, list[str]]:
-    """The stage that the kill met, and whatever went wrong."""
+def kill_in(trial: Trial, stage: str, delay: float) -> float:
+    """Return how far into the stage the kill came. One that comes too late is tried again, sooner."""
     if stage == "export":
         complete(trial.score())
-    kill_within(trial.export() if stage == "export" else trial.score(), lambda: trial.stage() == stage, delay)
-    met, faults = trial.stage(), []
+    for _ in range(MOST_ATTEMPTS):
+        process = trial.export() if stage == "export" else trial.score()
+        while process.is_alive() and trial.stage() != stage:
+            time.sleep(POLL_SECONDS)
+        time.sleep(delay)
+        process.kill()
+        process.join()
+        if trial.stage() == stage:
+            return delay
+        if stage == "export":
+            trial.exported.unlink(missing_ok=True)
+        else:
+            shutil.rmtree(trial.run)
+        delay /= 4
+    raise SystemExit(f"No kill could be placed in {stage}. Try a larger corpus.")
+
+
+def resume(trial: Trial, unbroken: Trial) -> list[str]:
+    """Whatever goes wrong."""
+    faults = []
     if trial.exported.exists() and trial.exported.read_bytes() != unbroken.exported.read_bytes():
         faults.append("a partial export has its final name")
     if not (complete(trial.score()) and complete(trial.export())):
-        return met, [*faults, "the same command failed"]
+        return [*faults, "the same command failed"]
     for name in (layout.TABLE, layout.TOKENS):
         if not pq.read_table(trial.run / name).equals(pq.read_table(unbroken.run / name)):
             faults.append(f"{name} differs")
@@ -131,7 +143,7 @@ def kill_and_resume(trial: Trial, stage: str, delay: float, unbroken: Trial) -> 
         faults.append("the export differs")
     if listing(trial.run) != listing(unbroken.run):
         faults.append(f"the folders differ in {sorted(listing(trial.run) ^ listing(unbroken.run))}")
-    return met, faults
+    return faults
 
 
 def listing(folder: Path) -> set[str]:
@@ -151,12 +163,12 @@ def main(argv: list[str]) -> int:
         seconds = time_stages(unbroken)
         for number in range(arguments.kills):
             stage = STAGES[number % len(STAGES)]
-            delay = moments.uniform(0, seconds[stage])
             trial = Trial(Path(scratch, str(number)), arguments.corpus, options)
-            met, faults = kill_and_resume(trial, stage, delay, unbroken)
+            delay = kill_in(trial, stage, moments.uniform(0, seconds[stage]))
+            faults = resume(trial, unbroken)
             failures += bool(faults)
             outcome = "; ".join(faults) or "same as the unbroken run"
-            print(f"{delay:6.2f} s into {stage:8}  met {met or 'its end':8}  {outcome}", flush=True)
+            print(f"{delay:7.3f} s into {stage:8}  {outcome}", flush=True)
     print(f"{arguments.kills - failures} of {arguments.kills} killed runs resumed to the same result")
     return 1 if failures else 0
 

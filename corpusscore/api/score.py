@@ -103,13 +103,19 @@ def score(
         ),
         HardwareRequest(device, precision, workers, batch_tokens),
         trusted=_trusted_inputs(trusted),
-        against=[Path(against)] if isinstance(against, str | os.PathLike) else list(map(Path, against)),
+        against=_paths(against),
         scheduler=scheduler,
         overwrite=overwrite,
     )
     with showing_progress(progress):
         folder = _score_temporarily(job) if out is None else score_corpus(job, Path(out).expanduser())
     return Run(folder, original=None if isinstance(source, str | os.PathLike) else inputs)
+
+
+def _paths(given: _Path | Sequence[_Path]) -> list[Path]:
+    return [
+        Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given or ())
+    ]
 
 
 def _trusted_inputs(trusted: Any) -> Sequence[Any]:

@@ -6,6 +6,8 @@ from pathlib import Path
 from corpusscore.cli.input_options import add_input_arguments
 from corpusscore.cli.job_options import add_corpus_arguments, add_fitting_arguments, job_from
 from corpusscore.cli.model_options import add_hardware_arguments, add_model_arguments
+from corpusscore.progress import say
+from corpusscore.run import layout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,5 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
     from corpusscore.run.pipeline import score_corpus
     from corpusscore.views.terminal import print_summary
 
-    print_summary(score_corpus(job, arguments.out))
+    try:
+        folder = score_corpus(job, arguments.out)
+    except KeyboardInterrupt:
+        if (arguments.out / layout.UNFINISHED / layout.PLAN).exists():
+            say(f"\nThe work so far is kept in {arguments.out}. The same command goes on from there.")
+        raise
+    print_summary(folder)
     return 0

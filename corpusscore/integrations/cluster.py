@@ -47,7 +47,24 @@ def score_on_cluster(
     client: "Client", order: JudgeOrder, tasks: Iterator[Task]
 ) -> Generator[pa.Table, None, None]:
     """The parts, in the order in which they are done. Dask hands a lost worker's chunks to the others."""
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        yield from _score(client, order, tasks)
+    except Exception as error:
+        lost = client.status != "running" or isinstance(error, CancelledError | CommClosedError)
+        if not (lost or isinstance(error, KilledWorker)):
+            raise
+        cause = "the scheduler has gone" if lost else "one worker after another died, perhaps short of memory"
+        raise CorpusScoreError(
+            f"the cluster failed: {cause}. Give the same command again, with this cluster, another or none, "
+            "and it goes on from where it was."
+        ) from error
+
+
+def _score(client: "Client", order: JudgeOrder, tasks: Iterator[Task]) -> Iterator[pa.Table]:
+    from distributed import as_completed
 
     from corpusscore.integrations.cluster_worker import JudgePlugin, score_task
 
@@ -65,11 +82,9 @@ def score_on_cluster(
             if pending.is_empty():
                 return
             yield next(pending).result()
-    except (KilledWorker, CancelledError, ConnectionError) as error:
-        raise CorpusScoreError(
-            f"the cluster failed: {error}\nGive the same command again, and it goes on from where it was."
-        ) from error
     finally:
+        # Whatever stopped the work must not be hidden by a failure to tidy up after it.
         with suppress(Exception):
-            client.cancel(list(pending.futures))
-            client.unregister_worker_plugin(plugin.name)
+            if client.status == "running":
+                client.cancel(list(pending.futures))
+                client.unregister_worker_plugin(plugin.name)

@@ -6,17 +6,19 @@ import tempfile
 import uuid
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from distributed import WorkerPlugin, get_worker
 
 from corpusscore.errors import ModelError
-from corpusscore.ranking.judge import Judge, load_judge
 from corpusscore.run.ownership import files_under
 from corpusscore.run.parts import JudgeOrder, Task, make_part
 from corpusscore.run.signature import model_hashes
 from corpusscore.version import __version__
+
+if TYPE_CHECKING:
+    from corpusscore.ranking.judge import Judge
 
 
 class JudgePlugin(WorkerPlugin):
@@ -46,7 +48,10 @@ class JudgePlugin(WorkerPlugin):
             measures = judge.measure(task.chunk, task.faults)
         return make_part(judge, task, measures)
 
-    def _load(self) -> Judge:
+    def _load(self) -> "Judge":
+        # Not at the top: the scheduler imports this module too, and so does a worker's event loop.
+        from corpusscore.ranking.judge import load_judge
+
         worker, order = get_worker(), self.order
         if self.version != __version__:
             raise ModelError(

@@ -13,7 +13,7 @@ from corpusscore.run.manifest import Group, Grouping
 
 # The column in which a folder's pairs name their file.
 FILE_COLUMN = "file"
-# The name of the group of pairs that have no value, or no host.
+# The name of the group of pairs that have no value.
 NO_VALUE = "(none)"
 
 # `run.json` lists this many of the largest groups. The table has the rest.
@@ -41,7 +41,9 @@ def _hosts(urls: pa.Array) -> pa.Array:
 
 
 def _holds_urls(values: pa.Array) -> bool:
-    return bool(2 * pc.count(_hosts(values)).as_py() > pc.count(values).as_py())
+    """The slash tells a URL from a decimal number or a file's name."""
+    urls = _hosts(values.filter(pc.match_substring(values, "/")))
+    return bool(2 * pc.count(urls).as_py() > pc.count(values).as_py())
 
 
 def _grouping(folder: RunFolder, column: str, by_host: bool) -> Grouping:
@@ -64,5 +66,5 @@ def _grouping(folder: RunFolder, column: str, by_host: bool) -> Grouping:
 def _named_batches(folder: RunFolder, column: str, by_host: bool) -> Iterator[tuple[list[str], list[bool]]]:
     for batch in folder.batches([META_PREFIX + column, "flagged"]):
         values = batch[META_PREFIX + column]
-        names = _hosts(values) if by_host else values
+        names = pc.coalesce(_hosts(values), values) if by_host else values
         yield [name or NO_VALUE for name in names.to_pylist()], batch["flagged"].to_pylist()

@@ -13,7 +13,7 @@ from corpusscore.errors import UsageError
 from corpusscore.guards.pairs import MOST_WORDS
 from corpusscore.guards.survey import Survey, survey
 from corpusscore.hardware import Hardware, resolve_hardware
-from corpusscore.run.layout import META_PREFIX
+from corpusscore.run import layout
 from corpusscore.settings import Settings
 
 
@@ -71,12 +71,17 @@ def settle(settings: Settings, corpus: Corpus) -> Settings:
         for name in ("model", "reverse_model", "encoder")
         if (value := getattr(settings, name)) and Path(value).expanduser().is_dir()
     }
+    if "model" in folders and Path(folders["model"], layout.TABLE).exists():
+        raise UsageError(
+            f"{settings.model} is a run, not a model. A run that trained one keeps it in "
+            f"{Path(str(settings.model), layout.MODEL)}."
+        )
     group_by = settings.group_by and _group_column(settings.group_by, corpus)
     return dataclasses.replace(settings, **{**folders, "group_by": group_by})  # type: ignore[arg-type]
 
 
 def _group_column(given: str, corpus: Corpus) -> str:
-    for name in (given, given.removeprefix(META_PREFIX), f"column_{given}"):
+    for name in (given, given.removeprefix(layout.META_PREFIX), f"column_{given}"):
         if name in corpus.meta_names:
             return name
     others = f"Its other columns are: {', '.join(corpus.meta_names)}." if corpus.meta_names else None

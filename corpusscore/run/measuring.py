@@ -24,18 +24,20 @@ if TYPE_CHECKING:
 # Takes tasks, and gives their parts in any order.
 Scoring = Callable[[Iterator[Task]], Generator[pa.Table, None, None]]
 
-# Fewer pairs than this sort into ragged batches. A pretrained model on a CPU takes about a minute over them.
+# Fewer pairs than this sort into ragged batches.
 FEWEST_CHUNK_PAIRS = 1024
 # More would not be faster, and a kill would lose more. A GPU needs many full batches from each chunk.
 MOST_CHUNK_PAIRS = {"cpu": 8192, "cuda": 32768}
 # A middling corpus is cut into at least this many, for the progress bar and for a cluster.
 FEWEST_CHUNKS = 12
+# A pretrained model on a CPU is a hundred times slower. This is a few batches, and some ten seconds, a core.
+PRETRAINED_PAIRS_A_CORE = 192
 
 
 def choose_chunk_pairs(pairs: int, hardware: Hardware, pretrained: bool) -> int:
     """Chosen once and stored, so that a resumed run cuts the corpus at the same places."""
     if pretrained and hardware.device_type == "cpu":
-        return FEWEST_CHUNK_PAIRS
+        return min(PRETRAINED_PAIRS_A_CORE * hardware.workers, MOST_CHUNK_PAIRS["cpu"])
     return min(max(pairs // FEWEST_CHUNKS, FEWEST_CHUNK_PAIRS), MOST_CHUNK_PAIRS[hardware.device_type])
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -69,6 +70,7 @@ class _Start:
 
 
 def score_corpus(job: Job, out: Path) -> RunFolder:
+    _refuse_writing_among_the_input(job, out)
     with _explaining_a_full_disk(), writing_to(out), connected(job.scheduler) as client:
         corpus = open_corpus(job.inputs, job.options, out / _INCOMING)
         trusted = open_trusted(job, out / _INCOMING_TRUSTED)
@@ -84,6 +86,15 @@ def score_corpus(job: Job, out: Path) -> RunFolder:
                 if not job.overwrite:
                     raise
         return _begin(start)
+
+
+def _refuse_writing_among_the_input(job: Job, out: Path) -> None:
+    for given in (*job.inputs, *job.trusted):
+        if isinstance(given, str | os.PathLike) and Path(given).resolve() == out.resolve() and out.is_dir():
+            raise UsageError(
+                f"{out} is the corpus, and the run's files would become part of it. Choose another folder, "
+                f"such as {out / 'run'}."
+            )
 
 
 def _check(start: _Start) -> None:

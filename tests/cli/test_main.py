@@ -57,3 +57,14 @@ def test_a_mistake_gets_one_message_and_leaves_no_folder(options, message, sampl
 def test_the_output_cannot_be_a_file(sample_corpus, capsys):
     assert main(["score", *sample_corpus, "-o", __file__]) == 2
     assert "is a file" in capsys.readouterr().err
+
+
+def test_the_output_cannot_be_the_folder_that_is_read(tmp_path, capsys):
+    (tmp_path / "a.tsv").write_text("One\tEins\n")
+    assert main(["score", str(tmp_path), "-o", str(tmp_path)]) == 2
+    assert "is the corpus" in capsys.readouterr().err
+
+
+def test_a_run_given_as_the_model_points_to_its_model(sample_corpus, sample_run, tmp_path, capsys):
+    assert main(["score", *sample_corpus, "-o", str(tmp_path / "run"), "--model", str(sample_run)]) == 2
+    assert str(sample_run / "model") in capsys.readouterr().err
