@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 
-# Source and target tokens in one batch. A CPU reaches its matrix rate with few rows, and its activations
-# should stay in cache. A GPU needs many rows to hide the cost of launching each kernel.
-CPU_BATCH_TOKENS = 2048
+# Source and target tokens in one batch. On a CPU, fewer let Python's share grow for a narrow model, and more
+# fall out of cache. A GPU needs many to hide the cost of launching each kernel.
+CPU_BATCH_TOKENS = 4096
 CUDA_BATCH_TOKENS = 65536
 
 # Earlier cards emulate bf16, slowly.

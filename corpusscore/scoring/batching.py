@@ -4,6 +4,10 @@ import numpy as np
 
 from corpusscore.model.encoded import Encoded, Sequences
 
+# A batch takes at most one part in so many of what is left, down to that part of the budget. So the workers
+# finish together, and a short list is shared among them too.
+TAPER = 4
+
 
 def distinct_pairs(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each distinct pair, and for every row its place among those."""
@@ -27,18 +31,20 @@ def _scramble(x: np.ndarray) -> np.ndarray:
 def plan_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, budget: int) -> list[np.ndarray]:
     """Row numbers, in batches of at most `budget` padded tokens. A pair over the budget goes alone.
 
-    The longest come first, so that memory runs out early if at all, and the workers finish together.
+    The longest come first, so that memory runs out early if at all.
     """
     # Sorting by the longer side, then along the edge of that square, keeps both lengths close in a batch.
     longer = np.maximum(source_lengths, target_lengths)
     lean = (source_lengths - target_lengths) * np.where(longer % 2, 1, -1)
     order = np.lexsort((lean, -longer))
     sources, targets = source_lengths[order], target_lengths[order]
+    left = np.cumsum((sources + targets)[::-1])[::-1]
     batches, first = [], 0
     while first < len(order):
-        window = slice(first, first + max(budget // (sources[first] + targets[first]), 1))
+        limit = min(max(left[first], budget) // TAPER, budget)
+        window = slice(first, first + max(limit // (sources[first] + targets[first]), 1))
         widths = np.maximum.accumulate(sources[window]) + np.maximum.accumulate(targets[window])
-        size = max(int((widths * np.arange(1, len(widths) + 1) <= budget).sum()), 1)
+        size = max(int((widths * np.arange(1, len(widths) + 1) <= limit).sum()), 1)
         batches.append(order[first : first + size])
         first += size
     return batches

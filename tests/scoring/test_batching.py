@@ -18,11 +18,14 @@ def test_each_pair_is_in_one_batch_within_the_budget(lengths, budget):
         assert len(rows) == 1 or len(rows) * (sources[rows].max() + targets[rows].max()) <= budget
 
 
-def test_batches_are_mostly_real_tokens():
+def test_batches_are_mostly_real_tokens_and_the_last_are_small():
     rng = np.random.default_rng(0)
     sources = rng.integers(5, 80, 4096)
     targets = (sources * rng.uniform(0.8, 1.3, 4096)).astype(int)
-    assert (sources + targets).sum() / (len(plan_batches(sources, targets, 2048)) * 2048) > 0.85
+    batches = plan_batches(sources, targets, 2048)
+    tokens = [(sources[rows] + targets[rows]).sum() for rows in batches]
+    assert np.median(tokens) > 0.85 * 2048
+    assert max(tokens[-2:]) <= 512
 
 
 @settings(max_examples=50, deadline=None)

@@ -16,6 +16,7 @@ from tests.support.models import CONFIGS, random_pairs, random_transformer
 from tests.support.plain import plain_losses
 from tests.support.scoring import LENGTHS, PAIRS, overflowing_transformer, with_token
 
+ONE_BATCH = Hardware(batch_tokens=100_000)
 # Heads too narrow for the CPU kernel take the padded attention that a GPU takes.
 NARROW = StackConfig(1, 4, 6, 24)
 ALL_CONFIGS = CONFIGS | {"padded": replace(CONFIGS["t5"], encoder=NARROW, decoder=NARROW)}
@@ -145,7 +146,7 @@ def test_skipping_inactive_units_changes_no_loss_and_hides_no_nan(monkeypatch, p
         layer.up.bias[0] = -100
         if poisoned:
             getattr(layer, poisoned).weight[0, 0] = torch.nan
-    losses = Engine(transformer, Hardware()).losses(PAIRS)
+    losses = Engine(transformer, ONE_BATCH).losses(PAIRS)
     assert losses.nonfinite.tolist() == [bool(poisoned)] * len(PAIRS)
     if not poisoned:
         assert taken == [False, False, False, True]
@@ -166,7 +167,7 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch, capsys, error):
         return score(self, batch)
 
     monkeypatch.setattr(Replica, "token_losses", cramped)
-    np.testing.assert_allclose(Engine(transformer, Hardware()).losses(PAIRS).means, wanted.means, atol=1e-4)
+    np.testing.assert_allclose(Engine(transformer, ONE_BATCH).losses(PAIRS).means, wanted.means, atol=1e-4)
     assert sizes[:2] == [10, 5]
     assert "ran out of memory" in capsys.readouterr().err
 
