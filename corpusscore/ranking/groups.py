@@ -4,8 +4,11 @@ import re
 
 from corpusscore.corpus.chunk import Chunk
 
-# For Python's `re` and for Arrow alike, on lower-case text.
-HOST = r"^\s*[a-z][a-z0-9+.-]*://(?:[^/?#@\s]*@)?(?:www\.)?(?P<host>[^/?#:\s]+)"
+# For Python's `re` and for Arrow alike, on lower-case text. Crawls often leave out the scheme.
+HOST = (
+    r"^\s*(?:[a-z][a-z0-9+.-]*://(?:[^/?#@\s]*@)?)?(?:www\.)?"
+    r"(?P<host>[^/?#:\s]+\.[^/?#:\s]+)(?::[0-9]+)?(?:[/?#]|\s*$)"
+)
 
 
 def groups_of(chunk: Chunk, column: str | None) -> list[str | None] | None:
@@ -14,6 +17,6 @@ def groups_of(chunk: Chunk, column: str | None) -> list[str | None] | None:
         return None
     host = re.compile(HOST)
     return [
-        match["host"] if value and (match := host.match(value.lower())) else value
+        match["host"] if value and "/" in value and (match := host.match(value.lower())) else value
         for value in chunk.meta[column]
     ]

@@ -32,7 +32,7 @@ def find_minority(sample: Sample) -> list[Finding]:
                 sorted(sample.lines[rows[at]] for at in np.flatnonzero(apart)[:3]),
             )
             message = (
-                f"About {share:.0%} of the {side}s are written unlike the rest, in another language or style, "
+                f"About {share:.0%} of the {side}s are unlike the rest, in another language or style, "
                 f"such as lines {', '.join(map(str, lines))}. They may pass as normal. If they "
                 "belong here, give them norms of their own with --group-by. If not, use --trusted."
             )
