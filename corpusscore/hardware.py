@@ -98,7 +98,7 @@ def _cuda_precision(devices: tuple[str, ...]) -> str:
 
 
 def _cpu_precision() -> str:
-    """bf16 is several times faster than fp32 on AMX, and up to several times slower on other CPUs."""
+    """bf16 is several times faster than fp32 on AMX, and can be many times slower on other CPUs."""
     import torch
 
     ceiling = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
