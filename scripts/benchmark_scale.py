@@ -137,9 +137,8 @@ def report_growth(small: Result, large: Result) -> None:
         microseconds = (after.seconds - before.seconds) / added * 1e6
         memory = (after.peak_memory - before.peak_memory) / added
         print(f"  {name:7} {microseconds:.0f} microseconds, {memory:.0f} bytes of peak memory")
-    print(
-        f"  survey  {(large.score.survey_memory - small.score.survey_memory) / added:.0f} bytes of peak memory"
-    )
+    survey = large.score.survey_memory - small.score.survey_memory
+    print(f"  survey  {survey / added:.0f} bytes of peak memory")
     kept, peak = large.run_bytes - small.run_bytes, large.score.peak_disk - small.score.peak_disk
     print(f"  folder  {kept / added:.0f} bytes, at its peak {peak / added:.0f}")
 

@@ -71,11 +71,6 @@ def settle(settings: Settings, corpus: Corpus) -> Settings:
         for name in ("model", "reverse_model", "encoder")
         if (value := getattr(settings, name)) and Path(value).expanduser().is_dir()
     }
-    if "model" in folders and Path(folders["model"], layout.TABLE).exists():
-        raise UsageError(
-            f"{settings.model} is a run, not a model. A run that trained one keeps it in "
-            f"{Path(str(settings.model), layout.MODEL)}."
-        )
     group_by = settings.group_by and _group_column(settings.group_by, corpus)
     return dataclasses.replace(settings, **{**folders, "group_by": group_by})  # type: ignore[arg-type]
 

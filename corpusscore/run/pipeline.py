@@ -18,6 +18,8 @@ from corpusscore.corpus.opening import open_corpus
 from corpusscore.errors import CorpusScoreError, UsageError
 from corpusscore.hardware import Hardware
 from corpusscore.integrations.cluster import connected, score_on_cluster
+from corpusscore.model.pretrained.files import open_checkpoint
+from corpusscore.model.reference import is_reference
 from corpusscore.progress import say
 from corpusscore.ranking.fitting import fit_judge
 from corpusscore.ranking.judge import Judge, is_judge, load_judge
@@ -135,6 +137,9 @@ def _resume(start: _Start, plan: Plan) -> RunFolder:
 def _begin(start: _Start) -> RunFolder:
     """An earlier run is deleted only once the new input has proved readable."""
     hardware = start.job.hardware.resolve()
+    for model in (start.settings.model, start.settings.reverse_model):
+        if model and not is_reference(Path(model)):
+            open_checkpoint(model)  # reads no weights, and catches a wrong name before a long survey
     began = time.monotonic()
     signature = start.signature(hardware)
     surveyed = survey_for(start.corpus, start.settings, hardware, start.job.against)
@@ -215,7 +220,7 @@ def _scoring(start: _Start, judge: Judge, hardware: Hardware) -> Scoring:
 
 @contextmanager
 def _withdrawing_on_error(workspace: Workspace) -> Iterator[None]:
-    """After a mistake such as a misspelt model, the corrected command must not be refused as a change."""
+    """After a mistake such as an unusable model, the corrected command must not be refused as a change."""
     try:
         yield
     except CorpusScoreError:

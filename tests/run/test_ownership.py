@@ -77,8 +77,9 @@ def test_overwrite_spares_the_model_that_the_new_run_uses(finished, score_small)
     assert listing(finished / "model") == model
 
 
-def test_overwrite_keeps_the_old_run_if_the_new_input_is_bad(finished, tmp_path):
+def test_overwrite_keeps_the_old_run_if_the_new_input_or_model_is_bad(finished, score_small, tmp_path):
     before = listing(finished)
+    assert score_small("--model", tmp_path / "misspelt", "--overwrite") == 2
     assert score(*write_sides(tmp_path, b"One\nTwo\n", b"Eins\n"), "-o", finished, "--overwrite") == 2
     assert listing(finished) == before
 
@@ -100,8 +101,9 @@ def test_someone_elses_file_is_never_replaced(tmp_path, sample_corpus, name, cap
 
 
 def test_a_failed_start_leaves_nothing_in_the_way(score_small, tmp_path):
-    (tmp_path / "empty").mkdir()
-    assert score_small("--model", tmp_path / "empty") == 2
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "config.json").write_text("{}")
+    assert score_small("--model", tmp_path / "broken") == 2
     assert not (tmp_path / "run").exists()
 
 
