@@ -244,3 +244,20 @@ def test_an_odd_first_object_sets_neither_direction_nor_languages(desk):
     odd = [{"translation": {"de": "A"}}, {"translation": {"en": "b", "de": "B", "remarks": "checked"}}]
     found = desk.read("a.jsonl", json_lines(odd + NESTED))
     assert found.pairs == [("", "A"), ("b", "B"), *PAIRS] and found.faults == {1: "malformed"}
+
+
+@pytest.mark.parametrize("drop", [[1, 3, 4], [], [1, 2, 3, 4, 5, 6]])
+def test_parquet_of_string_views_is_exported_in_its_own_types(desk, drop):
+    table = pa.table({"en": pa.array(SOURCES, pa.string_view()), "de": pa.array(TARGETS, pa.string_view())})
+    pq.write_table(table, desk / "a.parquet")
+    desk.open(desk / "a.parquet").export(desk / "b.parquet", drop=drop)
+    written = pq.read_table(desk / "b.parquet")
+    assert written.schema == pq.read_schema(desk / "a.parquet")
+    assert written.to_pylist() == [row for line, row in enumerate(table.to_pylist(), 1) if line not in drop]
+
+
+def test_a_parquet_column_that_has_no_text_form_is_named(desk):
+    times = pa.array([[2**60]] * len(PAIRS), pa.list_(pa.timestamp("ms")))
+    pq.write_table(pa.table({"en": SOURCES, "de": TARGETS, "seen": times}), desk / "a.parquet")
+    with pytest.raises(InputError, match=r"'seen' of .*a\.parquet"):
+        desk.open(desk / "a.parquet")

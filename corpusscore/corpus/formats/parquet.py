@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -40,11 +41,11 @@ class ParquetReader(Reader):
         for table in map(_flattened, self._tables()):
             faults: dict[int, Fault] = {}
             sides = []
-            for column in (table.column(self.columns.source), table.column(self.columns.target)):
-                cells, column_faults = _cells(column)
+            for at in (self.columns.source, self.columns.target):
+                cells, column_faults = self._column(table, at)
                 sides.append([cell or "" for cell in cells])
                 faults.update(column_faults)
-            meta = {name: _cells(table.column(at))[0] for name, at in self.columns.meta.items()}
+            meta = {name: self._column(table, at)[0] for name, at in self.columns.meta.items()}
             yield Rows(sides[0], sides[1], faults, meta)
 
     def locate(self, index: int) -> str:
@@ -64,8 +65,17 @@ class ParquetReader(Reader):
             raise changed_while_read(self.file.name)
         done = 0
         for table in self._tables():
-            yield table.filter(pa.array(keep[done : done + len(table)]))
+            yield _kept_rows(table, keep[done : done + len(table)])
             done += len(table)
+
+    def _column(self, table: pa.Table, at: int) -> tuple[list[str | None], dict[int, Fault]]:
+        try:
+            return _cells(table.column(at))
+        except pa.ArrowException as error:
+            raise InputError(
+                f"Column {table.column_names[at]!r} of {self.file.name} holds a value that cannot be read as "
+                f"text ({error}). Save the file without that column."
+            ) from None
 
     def _tables(self) -> Iterator[pa.Table]:
         with self._opened() as parquet:
@@ -101,6 +111,14 @@ def write_tables(tables: Iterator[pa.Table], schema: pa.Schema, sink: IO[bytes])
                 held, size = [], 0
         if held:
             writer.write_table(pa.concat_tables(held))
+
+
+def _kept_rows(table: pa.Table, keep: Keep) -> pa.Table:
+    try:
+        return table.filter(pa.array(keep))
+    except pa.ArrowNotImplementedError:  # string views cannot be filtered, but any type can be sliced
+        runs = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2).tolist()
+        return pa.concat_tables([table[:0], *(table[start:stop] for start, stop in runs)]).combine_chunks()
 
 
 def _flattened(table: pa.Table) -> pa.Table:
