@@ -1,5 +1,6 @@
 """The bytes of one input: a file or a member of a zip, compressed or not."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -53,13 +54,13 @@ class InputFile:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        if self.member is not None:
-            with opened_zip(self) as archive, archive.open(self.member) as stream:
-                yield stream
-            return
         try:
-            with self.path.open("rb") as stream:
-                yield stream
+            if self.member is None:
+                with self.path.open("rb") as stream:
+                    yield stream
+            else:
+                with opened_zip(self) as archive, archive.open(self.member) as stream:
+                    yield stream
         except OSError as error:
             raise unreadable(self.name, error) from None
 
@@ -92,7 +93,7 @@ def opened_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
             if any(member.flag_bits & 1 for member in members):
                 raise InputError(f"{file.name} has a password. Unpack it first.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError) as error:
         raise InputError(
             f"{file.name} is cut short or damaged ({error}). Copy or download it again."
         ) from None

@@ -104,3 +104,13 @@ def test_what_is_not_text_is_named(desk):
         desk.read("a.gz", gzip.compress(gzip.compress(TSV)))
     with pytest.raises(InputError, match="Save it as xlsx"):
         desk.read("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(100))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_member_of_a_zip_is_refused_by_name(desk, method):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", method) as archive:
+        archive.writestr("a.tsv", TSV)
+    whole = packed.getvalue()
+    with pytest.raises(InputError, match=r"a\.zip/a\.tsv"):
+        desk.read("a.zip", whole[:60] + b"\xff" * 10 + whole[70:])
