@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 
 from corpusscore.corpus.languages import languages_of_sides, pair_in_name
@@ -242,3 +245,15 @@ def test_headings_over_groups_of_columns_are_a_title(desk):
 def test_one_side_beside_its_labels_is_not_a_corpus(desk, header):
     with pytest.raises(InputError, match="two columns of text"):
         desk.read("a.tsv", lines_of([header, *[(target, "news") for _, target in PAIRS]]))
+
+
+def test_a_column_number_from_numpy_can_be_stored(desk):
+    found = desk.read("a.tsv", lines_of(PAIRS), source_column=np.int64(2))
+    assert found.pairs == TURNED
+    assert json.loads(json.dumps(found.corpus.describe()))["options"]["source_column"] == 2
+
+
+@pytest.mark.parametrize("option", ["source_column", "target_lang", "encoding"])
+def test_an_option_of_the_wrong_type_is_named(desk, option):
+    with pytest.raises(UsageError, match=option):
+        desk.read("a.tsv", lines_of(PAIRS), **{option: ["en"]})
