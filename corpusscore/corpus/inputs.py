@@ -1,7 +1,6 @@
 """The files behind a corpus: finding them, copying what cannot be read twice, and knowing them again."""
 
 import os
-import re
 import stat
 import sys
 import tempfile
@@ -17,7 +16,7 @@ import xxhash
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.corpus.compression import BLOCK_BYTES
 from corpusscore.corpus.files import InputFile, unreadable
-from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork
+from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
 from corpusscore.corpus.lines import changed_while_read
 from corpusscore.errors import InputError, UsageError
 from corpusscore.parallel import ordered_map
@@ -155,12 +154,13 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
     names: list[str] = []
     seen = {folder.resolve()}
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        names += [Path(parent, name).relative_to(folder).as_posix() for name in files]
+        within = Path(parent).relative_to(folder)
+        names += [(within / name).as_posix() for name in files]
+        names += [f"{(within / name).as_posix()}/" for name in folders if is_hidden(name)]
         inner = {name: Path(parent, name).resolve() for name in folders if not is_hidden(name)}
         folders[:] = [name for name, path in inner.items() if path not in seen and not _is_run(path, spool)]
         seen.update(inner.values())
-    # A name such as _old.tsv is hidden by Spark's custom, which its owner may not know.
-    skipped = [name for name in names if re.search(r"(^|/)_[^/]*\.", name)]
+    skipped = list(filter(may_be_hidden_data, names))
     names = in_natural_order([name for name in names if not is_hidden(name)])
     parts = [replace(_input_at(folder / name, spool), part=name) for name in names if not is_paperwork(name)]
     return Inputs(tuple(parts), folder.absolute(), (*sorted(skipped), *filter(is_paperwork, names)))

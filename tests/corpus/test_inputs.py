@@ -218,3 +218,16 @@ def test_a_stream_gives_each_pair_with_its_own_bytes():
     assert all(len(chunk) == len(raws) for chunk, raws in parts)
     assert list(parts[0][0].faults) == [2, 1] and parts[-1][0].targets[-1] == "D"
     assert list(stream_pairs(io.BytesIO(), InputOptions())) == []
+
+
+@pytest.mark.parametrize("parts", [["a.tsv"], ["a.tsv", "b.tsv"]])
+def test_what_an_underscore_hides_is_named(desk, parts):
+    members = dict.fromkeys(
+        [*parts, "_new.tsv", "_old/c.tsv", "_SUCCESS", "__MACOSX/._a.tsv"], lines_of(PAIRS)
+    )
+    for name, content in members.items():
+        desk.save(f"in/{name}", content)
+    for corpus, named in ((desk / "in", "_old/"), (zipped(desk, **members), "_old/c.tsv")):
+        found = desk.open(corpus)
+        assert found.pairs == PAIRS * len(parts)
+        assert found.findings["skipped"].endswith(f": _new.tsv, {named}.")

@@ -110,6 +110,11 @@ def is_hidden(name: str) -> bool:
     return any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
 
 
+def may_be_hidden_data(name: str) -> bool:
+    """_old.tsv and all within _old/ are hidden by Spark's custom, which their owner may not know."""
+    return bool(re.search(r"(^|/)_[^/]*[./]", name)) and "__MACOSX/" not in name
+
+
 def is_paperwork(name: str) -> bool:
     return bool(_PAPERWORK.fullmatch(PurePosixPath(name).name))
 

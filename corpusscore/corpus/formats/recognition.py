@@ -16,6 +16,7 @@ from corpusscore.corpus.formats.parts import (
     in_natural_order,
     is_hidden,
     is_paperwork,
+    may_be_hidden_data,
     passed_over,
 )
 from corpusscore.corpus.formats.tmx import TmxReader
@@ -103,6 +104,7 @@ def _open_zip(file: InputFile, options: InputOptions) -> Reader:
         )
     if len(set(names)) < len(names):
         raise InputError(f"{file.name} holds two files of the same name. Unpack it first.")
+    hidden = sorted(filter(may_be_hidden_data, names))
     names = in_natural_order([name for name in names if not is_hidden(name)])
     if sides := _sides_in_zip(file, names, options):
         reader = AlignedReader(file.inside(sides[0]), file.inside(sides[1]), options)
@@ -111,8 +113,10 @@ def _open_zip(file: InputFile, options: InputOptions) -> Reader:
         return reader
     members = {name: file.inside(name) for name in names if not is_paperwork(name)}
     if len(members) == 1:
-        return open_file(members.popitem()[1], options)
-    return open_parts(members, [name for name in names if is_paperwork(name)], file.name, options)
+        only = open_file(members.popitem()[1], options)
+        only.layout = replace(only.layout, findings=(*only.layout.findings, *passed_over(hidden, file.name)))
+        return only
+    return open_parts(members, [*hidden, *filter(is_paperwork, names)], file.name, options)
 
 
 def _sides_in_zip(file: InputFile, names: Sequence[str], options: InputOptions) -> tuple[str, str] | None:
