@@ -44,7 +44,8 @@ def splice(corpus: Corpus, realignment: Realignment, pairs: IO[bytes], unpaired:
         """The cells, and last of all the line's end."""
         for line in islice(raw_lines(), reader.skipped_lines, None):
             content = line.removesuffix(form.newline).removesuffix(b"\r")
-            cells = content.split(b"\t")
+            # As the reader has it: cells too many belong to the last, and move with it.
+            cells = content.split(b"\t", len(reader.table.names) - 1)
             yield [*cells, *[b""] * (max(columns) + 1 - len(cells)), line[len(content) :]]
 
     def put(row: list[bytes], side: int, cell: bytes) -> list[bytes]:

@@ -71,6 +71,15 @@ def test_a_tsv_keeps_its_header_columns_and_bytes(tmp_path):
     )
 
 
+def test_a_target_that_holds_a_tab_moves_whole(tmp_path):
+    sources, targets = sound_sides(PAIRS)
+    targets[150] = targets[150].replace(" ", "\t", 1)
+    rows = zip(sources, rotated(targets, 101, 200, 1), strict=True)
+    (tmp_path / "a.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in rows), "utf-8")
+    assert main(["repair", "a.tsv", "--to", "b.tsv"]) == 0
+    assert read_lines(tmp_path / "b.tsv") == [f"{sources[n]}\t{targets[n]}" for n in range(PAIRS) if n != 199]
+
+
 def test_a_sound_table_is_copied(tmp_path):
     pd.DataFrame(dict(zip(("en", "de"), sound_sides(PAIRS), strict=True))).to_csv("a.csv", index=False)
     assert not corpusscore.repair("a.csv", to="b.csv", progress=False).changed
