@@ -135,7 +135,8 @@ def is_stream(path: Path) -> bool:
 
 def _created(path: Path, shown: Path) -> IO[bytes]:
     try:
-        return path.open("wb")
+        # /dev/stdout may lead to a file that the shell opened with >>, which "wb" would empty.
+        return path.open("ab" if is_stream(path) else "wb")
     except OSError as error:
         raise UsageError(f"{shown} cannot be written: {error.strerror}.") from None
 

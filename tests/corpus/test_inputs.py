@@ -231,3 +231,10 @@ def test_what_an_underscore_hides_is_named(desk, parts):
         found = desk.open(corpus)
         assert found.pairs == PAIRS * len(parts)
         assert found.findings["skipped"].endswith(f": _new.tsv, {named}.")
+
+
+def test_an_export_to_a_descriptor_keeps_what_its_file_held(desk):
+    found = desk.read("a.tsv", lines_of(PAIRS[1:]))
+    with desk.save("all.tsv", lines_of(PAIRS[:1])).open("ab") as appended:
+        found.export(f"/dev/fd/{appended.fileno()}")
+    assert (desk / "all.tsv").read_text("utf-8") == lines_of(PAIRS)
