@@ -92,11 +92,12 @@ def _comma_separated(text: str) -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from corpusscore.corpus.outputs import is_stream
     from corpusscore.guards.checking import Request, check_corpus
 
     request = Request(**{option.name: getattr(arguments, option.name) for option in fields(Request)})
     outcome = check_corpus(arguments.corpus, input_options(arguments), request)
-    file = sys.stderr if Path("-") in request.to else sys.stdout
+    file = sys.stderr if any(map(is_stream, request.to)) else sys.stdout
     if arguments.json:
         print(json.dumps(outcome.to_json(), indent=2), file=file)
     else:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.opening import open_corpus
 from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.outputs import check_outputs, protect
+from corpusscore.corpus.outputs import check_outputs, is_stream, protect
 from corpusscore.corpus.writing import write_selection
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
@@ -23,7 +23,7 @@ from corpusscore.guards.tally import Kind, count_reasons, faults_behind, tally_k
 from corpusscore.parallel import available_cores
 from corpusscore.progress import say
 from corpusscore.reasons import FLAGGING
-from corpusscore.views.text import counted
+from corpusscore.views.text import counted, printable
 
 # The limit that `score` applies when it is given none.
 DEFAULT_MAX_LENGTH = 512
@@ -133,7 +133,7 @@ def _refuse_bad_outputs(corpus: Corpus, request: Request) -> None:
         check_outputs(corpus, request.to)
         protect([*request.against, *request.tokenizer], request.to)
     for path in request.to:
-        if path.is_file() and not request.overwrite:
+        if path.is_file() and not is_stream(path) and not request.overwrite:
             raise UsageError(f"{path} exists. Choose another name, or add --overwrite.")
 
 
@@ -164,7 +164,7 @@ def _write_passing(corpus: Corpus, faults: NDArray[np.uint32], request: Request)
     passing = faults & (FLAGGING.value | faults_behind(*request.drop)) == 0
     written = write_selection(corpus, passing | (faults & faults_behind(*request.keep) != 0), request.to)
     for note in written.notes:
-        say(note)
+        say(printable(note))
     names = " and ".join(map(str, request.to))
     if written.pairs:
         say(f"Wrote {written.pairs:,} of {counted(len(faults), 'pair')} to {names}.")

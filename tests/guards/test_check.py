@@ -292,3 +292,18 @@ def test_the_file_that_holds_the_fault_is_named(capsys, fault, side):
     out = capsys.readouterr().out
     assert f"{inputs[side]}:4" in out
     assert f"{inputs[1 - side]}:4" not in out
+
+
+def test_pairs_written_to_dev_stdout_are_not_mixed_with_the_summary(capfd):
+    assert main(["check", *corpus(GOOD[:1]), "--to", "/dev/stdout"]) == 0
+    captured = capfd.readouterr()
+    assert captured.out == "Red wine\tRotwein\n" and "Passed." in captured.err
+
+
+def test_a_column_name_in_a_note_cannot_drive_the_terminal(capsys):
+    Path("a.tsv").write_text("en\tde\tid\x1b[2J\nRed wine\tRotwein\t1\n")
+    assert (
+        main(["check", "a.tsv", "--source-column", "en", "--target-column", "de", "--to", "b.en", "b.de"])
+        == 0
+    )
+    assert r"(id\x1b[2J)" in capsys.readouterr().err
