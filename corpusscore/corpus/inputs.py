@@ -11,13 +11,11 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import IO, Any
 
-import xxhash
-
 from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.corpus.compression import BLOCK_BYTES
 from corpusscore.corpus.files import InputFile, unreadable
 from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
 from corpusscore.corpus.lines import changed_while_read
+from corpusscore.digest import hash_files
 from corpusscore.errors import InputError, UsageError
 from corpusscore.parallel import ordered_map
 
@@ -115,14 +113,10 @@ def find_again(description: Mapping[str, Any], spool: Path, moved: Sequence[Path
 
 
 def content_hash(file: InputFile) -> str:
-    digest = xxhash.xxh3_128()
     try:
-        with file.path.open("rb") as stream:
-            while block := stream.read(BLOCK_BYTES):
-                digest.update(block)
+        return hash_files([file.path])
     except OSError as error:
         raise unreadable(file.name, error) from None
-    return digest.hexdigest()
 
 
 def is_same_file(first: Path, second: Path) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from corpusscore.digest import hash_files
 from corpusscore.errors import ModelError
 from corpusscore.findings import Finding
 from corpusscore.model.pretrained.families import family_of
-from corpusscore.model.pretrained.files import CONFIG, content_hash, open_checkpoint
+from corpusscore.model.pretrained.files import CONFIG, open_checkpoint
 from corpusscore.model.pretrained.tokenizer_files import Direction, load_tokenizer
 from corpusscore.model.pretrained.weights import build_transformer, read_weights, weight_findings
 from corpusscore.model.translator import DEFAULT_MAX_LENGTH, Translator
@@ -28,7 +29,7 @@ def load_pretrained(name: str, direction: Direction) -> Translator:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else error
         raise ModelError(f"Cannot load the model {name}: {cause}.") from error
     findings = weight_findings(weights) + _prefix_findings(settings, direction)
-    hashes = content_hash(checkpoint.found), content_hash(tokenizer_files.found)
+    hashes = hash_files(checkpoint.found), hash_files(tokenizer_files.found)
     return Translator(transformer, tokenizer, name, max_length, *hashes, findings)
 
 

@@ -2,11 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from corpusscore.errors import ModelError
 
@@ -110,15 +107,6 @@ def open_checkpoint(name: str) -> Checkpoint:
     if not HUB_NAME.fullmatch(name):
         raise ModelError(f"There is no model folder {name!r}.")
     return HubCheckpoint(name, _download_config(name).parent)
-
-
-def content_hash(paths: Iterable[Path]) -> str:
-    digest = xxhash.xxh3_128()
-    for path in paths:
-        with path.open("rb") as file:
-            while block := file.read(2**22):
-                digest.update(block)
-    return digest.hexdigest()
 
 
 def first_line(cause: object) -> str:
