@@ -1,16 +1,13 @@
 """`corpusscore.check`"""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from corpusscore.arguments import PathLike, corpus_inputs, paths, several
 from corpusscore.corpus.options import InputOptions
 from corpusscore.findings import Finding
 from corpusscore.guards.checking import Outcome, Request, check_corpus
 from corpusscore.progress import showing_progress
-
-_Path = str | os.PathLike[str]
 
 
 class Check:
@@ -67,13 +64,13 @@ def check(
     source_lang: str | None = None,
     target_lang: str | None = None,
     encoding: str | None = None,
-    against: _Path | Sequence[_Path] = (),
+    against: PathLike | Sequence[PathLike] = (),
     fail_on: str | Sequence[str] = (),
-    to: _Path | Sequence[_Path] = (),
+    to: PathLike | Sequence[PathLike] = (),
     keep: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
     overwrite: bool = False,
-    tokenizer: _Path | Sequence[_Path] = (),
+    tokenizer: PathLike | Sequence[PathLike] = (),
     max_length: int | None = None,
     vocab_size: int | None = None,
     workers: int | None = None,
@@ -108,25 +105,17 @@ def check(
         CorpusScoreError: For input that cannot be read, or bad options.
     """
     request = Request(
-        against=_paths(against),
-        fail_on=_several(fail_on),
-        to=_paths(to),
-        keep=_several(keep),
-        drop=_several(drop),
+        against=paths(against),
+        fail_on=several(fail_on),
+        to=paths(to),
+        keep=several(keep),
+        drop=several(drop),
         overwrite=overwrite,
-        tokenizer=_paths(tokenizer),
+        tokenizer=paths(tokenizer),
         max_length=max_length,
         vocab_size=vocab_size,
         workers=workers,
     )
     options = InputOptions(source_column, target_column, source_lang, target_lang, encoding)
     with showing_progress(progress):
-        return Check(check_corpus((source,) if target is None else (source, target), options, request))
-
-
-def _paths(given: Any) -> list[Path]:
-    return [Path(path).expanduser() for path in _several(given)]
-
-
-def _several(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
+        return Check(check_corpus(corpus_inputs(source, target), options, request))

@@ -1,22 +1,19 @@
 """`corpusscore.repair`"""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from corpusscore.alignment.repair.steps import Repair, repair_corpus
+from corpusscore.arguments import PathLike, corpus_inputs, paths
 from corpusscore.corpus.options import InputOptions
 from corpusscore.progress import showing_progress
-
-_Path = str | os.PathLike[str]
 
 
 def repair(
     source: Any,
     target: Any = None,
     *,
-    to: _Path | Sequence[_Path],
+    to: PathLike | Sequence[PathLike],
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     source_lang: str | None = None,
@@ -50,9 +47,6 @@ def repair(
         CorpusScoreError: For input that cannot be read, for bad options, and if too few lines find a
             partner. Nothing is written then.
     """
-    outputs = [Path(path).expanduser() for path in ([to] if isinstance(to, str | os.PathLike) else to)]
     options = InputOptions(source_column, target_column, source_lang, target_lang, encoding)
     with showing_progress(progress):
-        return repair_corpus(
-            (source,) if target is None else (source, target), options, outputs, overwrite, workers
-        )
+        return repair_corpus(corpus_inputs(source, target), options, paths(to), overwrite, workers)
