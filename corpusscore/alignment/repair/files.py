@@ -10,9 +10,8 @@ from corpusscore.alignment.repair.tables import can_splice, paired_chunks, splic
 from corpusscore.atomic import replacing
 from corpusscore.corpus.compression import without_compression_suffix
 from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.inputs import STANDARD_STREAM
-from corpusscore.corpus.outputs import protect, writing_to
-from corpusscore.corpus.writing import check_outputs, write_chunks, write_lines, write_selection
+from corpusscore.corpus.outputs import check_outputs, is_stream, protect, writing_to
+from corpusscore.corpus.writing import write_chunks, write_lines, write_selection
 from corpusscore.errors import UsageError
 
 
@@ -26,7 +25,7 @@ class RepairPaths:
 def repair_paths(corpus: Corpus, outputs: Sequence[Path], overwrite: bool) -> RepairPaths:
     """The files that go with `outputs`. Raises, before any work is done, for one that may not be written."""
     for path in outputs:
-        if str(path) == STANDARD_STREAM or (path.exists() and not path.is_file()):
+        if is_stream(path) or path.is_dir():
             raise UsageError(f"repair writes its log beside its output, so {path} must be a file.")
     if check_outputs(corpus, outputs) in ("folder", "zip"):
         raise UsageError(

@@ -145,3 +145,10 @@ def test_a_side_file_never_replaces_the_input(tmp_path):
     source = paths[0].rename("b.unpaired.en")
     with pytest.raises(corpusscore.CorpusScoreError, match="is the input"):
         corpusscore.repair(source, paths[1], to=["b.en", "b.de"], overwrite=True, progress=False)
+
+
+def test_a_descriptor_that_leads_to_a_file_is_no_output(tmp_path, capsys):
+    (tmp_path / "a.tsv").write_text("Red wine\tRotwein\n")
+    with (tmp_path / "b.tsv").open("wb") as redirected:
+        assert main(["repair", "a.tsv", "--to", f"/dev/fd/{redirected.fileno()}"]) == 2
+    assert "must be a file" in capsys.readouterr().err
