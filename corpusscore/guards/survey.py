@@ -103,7 +103,8 @@ def _parts(corpus: Corpus, held_out: HeldOut | None, most_words: int, workers: i
                 advance(len(part.chunk))
                 yield part
     except UnequalLines as error:
-        raise UnequalLines(explain_unequal(corpus, error), error.source_lines, error.target_lines) from None
+        message = explain_unequal(corpus, error, workers)
+        raise UnequalLines(message, error.source_lines, error.target_lines) from None
 
 
 def _survey_chunk(chunk: Chunk, held_out: HeldOut | None, most_words: int) -> _Part:
