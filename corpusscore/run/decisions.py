@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from corpusscore.atomic import write_text
 from corpusscore.errors import InputError
 from corpusscore.run.folder import RunFolder
+from corpusscore.run.line_numbers import numbered_lines
 from corpusscore.views.text import printable, shortened, spreadsheet_cell
 
 FILE_NAME = "decisions.tsv"
@@ -69,19 +70,18 @@ def _write(decisions: Mapping[int, Decision], path: Path) -> None:
 
 
 def _read(path: Path) -> Iterator[tuple[int, Decision]]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, text in enumerate(file, 1):
-            word, pair, excerpt = [*text.rstrip("\n").split("\t", 2), "", ""][:3]
-            if not text.strip() or (word, pair) == COLUMNS[:2]:
-                continue
-            try:
-                yield _parsed_hash(pair), Decision(_KEEP_OF_WORD[word.strip().lower()], excerpt)
-            except (KeyError, ValueError):
-                raise InputError(
-                    f"{path}:{number}: expected keep, drop or none, a tab and a pair's hash, and found "
-                    f'"{printable(shortened(text.strip(), 40))}". A decisions file comes from the report '
-                    "or from `run.mark`. For a file of line numbers, use --keep-lines or --drop-lines."
-                ) from None
+    for number, text in numbered_lines(path):
+        word, pair, excerpt = [*text.rstrip("\n").split("\t", 2), "", ""][:3]
+        if not text.strip() or (word, pair) == COLUMNS[:2]:
+            continue
+        try:
+            yield _parsed_hash(pair), Decision(_KEEP_OF_WORD[word.strip().lower()], excerpt)
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{path}:{number}: expected keep, drop or none, a tab and a pair's hash, and found "
+                f'"{printable(shortened(text.strip(), 40))}". A decisions file comes from the report '
+                "or from `run.mark`. For a file of line numbers, use --keep-lines or --drop-lines."
+            ) from None
 
 
 def _parsed_hash(text: str) -> int:

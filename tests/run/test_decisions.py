@@ -72,3 +72,9 @@ def test_decisions_survive_overwrite(tmp_path, sample_run, sample_model):
     sides = [good[side].tolist()[::-1] for side in ("source", "target")]
     after = corpusscore.score(*sides, out=before.path, model=sample_model, overwrite=True, progress=False)
     assert after.dropped(max_score=1).line.tolist() == [20]
+
+
+@pytest.mark.parametrize("option", ["decisions", "keep_lines", "drop_lines"])
+def test_a_missing_list_is_an_error_of_our_own(tmp_path, option):
+    with pytest.raises(corpusscore.CorpusScoreError, match="nowhere does not exist"):
+        load(tmp_path, [GOOD]).kept(**{option: tmp_path / "nowhere"})
