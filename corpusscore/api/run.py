@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from corpusscore.arguments import PathLike, paths
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.run import decisions
-from corpusscore.run.criteria import LineNumbers, PathLike, check_between, criteria_from, paths, whole_number
+from corpusscore.run.criteria import LineNumbers, check_between, criteria_from, whole_number
 from corpusscore.run.export import Destinations, export
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.selection import is_kept, select, with_verdicts

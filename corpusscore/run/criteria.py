@@ -1,18 +1,17 @@
 """What a user asks of an export."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from corpusscore.arguments import PathLike, paths, several
 from corpusscore.errors import UsageError
 from corpusscore.reasons import REASONS
 
 SIDES = ("source", "target")
 
-PathLike = str | os.PathLike[str]
 LineNumbers = PathLike | Iterable[int]  # a file of them, or the numbers themselves
 
 
@@ -56,13 +55,7 @@ def criteria_from(
     **others: Any,
 ) -> Criteria:
     """Takes one file or reason in place of a list of them."""
-    keep, drop = ([reasons] if isinstance(reasons, str) else reasons for reasons in (keep, drop))
-    return Criteria(decisions=paths(decisions), keep=tuple(keep), drop=tuple(drop), **others)
-
-
-def paths(given: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
-    several = [given] if isinstance(given, str | os.PathLike) else given
-    return tuple(Path(path).expanduser() for path in several)
+    return Criteria(decisions=paths(decisions), keep=several(keep), drop=several(drop), **others)
 
 
 def check_between(name: str, value: object, least: float, most: float = float("inf")) -> None:
