@@ -13,7 +13,7 @@ from corpusscore.alignment.stretches import LEAST_SUPPORT, LIKELIER_THAN_NOT, St
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 # Words find some short shifts that sketches miss. Up to this size they can be afforded for every line.
 MOST_LINES_READ_WHOLE = 100_000

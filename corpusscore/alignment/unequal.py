@@ -15,7 +15,7 @@ from corpusscore.alignment.sketches import is_blank
 from corpusscore.alignment.stretches import LIKELIER_THAN_NOT, Stretch
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.lines import TextFile
-from corpusscore.views.text import counted, printable, shortened
+from corpusscore.text import counted, printable, shortened
 
 # Only the first slip is wanted, so only the guide's first turns are aligned, and only this far around them.
 MOST_TURNS, REACH_LINES = 20, 200

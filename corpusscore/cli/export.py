@@ -77,8 +77,8 @@ def run(arguments: argparse.Namespace) -> int:
     from corpusscore.run.criteria import Criteria
     from corpusscore.run.export import Destinations, export, is_stream
     from corpusscore.run.folder import RunFolder
+    from corpusscore.text import printable
     from corpusscore.views.export_summary import print_export
-    from corpusscore.views.text import printable
 
     criteria = Criteria(
         keep_lines=arguments.keep_lines,

@@ -14,7 +14,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Layout
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
-from corpusscore.views.text import printable, shortened
+from corpusscore.text import printable, shortened
 
 # Fewer rows than this may all be numbers by chance.
 _ENOUGH_ROWS = 5

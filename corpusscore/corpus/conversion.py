@@ -11,8 +11,8 @@ from typing import IO
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.reasons import Fault
+from corpusscore.text import counted
 from corpusscore.version import __version__
-from corpusscore.views.text import counted
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -14,7 +14,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Reader
 from corpusscore.errors import InputError, UsageError
 from corpusscore.progress import say
-from corpusscore.views.text import printable
+from corpusscore.text import printable
 
 
 def open_corpus(inputs: Sequence[Any], options: InputOptions, spool: Path) -> Corpus:

@@ -11,7 +11,7 @@ from corpusscore.diagnosis.candidates import Census
 from corpusscore.diagnosis.layers import Peaks
 from corpusscore.diagnosis.rows import Subject
 from corpusscore.diagnosis.wording import figure, listed
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 # One pair's gradient outweighs a batch of ordinary ones at about this multiple of the median norm.
 OUTSIZED = 10.0

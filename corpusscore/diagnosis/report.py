@@ -10,7 +10,7 @@ from corpusscore.diagnosis.diagnose import Diagnosis
 from corpusscore.diagnosis.layers import LayerPeak
 from corpusscore.diagnosis.tracing import FP16_LIMIT
 from corpusscore.diagnosis.wording import figure
-from corpusscore.views.text import counted, printable, share
+from corpusscore.text import counted, printable, share
 
 WIDEST = 110
 

@@ -23,7 +23,7 @@ from corpusscore.guards.tally import Kind, count_reasons, faults_behind, tally_k
 from corpusscore.parallel import available_cores
 from corpusscore.progress import say
 from corpusscore.reasons import FLAGGING
-from corpusscore.views.text import counted, printable
+from corpusscore.text import counted, printable
 
 # The limit that `score` applies when it is given none.
 DEFAULT_MAX_LENGTH = 512

@@ -10,7 +10,7 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
 from corpusscore.guards.places import briefly, place
 from corpusscore.reasons import Fault
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 # Where Python's `splitlines`, and with it many a trainer, starts a new line.
 LINE_SEPARATORS = frozenset("\n\r\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.reasons import REASON_OF_FAULT, REASONS
-from corpusscore.views.text import counted, share
+from corpusscore.text import counted, share
 
 GUARD_REASONS = tuple(dict.fromkeys(REASON_OF_FAULT.values()))
 # Each of these can crash a trainer or misalign its data.

@@ -12,7 +12,7 @@ from corpusscore.atomic import write_text
 from corpusscore.errors import InputError
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.line_numbers import numbered_lines
-from corpusscore.views.text import printable, shortened, spreadsheet_cell
+from corpusscore.text import printable, shortened, spreadsheet_cell
 
 FILE_NAME = "decisions.tsv"
 # The last three are there for a person to recognise the pair by. The report's script writes the same.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from corpusscore.corpus.files import unreadable
 from corpusscore.errors import InputError, UsageError
 from corpusscore.run.criteria import LineNumbers, whole_number
-from corpusscore.views.text import printable, shortened
+from corpusscore.text import printable, shortened
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
 

@@ -15,7 +15,7 @@ from corpusscore.errors import UsageError
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.layout import META_PREFIX
 from corpusscore.run.selection import Verdict, Verdicts, is_kept, with_verdicts
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 DROPPED_BY = {
     Verdict.DROPPED_BY_DECISION: "decision",

@@ -15,7 +15,7 @@ from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import content_hashes, read_decisions
 from corpusscore.run.folder import RunFolder, has_reason
 from corpusscore.run.line_numbers import line_mask
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 # The word budget is summed this many ranks at a time, to avoid eight bytes a pair.
 RANKS_PER_SUM = 1 << 20

@@ -7,7 +7,7 @@ import numpy as np
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.reasons import SCORED
 from corpusscore.scoring.pairs import PairScores
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 
 def loss_lines(scores: PairScores, style: str, per_token: bool, tokenizer: Tokenizer) -> list[str]:

@@ -13,8 +13,8 @@ from corpusscore.guards.evidence import evidence
 from corpusscore.guards.places import briefly
 from corpusscore.guards.tally import Kind
 from corpusscore.reasons import FLAGGING, REASONS, Fault
+from corpusscore.text import counted, printable, share, shortened
 from corpusscore.views.printer import Printer
-from corpusscore.views.text import counted, printable, share, shortened
 
 EXAMPLE_CHARACTERS = 140
 FINDINGS_OF_A_KIND = 5

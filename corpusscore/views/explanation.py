@@ -15,8 +15,8 @@ from corpusscore.ranking.explaining import unusual_signals
 from corpusscore.reasons import REASON_OF_FAULT, REASONS, Fault
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Manifest
+from corpusscore.text import printable, shortened
 from corpusscore.views.pairs import PairViewer, ShownPair
-from corpusscore.views.text import printable, shortened
 
 # Two on each side are enough to show the next sentence's translation standing in this one's place.
 NEIGHBOURS = 2

@@ -8,10 +8,10 @@ from rich.text import Text
 from corpusscore.reasons import REASONS
 from corpusscore.run.export import Exported
 from corpusscore.run.export_tally import CUT, DECISION
+from corpusscore.text import counted, printable, share
 from corpusscore.views.printer import Printer
 from corpusscore.views.summary import Count
 from corpusscore.views.terminal import count_rows
-from corpusscore.views.text import counted, printable, share
 
 _MEANINGS = {**REASONS, CUT: "not flagged, but over your cut", DECISION: "your own decision"}
 

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from corpusscore.run.layout import META_PREFIX
+from corpusscore.text import printable
 from corpusscore.views.explanation import Account
 from corpusscore.views.pairs import PairViewer, ShownPair
 from corpusscore.views.rendering import render
 from corpusscore.views.shading import Scale
 from corpusscore.views.terminal import print_account
-from corpusscore.views.text import printable
 
 # Beyond this a cell's output slows the whole notebook. The frame itself holds every row.
 ROWS_SHOWN = 500

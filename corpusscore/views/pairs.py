@@ -11,8 +11,8 @@ from corpusscore.reasons import SCORED
 from corpusscore.run.decisions import content_hashes, read_decisions
 from corpusscore.run.folder import RunFolder, TokenLosses
 from corpusscore.run.layout import META_PREFIX
+from corpusscore.text import printable, shortened
 from corpusscore.views.shading import Scale, ShadedText, scale_of, shade
-from corpusscore.views.text import printable, shortened
 
 # Longer than nearly every sentence, and short enough that one runaway line does not fill the screen.
 SIDE_CHARACTERS = 700

@@ -9,13 +9,13 @@ from corpusscore.atomic import write_text
 from corpusscore.reasons import REASONS
 from corpusscore.run.decisions import COLUMNS, EXCERPT_CHARACTERS
 from corpusscore.run.folder import RunFolder
+from corpusscore.text import printable
 from corpusscore.version import __version__
 from corpusscore.views.overview import Overview, overview_of
 from corpusscore.views.pairs import PairViewer
 from corpusscore.views.rendering import render, source_of
 from corpusscore.views.report_pairs import held_pairs, script_json
 from corpusscore.views.summary import export_command, summarise
-from corpusscore.views.text import printable
 
 SCRIPTS = ("elements.js", "charts.js", "decisions.js", "pairs.js", "report.js")
 

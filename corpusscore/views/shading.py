@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusscore.run.folder import RunFolder
-from corpusscore.views.text import ELLIPSIS, printable
+from corpusscore.text import ELLIPSIS, printable
 
 # Shades are relative to the run's own kept pairs, since a loss that is routine for a small model on news
 # is alarming for a large one on captions. Most tokens of a good pair stay unshaded.

@@ -10,11 +10,11 @@ from rich.text import Text
 
 from corpusscore.run import layout
 from corpusscore.run.folder import RunFolder
+from corpusscore.text import counted, printable
 from corpusscore.views.pairs import PairViewer, ShownPair
 from corpusscore.views.printer import Printer
 from corpusscore.views.shading import ShadedText
 from corpusscore.views.summary import SELF_TEST_MEANING, Count, Summary, command, export_command, summarise
-from corpusscore.views.text import counted, printable
 
 if TYPE_CHECKING:
     from corpusscore.views.explanation import Account

@@ -7,8 +7,8 @@ import pytest
 import corpusscore
 from corpusscore.findings import Finding
 from corpusscore.run.manifest import Group, Grouping
+from corpusscore.text import printable
 from corpusscore.views.overview import overview_of
-from corpusscore.views.text import printable
 from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs
 
 REPOSITORY = Path(__file__).resolve().parents[2]

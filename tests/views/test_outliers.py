@@ -1,7 +1,7 @@
 import pandas as pd
 
+from corpusscore.text import printable
 from corpusscore.views import outliers
-from corpusscore.views.text import printable
 from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs
 
 

@@ -11,9 +11,9 @@ import pytest
 import corpusscore
 from corpusscore.cli.main import main
 from corpusscore.findings import Finding
+from corpusscore.text import printable
 from corpusscore.views import report_pairs
 from corpusscore.views.report import write_report
-from corpusscore.views.text import printable
 from tests.support.browser import chromium
 from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs
 

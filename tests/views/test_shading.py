@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corpusscore.text import printable, share, spreadsheet_cell
 from corpusscore.views.shading import FALLBACK_SCALE, scale_of, shade
-from corpusscore.views.text import printable, share, spreadsheet_cell
 from tests.support.made_runs import Pair, make_run
 
 SCALE = (1.0, 2.0, 3.0, 4.0)

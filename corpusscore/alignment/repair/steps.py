@@ -16,7 +16,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.parallel import available_cores
-from corpusscore.views.text import counted, printable, share
+from corpusscore.text import counted, printable, share
 
 # The share of the shorter side that must find a partner. With less, what was found is no repair.
 LEAST_PAIRED = 0.5

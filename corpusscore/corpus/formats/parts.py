@@ -16,7 +16,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Keep, Layout, Reader, Rows
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|changelog|citation|notice|(md5|sha\d*)sums?)(\.(txt|rst))?"

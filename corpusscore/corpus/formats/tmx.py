@@ -16,7 +16,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Keep, Layout, Reader, Row, Rows, batched
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
-from corpusscore.views.text import counted, printable
+from corpusscore.text import counted, printable
 
 # The census needs no tree, which makes it several times faster than reading.
 _VARIANT_TAG = re.compile(r"""<(?:[\w.-]+:)?tuv\s[^<>]*?(?<![\w-])lang\s*=\s*["']\s*([\w-]+)""")

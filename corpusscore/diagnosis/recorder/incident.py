@@ -12,7 +12,7 @@ from corpusscore.diagnosis.recorder.suspects import Record, Suspect, shortlist
 from corpusscore.diagnosis.recorder.verdict import Case, judge
 from corpusscore.diagnosis.wording import NAMES_SHOWN, figure, strict_json
 from corpusscore.errors import CorpusScoreError
-from corpusscore.views.text import printable, spreadsheet_cell
+from corpusscore.text import printable, spreadsheet_cell
 
 SUSPECTS_FILE = "suspects.txt"
 
