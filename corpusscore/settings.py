@@ -108,6 +108,8 @@ def _check(values: Mapping[str, Any], where: str) -> None:
             _check_range(name, value, where)
         elif name in _TEXTS and not isinstance(value, str):
             raise UsageError(f"{where}{name} must be text, not {value!r}.")
+        elif name in _TEXTS and name != "source_prefix" and not value.strip():
+            raise UsageError(f"{where}{name} is empty. Give it a value, or leave it out.")
     if values.get("preset", PRESETS[0]) not in PRESETS:
         raise UsageError(f"{where}there is no preset {values['preset']!r}. Choose {', '.join(PRESETS)}.")
     if "recipe" in values:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from corpusscore.api.run import Run
+from corpusscore.arguments import PathLike, corpus_inputs, paths
 from corpusscore.corpus.options import InputOptions
 from corpusscore.progress import showing_progress
 from corpusscore.run.folder import RunFolder
@@ -16,30 +17,28 @@ from corpusscore.run.job import HardwareRequest, Job
 from corpusscore.run.pipeline import score_corpus
 from corpusscore.settings import make_settings
 
-_Path = str | os.PathLike[str]
-
 
 def score(
     source: Any,
     target: Any = None,
     *,
-    out: _Path | None = None,
+    out: PathLike | None = None,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
     encoding: str | None = None,
-    against: _Path | Sequence[_Path] = (),
-    model: _Path | None = None,
-    reverse_model: _Path | None = None,
+    against: PathLike | Sequence[PathLike] = (),
+    model: PathLike | None = None,
+    reverse_model: PathLike | None = None,
     source_prefix: str | None = None,
     max_length: int | None = None,
     preset: str | None = None,
-    config: _Path | None = None,
+    config: PathLike | None = None,
     seed: int | None = None,
     sample_pairs: int | None = None,
     group_by: str | None = None,
-    encoder: _Path | None = None,
+    encoder: PathLike | None = None,
     trusted: Any = None,
     device: str = "auto",
     precision: str = "auto",
@@ -85,7 +84,7 @@ def score(
     Raises:
         CorpusScoreError: For bad input or options, with the cause and the remedy.
     """
-    inputs = (source,) if target is None else (source, target)
+    inputs = corpus_inputs(source, target)
     job = Job(
         inputs,
         InputOptions(source_column, target_column, source_lang, target_lang, encoding),
@@ -103,19 +102,13 @@ def score(
         ),
         HardwareRequest(device, precision, workers, batch_tokens),
         trusted=_trusted_inputs(trusted),
-        against=_paths(against),
+        against=paths(against),
         scheduler=scheduler,
         overwrite=overwrite,
     )
     with showing_progress(progress):
         folder = _score_temporarily(job) if out is None else score_corpus(job, Path(out).expanduser())
     return Run(folder, original=None if isinstance(source, str | os.PathLike) else inputs)
-
-
-def _paths(given: _Path | Sequence[_Path]) -> list[Path]:
-    return [
-        Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given or ())
-    ]
 
 
 def _trusted_inputs(trusted: Any) -> Sequence[Any]:

@@ -1,23 +1,21 @@
 """`corpusscore.train`"""
 
-import os
 from pathlib import Path
 from typing import Any
 
+from corpusscore.arguments import PathLike, corpus_inputs
 from corpusscore.corpus.options import InputOptions
 from corpusscore.progress import showing_progress
 from corpusscore.run.job import HardwareRequest, Job
 from corpusscore.run.training import train_model
 from corpusscore.settings import make_settings
 
-_Path = str | os.PathLike[str]
-
 
 def train(
     source: Any,
     target: Any = None,
     *,
-    out: _Path,
+    out: PathLike,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     source_lang: str | None = None,
@@ -25,11 +23,11 @@ def train(
     encoding: str | None = None,
     max_length: int | None = None,
     preset: str | None = None,
-    config: _Path | None = None,
+    config: PathLike | None = None,
     seed: int | None = None,
     sample_pairs: int | None = None,
     group_by: str | None = None,
-    encoder: _Path | None = None,
+    encoder: PathLike | None = None,
     device: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
@@ -43,7 +41,7 @@ def train(
     the pair comes in, so train on the cleanest data that you have. The arguments are those of `score`.
     """
     job = Job(
-        (source,) if target is None else (source, target),
+        corpus_inputs(source, target),
         InputOptions(source_column, target_column, source_lang, target_lang, encoding),
         make_settings(
             config,

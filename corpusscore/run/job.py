@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.opening import open_corpus
 from corpusscore.corpus.options import InputOptions
-from corpusscore.errors import UsageError
+from corpusscore.errors import CorpusScoreError, UsageError
 from corpusscore.guards.pairs import MOST_WORDS
 from corpusscore.guards.survey import Survey, survey
 from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.run import layout
 from corpusscore.settings import Settings
+from corpusscore.views.text import printable
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,8 @@ def open_trusted(job: Job, spool: Path) -> Corpus | None:
         return None
     without_columns = dataclasses.replace(job.options, source_column=None, target_column=None)
     if len(job.trusted) == 1 and without_columns != job.options:
-        try:
+        with suppress(CorpusScoreError):
             return open_corpus(job.trusted, job.options, spool)
-        except UsageError:
-            pass
     return open_corpus(job.trusted, without_columns, spool)
 
 
@@ -79,8 +79,9 @@ def _group_column(given: str, corpus: Corpus) -> str:
     for name in (given, given.removeprefix(layout.META_PREFIX), f"column_{given}"):
         if name in corpus.meta_names:
             return name
-    others = f"Its other columns are: {', '.join(corpus.meta_names)}." if corpus.meta_names else None
-    raise UsageError(
-        f"--group-by names {given!r}, and {corpus.name} has no such column. "
-        + (others or "It holds only the two sides: give a table with a further column, or a folder of files.")
+    remedy = (
+        f"Its other columns are: {', '.join(corpus.meta_names)}."
+        if corpus.meta_names
+        else "It holds only the two sides: give a table with a further column, or a folder of files."
     )
+    raise UsageError(printable(f"--group-by names {given!r}, and {corpus.name} has no such column. {remedy}"))

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from corpusscore.corpus.corpus import Corpus
+from corpusscore.digest import hash_files
 from corpusscore.errors import InputError, UsageError
 from corpusscore.hardware import Hardware
 from corpusscore.settings import Settings, option_name
@@ -36,7 +35,7 @@ def make_signature(
         "package_version": __version__,
         "input": corpus.describe(),
         "trusted": trusted and trusted.describe(),
-        "against": [{"path": str(path.resolve()), "hash": _file_hash(path)} for path in against],
+        "against": [{"path": str(path.resolve()), "hash": _content_hash(path)} for path in against],
         "settings": settings.to_json(),
         "precision": hardware.precision,
         "device": ",".join(hardware.devices),
@@ -90,14 +89,10 @@ def _shown(value: Any) -> str:
     return "not set" if value in (None, {}) else repr(value)
 
 
-def _file_hash(path: Path) -> str | None:
-    """None for a pipe, which reading would use up, and for a folder."""
+def _content_hash(path: Path) -> str | None:
+    """Of a file, or of the files in a folder. None for a pipe, which reading would use up."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if not path.is_file():
-        return None
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    if path.is_dir():
+        return hash_files(file for file in sorted(path.glob("[!.]*")) if file.is_file())
+    return hash_files([path]) if path.is_file() else None

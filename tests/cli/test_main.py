@@ -37,6 +37,7 @@ def test_bad_usage_exits_with_2(words, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["--model", ""], "model is empty"),
         (["--device", "tpu"], "--device is 'tpu'"),
         (["--group-by", "domain"], "has no such column"),
         (["--config", "absent.yaml"], "absent.yaml"),

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 
 import corpusscore
+from corpusscore.corpus.options import InputOptions
 from corpusscore.ranking.signals import SIGNALS
 from corpusscore.reasons import REASONS
 from corpusscore.run.folder import RunFolder
+from corpusscore.run.job import Job, open_trusted
 from corpusscore.run.table import LEADING_COLUMNS
 from tests.support.runs import (
     ON_THE_CPU,
@@ -115,6 +117,21 @@ def test_a_test_set_flags_its_sentences(sample_corpus, sample_model, tmp_path):
     corpus = small_corpus(tmp_path, sample_corpus)
     table = corpusscore.score(*corpus, against=tmp_path / "test.en", model=sample_model, **QUIETLY).table
     assert table["line"][table["reasons"].map(lambda reasons: "test_overlap" in reasons)].tolist() == [5]
+
+
+def test_a_changed_folder_of_test_sets_is_noticed(sample_corpus, sample_model, tmp_path, capsys):
+    (tmp_path / "tests").mkdir()
+    words = (*small_corpus(tmp_path, sample_corpus), "-o", tmp_path / "run", "--model", sample_model)
+    for text, status in (("The car\tDas Auto\n", 0), ("The cat\tDie Katze\n", 2)):
+        (tmp_path / "tests" / "test.tsv").write_text(text)
+        assert score(*words, "--against", tmp_path / "tests") == status
+    assert "the test set of --against has changed" in capsys.readouterr().err
+
+
+def test_trusted_data_need_not_have_the_columns_of_the_corpus(tmp_path):
+    (tmp_path / "clean.tsv").write_text("The car\tDas Auto\n")
+    job = Job([], InputOptions(source_column="en", target_column="de"), trusted=[tmp_path / "clean.tsv"])
+    assert next(open_trusted(job, tmp_path / "spool").chunks(1)).targets == ["Das Auto"]
 
 
 def test_groups_and_hosts_get_their_flagged_share(sample_corpus, tiny_config, tmp_path):

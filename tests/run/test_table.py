@@ -34,6 +34,7 @@ def made_up_rows(pairs=PAIRS):
         "meta_url": [
             f"https://user@WWW.site{line % 3}.example:80/{line}" if line > 9 else None for line in lines
         ],
+        "meta_confidence": [f"0.{line}" for line in lines],
         "meta_domain": ["law" if line % 4 else f"rare {line}" for line in lines],
     }
     return pa.table(rows | {name: [[int(line)] for line in lines] for name in tokens.TOKEN_COLUMNS})
@@ -78,7 +79,7 @@ def test_the_last_rank_fits_its_type(pairs):
 
 def test_the_table_is_in_input_order_and_ranked_as_a_whole(rows, folder):
     table = pq.read_table(folder.table_path)
-    assert table.column_names == [*LEADING_COLUMNS, "meta_url", "meta_domain"]
+    assert table.column_names == [*LEADING_COLUMNS, "meta_url", "meta_confidence", "meta_domain"]
     assert table["line"].to_pylist() == list(range(1, PAIRS + 1))
     assert table.sort_by("rank")["line"].to_pylist() == worst_first(rows)
 
