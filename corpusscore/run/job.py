@@ -16,7 +16,7 @@ from corpusscore.guards.survey import Survey, survey
 from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.run import layout
 from corpusscore.settings import Settings
-from corpusscore.views.text import printable
+from corpusscore.text import printable
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from corpusscore.run import layout
 from corpusscore.run.job import Job, settle, survey_for
 from corpusscore.run.lock import writing_to
 from corpusscore.run.ownership import files_under, move_files
-from corpusscore.views.text import printable
+from corpusscore.text import printable
 
 
 def train_model(job: Job, out: Path) -> None:
