@@ -82,7 +82,8 @@ class Scales:
 def fit_scales(sides: Sides, surface: Surface, pairs: Mapping[tuple[str, str], Sequence[int]]) -> Scales:
     """`pairs` gives the source and target line of each pair in the sample, in the corpus's order."""
     every = max(HELD_OUT_EVERY, len(pairs) // MOST_HELD_OUT_PAIRS)
-    seen, unseen = ([], [])
+    seen: list[tuple[str, str]] = []
+    unseen: list[tuple[str, str]] = []
     for index, pair in enumerate(pairs):
         (unseen if index // BLOCK_LINES % every == every - 1 else seen).append(pair)
     if len(seen) < LEAST_PAIRS:

@@ -134,7 +134,7 @@ def _stretches(
 ) -> list[Stretch]:
     lines = rows + window.sources[0]
     in_core = (window.core[0] <= lines) & (lines < window.core[1])
-    kinds, lines, offsets, supporting = (values[in_core] for values in (kinds, lines, offsets, supporting))
+    kinds, lines, offsets, supporting = kinds[in_core], lines[in_core], offsets[in_core], supporting[in_core]
     goes_on = (np.diff(lines) == 1) & (np.diff(offsets) == 0) & (kinds[1:] + kinds[:-1] == ONE_TO_ONE)
     bounds: Sequence[int] = [0, *(np.flatnonzero(~goes_on) + 1).tolist(), len(lines)] if len(lines) else []
     return [
