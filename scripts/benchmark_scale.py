@@ -24,6 +24,7 @@ import numpy as np
 
 SECONDS_BETWEEN_LOOKS = 0.25
 NOISE_EVERY = 10
+FULL_SIZE = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,21 @@ def report_growth(small: Result, large: Result) -> None:
     print(f"  folder  {kept / added:.0f} bytes, at its peak {peak / added:.0f}")
 
 
+def extrapolate(small: Result, large: Result) -> None:
+    """Along the line through the two results. Memory follows whichever peak is then the higher."""
+
+    def at_full_size(name: str) -> float:
+        before, after = getattr(small.score, name), getattr(large.score, name)
+        return after + max(after - before, 0) * steps
+
+    steps = (FULL_SIZE - large.pairs) / (large.pairs - small.pairs)
+    memory = max(at_full_size("peak_memory"), at_full_size("survey_memory"))
+    kept = large.run_bytes + (large.run_bytes - small.run_bytes) * steps
+    print(f"Extrapolated to {FULL_SIZE:,} pairs: {at_full_size('seconds') / 3600:.1f} h", end=", ")
+    print(f"memory {memory / 1e9:.1f} GB, folder {kept / 1e9:.0f} GB", end=", ")
+    print(f"at its peak {at_full_size('peak_disk') / 1e9:.0f} GB")
+
+
 def main(argv: list[str]) -> None:
     split = argv.index("--") if "--" in argv else len(argv)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -161,6 +177,7 @@ def main(argv: list[str]) -> None:
         report(results[-1])
     if len(results) > 1:
         report_growth(results[0], results[-1])
+        extrapolate(results[0], results[-1])
 
 
 if __name__ == "__main__":
