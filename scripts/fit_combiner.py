@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from combiner.damaged import damaged_sets
 from combiner.figures import figures
 from combiner.measuring import Bench, Judgeable
 from combiner.network import Examples, train_combiner
 from combiner.sets import UNKNOWN, Corpus, given_sets
-
 from corpusscore.hardware import Hardware, resolve_hardware, torch_settings
 from corpusscore.progress import showing_progress
 from corpusscore.ranking.combiner import KINDS, WEIGHTS_FILE, Combiner

@@ -69,7 +69,7 @@ class Glossary:
         evidence = np.zeros((len(source.begins), len(offsets)), np.float32)
         _add_evidence(self.forward, source, target, offsets.start, True, evidence)
         _add_evidence(self.backward, target, source, offsets.start, False, evidence)
-        return evidence / 2
+        return np.divide(evidence, 2)
 
 
 def words_of(texts: Sequence[str]) -> Words:

@@ -124,7 +124,7 @@ def share_links(cells: Floats, counts: Floats, rows: int, columns: int, totals: 
 
 def fit_lexicon(source: Keyed, target: Keyed) -> Lexicon:
     """Time and memory grow with the sum over pairs of source words × target words, at about 10 bytes each."""
-    sides = [_Side.of(side) for side in (source, target)]
+    sides = _Side.of(source), _Side.of(target)
     lengths = np.stack([np.diff(side.starts) for side in sides])
     cell_starts = np.concatenate([[0], np.cumsum(lengths[0] * lengths[1])])
     cells = np.empty(cell_starts[-1], np.int32)

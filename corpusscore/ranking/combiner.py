@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from corpusscore.ranking.features import FEATURES, MIRROR, MIRROR_SIGN
+from corpusscore.ranking.features import FEATURES, MIRROR, MIRROR_SIGN, SHORTFALL
 from corpusscore.ranking.spans import Floats
 
 WEIGHTS_FILE = Path(__file__).with_name("combiner.json")
@@ -28,11 +28,14 @@ class Combiner:
     """The mean of a few networks, each asked with the sides both ways round, so that no side is special."""
 
     networks: Sequence[Sequence[Layer]]
+    # Few labelled sets have an encoder's signal, so the networks make too little of it. It gets its own term.
+    encoder_slope: float
 
     def log_odds(self, features: Floats) -> Floats:
         """float32 [pairs, kinds]."""
         both_ways = features, features[:, MIRROR] * MIRROR_SIGN
-        return np.mean([_forward(layers, inputs) for layers in self.networks for inputs in both_ways], axis=0)
+        answers = [_forward(layers, inputs) for layers in self.networks for inputs in both_ways]
+        return np.mean(answers, axis=0) + self.encoder_slope * features[:, [SHORTFALL]]
 
     def save(self, path: Path, credit: str) -> None:
         networks = [
@@ -40,7 +43,13 @@ class Combiner:
             for layers in self.networks
         ]
         inputs = [feature.name for feature in FEATURES]
-        stored = {"credit": credit, "inputs": inputs, "outputs": KINDS, "networks": networks}
+        stored = {
+            "credit": credit,
+            "inputs": inputs,
+            "outputs": KINDS,
+            "encoder_slope": round(self.encoder_slope, 4),
+            "networks": networks,
+        }
         path.write_text(json.dumps(stored, separators=(",", ":")) + "\n", encoding="utf-8")
 
     @classmethod
@@ -51,7 +60,8 @@ class Combiner:
             [
                 [(np.array(weights, np.float32), np.array(biases, np.float32)) for weights, biases in layers]
                 for layers in stored["networks"]
-            ]
+            ],
+            stored["encoder_slope"],
         )
 
 

@@ -24,7 +24,7 @@ def unusual_signals(rows: pa.Table, judge_folder: Path) -> list[list[str]]:
     found: list[list[tuple[float, str]]] = [[] for _ in range(len(rows))]
     for name in values.keys() & norms.keys():
         z = (values[name] - norms[name].centre) / norms[name].spread
-        suspicion = {"higher": z, "lower": -z, "either": abs(z)}[SIGNALS[name].direction]
+        suspicion = SIGNALS[name].suspicion(z)
         for row in np.flatnonzero(suspicion >= UNUSUAL_SPREADS).tolist():
             found[row].append((-float(suspicion[row]), name))
     return [

@@ -9,11 +9,15 @@ from corpusscore.ranking.norms import Usual
 from corpusscore.ranking.signals import SIGNALS
 from corpusscore.ranking.spans import Columns, Floats
 
+# Translations reach this under an encoder that knows their languages. Where they do not, it counts for less.
+SOUND_SIMILARITY = 0.7
+
 
 class Feature(NamedTuple):
     signal: str
     # z: against pairs of like length. value: as it stands. share: of the usual value.
     # trust: how far the usual value stands above chance. known: 1 where the signal's group exists.
+    # shortfall: how far the encoder's similarity falls below that of a translation.
     form: str
 
     @property
@@ -28,6 +32,8 @@ def _forms(signal: str) -> list[str]:
 
 
 FEATURES = [Feature(signal, form) for signal in SIGNALS for form in _forms(signal)]
+FEATURES.append(Feature("similarity", "shortfall"))
+SHORTFALL = len(FEATURES) - 1
 # Exchanging the sides of a pair turns its features `x` into `x[:, MIRROR] * MIRROR_SIGN`.
 MIRROR = np.array(
     [FEATURES.index(Feature(SIGNALS[signal].mirror or signal, form)) for signal, form in FEATURES]
@@ -46,7 +52,7 @@ def features_of(columns: Columns, usual: Mapping[str, Usual]) -> Floats:
     return np.arcsinh(features).T
 
 
-def _in_form(form: str, values: Floats, usual: Usual, least_spread: float) -> Floats:
+def _in_form(form: str, values: Floats, usual: Usual, least_spread: float) -> np.ndarray:
     match form:
         case "z":
             return (values - usual.centre) / (1.5 * usual.spread)
@@ -56,4 +62,7 @@ def _in_form(form: str, values: Floats, usual: Usual, least_spread: float) -> Fl
             return values / np.maximum(usual.centre, usual.spread) - 1
         case "trust":
             return usual.centre / (2 * usual.spread)
+        case "shortfall":
+            sound = np.clip(usual.centre, 0, SOUND_SIMILARITY)
+            return (sound - values) * sound / SOUND_SIMILARITY
     return np.ones_like(values)

@@ -21,6 +21,7 @@ from corpusscore.ranking.statistics import Statistics, is_among
 from corpusscore.ranking.stored import Fitted, Origin
 from corpusscore.ranking.texts import wording_keys
 from corpusscore.settings import Settings
+from corpusscore.text import counted
 
 # How many pairs the norms are measured on, by what a measurement costs. Each group gets a share of that.
 TEXT_NORM_PAIRS = 8000
@@ -75,7 +76,7 @@ def train_model(sample: Sample, settings: Settings, hardware: Hardware, folder: 
     )
     size = min(int(np.searchsorted(sizes, recipe.token_budget * CHARACTERS_PER_TOKEN)) + 1, len(sizes))
     part = sample.select(range(held_out, held_out + size))
-    say(f"Training the reference model on {len(part):,} pairs.")
+    say(f"Training the reference model on {counted(len(part), 'pair')}.")
     train_reference(part.sources, part.targets, part.lines, recipe, settings.seed, hardware, folder)
     return np.sort(wording_keys(*part.pairs))
 
@@ -85,7 +86,7 @@ def fit_norms(sample: Sample, measures: list[tuple[Measure, int]], trained: NDAr
     rows = _norm_rows(sample, measures[0][1])
     part = sample.select(rows)
     columns: Columns = {}
-    fair = {}
+    fair: dict[str, NDArray[np.bool_]] = {}
     for measure, size in measures:
         chosen = np.searchsorted(rows, _norm_rows(sample, size)).tolist()
         measured = spread_out(measure(part.select(chosen)), chosen, len(part))

@@ -32,7 +32,7 @@ def fit_fluency(sides: Sides) -> dict[str, Ngrams]:
 def fluency_signals(
     counts: Mapping[str, Ngrams], sides: Sides, own: Sides, counted: NDArray[np.bool_]
 ) -> Columns:
-    columns = {}
+    columns: Columns = {}
     letter_counts = [counts[f"{name}_letters"] for name in SIDES]
     letters, own_letters = [side.letters for side in sides], [side.letters for side in own]
     for number, (name, side) in enumerate(zip(SIDES, sides, strict=True)):

@@ -18,7 +18,7 @@ from corpusscore.ranking.deciding import Measured, decide
 from corpusscore.ranking.encoder import Encoder
 from corpusscore.ranking.groups import groups_of
 from corpusscore.ranking.instruments import Instruments, load_models
-from corpusscore.ranking.losses import Direction, ModelMeasures, Models
+from corpusscore.ranking.losses import Direction, ModelMeasures, Models, within_limit
 from corpusscore.ranking.review import Review, review_corpus
 from corpusscore.ranking.sample import Sample
 from corpusscore.ranking.signals import SIGNALS
@@ -101,8 +101,7 @@ class Judge:
         encoded = models.forward.tokenizer.encode(
             sample.sources[:CHECKED_SAMPLE], sample.targets[:CHECKED_SAMPLE]
         )
-        tokens = np.stack([encoded.source_tokens, encoded.target_tokens])
-        fit = np.flatnonzero((tokens.min(0) > 1) & (tokens.max(0) <= models.max_length))
+        fit = within_limit(encoded, models.max_length)
         self._hardware_difference = verify_hardware(models.engine, encoded.select(fit))
         return review_corpus(self.fitted, self.instruments, sample)
 

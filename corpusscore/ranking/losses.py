@@ -84,11 +84,14 @@ class Models:
             return scores.rows, tokenizer.turned(scores.encoded)
         rows = scores.rows.tolist()
         turned = reverse.tokenizer.encode([targets[row] for row in rows], [sources[row] for row in rows])
-        tokens = np.stack([turned.source_tokens, turned.target_tokens])
-        fit = np.flatnonzero(
-            (tokens.min(0) > 1) & (tokens.max(0) <= min(reverse.max_length, self.max_length))
-        )
+        fit = within_limit(turned, min(reverse.max_length, self.max_length))
         return scores.rows[fit], turned.select(fit)
+
+
+def within_limit(encoded: Encoded, max_length: int) -> NDArray[np.int64]:
+    """The rows in which neither side is empty or too long."""
+    tokens = np.stack([encoded.source_tokens, encoded.target_tokens])
+    return np.flatnonzero((tokens.min(0) > 1) & (tokens.max(0) <= max_length))
 
 
 def _signals(direction: Direction, blind: Losses, pairs: int) -> Columns:

@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 
 from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.languages import primary
 from corpusscore.findings import Finding
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.ranking.combiner import shipped_combiner
@@ -20,7 +21,7 @@ from corpusscore.ranking.stored import Fitted
 from corpusscore.ranking.texts import SIDES, wording_keys
 from corpusscore.ranking.verdicts import THRESHOLD, Verdicts
 from corpusscore.scoring.verify import nonfinite_findings
-from corpusscore.views.text import counted
+from corpusscore.text import counted
 
 # Pairs to judge first, and probes of each kind to make from those that pass. A pretrained model or an
 # encoder costs a hundred times as much a pair.
@@ -149,7 +150,7 @@ def _other_languages(fitted: Fitted, sample: Sample, measured: Measured) -> list
         z = z[~np.isnan(z)]
         if len(z) >= FEWEST_PROBES and np.median(z) > FOREIGN_SPREADS:
             cause = f"The {side}s do not look like the model's {side}s{f' ({known})' if known else ''}."
-        elif given and known and len(given) == len(known) and given[:2].lower() != known[:2].lower():
+        elif given and known and primary(given) != primary(known):
             cause = f"The {side} language is given as {given}, and the model's is {known}."
         else:
             continue

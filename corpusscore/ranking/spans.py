@@ -19,7 +19,7 @@ def sums(values: NDArray, starts: Starts) -> Floats:
 
 def means(values: NDArray, starts: Starts) -> Floats:
     """0 for a text without values."""
-    return sums(values, starts) / np.maximum(np.diff(starts), 1).astype(np.float32)
+    return np.divide(sums(values, starts), np.maximum(np.diff(starts), 1), dtype=np.float32)
 
 
 def best_stretches(values: NDArray, starts: Starts) -> Floats:

@@ -1,6 +1,7 @@
 """What is counted on the sample, and the signals that rest on those counts."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from corpusscore.ranking.ngrams import Ngrams
 from corpusscore.ranking.spans import Columns
 from corpusscore.ranking.subwords import Subwords
 from corpusscore.ranking.surface import surface_signals
-from corpusscore.ranking.texts import SIDES, sides_of, wording_keys
+from corpusscore.ranking.texts import SIDES, keys_of_words, sides_of, wording_keys
 
 COUNTS_FILE = "statistics.safetensors"
 SUBWORDS_FILE = "statistics.spm"
@@ -59,9 +60,9 @@ class Statistics:
             subwords = Subwords.fit(sources, targets)
             return subwords, _learn(subwords.split(sources), subwords.split(targets))
 
-        (stems, ngrams), (subwords, lexicon) = ordered_map(
-            lambda fit: fit(), (on_words, on_subwords), workers
-        )
+        with ThreadPoolExecutor(min(workers, 2)) as pool:
+            words, pieces = pool.submit(on_words), pool.submit(on_subwords)
+        (stems, ngrams), (subwords, lexicon) = words.result(), pieces.result()
         return cls(np.sort(wording_keys(sources, targets)), stems, subwords, lexicon, ngrams)
 
     def measure(
@@ -81,7 +82,7 @@ class Statistics:
             own = sides_of(*own_texts)
             own_words = own[0].words, own[1].words
             own_pieces = self.subwords.split(own_texts[0]), self.subwords.split(own_texts[1])
-        counted = is_among(wording_keys(*own_texts), self.counted)
+        counted = is_among(keys_of_words(own[0].words, own[1].words), self.counted)
 
         columns = surface_signals(sides) | fluency.fluency_signals(self.ngrams, sides, own, counted)
         matched, unmatched = number_agreement(*texts)

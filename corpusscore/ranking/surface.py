@@ -26,8 +26,8 @@ def surface_signals(sides: Sides) -> Columns:
         "sentence_ratio": np.log(_sentences(target) / _sentences(source)),
         "shortest_side": np.minimum(*words),
         "overlap": _dice(source.plain, target.plain, 3),
-        "copied_words": _dice(*(_of_shape(side, PLAIN) for side in sides), 1),
-        "copied_names": _dice(*(_of_shape(side, CAPITALISED) for side in sides), 1),
+        "copied_words": _dice(_of_shape(source, PLAIN), _of_shape(target, PLAIN), 1),
+        "copied_names": _dice(_of_shape(source, CAPITALISED), _of_shape(target, CAPITALISED), 1),
         "number_mismatch": _mismatch(*(_of_shape(side, NUMBER) for side in sides)),
         "punctuation_mismatch": _mismatch(*marks),
         "opening_mismatch": (_edge(source, last=False) != _edge(target, last=False)).astype(np.float32),
@@ -68,12 +68,12 @@ def _edge(side: Texts, last: bool) -> np.ndarray:
 
 
 def _sizes(one: Starts, other: Starts, order: int) -> Floats:
-    return sum(np.maximum(np.diff(starts) - order + 1, 0) for starts in (one, other)).astype(np.float32)
+    return np.maximum(np.diff([one, other]) - order + 1, 0).sum(axis=0, dtype=np.float32)
 
 
 def _dice(one: Symbols, other: Symbols, order: int) -> Floats:
     """The share of the two sides' n-grams that both have."""
-    return 2 * _shared(one, other, order) / np.maximum(_sizes(one.starts, other.starts, order), 1)
+    return np.divide(2 * _shared(one, other, order), np.maximum(_sizes(one.starts, other.starts, order), 1))
 
 
 def _mismatch(one: Symbols, other: Symbols) -> Floats:

@@ -56,10 +56,16 @@ def wording_keys(sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.u
 
     Pairs with one key would vouch for each other, so the fitting takes one of them and counts all as seen.
     """
-    keys = np.ones(len(sources), np.uint64)
-    for first in range(0, len(keys), _KEY_BLOCK):
-        for texts in (sources, targets):
-            _mix_words(keys[first : first + _KEY_BLOCK], split_words(texts[first : first + _KEY_BLOCK]))
+    blocks = (slice(first, first + _KEY_BLOCK) for first in range(0, max(len(sources), 1), _KEY_BLOCK))
+    return np.concatenate(
+        [keys_of_words(split_words(sources[rows]), split_words(targets[rows])) for rows in blocks]
+    )
+
+
+def keys_of_words(source: Words, target: Words) -> NDArray[np.uint64]:
+    keys = np.ones(len(source.starts) - 1, np.uint64)
+    _mix_words(keys, source)
+    _mix_words(keys, target)
     return keys
 
 

@@ -94,5 +94,5 @@ def _content_hash(path: Path) -> str | None:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
-        return hash_files(file for file in sorted(path.glob("[!.]*")) if file.is_file())
+        return hash_files(file for file in sorted(path.rglob("[!.]*")) if file.is_file())
     return hash_files([path]) if path.is_file() else None

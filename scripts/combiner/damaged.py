@@ -31,7 +31,7 @@ def _good_text(data: Path, published: list[Corpus]) -> dict[str, list[Pair]]:
         "chinese": [(source.replace(" ", ""), target) for source, target in chinese],
         "europarl": [(source.replace("@@ ", ""), target.replace("@@ ", "")) for source, target in europarl],
     }
-    for languages in ("en-th", "en-ps", "en-ar", "en-ru", "de-th", "ru-ar"):
+    for languages in ("en-th", "en-ps", "en-ar", "en-ru", "en-de", "de-th", "ru-ar"):
         texts[f"ntrex {languages}"] = read_pairs(clean / "ntrex", *languages.split("-"))
     for language in ("hau", "swa"):
         units = [
@@ -40,6 +40,7 @@ def _good_text(data: Path, published: list[Corpus]) -> dict[str, list[Pair]]:
         ]
         texts[f"mafand {language}"] = [(unit["en"], unit[language]) for unit in units]
     texts |= {f"catalogue {language}": _catalogue(language) for language in CATALOGUE_LANGUAGES}
+    texts |= {"news early": texts["news"][5000:6200], "news late": texts["news"][30000:30900]}
     parts = [Random(0).sample(texts[name], 3000) for name in ("captions", "news", "tatoeba")]
     texts["captions+news+tatoeba"] = [pair for part in parts for pair in part]
     return {
@@ -101,6 +102,10 @@ _RECIPES = [
     Recipe("europarl", 3200, 0.2),
     Recipe("chinese", 450, 0.15),
     *(Recipe(f"catalogue {language}", 2500, 0.1) for language in CATALOGUE_LANGUAGES),
+    # Mined pairs are often wrong about the sentence and right about the topic, as neighbouring lines are.
+    Recipe("news early", 1200, 0.3, "misaligned:neighbour"),
+    Recipe("news late", 900, 0.35, "misaligned:neighbour"),
+    Recipe("ntrex en-de", 2000, 0.3, "misaligned:neighbour"),
 ]
 # Of a corpus of long sentences, so that a short good pair is not learnt as noise.
 _SHORT_SHARE = 0.01

@@ -14,7 +14,7 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.guards.survey import survey
 from corpusscore.hardware import Hardware
 from corpusscore.ranking import fitting
-from corpusscore.ranking.deciding import Measured
+from corpusscore.ranking.deciding import FEWEST_PAIRS, Measured
 from corpusscore.ranking.encoder import Encoder, above_chance
 from corpusscore.ranking.instruments import load_models, spread_out, take
 from corpusscore.ranking.orientation import without_swapped
@@ -72,7 +72,8 @@ class Bench:
         return Judgeable(rows, Fitted(self._origin(), norms, trained), measured)
 
     def _origin(self) -> Origin:
-        return Origin(len(self._sample), None, None, None, None, 0.0)
+        """Never too small to judge, since the figures on small sets are what sets that floor."""
+        return Origin(max(len(self._sample), FEWEST_PAIRS), None, None, None, None, 0.0)
 
     def _looking_up(self, columns: Columns) -> fitting.Measure:
         return lambda sample: {name: values[np.array(sample.lines) - 1] for name, values in columns.items()}

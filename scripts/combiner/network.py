@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from corpusscore.ranking.combiner import KINDS, Combiner
-from corpusscore.ranking.features import FEATURES, MIRROR, MIRROR_SIGN
+from corpusscore.ranking.features import FEATURES, MIRROR, MIRROR_SIGN, SHORTFALL
 from corpusscore.ranking.signals import SIGNALS
 
 WIDTHS = (96, 48)
@@ -35,7 +36,15 @@ def train_combiner(sets: Sequence[Examples], networks: int) -> Combiner:
     features = torch.from_numpy(np.concatenate([examples.features for examples in sets]))
     allowed = torch.from_numpy(np.concatenate([examples.allowed for examples in sets]))
     weights = np.concatenate([np.full(len(each.allowed), each.weight / len(each.allowed)) for each in sets])
-    return Combiner([_train(features, allowed, weights / weights.sum(), seed) for seed in range(networks)])
+    trained = [_train(features, allowed, weights / weights.sum(), seed) for seed in range(networks)]
+    return Combiner(trained, _encoder_slope(features.numpy(), allowed.numpy(), weights))
+
+
+def _encoder_slope(features: np.ndarray, allowed: np.ndarray, weights: np.ndarray) -> float:
+    """What the encoder is worth by itself, in log odds for each unit of shortfall."""
+    rows = (features[:, SHORTFALL] != 0) & allowed[:, [0, 1 + KINDS.index("misaligned")]].any(1)
+    alone = LogisticRegression(C=1e4).fit(features[rows][:, [SHORTFALL]], ~allowed[rows, 0], weights[rows])
+    return float(alone.coef_[0, 0])
 
 
 def _train(

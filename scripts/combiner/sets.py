@@ -77,7 +77,7 @@ def _clean(data: Path) -> Iterator[Corpus]:
         if stem == "tatoeba":
             labels = [CLEAN if len(source.split()) <= 3 else UNKNOWN for source, _ in pairs]
         yield Corpus(
-            f"clean/{stem}.en-{language}", frozenset([stem.partition("-")[0]]), pairs, labels, ("default",)
+            f"clean/{stem}.en-{language}", frozenset([stem.partition("-")[0]]), pairs, labels, fitted_on=False
         )
 
 
