@@ -1,4 +1,4 @@
-"""Keep the cores busy with threads. The heavy work, in numba, SentencePiece and torch, frees the GIL."""
+"""Keep the cores busy with threads. The heavy work is in numba, SentencePiece and torch, free of the GIL."""
 
 import os
 from collections import deque
