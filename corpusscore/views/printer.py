@@ -1,6 +1,7 @@
 """Headings, tables and wrapped lines on a terminal. Text goes to rich as `Text`, never as markup."""
 
 from collections.abc import Iterable, Sequence
+from io import StringIO
 from typing import TextIO
 
 from rich.cells import cell_len
@@ -12,7 +13,16 @@ class Printer:
     """Wraps with a hanging indent on a terminal. Elsewhere a line stays one line, for grep."""
 
     def __init__(self, file: TextIO | None = None) -> None:
-        self.console = Console(file=file, force_jupyter=False, highlight=False, markup=False, emoji=False)
+        # A notebook's kernel sets FORCE_COLOR, which must not put escapes into a repr.
+        terminal = False if isinstance(file, StringIO) else None
+        self.console = Console(
+            file=file,
+            force_terminal=terminal,
+            force_jupyter=False,
+            highlight=False,
+            markup=False,
+            emoji=False,
+        )
 
     def line(self, text: Text | str = "", lead: Text | str = "") -> None:
         text, lead = Text.assemble(text), Text.assemble(lead)

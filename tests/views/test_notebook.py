@@ -38,7 +38,8 @@ def page_of(result):
     return lxml.html.fromstring(result._repr_html_())
 
 
-def test_markup_is_text_in_every_view(run):
+def test_markup_is_text_in_every_view(run, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
     for result in (run, run.worst(), run.near(0.99), run.explain(2), run.worst()[["source"]]):
         page = page_of(result)
         assert not page.xpath("//script | //img | //@onerror")
