@@ -42,10 +42,12 @@ def fluency_signals(
         )
         surprisal, preference = preferences(letter_counts, letters, own_letters, counted, number)
         by_letter, by_word = side.letters.ended_starts, VIEWS["forms"](side).ended_starts
-        signals = {
+        signals: Columns = {
             "spelling": means(surprisal, by_letter),
             "language": means(preference, by_letter),
-            "borrowing": best_stretches(-preference, by_letter) / np.diff(by_letter).astype(np.float32),
+            "borrowing": np.divide(
+                best_stretches(-preference, by_letter), np.diff(by_letter), dtype=np.float32
+            ),
             "rarity": means(forms.rarity, by_word),
             "fluency": means(forms.cohesion, by_word),
             "grammar": means(endings.cohesion, by_word),
