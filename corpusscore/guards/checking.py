@@ -20,13 +20,12 @@ from corpusscore.guards.gates import failed_gates, parse_gates, require_known
 from corpusscore.guards.pairs import MOST_WORDS
 from corpusscore.guards.survey import Survey, survey
 from corpusscore.guards.tally import Kind, count_reasons, faults_behind, tally_kinds
+from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.parallel import available_cores
 from corpusscore.progress import say
 from corpusscore.reasons import FLAGGING
 from corpusscore.text import counted, printable
 
-# The limit that `score` applies when it is given none.
-DEFAULT_MAX_LENGTH = 512
 UNEQUAL_LINES = "unequal_lines"
 
 

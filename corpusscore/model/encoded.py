@@ -7,6 +7,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
+# Tokens on each side, unless the model has a lower limit of its own or the user sets another.
+DEFAULT_MAX_LENGTH = 512
+
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
     """int64 [rows + 1]: where each row begins when rows of these lengths lie end to end, then the total."""

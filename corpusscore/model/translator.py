@@ -6,9 +6,6 @@ from corpusscore.findings import Finding
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.model.transformer import Transformer
 
-# Tokens on each side, unless the model has a lower limit of its own or the user sets another.
-DEFAULT_MAX_LENGTH = 512
-
 
 @dataclass(frozen=True)
 class Translator:

@@ -6,11 +6,12 @@ from typing import Any
 from corpusscore.digest import hash_files
 from corpusscore.errors import ModelError
 from corpusscore.findings import Finding
+from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.pretrained.families import family_of
 from corpusscore.model.pretrained.files import CONFIG, open_checkpoint
 from corpusscore.model.pretrained.tokenizer_files import Direction, load_tokenizer
 from corpusscore.model.pretrained.weights import build_transformer, read_weights, weight_findings
-from corpusscore.model.translator import DEFAULT_MAX_LENGTH, Translator
+from corpusscore.model.translator import Translator
 
 
 def load_pretrained(name: str, direction: Direction) -> Translator:
