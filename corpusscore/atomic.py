@@ -1,11 +1,14 @@
 """Write under a temporary name, then rename, so that nothing unfinished looks finished."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 TEMPORARY_PREFIX = ".unfinished-"
+# The most that common file systems allow in a name.
+_NAME_BYTES = 255
 
 
 @contextmanager
@@ -14,13 +17,23 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
 
     The temporary names keep their suffixes, and start with a dot so that Parquet readers pass over them.
     """
-    temporaries = [path.with_name(f"{TEMPORARY_PREFIX}{os.getpid()}-{path.name}") for path in paths]
+    temporaries = [path.with_name(_temporary_name(path.name)) for path in paths]
     try:
         yield temporaries
         _rename_together(temporaries, paths)
     finally:
         for temporary in temporaries:
             temporary.unlink(missing_ok=True)
+
+
+def _temporary_name(name: str) -> str:
+    """A name that would grow too long keeps its end, behind a hash of the whole."""
+    start = f"{TEMPORARY_PREFIX}{os.getpid()}-"
+    if len(os.fsencode(start + name)) > _NAME_BYTES:
+        start += f"{hashlib.blake2b(os.fsencode(name), digest_size=8).hexdigest()}-"
+        while len(os.fsencode(start + name)) > _NAME_BYTES:
+            name = name[1:]
+    return start + name
 
 
 def _rename_together(temporaries: list[Path], paths: tuple[Path, ...]) -> None:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from corpusscore.atomic import replacing
+from corpusscore.atomic import TEMPORARY_PREFIX, replacing
 
 
 @pytest.fixture
@@ -39,3 +39,14 @@ def test_a_new_side_never_stands_beside_an_old_one(sides, tmp_path, monkeypatch)
             temporary.write_text("new")
     assert seen == [{"old"}, {"new"}]
     assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("filler", ["a" * 246, "語" * 82])
+@pytest.mark.parametrize("shape", ["{mark}{filler}.tsv.gz", "{filler}{mark}.tsv.gz"])
+def test_names_of_the_greatest_length_are_written(tmp_path, filler, shape):
+    names = [shape.format(mark=mark, filler=filler) for mark in ("en", "de")]
+    with replacing(*(tmp_path / name for name in names)) as temporaries:
+        for temporary, name in zip(temporaries, names, strict=True):
+            assert temporary.name.startswith(TEMPORARY_PREFIX) and temporary.suffixes[-2:] == [".tsv", ".gz"]
+            temporary.write_text(name)
+    assert contents(tmp_path) == {name: name for name in names}
