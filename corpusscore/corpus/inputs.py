@@ -1,5 +1,6 @@
 """The files behind a corpus: finding them, copying what cannot be read twice, and knowing them again."""
 
+import json
 import os
 import stat
 import sys
@@ -20,8 +21,9 @@ from corpusscore.errors import InputError, UsageError
 from corpusscore.parallel import ordered_map
 
 STANDARD_STREAM = "-"
-# A folder that holds one of these is a run, and no part of the corpus around it.
-_RUN_FILES = ("run.json", "scores.parquet")
+# What tells a run, finished or not, which is no part of the corpus around it.
+_MANIFEST, _MANIFEST_KEYS = "run.json", {"format_version", "signature", "first_reasons"}
+_LEDGER = "unfinished/files.json"
 
 
 @dataclass(frozen=True)
@@ -146,15 +148,18 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
         raise unreadable(str(error.filename), error)
 
     names: list[str] = []
+    runs: list[str] = []
     seen = {folder.resolve()}
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
         within = Path(parent).relative_to(folder)
         names += [(within / name).as_posix() for name in files]
         names += [f"{(within / name).as_posix()}/" for name in folders if is_hidden(name)]
         inner = {name: Path(parent, name).resolve() for name in folders if not is_hidden(name)}
-        folders[:] = [name for name, path in inner.items() if path not in seen and not _is_run(path, spool)]
+        left_out = [name for name, path in inner.items() if _is_run(path, spool)]
+        runs += [f"{(within / name).as_posix()}/" for name in left_out if _shows_files(inner[name])]
+        folders[:] = [name for name, path in inner.items() if path not in seen and name not in left_out]
         seen.update(inner.values())
-    skipped = list(filter(may_be_hidden_data, names))
+    skipped = [*runs, *filter(may_be_hidden_data, names)]
     names = in_natural_order([name for name in names if not is_hidden(name)])
     parts = [replace(_input_at(folder / name, spool), part=name) for name in names if not is_paperwork(name)]
     return Inputs(tuple(parts), folder.absolute(), (*sorted(skipped), *filter(is_paperwork, names)))
@@ -162,7 +167,18 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
 
 def _is_run(folder: Path, spool: Path) -> bool:
     spool = spool.resolve()
-    return folder in (spool, spool.parent) or any((folder / name).exists() for name in _RUN_FILES)
+    if folder in (spool, spool.parent) or os.path.isfile(folder / _LEDGER):
+        return True
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(manifest, dict) and manifest.keys() >= _MANIFEST_KEYS
+
+
+def _shows_files(folder: Path) -> bool:
+    """False for the folder that was just made for this run, which needs no mention."""
+    return not all(is_hidden(path.name) for path in folder.glob("*"))
 
 
 def _state(file: InputFile) -> tuple[int, int]:

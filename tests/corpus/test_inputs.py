@@ -7,6 +7,7 @@ import os
 import shutil
 import threading
 import zipfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,14 +39,7 @@ def test_a_folder_is_its_parts_in_natural_order(desk):
     desk.save("in/part-2.tsv", lines_of([HEADER, *PAIRS[:2]]).rstrip())
     desk.save("in/part-10.tsv.gz", gzip.compress(lines_of([HEADER, *PAIRS[2:4]]).encode()))
     desk.save("in/sub/part-1.tsv", lines_of(PAIRS[4:]))
-    for name in (
-        "README.md",
-        "_SUCCESS",
-        ".part-2.tsv.crc",
-        "part-3.tsv.tmp",
-        "old/run.json",
-        "old/outliers.tsv",
-    ):
+    for name in ("README.md", "_SUCCESS", ".part-2.tsv.crc", "part-3.tsv.tmp"):
         desk.save(f"in/{name}", "no\tpairs\n")
     desk.save("in/part-4.tsv", "")
     found = desk.open(desk / "in")
@@ -62,6 +56,34 @@ def test_a_folder_is_its_parts_in_natural_order(desk):
     assert desk.open(desk / "out").pairs == PAIRS[:2] + PAIRS[3:]
     with pytest.raises(UsageError, match="not empty"):
         found.export(desk / "out")
+
+
+@pytest.mark.parametrize("content", ['{"format_version": 1, "seed": 7}', "[]", "not JSON"])
+def test_another_tools_run_json_hides_no_data(desk, content):
+    desk.save("in/a.tsv", lines_of(PAIRS[:3]))
+    desk.save("in/crawl/b.tsv", lines_of(PAIRS[3:]))
+    desk.save("in/crawl/run.json", content)
+    found = desk.open(desk / "in")
+    assert found.pairs == PAIRS and "crawl/run.json" in found.findings["skipped"]
+
+
+def test_a_part_may_be_named_scores_parquet(desk):
+    desk.save("in/a.tsv", lines_of(PAIRS[:3]))
+    table = pa.Table.from_pylist([{"en": en, "de": de} for en, de in PAIRS[3:]])
+    pq.write_table(table, desk.save("in/mined/scores.parquet", ""))
+    assert desk.open(desk / "in").pairs == PAIRS
+
+
+def test_run_folders_are_left_out_and_named(desk):
+    desk.save("in/a.tsv", lines_of(PAIRS))
+    desk.spool = desk.save("in/new/.lock", "").parent / "input"
+    assert not desk.open(desk / "in").findings
+
+    shutil.copytree(Path(__file__).parents[1] / "formats/1/run", desk / "in/finished")
+    desk.save("in/stopped/unfinished/files.json", "[]")
+    desk.save("in/new/mine.tsv", lines_of(PAIRS))
+    found = desk.open(desk / "in")
+    assert found.pairs == PAIRS and "finished/, new/, stopped/" in found.findings["skipped"]
 
 
 def test_parts_of_any_format_and_column_order_are_read_one_way(desk):

@@ -20,7 +20,8 @@ from corpusscore.text import counted
 
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|changelog|citation|notice|(md5|sha\d*)sums?)(\.(txt|rst))?"
-    r"|.*\.(md|crc|tmp|bak|lock|log|md5|sha\d*|dtd|ya?ml|pdf|html?|py|sh)|dataset_infos?\.json|thumbs\.db|desktop\.ini",
+    r"|.*\.(md|crc|tmp|bak|lock|log|md5|sha\d*|dtd|ya?ml|pdf|html?|py|sh)"
+    r"|(dataset_infos?|run)\.json|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
 _LISTED = 5
@@ -131,7 +132,8 @@ def passed_over(names: Sequence[str], where: str) -> list[Finding]:
     return [
         Finding(
             "skipped",
-            f"Not read in {where}, being empty or no data by name: {', '.join(names[:_LISTED])}{more}.",
+            f"Not read in {where}, being empty, a run folder or no data by name: "
+            f"{', '.join(names[:_LISTED])}{more}.",
         )
     ]
 
