@@ -11,6 +11,7 @@ from torch import Tensor
 
 from corpusscore.scoring.kernels.logsumexp import add_block
 from corpusscore.scoring.placement import as_operand
+from corpusscore.scoring.products import linear
 
 # Logits in one block: on a CPU what stays in cache, and on a GPU enough to hide the launches.
 CPU_BLOCK_LOGITS = 2**20
@@ -40,7 +41,7 @@ def logit_blocks(states: Tensor, weight: Tensor, logits_per_block: int) -> Itera
     buffer = operand.new_empty(tokens * size)
     for first in range(0, len(weight), size):
         rows = weight[first : first + size]
-        logits = torch.mm(operand, rows.T, out=buffer[: tokens * len(rows)].view(tokens, len(rows)))
+        logits = linear(operand, rows, out=buffer[: tokens * len(rows)].view(tokens, len(rows)))
         yield first, logits[: len(states)]
 
 

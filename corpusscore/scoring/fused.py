@@ -17,6 +17,7 @@ from corpusscore.scoring.kernels.norm import normalise
 from corpusscore.scoring.kernels.sparse import STRIP, rectified_product
 from corpusscore.scoring.kernels.vectors import LANES
 from corpusscore.scoring.placement import Placement, as_operand
+from corpusscore.scoring.products import linear
 
 
 class Projection(nn.Module):
@@ -28,11 +29,11 @@ class Projection(nn.Module):
         def joined(parts: list[Tensor]) -> Tensor:
             return placement.put(torch.cat(parts) if len(parts) > 1 else parts[0])
 
-        self.weight = joined([linear.weight for linear in linears])
-        self.bias = None if linears[0].bias is None else joined([linear.bias for linear in linears])
+        self.weight = joined([layer.weight for layer in linears])
+        self.bias = None if linears[0].bias is None else joined([layer.bias for layer in linears])
 
     def forward(self, states: Tensor) -> Tensor:
-        return functional.linear(as_operand(states, self.weight.dtype), self.weight, self.bias)[: len(states)]
+        return linear(as_operand(states, self.weight.dtype), self.weight, self.bias)[: len(states)]
 
 
 class Lookup(nn.Module):

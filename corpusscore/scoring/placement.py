@@ -20,7 +20,7 @@ class Placement:
         return self.device.type == "cpu"
 
     def put(self, weight: Tensor) -> Tensor:
-        return weight.detach().to(self.device, self.dtype)
+        return weight.detach().to(self.device, self.dtype).contiguous()
 
 
 def as_operand(states: Tensor, dtype: torch.dtype) -> Tensor:

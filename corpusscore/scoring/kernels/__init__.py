@@ -1,1 +1,1 @@
-"""CPU kernels in numba, for the work between the matrix products. They take and give float32."""
+"""CPU kernels in numba, for the matrix products and the work between them. They take and give float32."""
