@@ -62,7 +62,8 @@ class Timing:
 
 
 def timed(name: str, score: Callable[[Task], Any], task: Task) -> Timing:
-    score(task.part(range(min(4, len(task.sources)))))
+    # The sides are swapped, or corpusscore would remember these pairs.
+    score(replace(task, sources=task.targets[:4], targets=task.sources[:4]))
     started = time.perf_counter()
     losses = np.asarray(score(task))
     return Timing(name, time.perf_counter() - started, losses)

@@ -18,3 +18,4 @@ class Translator:
     findings: tuple[Finding, ...] = ()
     # The other direction, if the model knows it. It has the same transformer, and takes (targets, sources).
     reverse: "Translator | None" = None
+    pretrained: bool = False  # and so about a hundred times as costly a pair as a reference model

@@ -103,7 +103,11 @@ class Judge:
         )
         fit = within_limit(encoded, models.max_length)
         self._hardware_difference = verify_hardware(models.engine, encoded.select(fit))
-        return review_corpus(self.fitted, self.instruments, sample)
+        review = review_corpus(self.fitted, self.instruments, sample)
+        # A resumed run skips the review, and must still put the same pairs into each batch.
+        models.engine.forget()
+        models.reverse_engine.forget()
+        return review
 
     def signature(self) -> dict[str, Any]:
         models = self.instruments.models

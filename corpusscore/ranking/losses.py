@@ -47,10 +47,11 @@ class Models:
 
     @classmethod
     def of(cls, forward: Translator, reverse: Translator | None, max_length: int, hardware: Hardware) -> Self:
-        engine = Engine(forward.transformer, hardware)
+        engine = Engine(forward.transformer, hardware, remember=forward.pretrained)
         reverse = reverse or forward.reverse
-        shared = reverse is None or reverse.transformer is forward.transformer
-        other = engine if reverse is None or shared else Engine(reverse.transformer, hardware)
+        other = engine
+        if reverse and reverse.transformer is not forward.transformer:
+            other = Engine(reverse.transformer, hardware, remember=reverse.pretrained)
         return cls(forward, engine, reverse, other, max_length)
 
     def measure(

@@ -9,11 +9,10 @@ from corpusscore.model.encoded import Encoded, Sequences
 TAPER = 4
 
 
-def distinct_pairs(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each distinct pair, and for every row its place among those."""
+def distinct_pairs(encoded: Encoded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The hash and the first row of each distinct pair, and for every row its place among those."""
     keys = _scramble(_row_hashes(encoded.source)) + _row_hashes(encoded.target)
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts, places
+    return np.unique(keys, return_index=True, return_inverse=True)
 
 
 def _row_hashes(rows: Sequences) -> np.ndarray:

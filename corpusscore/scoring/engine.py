@@ -19,6 +19,7 @@ from corpusscore.model.transformer import Transformer
 from corpusscore.progress import Advance, say
 from corpusscore.scoring.batching import distinct_pairs, padded_tokens, plan_batches
 from corpusscore.scoring.losses import Losses
+from corpusscore.scoring.recent import RecentLosses
 from corpusscore.scoring.replica import Replica
 
 
@@ -28,27 +29,48 @@ class Engine:
     Calls from several threads take turns, which lets a caller tokenise one chunk while another is scored.
     """
 
-    def __init__(self, transformer: Transformer, hardware: Hardware) -> None:
+    def __init__(self, transformer: Transformer, hardware: Hardware, *, remember: bool = False) -> None:
+        """With `remember`, a pair is not scored again if a recent call had it."""
         self.transformer = transformer
         self.hardware = hardware
         self.forward_seconds = 0.0  # wall time with batches in the model, over all calls
         self._budget = hardware.batch_tokens
         self._turn = Lock()
+        self._recent = RecentLosses() if remember else None
         self._replicas = self._replicate(hardware.devices, hardware.dtype)
 
     def losses(self, encoded: Encoded, advance: Advance = lambda pairs: None) -> Losses:
         """Identical pairs are scored once. `advance` is told of pairs as they are done."""
         if not len(encoded):
-            return Losses(np.zeros(0, np.float32), np.zeros(1, np.int64), np.zeros(0, bool))
-        firsts, places = distinct_pairs(encoded)
+            return Losses.of_none()
+        keys, firsts, places = distinct_pairs(encoded)
         distinct, copies = encoded.select(firsts), np.bincount(places)
-        with self._turn, torch_settings(threads=1):
-            losses = self._score(self._replicas, distinct, lambda rows: advance(int(copies[rows].sum())))
-            if self.hardware.precision != "fp32" and losses.nonfinite.any():
-                doubted = distinct.select(np.flatnonzero(losses.nonfinite))
-                second = self._score(self._fp32_replicas, doubted, lambda rows: None)
-                losses.token_losses[np.repeat(losses.nonfinite, distinct.target_tokens)] = second.token_losses
+        with self._turn:
+            if self._recent is None:
+                return self._score_surely(distinct, copies, advance).select(places)
+            held, known = self._recent.find(keys, distinct.target_tokens)
+            advance(int(copies[held].sum()))
+            new = self._score_surely(distinct.select(np.flatnonzero(~held)), copies[~held], advance)
+            losses = new.followed_by(known).select(np.argsort(np.argsort(held, kind="stable")))
+            self._recent.keep(keys, losses)
         return losses.select(places)
+
+    def forget(self) -> None:
+        """Later calls give what they would on a new engine, to the bit."""
+        with self._turn:
+            self._recent = self._recent and RecentLosses()
+
+    def _score_surely(self, encoded: Encoded, copies: np.ndarray, advance: Advance) -> Losses:
+        """A pair that is not finite at reduced precision gets its losses in fp32."""
+        if not len(encoded):
+            return Losses.of_none()
+        with torch_settings(threads=1):
+            losses = self._score(self._replicas, encoded, lambda rows: advance(int(copies[rows].sum())))
+            if self.hardware.precision != "fp32" and losses.nonfinite.any():
+                doubted = encoded.select(np.flatnonzero(losses.nonfinite))
+                second = self._score(self._fp32_replicas, doubted, lambda rows: None)
+                losses.token_losses[np.repeat(losses.nonfinite, encoded.target_tokens)] = second.token_losses
+        return losses
 
     @cached_property
     def _fp32_replicas(self) -> list[Replica]:

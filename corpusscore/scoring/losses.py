@@ -17,6 +17,10 @@ class Losses:
     starts: np.ndarray  # int64 [pairs + 1]
     nonfinite: np.ndarray  # bool [pairs]: some logit was not finite at the engine's precision
 
+    @classmethod
+    def of_none(cls) -> Self:
+        return cls(np.zeros(0, np.float32), np.zeros(1, np.int64), np.zeros(0, bool))
+
     def __len__(self) -> int:
         return len(self.nonfinite)
 
@@ -36,6 +40,10 @@ class Losses:
     def overflow(self) -> np.ndarray:
         """bool [pairs]: the precision was at fault, and the losses are those of fp32."""
         return self.nonfinite & np.isfinite(self.sums)
+
+    def followed_by(self, other: "Losses") -> Self:
+        rows = Sequences.concatenate(Sequences(part.token_losses, part.starts) for part in (self, other))
+        return type(self)(rows.ids, rows.starts, np.concatenate([self.nonfinite, other.nonfinite]))
 
     def select(self, pairs: np.ndarray | Sequence[int]) -> Self:
         rows = Sequences(self.token_losses, self.starts).select(pairs)

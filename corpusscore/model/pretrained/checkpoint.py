@@ -31,7 +31,7 @@ def load_pretrained(name: str, direction: Direction) -> Translator:
         raise ModelError(f"Cannot load the model {name}: {cause}.") from error
     findings = weight_findings(weights) + _prefix_findings(settings, direction)
     hashes = hash_files(checkpoint.found), hash_files(tokenizer_files.found)
-    return Translator(transformer, tokenizer, name, max_length, *hashes, findings)
+    return Translator(transformer, tokenizer, name, max_length, *hashes, findings, pretrained=True)
 
 
 def _prefix_findings(settings: Mapping[str, Any], direction: Direction) -> tuple[Finding, ...]:
