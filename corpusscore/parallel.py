@@ -4,17 +4,33 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# A container sees its own control group here. The files are those of version 2, then those of version 1.
+CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+
 
 def available_cores() -> int:
     """The cores that this process was given, which on a cluster node is fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(visible, _container_quota() or visible)
+
+
+def _container_quota() -> int | None:
+    """`docker --cpus` and Kubernetes leave every core visible, and ration the time on them instead."""
+    for names in _QUOTA_FILES:
+        # Without a limit, the quota reads "max" in version 2 and -1 in version 1.
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in names).split())
+            if quota > 0 and period > 0:
+                return -(-quota // period)
+    return None
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
