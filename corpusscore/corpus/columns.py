@@ -47,6 +47,13 @@ def choose_columns(
     if sides[SOURCE] is not None and sides[SOURCE] == sides[TARGET]:
         raise UsageError("--source-column and --target-column name the same column.")
     source, target = table.complete(sides, options)
+    meta = other_columns(names, source, target)
+    languages = settle(table.languages_of(source, target), options)
+    return Columns(source, target, meta, (table.label(source), table.label(target)), languages)
+
+
+def other_columns(names: Sequence[str], source: int, target: int) -> dict[str, int]:
+    """The place of each column that is no side, under a name of its own."""
     meta: dict[str, int] = {}
     for at, name in enumerate(names):
         if at not in (source, target):
@@ -54,8 +61,7 @@ def choose_columns(
             while name in meta:
                 name = f"{name}_{at + 1}"
             meta[name] = at
-    languages = settle(table.languages_of(source, target), options)
-    return Columns(source, target, meta, (table.label(source), table.label(target)), languages)
+    return meta
 
 
 class _Table:

@@ -48,6 +48,24 @@ def test_json_lines(desk, name, rows, languages):
     assert (desk / "out.jsonl").read_text() == json_lines(rows[1:])
 
 
+def test_keys_that_first_occur_after_the_sample_are_columns(desk):
+    late = [
+        {**NESTED[0], "origin": None, "tries": 0},
+        {"id": 1, "translation": None},
+        {**NESTED[2], "origin": {"id": "x"}, "source": "Found on a web site"},
+    ]
+    found = desk.read("a.jsonl", json_lines(NESTED * 400 + late))
+    assert found.pairs[-1] == PAIRS[2]
+    assert {name: values[-4:] for name, values in found.meta.items()} == {
+        "id": ["5", "0", "1", "2"],
+        "tries": [None, "0", None, None],
+        "origin.id": [None, None, None, "x"],
+        "source": [None, None, None, "Found on a web site"],
+    }
+    found.export(desk / "out.parquet")
+    assert pq.read_table(desk / "out.parquet")["origin.id"][-1].as_py() == "x"
+
+
 def test_keys_of_a_translation_are_chosen_by_name_or_language(desk):
     content = json_lines(
         {"source": "Our own web site", "translation": {**row["translation"], "xyz": "?"}} for row in NESTED

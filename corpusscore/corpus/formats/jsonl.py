@@ -4,10 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from corpusscore.corpus.cells import as_cell
-from corpusscore.corpus.columns import choose_columns
+from corpusscore.corpus.columns import choose_columns, other_columns
 from corpusscore.corpus.decoding import SURROGATE
 from corpusscore.corpus.formats.line_based import LineReader
 from corpusscore.corpus.limits import MAX_COLUMNS
@@ -60,6 +61,9 @@ class JsonLinesReader(LineReader):
         samples = [[_sampled(fields.get(key)) for fields in objects] for key in keys]
         columns = choose_columns([SURROGATE.sub("\ufffd", key) for key in keys], samples, options, text.file)
         self.sides = keys[columns.source], keys[columns.target]
+        keys += _further_keys(text, keys)
+        names = [SURROGATE.sub("\ufffd", key) for key in keys]
+        columns = replace(columns, meta=other_columns(names, columns.source, columns.target))
         self.others = [keys[at] for at in columns.meta.values()]
         self.layout = columns.layout("jsonl", f"JSON Lines in {text.form.encoding.upper()}", text.findings)
 
@@ -94,6 +98,20 @@ class JsonLinesReader(LineReader):
             fault = Fault.UNDECODABLE if lone_in_source or lone_in_target else fault
             others = [value and SURROGATE.sub("\ufffd", value) for value in others]
         return source, target, fault, others
+
+
+def _further_keys(text: TextFile, known: Sequence[str]) -> list[str]:
+    """The keys that the sample lacks. Every chunk has the same columns, so this takes a pass of its own."""
+    seen, further = set(known), {}
+    for fields in filter(None, map(_fields, text.texts())):
+        if not seen.issuperset(fields):
+            # A key is settled once it has had a value: one that never has may be an absent object.
+            further |= {key: value for key, value in fields.items() if key not in seen}
+            seen.update(key for key, value in fields.items() if value)
+            if len(known) + len(further) >= MAX_COLUMNS:
+                break
+    parents = {key.rpartition(".")[0] for key in (*known, *further)}
+    return [key for key, value in further.items() if value or key not in parents][: MAX_COLUMNS - len(known)]
 
 
 def _fields(line: str) -> dict[str, Any] | None:
