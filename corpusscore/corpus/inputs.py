@@ -167,9 +167,11 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
 
 def _is_run(folder: Path, spool: Path) -> bool:
     spool = spool.resolve()
-    if folder in (spool, spool.parent) or os.path.isfile(folder / _LEDGER):
+    if folder in (spool, spool.parent):
         return True
     try:
+        if (folder / _LEDGER).is_file():
+            return True
         manifest = json.loads((folder / _MANIFEST).read_bytes())
     except (OSError, ValueError, RecursionError):
         return False

@@ -102,7 +102,8 @@ class JsonLinesReader(LineReader):
 
 def _further_keys(text: TextFile, known: Sequence[str]) -> list[str]:
     """The keys that the sample lacks. Every chunk has the same columns, so this takes a pass of its own."""
-    seen, further = set(known), {}
+    seen = set(known)
+    further: dict[str, Any] = {}
     for fields in filter(None, map(_fields, text.texts())):
         if not seen.issuperset(fields):
             # A key is settled once it has had a value: one that never has may be an absent object.
