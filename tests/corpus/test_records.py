@@ -169,6 +169,16 @@ def test_every_sheet_of_pairs_is_read_and_the_others_are_named(desk):
     assert '"Notes"' in found.findings["skipped"]
 
 
+def test_a_column_that_starts_far_down_a_sheet_is_read(desk):
+    found = desk.open(workbook(desk / "a.xlsx", A=[("en", "de"), *PAIRS * 400, (*PAIRS[0], "Check this")]))
+    assert found.meta == {"column_3": [""] * 2400 + ["Check this"]}
+
+
+def test_an_emoji_that_a_sheet_escapes_in_halves_is_whole(desk):
+    found = desk.open(workbook(desk / "a.xlsx", A=[*PAIRS, ("Hi _xD83D__xDE00_", "Hallo _xD83D_")]))
+    assert found.pairs[-1] == ("Hi 😀", "Hallo \ufffd")
+
+
 def test_a_sheet_that_understates_its_size_loses_no_row(desk):
     with (
         zipfile.ZipFile(workbook(desk / "a.xlsx", A=PAIRS)) as old,
@@ -274,8 +284,17 @@ def test_parquet_of_string_views_is_exported_in_its_own_types(desk, drop):
     assert written.to_pylist() == [row for line, row in enumerate(table.to_pylist(), 1) if line not in drop]
 
 
-def test_a_parquet_column_that_has_no_text_form_is_named(desk):
-    times = pa.array([[2**60]] * len(PAIRS), pa.list_(pa.timestamp("ms")))
+def test_a_parquet_page_that_fails_its_checksum_is_refused(desk):
+    pq.write_table(pa.Table.from_pylist(FLAT), desk / "a", compression="none", write_page_checksum=True)
+    with pytest.raises(InputError, match=r"b\.parquet is cut short or damaged"):
+        desk.read("b.parquet", (desk / "a").read_bytes().replace(b"twice", b"twine"))
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [([2**60], pa.list_(pa.timestamp("ms"))), (1, pa.timestamp("ms", "No/Where"))]
+)
+def test_a_parquet_column_that_has_no_text_form_is_named(desk, value, kind):
+    times = pa.array([value] * len(PAIRS), kind)
     pq.write_table(pa.table({"en": SOURCES, "de": TARGETS, "seen": times}), desk / "a.parquet")
     with pytest.raises(InputError, match=r"'seen' of .*a\.parquet"):
         desk.open(desk / "a.parquet")

@@ -33,7 +33,10 @@ class ParquetReader(Reader):
         self.batch_rows = min(BATCH_ROWS, max(MAX_RECORD_BYTES // (row_bytes + 1), 1))
 
         first = _flattened(next(self._tables(), self.schema.empty_table()).slice(0, _SAMPLE_ROWS))
-        samples = [[] if pa.types.is_nested(column.type) else _cells(column)[0] for column in first.columns]
+        samples = [
+            [] if pa.types.is_nested(kind) else self._column(first, at)[0]
+            for at, kind in enumerate(first.schema.types)
+        ]
         self.columns = choose_columns(first.column_names, samples, options, file)
         self.layout = self.columns.layout("parquet", "Parquet")
 
@@ -85,7 +88,9 @@ class ParquetReader(Reader):
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(self.file.path, buffer_size=MIB, pre_buffer=False) as parquet:
+            with pq.ParquetFile(
+                self.file.path, buffer_size=MIB, pre_buffer=False, page_checksum_verification=True
+            ) as parquet:
                 yield parquet
         except (pa.ArrowException, OSError, UnicodeError) as error:
             message = f"{self.file.name} is cut short or damaged: it cannot be read as Parquet ({error})."

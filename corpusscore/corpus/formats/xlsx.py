@@ -11,7 +11,7 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from corpusscore.corpus.decoding import SURROGATE
+from corpusscore.corpus.columns import other_columns
 from corpusscore.corpus.files import InputFile, opened_zip
 from corpusscore.corpus.formats.parts import PartsReader
 from corpusscore.corpus.limits import MAX_COLUMNS
@@ -69,7 +69,13 @@ class SheetReader(Reader):
         self.file, self.title = file, title
         width = max(map(len, sample))
         rows = [row + [""] * (width - len(row)) for row in sample]
-        self.table = lay_out(rows, options, replace(file, name=f'{file.name}, sheet "{title}",'))
+        table = lay_out(rows, options, replace(file, name=f'{file.name}, sheet "{title}",'))
+        if len(sample) == SAMPLE_LINES:  # a column of remarks may start further down
+            with _opened(file) as workbook:
+                width = max(map(len, _cells(workbook[title])), default=width)
+        names = table.names + ("",) * (width - len(table.names))
+        meta = other_columns(names, table.columns.source, table.columns.target)
+        self.table = replace(table, names=names, columns=replace(table.columns, meta=meta))
         self.layout = self.table.layout("xlsx", f'the sheet "{title}"')
 
     def rows(self) -> Iterator[Rows]:
@@ -107,7 +113,9 @@ def _cells(sheet: Any) -> Iterator[list[str]]:
 
 def _text(value: Any) -> str:
     if isinstance(value, str):
-        return SURROGATE.sub("\ufffd", unescape(value)) if "_x" in value else value
+        if "_x" in value:  # an emoji may be escaped as its two surrogates
+            return str(unescape(value)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
