@@ -157,8 +157,12 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
         inner = {name: Path(parent, name).resolve() for name in folders if not is_hidden(name)}
         left_out = [name for name, path in inner.items() if _is_run(path, spool)]
         runs += [f"{(within / name).as_posix()}/" for name in left_out if _shows_files(inner[name])]
-        folders[:] = [name for name, path in inner.items() if path not in seen and name not in left_out]
-        seen.update(inner.values())
+        folders.clear()
+        # A link such as latest -> v2 yields to the folder itself.
+        for name in sorted(inner, key=lambda name: (inner[name].name != name, name)):
+            if inner[name] not in seen and name not in left_out:
+                folders.append(name)
+            seen.add(inner[name])
     skipped = [*runs, *filter(may_be_hidden_data, names)]
     names = in_natural_order([name for name in names if not is_hidden(name)])
     parts = [replace(_input_at(folder / name, spool), part=name) for name in names if not is_paperwork(name)]

@@ -118,10 +118,15 @@ def _write_folder(corpus: Corpus, keep: Keep, output: Path) -> None:
     reader = corpus.reader
     assert isinstance(reader, PartsReader)
     with writing_folder(output) as folder:
+        taken = {folder / place for name in reader.parts for place in (Path(name), *Path(name).parents)}
         for (name, part), kept in zip(reader.parts.items(), reader.split(keep), strict=True):
             path = folder / name
-            # The one member of a zip comes out unpacked.
-            with writing_to([path.with_suffix("") if path.suffix == ".zip" else path]) as (sink,):
+            if path.suffix.lower() == ".zip":  # it comes out unpacked, and must take no other part's place
+                path = path.with_suffix("")
+                while path in taken:
+                    path = path.with_name(f"unzipped-{path.name}")
+                taken.add(path)
+            with writing_to([path]) as (sink,):
                 part.copy(kept, sink)
         corpus.check_unchanged()
 

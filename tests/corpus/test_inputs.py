@@ -121,6 +121,27 @@ def test_a_folder_that_is_not_one_corpus_is_refused(desk, files, message):
         desk.open(desk / "in")
 
 
+def test_a_zipped_part_takes_no_other_parts_place_in_an_export(desk):
+    desk.save("in/a.tsv", lines_of(PAIRS[:2]))
+    desk.save("in/b/c.tsv", lines_of(PAIRS[2:3]))
+    zipped(desk, "in/a.tsv.zip", part=lines_of(PAIRS[3:5]))
+    zipped(desk, "in/b.ZIP", part=lines_of(PAIRS[5:]))
+    desk.open(desk / "in").export(desk / "out")
+    assert (desk / "out/unzipped-a.tsv").read_text() == lines_of(PAIRS[3:5])
+    assert desk.open(desk / "out").pairs == PAIRS
+
+
+def test_a_subfolder_with_a_link_beside_it_is_read_once(desk):
+    desk.save("in/v2/a.tsv", lines_of(PAIRS))
+    (desk / "in/latest").symlink_to("v2")
+    assert desk.open(desk / "in").meta["file"] == ["v2/a.tsv"] * len(PAIRS)
+
+
+def test_a_table_beside_the_two_sides_in_a_zip_is_named(desk):
+    members = {"a.en": SOURCES, "a.de": TARGETS, "a.ids": "1", "README": "Hello", "more.tsv": lines_of(PAIRS)}
+    assert desk.open(zipped(desk, **members)).findings["skipped"].endswith("sides: more.tsv.")
+
+
 def test_a_zip_as_opus_ships_it(desk):
     members = {"B.en-gez.gez": TARGETS, "B.en-gez.en": SOURCES, "B.en-gez.ids": "1\n2\n3\n4\n5\n6\n"}
     path = zipped(

@@ -27,6 +27,8 @@ from corpusscore.corpus.lines import open_text
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.reader import Reader
 from corpusscore.errors import InputError, UsageError
+from corpusscore.findings import Finding
+from corpusscore.text import shortened
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x15-\x1f]")
@@ -109,7 +111,8 @@ def _open_zip(file: InputFile, options: InputOptions) -> Reader:
     if sides := _sides_in_zip(file, names, options):
         reader = AlignedReader(file.inside(sides[0]), file.inside(sides[1]), options)
         summary = f"{reader.layout.summary}; source in {sides[0]}, target in {sides[1]}"
-        reader.layout = replace(reader.layout, format="zip", summary=summary, sides=sides)
+        findings = (*reader.layout.findings, *_beside_the_sides(file, names, sides))
+        reader.layout = replace(reader.layout, format="zip", summary=summary, sides=sides, findings=findings)
         return reader
     members = {name: file.inside(name) for name in names if not is_paperwork(name)}
     if len(members) == 1:
@@ -146,6 +149,16 @@ def _sides_in_zip(file: InputFile, names: Sequence[str], options: InputOptions) 
         f"{file.name} holds {', '.join(members[:20])}. Choose two with --source-lang and --target-lang, "
         "or unpack it and give two files."
     )
+
+
+def _beside_the_sides(file: InputFile, names: Sequence[str], sides: tuple[str, str]) -> list[Finding]:
+    """Members that may hold further pairs. Those named like the sides hold ids, scores or other languages."""
+    stem = without_compression_suffix(sides[0]).rpartition(".")[0] + "."
+    others = [name for name in names if not (name in sides or name.startswith(stem) or is_paperwork(name))]
+    if not others:
+        return []
+    message = f"Not read in {file.name}, beside its two sides: {shortened(', '.join(others), 200)}."
+    return [Finding("skipped", message)]
 
 
 def _language_of_member(name: str) -> str | None:
