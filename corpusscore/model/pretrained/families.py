@@ -133,7 +133,15 @@ def _fairseq_config(stored: Stored) -> TransformerConfig:
         activation=_activation(stored["activation_function"]),
         positions="sinusoid" if marian else "fairseq",
         embedding_scale=width**0.5 if stored["scale_embedding"] else 1.0,
+        shared_embeddings=not separate,
+        tied_output=marian and _has_idle_head(stored),
     )
+
+
+def _has_idle_head(stored: Stored) -> bool:
+    """Marian's converter saved an untrained lm_head, which transformers before version 5 never used."""
+    major = str(stored.get("transformers_version", "0")).partition(".")[0]
+    return bool(stored.get("tie_word_embeddings", True)) and major.isdigit() and int(major) < 5
 
 
 def _t5_config(stored: Stored) -> TransformerConfig:
@@ -159,6 +167,7 @@ def _t5_config(stored: Stored) -> TransformerConfig:
         relative_max_distance=stored["relative_attention_max_distance"],
         scaled_attention=False,
         output_scale=stored["d_model"] ** -0.5 if scaled and stored["model_type"] == "t5" else 1.0,
+        tied_output=False,
     )
 
 

@@ -19,6 +19,8 @@ from corpusscore.model.transformer import Transformer
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 # Left on tensor names by the head class, by DistributedDataParallel and by torch.compile.
 WRAPPERS = re.compile(r"^((model|module|_orig_mod)\.)+")
+SOURCE_TABLE, TARGET_TABLE = "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
+SHARED_TABLE, HEAD = "shared.weight", "lm_head.weight"
 LOGIT_BIAS = "final_logits_bias"
 TENSORS_NAMED = 3
 
@@ -48,11 +50,13 @@ def _read_file(checkpoint: Checkpoint, path: Path) -> dict[str, Tensor]:
 
 
 def build_transformer(family: Family, config: TransformerConfig, stored: Mapping[str, Tensor]) -> Transformer:
-    """What is tied follows the tensors and not the config: a stored table wins. Raises ValueError."""
+    """What is tied follows the tensors: a stored one wins, unless `tied_output`. Raises ValueError."""
     tensors = {WRAPPERS.sub("", name): tensor for name, tensor in stored.items()}
-    source = _first(tensors, "encoder.embed_tokens.weight", "shared.weight", "lm_head.weight")
-    target = _first(tensors, "decoder.embed_tokens.weight", "shared.weight", "lm_head.weight")
-    output = tensors.get("lm_head.weight", target)
+    # A table that has several names may be stored under any one of them.
+    shared = (SOURCE_TABLE, TARGET_TABLE, HEAD) if config.shared_embeddings else ()
+    source = _first(tensors, SOURCE_TABLE, SHARED_TABLE, *shared)
+    target = _first(tensors, TARGET_TABLE, SHARED_TABLE, *shared, HEAD)
+    output = target if config.tied_output else tensors.get(HEAD, target)
     weights = {
         "encoder.embedding.weight": source,
         "decoder.embedding.weight": target,
