@@ -2,12 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from corpusscore.errors import ModelError
 
 CONFIG = "config.json"
+LFS_POINTER = b"version https://git-lfs."
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 TRAINER_FOLDER = re.compile(r"checkpoint-([0-9]+)")
 
@@ -45,6 +47,9 @@ class Checkpoint:
         return ModelError(f"The model {self.name} has no {what}. {remedy}".strip())
 
     def damaged(self, path: Path, cause: object) -> ModelError:
+        with suppress(OSError), path.open("rb") as file:
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                return ModelError(f"{path} is only a Git LFS pointer. Run `git lfs pull` in its folder.")
         return ModelError(f"Cannot read {path} ({first_line(cause)}). Copy or download it again.")
 
     def for_tokenizer(self) -> "Checkpoint":

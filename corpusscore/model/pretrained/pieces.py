@@ -88,19 +88,23 @@ def pieces_of(processor: sentencepiece.SentencePieceProcessor) -> list[str]:
 
 
 class JsonPieces:
-    """From the content of a tokenizer.json, which it changes. `controls` has the special tokens' ids."""
+    """From the content of a tokenizer.json, which it changes.
+
+    `special` has the special tokens' ids, and `ids` those of the other added tokens too.
+    """
 
     def __init__(self, stored: dict[str, Any], *, split_at_whitespace: bool) -> None:
         special = [token for token in stored["added_tokens"] if token["special"]]
-        self.controls = {token["content"]: token["id"] for token in special}
+        self.special = {token["content"]: token["id"] for token in special}
+        self.ids = {token["content"]: token["id"] for token in stored["added_tokens"]}
         if stored["model"].get("type", "Unigram") == "Unigram":
             # Unigram would find "</s>" in a sentence. No piece that holds a space is ever found.
             for entry in stored["model"]["vocab"]:
-                entry[0] = f"{entry[0]} control" if entry[0] in self.controls else entry[0]
+                entry[0] = f"{entry[0]} control" if entry[0] in self.special else entry[0]
             for token in special:
                 token["content"] += " control"
         else:
-            self.controls = {**stored["model"]["vocab"], **self.controls}
+            self.ids = {**stored["model"]["vocab"], **self.ids}
         bare = {**stored, "truncation": None, "padding": None, "post_processor": None}
         try:
             self.tokenizer = tokenizers.Tokenizer.from_str(json.dumps(bare))

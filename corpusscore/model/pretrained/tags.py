@@ -20,11 +20,15 @@ M2M100_LANGUAGES = {
 
 
 def choose_tag(language: str | None, codes: Mapping[str, str], option: str, model: str) -> str:
-    """`codes` maps each language code of the model to its token. Case, and - against _, do not matter."""
+    """`codes` maps each language code of the model to its token. A loose spelling will do."""
     if language is None:
         raise UsageError(
             f"The model {model} is multilingual, and needs {option}. Its tags include {_some(codes, 'en')}."
         )
+    # An exact spelling goes first: opus-mt-en-ROMANCE has both pt_br and pt_BR.
+    for code in (language, language.replace("-", "_")):
+        if code in codes:
+            return codes[code]
     folded = {_fold(code): token for code, token in codes.items()}
     wanted = _fold(language)
     # pt-BR may stand for pt, and deu for deu_Latn. zho may not stand for one of two scripts.

@@ -10,13 +10,17 @@ import sentencepiece
 from corpusscore.errors import ModelError
 from corpusscore.model.config import TransformerConfig
 from corpusscore.model.pretrained.files import Checkpoint
-from corpusscore.model.pretrained.pieces import JsonPieces, Pieces, SentencePieces, pieces_of
+from corpusscore.model.pretrained.pieces import CONTROL_TOKENS, JsonPieces, Pieces, SentencePieces, pieces_of
 from corpusscore.model.pretrained.tags import M2M100_LANGUAGES, choose_tag
 from corpusscore.model.pretrained.tokenizer import CheckpointTokenizer, Frame
 
 END = "</s>"
-MARIAN_TAG = re.compile(r">>(\w+)<<")
-M2M100_TAG = re.compile(r"__(\w+)__")
+SETTINGS = "tokenizer_config.json"
+# By their names in transformers, less "Fast". The generic ones do just what their tokenizer.json says.
+GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
+FAMILY_CLASSES = ("MarianTokenizer", "M2M100Tokenizer", "NllbTokenizer", "T5Tokenizer", "MT5Tokenizer")
+MARIAN_TAG = re.compile(r">>(\w[\w@-]*)<<")
+M2M100_TAG = re.compile(r"__([a-z]\w*)__")
 NLLB_TAG = re.compile(r"([a-z]{2,3}_[A-Z][a-z]{3}\w*)")
 # fairseq's dictionary starts with these, which moves each SentencePiece id up by one.
 FAIRSEQ_CONTROLS = {"<s>": 0, "<pad>": 1, END: 2, "<unk>": 3}
@@ -35,12 +39,14 @@ class Direction:
 class _Side:
     pieces: Pieces
     ids: Mapping[str, int]  # of the control tokens and tags at least
+    special: Mapping[str, int]  # the added tokens that are never found in a sentence
 
 
 def load_tokenizer(
     files: Checkpoint, stored: Mapping[str, Any], config: TransformerConfig, direction: Direction
 ) -> CheckpointTokenizer:
     """`stored` is config.json, with its defaults."""
+    kind = _tokenizer_class(files, stored)
     prefix = direction.source_prefix or ""
     source_tag: tuple[int, ...] = ()
     target_tag: tuple[int, ...] = ()
@@ -49,31 +55,81 @@ def load_tokenizer(
         prefix = _marian_prefix(files, source, direction)
     elif stored["model_type"] == "m2m_100":
         source = target = _m2m100(files) if files.find("vocab.json") else _nllb(files)
-        codes = _codes(source.ids, M2M100_TAG) or _codes(source.ids, NLLB_TAG)
+        codes = _codes(source.ids, NLLB_TAG) | _codes(source.ids, M2M100_TAG)
         if not codes:
             raise files.lacking("language tags in its tokenizer files", _SAVE_THE_TOKENIZER)
         source_tag = (source.ids[choose_tag(direction.source_lang, codes, "--source-lang", files.name)],)
         target_tag = (source.ids[choose_tag(direction.target_lang, codes, "--target-lang", files.name)],)
     else:
-        source = target = _t5(files)
+        source = target = _t5(files, generic=kind in GENERIC_CLASSES)
     start = stored["decoder_start_token_id"]
+    head, prefix = _split_prefix(prefix, source)
     return CheckpointTokenizer(
-        Frame(source.pieces, source_tag, source.ids[END], config.source_vocabulary),
+        Frame(source.pieces, (*source_tag, *head), source.ids[END], config.source_vocabulary),
         Frame(target.pieces, (start, *target_tag), target.ids[END], config.target_vocabulary),
         prefix,
     )
 
 
+def _tokenizer_class(files: Checkpoint, stored: Mapping[str, Any]) -> str | None:
+    """Another class may put other tokens around a sentence, and the losses would be wrong without a sign."""
+    name = files.read_json(SETTINGS, optional=True).get("tokenizer_class") or stored.get("tokenizer_class")
+    # SMaLL-100 brings a class of its own, whichever its settings name.
+    if stored["model_type"] == "m2m_100" and files.find("tokenization_small100.py"):
+        name = "SMALL100Tokenizer"
+    kind = name.removesuffix("Fast") if name else None
+    if kind not in (None, *GENERIC_CLASSES, *FAMILY_CLASSES):
+        raise ModelError(
+            f"The model {files.name} has the tokenizer {name}. "
+            "corpusscore follows only the tokenizers of Marian, M2M100, NLLB, T5 and mT5."
+        )
+    return kind
+
+
+def _split_prefix(prefix: str, source: _Side) -> tuple[list[int], str]:
+    """The ids of the prefix up to its last special token, such as <2de>, and the text after that."""
+    found = sorted((token for token in source.special if token in prefix), key=len, reverse=True)
+    if not found:
+        return [], prefix
+    *parts, rest = re.split(f"({'|'.join(map(re.escape, found))})", prefix)
+    head: list[int] = []
+    for text, token in zip(parts[::2], parts[1::2], strict=True):
+        head += [*source.pieces.encode([text]).ids.tolist(), source.special[token]]
+    return head, rest
+
+
 def _marian(files: Checkpoint) -> tuple[_Side, _Side]:
-    processors = _processor(files, "source.spm"), _processor(files, "target.spm")
-    separate = files.read_json("tokenizer_config.json", optional=True).get("separate_vocabs")
-    vocabulary = files.read_json("vocab.json")
+    source, target = _processor(files, "source.spm"), _processor(files, "target.spm")
+    source_ids = target_ids = files.read_json("vocab.json")
+    if files.read_json(SETTINGS, optional=True).get("separate_vocabs"):
+        target_ids = files.read_json("target_vocab.json")
+    elif _is_one_sided(source_ids, own=target, other=source):
+        source_ids = _own_ids(source)
+    elif _is_one_sided(source_ids, own=source, other=target):
+        target_ids = _own_ids(target)
+    tagged = _codes(source_ids | _added_tokens(files)[0], MARIAN_TAG)
     return (
-        _with_added(
-            files, processors[0], vocabulary, [r"^>>\w+<<"] if _codes(vocabulary, MARIAN_TAG) else []
-        ),
-        _with_added(files, processors[1], files.read_json("target_vocab.json") if separate else vocabulary),
+        _with_added(files, source, source_ids, [r"^>>\w[\w@-]*<<"] if tagged else []),
+        _with_added(files, target, target_ids),
     )
+
+
+def _is_one_sided(
+    vocabulary: Mapping[str, int],
+    own: sentencepiece.SentencePieceProcessor,
+    other: sentencepiece.SentencePieceProcessor,
+) -> bool:
+    """Whether vocab.json is one SentencePiece model's own numbering, and no use to the other.
+
+    Some OPUS-MT models were trained on each side's own numbering, and published with only one of the two.
+    """
+    numbered = sum(vocabulary.get(piece) == id_ for piece, id_ in _own_ids(own).items())
+    covered = sum(piece in vocabulary for piece in pieces_of(other))
+    return numbered >= 0.99 * max(len(own), len(vocabulary) - 1) and covered < 0.75 * len(other)
+
+
+def _own_ids(processor: sentencepiece.SentencePieceProcessor) -> dict[str, int]:
+    return {piece: id_ for id_, piece in enumerate(pieces_of(processor))}
 
 
 def _marian_prefix(files: Checkpoint, source: _Side, direction: Direction) -> str:
@@ -90,13 +146,13 @@ def _marian_prefix(files: Checkpoint, source: _Side, direction: Direction) -> st
 
 def _m2m100(files: Checkpoint) -> _Side:
     vocabulary = files.read_json("vocab.json")
-    listed = files.read_json("tokenizer_config.json", optional=True).get("language_codes", "m2m100")
+    listed = files.read_json(SETTINGS, optional=True).get("language_codes", "m2m100")
     tags = {f"__{code}__": id_ for id_, code in enumerate(M2M100_LANGUAGES[listed].split(), len(vocabulary))}
     return _with_added(files, _processor(files, "sentencepiece.bpe.model"), {**tags, **vocabulary})
 
 
 def _nllb(files: Checkpoint) -> _Side:
-    if files.read_json("tokenizer_config.json", optional=True).get("legacy_behaviour"):
+    if files.read_json(SETTINGS, optional=True).get("legacy_behaviour"):
         raise ModelError(
             f"The tokenizer of {files.name} has legacy_behaviour, which puts the language tag last. "
             "corpusscore puts it first, as NLLB was trained."
@@ -105,15 +161,17 @@ def _nllb(files: Checkpoint) -> _Side:
         return side
     processor = _processor(files, "sentencepiece.bpe.model")
     vocabulary = {piece: id_ + 1 for id_, piece in enumerate(pieces_of(processor))} | FAIRSEQ_CONTROLS
-    tags = _listed_nllb_tags(files, first=processor.get_piece_size() + 1)
+    # Tags without ids follow the vocabulary, in the list's order.
+    listed = filter(NLLB_TAG.fullmatch, _listed_special(files))
+    tags = {tag: id_ for id_, tag in enumerate(listed, len(processor) + 1)}
     return _with_added(files, processor, {**tags, **vocabulary})
 
 
-def _t5(files: Checkpoint) -> _Side:
-    if side := _from_json(files, split_at_whitespace=True):
+def _t5(files: Checkpoint, *, generic: bool) -> _Side:
+    if side := _from_json(files, split_at_whitespace=not generic):
         return side
     processor = _processor(files, "spiece.model")
-    return _with_added(files, processor, {piece: id_ for id_, piece in enumerate(pieces_of(processor))})
+    return _with_added(files, processor, _own_ids(processor))
 
 
 _SAVE_THE_TOKENIZER = "Put the tokenizer's files beside the weights, with tokenizer.save_pretrained(folder)."
@@ -124,7 +182,7 @@ def _from_json(files: Checkpoint, *, split_at_whitespace: bool) -> _Side | None:
     if not stored:
         return None
     pieces = JsonPieces(stored, split_at_whitespace=split_at_whitespace)
-    return _Side(pieces, pieces.controls)
+    return _Side(pieces, pieces.ids, pieces.special)
 
 
 def _processor(files: Checkpoint, file: str) -> sentencepiece.SentencePieceProcessor:
@@ -144,24 +202,34 @@ def _with_added(
     patterns: Sequence[str] = (),
 ) -> _Side:
     """With the tokens that were added in fine-tuning. Those that are not special are found in sentences."""
-    described = files.read_json("tokenizer_config.json", optional=True).get("added_tokens_decoder", {})
-    added = {token["content"]: int(id_) for id_, token in described.items()}
-    added = added or files.read_json("added_tokens.json", optional=True)
-    words = [token["content"] for token in described.values() if not token.get("special")]
+    added, special = _added_tokens(files)
+    words = [token for token in added if token not in special]
     whole = [*patterns, *map(re.escape, sorted(words, key=len, reverse=True))]
-    ids = {**vocabulary, **added}
-    return _Side(SentencePieces(processor, ids, whole), ids)
+    readable = {token: added[token] for token in (*words, *filter(MARIAN_TAG.fullmatch, special))}
+    pieces = SentencePieces(processor, {**vocabulary, **readable}, whole)
+    return _Side(pieces, {**vocabulary, **added}, special)
 
 
-def _listed_nllb_tags(files: Checkpoint, first: int) -> dict[str, int]:
-    """Older checkpoints list their tags without ids. They follow the vocabulary, in the list's order."""
-    for file in ("tokenizer_config.json", "special_tokens_map.json"):
+def _added_tokens(files: Checkpoint) -> tuple[dict[str, int], dict[str, int]]:
+    """The ids of them all, and of the special ones."""
+    if described := files.read_json(SETTINGS, optional=True).get("added_tokens_decoder"):
+        added = {token["content"]: int(id_) for id_, token in described.items()}
+        special = {token["content"] for token in described.values() if token.get("special")}
+    else:
+        added = files.read_json("added_tokens.json", optional=True)
+        tags = [token for token in added if NLLB_TAG.fullmatch(token) or M2M100_TAG.fullmatch(token)]
+        special = {*CONTROL_TOKENS, "<mask>", *tags, *(_listed_special(files) if added else ())}
+    return added, {token: id_ for token, id_ in added.items() if token in special}
+
+
+def _listed_special(files: Checkpoint) -> list[str]:
+    """Older checkpoints list their further special tokens without ids."""
+    tokens: list[str] = []
+    for file in (SETTINGS, "special_tokens_map.json"):
         stored = files.read_json(file, optional=True)
         listed = stored.get("additional_special_tokens") or stored.get("extra_special_tokens") or ()
-        tokens = [token if isinstance(token, str) else token["content"] for token in listed]
-        if tags := list(dict.fromkeys(filter(NLLB_TAG.fullmatch, tokens))):
-            return {tag: first + place for place, tag in enumerate(tags)}
-    return {}
+        tokens += [token if isinstance(token, str) else token["content"] for token in listed]
+    return list(dict.fromkeys(tokens))
 
 
 def _codes(ids: Mapping[str, int], pattern: re.Pattern[str]) -> dict[str, str]:

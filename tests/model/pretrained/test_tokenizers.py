@@ -88,3 +88,9 @@ def test_a_tag_may_be_spelt_loosely(language, code):
 def test_a_script_is_never_guessed():
     with pytest.raises(UsageError, match="zho_Hans, zho_Hant"):
         choose_tag("zho", CODES, "--target-lang", "model")
+
+
+def test_tags_that_differ_in_case_only_stay_apart():
+    codes = {code: f">>{code}<<" for code in ("pt_br", "pt_BR", "pt")}
+    for language, code in [("pt_br", "pt_br"), ("pt_BR", "pt_BR"), ("pt-BR", "pt_BR"), ("pt-br", "pt_br")]:
+        assert choose_tag(language, codes, "--target-lang", "model") == codes[code]
