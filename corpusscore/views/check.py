@@ -82,16 +82,17 @@ def _meaning(kind: Kind) -> str:
 
 
 def _example(printer: Printer, kind: Kind) -> None:
-    first, *others = kind.examples
+    first = kind.examples[0]
     head = Text.assemble(
         (printable(first.place), "bold"), "  ", (kind.reason, "red" if kind.fault in FLAGGING else "")
     )
     if seen := evidence(kind.fault, first.source, first.target):
         head.append(": " + printable(shortened(seen, EXAMPLE_CHARACTERS // 2)))
-    if others:
+    # Units of XML can share a line.
+    places = list(dict.fromkeys(example.place for example in kind.examples))
+    if len(places) > 1:
         more = " and more" if kind.pairs > len(kind.examples) else ""
-        places = printable(", ".join(briefly([example.place for example in kind.examples])[1:]))
-        head.append(f"  (also {places}{more})", "dim")
+        head.append(f"  (also {printable(', '.join(briefly(places)[1:]))}{more})", "dim")
     printer.line(head, "  ")
     for side, text in (("source", first.source), ("target", first.target)):
         shown = printable(shortened(text, EXAMPLE_CHARACTERS)) if text.strip() else Text("(empty)", "dim")

@@ -307,3 +307,11 @@ def test_a_column_name_in_a_note_cannot_drive_the_terminal(capsys):
         == 0
     )
     assert r"(id\x1b[2J)" in capsys.readouterr().err
+
+
+def test_units_that_share_a_line_name_it_once(capsys):
+    unit = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg> </seg></tuv></tu>'
+    first, second = ("".join(map(unit.format, words)) for words in (["One", "Two"], ["Three", "Four"]))
+    Path("a.tmx").write_text(f'<tmx><header srclang="en"/><body>\n{first}\n{second}</body></tmx>')
+    main(["check", "a.tmx"])
+    assert "(also line 3)" in capsys.readouterr().out
