@@ -94,7 +94,8 @@ def transformers_losses(name, sources, targets, source_lang=None, target_lang=No
     """Each pair's token losses, one pair at a time, without the language tag's."""
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(name).eval(), AutoTokenizer.from_pretrained(name)
+    model = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32).eval()
+    tokenizer = AutoTokenizer.from_pretrained(name)
     tags = int(model.config.model_type == "m2m_100")
     if tags:
         tokenizer.src_lang, tokenizer.tgt_lang = source_lang, target_lang

@@ -75,7 +75,7 @@ def build_transformer(family: Family, config: TransformerConfig, stored: Mapping
         for name in Transformer(config).weights()
     }
     for name, tensor in wanted.items():
-        if not tensor.is_floating_point():
+        if not tensor.is_floating_point() or tensor.element_size() < 2:
             raise ValueError(f"the tensor {name} is quantised, to {tensor.dtype}")
     return Transformer.from_weights(
         config, {name: tensor.detach().float() for name, tensor in wanted.items()}

@@ -5,6 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 from sentencepiece import SentencePieceProcessor
 
 from corpusscore.errors import ModelError
@@ -174,3 +176,21 @@ def test_a_clone_without_git_lfs(copy, file):
     (folder / file).write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
     with pytest.raises(ModelError, match=f"{file}.*git lfs pull"):
         load_translator(folder)
+
+
+def test_weights_in_fp8_count_as_quantised(original, tmp_path):
+    def shrink(tensors):
+        tensors["shared.weight"] = tensors["shared.weight"].to(torch.float8_e4m3fn)
+
+    with pytest.raises(ModelError, match="quantised"):
+        load_translator(edited_copy(original("t5"), tmp_path / "fp8", shrink))
+
+
+@pytest.mark.parametrize("family", ["marian", "m2m100"])
+def test_half_precision_in_the_oldest_bin_format(copy, family):
+    folder = copy(family)
+    tensors = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    (folder / "model.safetensors").unlink()
+    halved = {name: tensor.half() for name, tensor in tensors.items()}
+    torch.save(halved, folder / "pytorch_model.bin", _use_new_zipfile_serialization=False)
+    assert_like_transformers(folder, OPTIONS[family])
