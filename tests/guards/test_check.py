@@ -314,4 +314,4 @@ def test_units_that_share_a_line_name_it_once(capsys):
     first, second = ("".join(map(unit.format, words)) for words in (["One", "Two"], ["Three", "Four"]))
     Path("a.tmx").write_text(f'<tmx><header srclang="en"/><body>\n{first}\n{second}</body></tmx>')
     main(["check", "a.tmx"])
-    assert "(also line 3)" in capsys.readouterr().out
+    assert "(also line 3 and more)" in capsys.readouterr().out
