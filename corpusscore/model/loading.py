@@ -18,15 +18,16 @@ def load_translator(
     source_lang: str | None = None,
     target_lang: str | None = None,
     source_prefix: str | None = None,
+    turned: bool = False,
 ) -> Translator:
     """A reference model's folder, or a checkpoint's folder or Hugging Face name.
 
-    Only a multilingual checkpoint reads the languages.
+    The languages are the model's own, which with `turned` are the corpus's the other way round.
     """
     name = os.fspath(name_or_folder)
     folder = Path(name).expanduser()
     if not is_reference(folder):
-        return load_pretrained(name, Direction(source_lang, target_lang, source_prefix))
+        return load_pretrained(name, Direction(source_lang, target_lang, source_prefix, turned))
     if source_prefix:
         raise UsageError(f"{name} is a reference model, which was trained without a --source-prefix.")
     reference = load_reference(folder)

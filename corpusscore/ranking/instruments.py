@@ -74,5 +74,7 @@ def load_models(folder: Path, origin: Origin, settings: Settings, hardware: Hard
             settings.model, source_lang=source, target_lang=target, source_prefix=settings.source_prefix
         )
         if settings.reverse_model:
-            reverse = load_translator(settings.reverse_model, source_lang=target, target_lang=source)
+            reverse = load_translator(
+                settings.reverse_model, source_lang=target, target_lang=source, turned=True
+            )
     return Models.of(forward, reverse, settings.max_length or forward.max_length, hardware)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from corpusscore.corpus.languages import primary
 from corpusscore.digest import hash_files
 from corpusscore.errors import ModelError
 from corpusscore.findings import Finding
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.pretrained.families import family_of
-from corpusscore.model.pretrained.files import CONFIG, open_checkpoint
-from corpusscore.model.pretrained.tokenizer_files import Direction, load_tokenizer
+from corpusscore.model.pretrained.files import CONFIG, Checkpoint, open_checkpoint
+from corpusscore.model.pretrained.tokenizer_files import SETTINGS, Direction, load_tokenizer
 from corpusscore.model.pretrained.weights import build_transformer, read_weights, weight_findings
 from corpusscore.model.translator import Translator
 
@@ -29,7 +30,11 @@ def load_pretrained(name: str, direction: Direction) -> Translator:
     except (ValueError, TypeError, KeyError, AttributeError, ZeroDivisionError) as error:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else error
         raise ModelError(f"Cannot load the model {name}: {cause}.") from error
-    findings = weight_findings(weights) + _prefix_findings(settings, direction)
+    findings = (
+        *weight_findings(weights),
+        *_prefix_findings(settings, direction),
+        *_direction_findings(tokenizer_files, direction),
+    )
     hashes = hash_files(checkpoint.found), hash_files(tokenizer_files.found)
     return Translator(transformer, tokenizer, name, max_length, *hashes, findings, pretrained=True)
 
@@ -46,4 +51,20 @@ def _prefix_findings(settings: Mapping[str, Any], direction: Direction) -> tuple
         f'The model was trained with a task prefix such as "{example}", and translates badly without one. '
         'Give it with --source-prefix, or give --source-prefix "" if this checkpoint needs none.'
     )
+    if direction.turned:
+        message = f'The reverse model needs a task prefix such as "{example}", and gets none. Leave it out.'
     return (Finding("missing_prefix", message, {"prefix": example}),)
+
+
+def _direction_findings(files: Checkpoint, direction: Direction) -> tuple[Finding, ...]:
+    """Marian names its languages. Fine-tuning leaves those names as they were, so only a swap counts."""
+    stored = files.read_json(SETTINGS, optional=True)
+    own = [primary(str(stored.get(side))) for side in ("source_lang", "target_lang")]
+    asked = [language and primary(language) for language in (direction.source_lang, direction.target_lang)]
+    if own == asked or own != asked[::-1]:
+        return ()
+    message = (
+        f"The model {files.name} translates {own[0]} into {own[1]}, but is scoring {own[1]} into {own[0]}. "
+        "Use the model for the other direction."
+    )
+    return (Finding("wrong_direction", message, {"source_lang": own[0], "target_lang": own[1]}),)

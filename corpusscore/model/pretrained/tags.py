@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Mapping
 
+from corpusscore.corpus.languages import best_matches
 from corpusscore.errors import UsageError
 
 TAGS_SHOWN = 12
@@ -36,6 +37,9 @@ def choose_tag(language: str | None, codes: Mapping[str, str], option: str, mode
     for code in (wanted, wanted.partition("_")[0], *(extensions if len(extensions) == 1 else ())):
         if code in folded:
             return folded[code]
+    # de may stand for deu_Latn, and deu for de.
+    if len(matches := best_matches(language, enumerate(codes))) == 1:
+        return list(codes.values())[matches[0]]
     raise UsageError(
         f"The model {model} has no language tag {language!r}. Set {option} to one of its tags, "
         f"such as {_some(codes, language)}."

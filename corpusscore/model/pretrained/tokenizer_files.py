@@ -33,6 +33,12 @@ class Direction:
     source_lang: str | None
     target_lang: str | None
     source_prefix: str | None
+    turned: bool = False  # for --reverse-model, whose source is the corpus's target
+
+    @property
+    def options(self) -> tuple[str, str]:
+        """Those that set the model's source language and its target language."""
+        return ("--target-lang", "--source-lang") if self.turned else ("--source-lang", "--target-lang")
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,8 @@ def load_tokenizer(
         codes = _codes(source.ids, NLLB_TAG) | _codes(source.ids, M2M100_TAG)
         if not codes:
             raise files.lacking("language tags in its tokenizer files", _SAVE_THE_TOKENIZER)
-        source_tag = (source.ids[choose_tag(direction.source_lang, codes, "--source-lang", files.name)],)
-        target_tag = (source.ids[choose_tag(direction.target_lang, codes, "--target-lang", files.name)],)
+        source_tag = (source.ids[choose_tag(direction.source_lang, codes, direction.options[0], files.name)],)
+        target_tag = (source.ids[choose_tag(direction.target_lang, codes, direction.options[1], files.name)],)
     else:
         source = target = _t5(files, generic=kind in GENERIC_CLASSES)
     start = stored["decoder_start_token_id"]
@@ -141,7 +147,7 @@ def _marian_prefix(files: Checkpoint, source: _Side, direction: Direction) -> st
         return choose_tag(given[1], codes, "--source-prefix", files.name) + (prefix or "")[given.end() :]
     if len(codes) <= 1 or prefix == "":
         return prefix or ""
-    return f"{choose_tag(direction.target_lang, codes, '--target-lang', files.name)} {prefix or ''}"
+    return f"{choose_tag(direction.target_lang, codes, direction.options[1], files.name)} {prefix or ''}"
 
 
 def _m2m100(files: Checkpoint) -> _Side:

@@ -118,6 +118,26 @@ def test_t5_without_its_prefix_gets_a_finding(folder):
     (finding,) = load_translator(folder, source_lang="en", target_lang="fr").findings
     assert (finding.kind, finding.prefix) == ("missing_prefix", "into fr: ")
     assert not load_translator(folder, source_prefix="").findings
+    assert "--source-prefix" not in load_translator(folder, turned=True).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "kinds"),
+    [("de", "en-GB", ["wrong_direction"]), ("en", "de", []), ("en", "gsw", []), (None, None, [])],
+)
+def test_a_bilingual_model_the_wrong_way_round_gets_a_finding(
+    tmp_path_factory, tmp_path, source, target, kinds
+):
+    folder = shutil.copytree(shared_checkpoint(tmp_path_factory, "marian"), tmp_path / "model")
+    (folder / "tokenizer_config.json").write_text(json.dumps({"source_lang": "eng", "target_lang": "deu"}))
+    findings = load_translator(folder, source_lang=source, target_lang=target).findings
+    assert [finding.kind for finding in findings] == kinds
+
+
+def test_a_run_without_a_model_of_its_own_says_where_to_look(tmp_path):
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(ModelError, match="used another model"):
+        load_translator(tmp_path)
 
 
 def test_a_cached_model_loads_offline(original, offline_cache):

@@ -69,8 +69,10 @@ def test_three_ways_to_give_marian_its_tag(tokenizer_of):
         ("marian_tagged", {"target_lang": None}, "needs --target-lang.*de, nl"),
         ("marian_tagged", {"source_prefix": ">>fr<< "}, "no language tag 'fr'"),
         ("m2m100", {"source_lang": None}, "needs --source-lang"),
-        ("m2m100", {"target_lang": "deu"}, "no language tag 'deu'.*--target-lang.* de,"),
-        ("nllb", {"source_lang": "en"}, "no language tag 'en'.*eng_Latn"),
+        ("m2m100", {"target_lang": "dea"}, "no language tag 'dea'.*--target-lang.* de,"),
+        ("nllb", {"source_lang": "en-Cyrl"}, "no language tag 'en-Cyrl'.*--source-lang.*eng_Latn"),
+        ("nllb", {"source_lang": "fr", "turned": True}, "no language tag 'fr'.*--target-lang"),
+        ("marian_tagged", {"target_lang": None, "turned": True}, "needs --source-lang"),
     ],
 )
 def test_a_missing_or_unknown_tag_is_refused(tokenizer_of, family, options, message):
@@ -79,15 +81,24 @@ def test_a_missing_or_unknown_tag_is_refused(tokenizer_of, family, options, mess
 
 
 @pytest.mark.parametrize(
-    ("language", "code"), [("pt-BR", "pt"), ("DEU-latn", "deu_Latn"), ("deu", "deu_Latn")]
+    ("language", "code"),
+    [
+        ("pt-BR", "pt"),
+        ("DEU-latn", "deu_Latn"),
+        ("deu", "deu_Latn"),
+        ("de", "deu_Latn"),
+        ("por", "pt"),
+        ("zh-Hant", "zho_Hant"),
+    ],
 )
 def test_a_tag_may_be_spelt_loosely(language, code):
     assert choose_tag(language, CODES, "--target-lang", "model") == CODES[code]
 
 
-def test_a_script_is_never_guessed():
+@pytest.mark.parametrize("language", ["zho", "zh"])
+def test_a_script_is_never_guessed(language):
     with pytest.raises(UsageError, match="zho_Hans, zho_Hant"):
-        choose_tag("zho", CODES, "--target-lang", "model")
+        choose_tag(language, CODES, "--target-lang", "model")
 
 
 def test_tags_that_differ_in_case_only_stay_apart():
