@@ -20,7 +20,7 @@ from corpusscore.ranking.statistics import Pairs, is_among
 from corpusscore.ranking.stored import Fitted
 from corpusscore.ranking.texts import SIDES, wording_keys
 from corpusscore.ranking.verdicts import THRESHOLD, Verdicts
-from corpusscore.scoring.verify import nonfinite_findings
+from corpusscore.scoring.verify import count_unreadable, nonfinite_findings, unreadable_findings
 from corpusscore.text import counted
 
 # Pairs to judge first, and probes of each kind to make from those that pass. A pretrained model or an
@@ -50,7 +50,9 @@ def review_corpus(fitted: Fitted, instruments: Instruments, sample: Sample) -> R
     first = sample.select(range(min(len(sample), COSTLY_REVIEWED_PAIRS if costly else REVIEWED_PAIRS)))
     measured, verdicts = _judge(fitted, instruments, first)
     reached = measured.status == "nonfinite"
+    tokenizer = models.forward.tokenizer
     findings = [
+        *unreadable_findings(len(first), count_unreadable(tokenizer, tokenizer.encode(*first.pairs))),
         *models.forward.findings,
         *(models.reverse.findings if models.reverse and models.reverse is not models.forward.reverse else ()),
         *nonfinite_findings(

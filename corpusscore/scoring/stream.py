@@ -13,7 +13,12 @@ from corpusscore.progress import Advance
 from corpusscore.reasons import SCORED
 from corpusscore.scoring.engine import Engine
 from corpusscore.scoring.pairs import PairScores, Prepared, prepare_pairs, score_prepared
-from corpusscore.scoring.verify import nonfinite_findings, verify_hardware
+from corpusscore.scoring.verify import (
+    count_unreadable,
+    nonfinite_findings,
+    unreadable_findings,
+    verify_hardware,
+)
 
 # A chunk has as many pairs as a batch has tokens, which makes dozens of batches to sort and share out.
 FEWEST_CHUNK_PAIRS = 4096
@@ -29,6 +34,7 @@ class LossStream:
         self.chunk_pairs = max(hardware.batch_tokens, FEWEST_CHUNK_PAIRS)
         self.counts: Counter[str] = Counter()  # of each status and of "overflow", so far
         self._verified = False
+        self._unreadable = 0
 
     def scores(self, chunks: Iterable[Chunk], advance: Advance) -> Iterator[PairScores]:
         for prepared in ordered_map(self._prepare, chunks, PREPARING_THREADS):
@@ -37,13 +43,15 @@ class LossStream:
             scores = score_prepared(self.engine, prepared, advance)
             self.counts.update(scores.status.tolist())
             self.counts["overflow"] += int(scores.overflow.sum())
+            self._unreadable += count_unreadable(self.translator.tokenizer, scores.encoded)
             yield scores
 
     def blame(self) -> list[Finding]:
         """What the pairs so far say against the model."""
         failed, overflow = self.counts["nonfinite"], self.counts["overflow"]
-        precision = self.engine.hardware.precision
-        return nonfinite_findings(self.counts[SCORED] + failed, failed + overflow, overflow, precision)
+        pairs = self.counts[SCORED] + failed
+        findings = nonfinite_findings(pairs, failed + overflow, overflow, self.engine.hardware.precision)
+        return findings + unreadable_findings(pairs, self._unreadable)
 
     def _prepare(self, chunk: Chunk) -> Prepared:
         tokenizer = self.translator.tokenizer

@@ -8,14 +8,20 @@ from corpusscore.errors import ModelError
 from corpusscore.findings import Finding
 from corpusscore.hardware import torch_settings
 from corpusscore.model.batch import Batch
-from corpusscore.model.encoded import Encoded
+from corpusscore.model.encoded import Encoded, Tokenizer
 from corpusscore.model.transformer import Transformer
 from corpusscore.scoring.engine import Engine
+from corpusscore.text import counted
 
 CHECKED_PAIRS = 8
 
 # What rounding can do to a pair's mean loss: so many nats, and such a share of the loss besides.
 TOLERANCES = {"fp32": (0.001, 0.0001), "fp16": (0.02, 0.005), "bf16": (0.15, 0.03)}
+
+# A target is unreadable if this share of its tokens is <unk>. A few such pairs say more of the data than of
+# the model.
+UNREADABLE_SHARE = 0.2
+TOLERATED_UNREADABLE = 0.05
 
 
 def verify_hardware(engine: Engine, encoded: Encoded) -> float | None:
@@ -74,3 +80,25 @@ def nonfinite_findings(pairs: int, nonfinite: int, overflow: int, precision: str
         "fp32, so the fault is the model's and not the data's. Use another model, or an earlier checkpoint."
     )
     return [Finding("model_nonfinite", message, details)]
+
+
+def count_unreadable(tokenizer: Tokenizer, encoded: Encoded) -> int:
+    """The pairs with much of the target unknown to the tokenizer."""
+    targets = encoded.target.trimmed(head=encoded.prefix)
+    ids = np.unique(targets.ids)
+    unknown = ids[[piece == "<unk>" for piece in tokenizer.target_pieces(ids.tolist())]]
+    if not len(unknown):
+        return 0
+    counts = np.add.reduceat(np.isin(targets.ids, unknown), targets.starts[:-1], dtype=np.int64)
+    return int((counts >= UNREADABLE_SHARE * encoded.target_tokens).sum())
+
+
+def unreadable_findings(pairs: int, unreadable: int) -> list[Finding]:
+    if unreadable <= TOLERATED_UNREADABLE * pairs:
+        return []
+    message = (
+        f"In {unreadable:,} of {counted(pairs, 'pair')}, the model's tokenizer reads much of the target as "
+        "<unk>. That is easy to predict, so their losses look better than they are. Use a model that knows "
+        "the target's script."
+    )
+    return [Finding("unknown_script", message, {"pairs": pairs, "unreadable": unreadable})]

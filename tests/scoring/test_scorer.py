@@ -5,7 +5,7 @@ import torch
 
 import corpusscore
 from corpusscore.scoring import stream
-from tests.support.checkpoints import SOURCES, TARGETS, edited_copy, shared_checkpoint
+from tests.support.checkpoints import OPTIONS, SOURCES, TARGETS, edited_copy, shared_checkpoint
 
 
 @pytest.fixture
@@ -99,3 +99,13 @@ def test_a_reference_model_takes_no_prefix(sample_model):
     assert corpusscore.Scorer(sample_model).score(SOURCES[:2], TARGETS[:2]).loss.gt(0).all()
     with pytest.raises(corpusscore.CorpusScoreError, match="reference model"):
         corpusscore.Scorer(sample_model, source_prefix="translate: ")
+
+
+@pytest.mark.parametrize("family", ["marian", "m2m100", "nllb", "t5"])
+def test_targets_in_an_unknown_script_get_a_finding(tmp_path_factory, family):
+    scorer = corpusscore.Scorer(shared_checkpoint(tmp_path_factory, family), **OPTIONS[family])
+    scorer.score(SOURCES[:1] * 30, ["das Haus"] * 29 + ["ทางออก"])
+    assert not scorer.findings
+    scorer.score(SOURCES[:1], ["ทางออก"])
+    (finding,) = scorer.findings
+    assert (finding.kind, finding.pairs, finding.unreadable) == ("unknown_script", 31, 2)
