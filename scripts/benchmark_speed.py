@@ -4,8 +4,9 @@
     python scripts/benchmark_speed.py news.en news.de
     python scripts/benchmark_speed.py news.en news.de --model marian-base --device cuda --pairs 20000
 
-Every time includes tokenising, and leaves out loading and a warm-up. Errors are in a pair's mean loss,
-against corpusscore in fp32.
+The routes take turns for several rounds, since a shared machine's speed drifts, and each is judged by its
+fastest. Every time includes tokenising, and leaves out loading and a warm-up. Errors are in a pair's mean
+loss, against corpusscore in fp32.
 """
 
 import argparse
@@ -17,20 +18,22 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from corpusscore.cli.model_options import add_hardware_arguments, hardware_from
+from corpusscore.cli.model_options import add_hardware_arguments, hardware_from, positive_integer
 from corpusscore.hardware import Hardware, torch_settings
 
 T5 = "google-t5/t5-small"
 ROUTES = ("ctranslate2", "ctranslate2-int8", "transformers", "transformers-sorted")
 LOOP_BATCH_PAIRS = {"cpu": 32, "cuda": 128}
-TRIAL_PAIRS = {"cpu": 96, "cuda": 4096}
+TRIAL_PAIRS = {"cpu": 128, "cuda": 4096}
+TRIAL_ROUNDS = 2
 CT2_BATCH_TOKENS = {"cpu": (1024, 512, 2048), "cuda": (8192, 4096, 16384, 32768)}
 # CTranslate2 reads these once, so each runs in a process of its own.
 CT2_BACKENDS: dict[str, dict[str, str]] = {
@@ -59,6 +62,9 @@ class Timing:
     name: str
     seconds: float
     losses: np.ndarray
+
+
+Route = Callable[[], Timing]
 
 
 def timed(name: str, score: Callable[[Task], Any], task: Task) -> Timing:
@@ -135,35 +141,31 @@ def time_ctranslate2(task: Task, folder: str, compute_type: str, replicas: int, 
     return timed(name, score, task)
 
 
-def best_ctranslate2(task: Task, folder: str, compute_type: str) -> Timing:
-    """Choose the library, then the replicas, then the batch size, by trials on pairs of middling length."""
+def best_ctranslate2(task: Task, folder: str, compute_type: str, stack: ExitStack) -> Route:
+    """Choose the replicas, then the library, then the batch size, by trials on pairs of middling length."""
     kind, count = task.hardware.device_type, len(task.sources)
     trial = task.part(task.by_length()[max(count - TRIAL_PAIRS[kind], 0) // 2 :][: TRIAL_PAIRS[kind]])
     replicas = dict.fromkeys((task.hardware.workers, 1) if kind == "cpu" else (1, 2))
     choices: list[list[Any]] = [
-        list(CT2_BACKENDS)[: None if kind == "cpu" else 1],
         list(replicas),
+        list(CT2_BACKENDS)[: None if kind == "cpu" else 1],
         list(CT2_BATCH_TOKENS[kind]),
     ]
     context = multiprocessing.get_context("spawn")
     pools = {
-        backend: ProcessPoolExecutor(1, context, initializer=set_environment, initargs=(variables,))
+        backend: stack.enter_context(ProcessPoolExecutor(1, context, set_environment, (variables,)))
         for backend, variables in CT2_BACKENDS.items()
     }
 
-    def run(part: Task, backend: Any, *settings: Any) -> Timing:
-        return pools[backend].submit(time_ctranslate2, part, folder, compute_type, *settings).result()
+    def run(part: Task, replicas: int, backend: str, batch_tokens: int) -> Timing:
+        job = pools[backend].submit(time_ctranslate2, part, folder, compute_type, replicas, batch_tokens)
+        return replace(job.result(), name=f"{job.result().name}, {backend}")
 
-    best, seconds = tuple(values[0] for values in choices), {}
+    best = tuple(values[0] for values in choices)
     for axis, values in enumerate(choices):
-        for settings in ((*best[:axis], value, *best[axis + 1 :]) for value in values):
-            if settings not in seconds:
-                seconds[settings] = run(trial, *settings).seconds
-        best = min(seconds, key=seconds.__getitem__)
-    timing = run(task, *best)
-    for pool in pools.values():
-        pool.shutdown()
-    return replace(timing, name=f"{timing.name}, {best[0]}")
+        rivals = [(*best[:axis], value, *best[axis + 1 :]) for value in values]
+        best = min(rivals * TRIAL_ROUNDS, key=lambda settings: run(trial, *settings).seconds)
+    return partial(run, task, *best)
 
 
 def set_environment(variables: dict[str, str]) -> None:
@@ -233,43 +235,49 @@ def save_marian_base(folder: Path) -> None:
     MarianMTModel(config).save_pretrained(folder)
 
 
-def other_routes(task: Task, routes: list[str], work: Path) -> Iterator[Timing]:
+def other_routes(task: Task, names: list[str], work: Path, stack: ExitStack) -> Iterator[Route]:
     on_cpu = task.hardware.device_type == "cpu"
     converted = work / f"{Path(task.model).name}-ctranslate2"
-    for route in routes:
-        if route.startswith("transformers"):
+    for name in names:
+        if name.startswith("transformers"):
             plain = replace(task.hardware, precision="fp32") if on_cpu else task.hardware
-            yield time_transformers(replace(task, hardware=plain), sort=route.endswith("sorted"))
+            yield partial(time_transformers, replace(task, hardware=plain), sort=name.endswith("sorted"))
             continue
         if not converted.exists():
             from ctranslate2.converters import TransformersConverter
 
             TransformersConverter(task.model).convert(str(converted))
         floats = "float32" if on_cpu else str(task.hardware.dtype).removeprefix("torch.")
-        yield best_ctranslate2(task, str(converted), "int8" if route.endswith("int8") else floats)
+        yield best_ctranslate2(task, str(converted), "int8" if name.endswith("int8") else floats, stack)
 
 
-def time_against_matrix_rate(task: Task, precision: str, gflop: tuple[float, float]) -> Timing:
-    hardware = replace(task.hardware, precision=precision)
-    # Before and after, since a shared machine's speed drifts.
-    before, timing, after = matrix_rate(hardware), time_corpusscore(task, precision), matrix_rate(hardware)
-    plain = (before + after) / 2
-    whole, dense = (amount / timing.seconds for amount in gflop)
-    print(f"Plain matrix multiplication in {precision}: {plain:.0f} GFLOP/s ({before:.0f}, then {after:.0f})")
-    print(f"{timing.name}: {whole:.0f} GFLOP/s ({whole / plain:.0%})")
-    if dense < whole:
-        print(f"  without the products after ReLU: {dense:.0f} GFLOP/s ({dense / plain:.0%})")
-    return timing
-
-
-def compare(task: Task, routes: list[str], work: Path) -> None:
-    gflop, precisions = useful_gflop(task), dict.fromkeys(("fp32", task.hardware.precision))
-    ours = [time_against_matrix_rate(task, precision, gflop) for precision in precisions]
+def compare(task: Task, names: list[str], work: Path, rounds: int) -> None:
+    gflop, precisions = useful_gflop(task), list(dict.fromkeys(("fp32", task.hardware.precision)))
+    rates: list[list[float]] = []
+    timings: list[list[Timing]] = []
+    with ExitStack() as stack:
+        routes: list[Route] = [partial(time_corpusscore, task, precision) for precision in precisions]
+        routes += other_routes(task, names, work, stack)
+        for number in range(1, rounds + 1):
+            rates.append([matrix_rate(replace(task.hardware, precision=each)) for each in precisions])
+            timings.append([route() for route in routes])
+            print(f"Round {number}, seconds:", *(f"{each.seconds:.1f}" for each in timings[-1]), flush=True)
+    fastest = [min(own, key=lambda timing: timing.seconds) for own in zip(*timings, strict=True)]
+    for timing, plain in zip(fastest, np.max(rates, axis=0), strict=False):
+        print_rates(timing, plain, gflop)
     print("\n| Route | Pairs/s | Time taken | Mean error | Largest error |\n|---|---|---|---|---|")
-    for timing in chain(ours, other_routes(task, routes, work)):
-        errors = np.abs(timing.losses - ours[0].losses)
-        speed = f"{len(errors) / timing.seconds:.1f} | {timing.seconds / ours[-1].seconds:.2f}"
-        print(f"| {timing.name} | {speed} | {np.nanmean(errors):.6f} | {np.nanmax(errors):.6f} |", flush=True)
+    for timing in fastest:
+        errors = np.abs(timing.losses - fastest[0].losses)
+        ratio = timing.seconds / fastest[len(precisions) - 1].seconds
+        speed = f"{len(errors) / timing.seconds:.1f} | {ratio:.2f}"
+        print(f"| {timing.name} | {speed} | {np.nanmean(errors):.6f} | {np.nanmax(errors):.6f} |")
+
+
+def print_rates(timing: Timing, plain: float, gflop: tuple[float, float]) -> None:
+    whole, dense = (amount / timing.seconds for amount in gflop)
+    print(f"{timing.name}: {whole:.0f} GFLOP/s, {whole / plain:.0%} of plain multiplication's {plain:.0f}")
+    if dense < whole:
+        print(f"  without the products after ReLU: {dense:.0f} GFLOP/s, {dense / plain:.0%}")
 
 
 def spread_lines(path: Path, count: int) -> list[str]:
@@ -293,6 +301,7 @@ def main() -> None:
     parser.add_argument(
         "--routes", nargs="*", choices=ROUTES, default=ROUTES, help="what to time beside corpusscore"
     )
+    parser.add_argument("--rounds", type=positive_integer, default=3)
     parser.add_argument("--work", type=Path, help="keep converted models in this folder")
     add_hardware_arguments(parser)
     arguments = parser.parse_args()
@@ -308,7 +317,9 @@ def main() -> None:
                 save_marian_base(Path(model))
         sides = [spread_lines(path, arguments.pairs) for path in (arguments.source, arguments.target)]
         print(f"{arguments.model} on {hardware}")
-        compare(Task(model, prefix, sides[0], sides[1], hardware), list(arguments.routes), work)
+        compare(
+            Task(model, prefix, sides[0], sides[1], hardware), list(arguments.routes), work, arguments.rounds
+        )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def product(states, weight, bias):
     return room[:-1]
 
 
-@pytest.mark.parametrize("columns", [1, 9, 16, 37, 256, 533])
+@pytest.mark.parametrize("columns", [1, 9, 16, 37, 512, 1045])
 @pytest.mark.parametrize("width", [1, 30, 300, 512, 1100])
 def test_any_shape_gives_the_exact_product(width, columns):
     for tokens in (1, 5, 6, 20):

@@ -14,7 +14,7 @@ TILE_COLUMNS = 2 * LANES
 # Terms summed at a time: a tile's rows of states stay in the first cache, and long sums round less.
 TERMS = 512
 # Weights laid out at a time, which then stay in cache while every row uses them.
-PANEL_FLOATS = 2**17
+PANEL_FLOATS = 2**18
 
 
 @njit(cache=True, nogil=True, forceinline=True)
