@@ -95,7 +95,7 @@ def pretrained(arguments: argparse.Namespace, folder: Path) -> None:
     from corpusscore.scoring.engine import Engine
 
     engines, start = [], Engine.__init__
-    Engine.__init__ = lambda engine, *given: engines.append(engine) or start(engine, *given)
+    Engine.__init__ = lambda engine, *given, **named: engines.append(engine) or start(engine, *given, **named)
     model = ["--model", arguments.model, "--source-prefix", arguments.source_prefix]
     main(["score", *(str(folder / name) for name in SIDES), "-o", str(folder / "pretrained"), *model])
     seconds, forward = time.monotonic() - began, sum(engine.forward_seconds for engine in engines)
