@@ -19,11 +19,11 @@ from corpusscore.corpus.lines import changed_while_read
 from corpusscore.digest import hash_files
 from corpusscore.errors import InputError, UsageError
 from corpusscore.parallel import ordered_map
+from corpusscore.run import layout
 
 STANDARD_STREAM = "-"
-# What tells a run, finished or not, which is no part of the corpus around it.
-_MANIFEST, _MANIFEST_KEYS = "run.json", {"format_version", "signature", "first_reasons"}
-_LEDGER = "unfinished/files.json"
+# They tell a run of ours, which is no part of the corpus around it, from another tool's.
+_MANIFEST_KEYS = {"format_version", "signature", "first_reasons"}
 
 
 @dataclass(frozen=True)
@@ -174,9 +174,9 @@ def _is_run(folder: Path, spool: Path) -> bool:
     if folder in (spool, spool.parent):
         return True
     try:
-        if (folder / _LEDGER).is_file():
+        if (folder / layout.UNFINISHED / layout.LEDGER).is_file():
             return True
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
     except (OSError, ValueError, RecursionError):
         return False
     return isinstance(manifest, dict) and manifest.keys() >= _MANIFEST_KEYS

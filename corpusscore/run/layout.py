@@ -13,6 +13,7 @@ SPOOL = "input"  # a copy of any input that cannot be read twice
 
 UNFINISHED = "unfinished"  # what a resumed run goes on from; gone once the run is finished
 PLAN = "plan.json"  # within UNFINISHED; without it there is nothing to resume
+LEDGER = "files.json"  # within UNFINISHED: the files that the run owns so far
 LOCK = ".lock"
 
 META_PREFIX = "meta_"

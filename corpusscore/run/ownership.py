@@ -15,8 +15,6 @@ from corpusscore.errors import UsageError
 from corpusscore.run import layout
 from corpusscore.run.manifest import read_manifest
 
-LEDGER = "files.json"
-
 # Every run writes these, but for the last, which `diagnose` adds and which would be stale beside a new table.
 _FILES = (layout.MANIFEST, layout.TABLE, layout.TOKENS, layout.OUTLIERS, layout.REPORT, layout.DIAGNOSIS)
 _FOLDERS = (layout.MODEL, layout.STATISTICS, layout.SPOOL)
@@ -24,7 +22,7 @@ _FOLDERS = (layout.MODEL, layout.STATISTICS, layout.SPOOL)
 
 def owned_files(run: Path) -> set[str]:
     """Relative to the run folder. Empty if corpusscore has never written there."""
-    ledger, manifest = run / layout.UNFINISHED / LEDGER, run / layout.MANIFEST
+    ledger, manifest = run / layout.UNFINISHED / layout.LEDGER, run / layout.MANIFEST
     if not (ledger.is_file() or manifest.is_file()):
         return set()
     names = json.loads(ledger.read_bytes()) if ledger.is_file() else read_manifest(manifest).files
@@ -35,7 +33,7 @@ def refuse_foreign_files(run: Path, folders: Iterable[str]) -> None:
     """Stop if a file or one of `folders`, which this run will write, is someone else's."""
     owned = owned_files(run)
     roots = {PurePosixPath(name).parts[0] for name in owned}
-    if (run / layout.UNFINISHED / LEDGER).is_file() or owned:
+    if (run / layout.UNFINISHED / layout.LEDGER).is_file() or owned:
         roots.add(layout.UNFINISHED)
     for name in (*_FILES, layout.UNFINISHED, *folders):
         path = run / name
@@ -65,7 +63,7 @@ def clear(run: Path, spared: Collection[Path] = ()) -> None:
     for path in work.iterdir():
         if path.is_dir():
             shutil.rmtree(path)
-        elif path.name != LEDGER:
+        elif path.name != layout.LEDGER:
             path.unlink()
     _write_ledger(run, {name for name in owned if (run / name).exists()})
 
@@ -100,7 +98,7 @@ def files_under(folder: Path) -> Iterator[str]:
 
 
 def _write_ledger(run: Path, names: set[str]) -> None:
-    write_text(run / layout.UNFINISHED / LEDGER, json.dumps(sorted(names)))
+    write_text(run / layout.UNFINISHED / layout.LEDGER, json.dumps(sorted(names)))
 
 
 def _is_within_our_folders(name: str) -> bool:

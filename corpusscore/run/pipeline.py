@@ -120,7 +120,7 @@ def _accept_finished(start: _Start) -> RunFolder:
     require_same(start.out, stored, start.signature(hardware))
     if start.settings.model or start.settings.encoder:
         _load_same_judge(start, stored, hardware)
-    if (start.out / layout.UNFINISHED / ownership.LEDGER).exists():
+    if (start.out / layout.UNFINISHED / layout.LEDGER).exists():
         shutil.rmtree(start.out / layout.UNFINISHED)
     say(f"The run in {start.out} is already finished. Add --overwrite to make it again.")
     return folder
