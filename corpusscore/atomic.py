@@ -4,9 +4,12 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from errno import ENOLCK, ENOTSUP, EOPNOTSUPP
 from itertools import count
 from pathlib import Path
+
+from corpusscore.errors import UsageError
 
 TEMPORARY_PREFIX = ".unfinished-"
 # The most that common file systems allow in a name.
@@ -55,13 +58,29 @@ def copy_permissions(old: Path, new: Path) -> None:
 
 
 @contextmanager
-def updating(path: Path) -> Iterator[None]:
-    """A block that one thread or process is in at a time, to read a file and then write it."""
+def locking(path: Path, *, blocking: bool = True) -> Iterator[None]:
+    """A block that holds the lock file `path`. Raises TimeoutError if it is taken and this may not block."""
     from filelock import FileLock
 
-    # Anyone who may write the folder may take the lock.
-    with FileLock(path.with_name(f".{path.name}.lock"), mode=0o666):
+    lock = FileLock(path, mode=0o666)  # anyone who may write the folder may take it
+    try:
+        lock.acquire(blocking=blocking)
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in (ENOLCK, ENOTSUP, EOPNOTSUPP):
+            raise
+        raise UsageError(
+            f"the file system of {path.parent} cannot lock files, so two writers could spoil each other's "
+            "work. Use a folder on another disk, or mount this one with locks."
+        ) from None
+    try:
         yield
+    finally:
+        lock.release()
+
+
+def updating(path: Path) -> AbstractContextManager[None]:
+    """A block that one thread or process is in at a time, to read a file and then write it."""
+    return locking(path.with_name(f".{path.name}.lock"))
 
 
 def _temporary_name(name: str) -> str:
