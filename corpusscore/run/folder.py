@@ -119,16 +119,16 @@ class RunFolder:
         """Those of the run's model, or of one language pair's among many."""
         manifest, signature = self.manifest, self.manifest.signature
         settings = signature["settings"]
-        pretrained = manifest.fitted == run_files.STATISTICS
+        pretrained = (fit or manifest).fitted.startswith(run_files.STATISTICS)
         return TranslatorOptions(
             model=settings["model"]
             if pretrained
             else str(self.folder_of(fit) if fit else self.fitted_folder),
             source_lang=fit.languages.source if fit else manifest.source_lang,
             target_lang=fit.languages.target if fit else manifest.target_lang,
-            source_prefix=settings["source_prefix"],
-            prompt=settings.get("prompt"),
-            tokenizer=tuple(settings.get("tokenizer", ())),
+            source_prefix=settings["source_prefix"] if pretrained else None,
+            prompt=settings.get("prompt") if pretrained else None,
+            tokenizer=tuple(settings.get("tokenizer", ()) if pretrained else ()),
             max_length=settings["max_length"],
             precision=signature["precision"],
         )
