@@ -6,6 +6,7 @@ from itertools import compress
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from corpusscore.corpus.chunk import Chunk
@@ -86,11 +87,13 @@ def filter_stream(
     with progress("Filtering") as advance:
         for chunk, lines in stream_pairs(lines_in, options, preamble=lines_out):
             rows = scorer.score(scorer.facing(chunk), (options.source_lang, options.target_lang))
-            kept = is_kept(choose(rows, criteria, len(rows)))
+            chosen = is_kept(choose(rows, criteria, len(rows)))
+            kept = chosen & np.array(list(map(bool, lines)), bool)
             lines_out.writelines(compress(lines, kept))
             lines_out.flush()
-            for row in rows.filter(~kept).to_pylist():
+            for row in rows.filter(~chosen).to_pylist():
                 dropped[row["reasons"][0] if row["flagged"] else "over --max-score"] += 1
+            dropped += Counter(line_separators=int((chosen & ~kept).sum()))
             pairs += len(chunk)
             advance(len(chunk))
     return FilterCounts(pairs, dropped)

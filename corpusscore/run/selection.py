@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from corpusscore.errors import UsageError
 from corpusscore.noise.reason_lists import has_reason
 from corpusscore.progress import say
-from corpusscore.reasons import SCORED
+from corpusscore.reasons import INFORMING, REASONS, SCORED
 from corpusscore.run import quotas, repeats
 from corpusscore.run.criteria import Criteria, line_mask
 from corpusscore.run.decisions import carried_over, content_hashes, decision_files, read_decisions
@@ -20,7 +20,7 @@ from corpusscore.run.folder import RunFolder
 from corpusscore.text.display import counted
 from corpusscore.text.words import count_spaced_words
 
-# No cut and no other reason lets such a pair in, since one that slips through spoils every later evaluation.
+# Only its own name lets such a pair in, since one that slips through spoils every later evaluation.
 TEST_OVERLAP = "test_overlap"
 
 Choices = NDArray[np.uint8]  # one Choice for each pair, in input order
@@ -39,12 +39,13 @@ class Choice(IntEnum):
     DROPPED_BY_STATUS = 5  # it has no loss
     DROPPED_BY_CUT = 6
     DROPPED_AS_REPEAT = 7
+    DROPPED_BY_FORMAT = 8
 
 
-def select(folder: RunFolder, criteria: Criteria) -> Choices:
-    """The choice for each pair of a run.
+def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | None = None) -> Choices:
+    """The choice for each pair of a run. `barred` are those that the output cannot hold as they are.
 
-    Each step overrules those before it, up to the line numbers. The later ones choose among what is left.
+    Each step overrules those before it, up to the test sets. The later ones choose among what is left.
     """
     folder.verify_table()
     balanced = None if criteria.balance is None else quotas.balanced_column(folder, criteria.balance_by)
@@ -52,8 +53,12 @@ def select(folder: RunFolder, criteria: Criteria) -> Choices:
     columns = ["status", "flagged", "score", "loss", "rank", "reasons"]
     for batch, own in batches_beside(folder, columns, choices):
         own[:] = choose(batch, criteria, len(choices))
+    if barred is not None:
+        choices[barred & is_kept(choices)] = Choice.DROPPED_BY_FORMAT
     _apply_decisions(folder, criteria, choices)
     _apply_line_numbers(criteria, choices)
+    if TEST_OVERLAP not in criteria.keep:
+        _drop_test_pairs(folder, choices)
     best = _best(criteria, len(choices))
     if criteria.unique or best is not None or criteria.word_budget is not None:
         best_first = _best_first(folder)
@@ -77,10 +82,10 @@ def choose(rows: pa.RecordBatch | pa.Table, criteria: Criteria, pairs: int) -> C
     choices[np.asarray(pc.not_equal(rows["status"], SCORED))] = Choice.DROPPED_BY_STATUS
     for reason in criteria.drop:
         choices[has_reason(rows["reasons"], reason)] = Choice.DROPPED_BY_REASON
-    for reason in criteria.keep:
-        choices[has_reason(rows["reasons"], reason)] = Choice.KEPT_BY_REASON
-    if TEST_OVERLAP not in criteria.keep:
-        choices[has_reason(rows["reasons"], TEST_OVERLAP)] = Choice.DROPPED_BY_REASON
+    if criteria.keep:
+        others = {*(REASONS.keys() - INFORMING), *criteria.drop} - {*criteria.keep}
+        forgiven = has_reason(rows["reasons"], *criteria.keep) & ~has_reason(rows["reasons"], *others)
+        choices[forgiven] = Choice.KEPT_BY_REASON
     return choices
 
 
@@ -142,6 +147,19 @@ def _apply_line_numbers(criteria: Criteria, choices: Choices) -> None:
         choices[kept] = Choice.KEPT_BY_DECISION
 
 
+def _drop_test_pairs(folder: RunFolder, choices: Choices) -> None:
+    asked_for = 0
+    for batch, own in batches_beside(folder, ["reasons"], choices):
+        overlaps = has_reason(batch["reasons"], TEST_OVERLAP)
+        asked_for += int((own[overlaps] == Choice.KEPT_BY_DECISION).sum())
+        own[overlaps] = Choice.DROPPED_BY_REASON
+    if asked_for:
+        say(
+            f"Leaving out {counted(asked_for, 'pair')} with a test sentence that you keep by line or "
+            f"decision. Only --keep {TEST_OVERLAP} lets those in."
+        )
+
+
 def _best(criteria: Criteria, pairs: int) -> int | None:
     """How many pairs to keep, if a number is asked for."""
     fraction = round((criteria.keep_fraction or 0) * pairs) if criteria.fills_fraction else None
@@ -165,7 +183,7 @@ def _drop_repeats(
     claims[is_kept(choices)] = repeats.ORDINARY
     claims[choices == Choice.KEPT_BY_DECISION.value] = repeats.DECIDED
     if criteria.keep_lines is not None:
-        claims[line_mask(criteria.keep_lines, len(choices))] = repeats.NAMED
+        claims[line_mask(criteria.keep_lines, len(choices)) & is_kept(choices)] = repeats.NAMED
     choices[repeats.find_repeats(folder, criteria.unique, claims, best_first)] = Choice.DROPPED_AS_REPEAT
 
 

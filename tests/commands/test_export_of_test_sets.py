@@ -71,14 +71,10 @@ def test_under_any_mix_of_options_a_test_sentence_needs_naming(run, cut, keep, d
     hashes = [pair_hashes([source], [target])[0] for source, target in decided]
     decisions.write_text("".join(f"keep\t{hash_text(pair)}\n" for pair in hashes))
     options = {**cut, "keep": keep, "drop": drop, "keep_lines": keep_lines, "decisions": decisions}
-    named = [
-        line
-        for line, pair in LEAKS.items()
-        if "test_overlap" in keep or line in keep_lines or pair in decided
-    ]
+    named = [line for line in run.kept(**options).line if line in LEAKS]
+    assert "test_overlap" in keep or not named
     run.export(out, overwrite=True, **options)
     assert leaks_in(out) == ["\t".join(LEAKS[line]).encode() for line in named]
-    assert [line for line in run.kept(**options).line if line in LEAKS] == named
     run.export(weights=weights, overwrite=True, **options)
     assert [line for line in LEAKS if float(weights.read_text().split()[line - 1])] == named
 
@@ -89,6 +85,6 @@ def test_the_export_says_what_stayed_out_and_what_was_let_in(run, tmp_path, monk
     assert command("export", run.path, "a.jsonl", "--keep-fraction", 1, "--keep", "numbers") == 0
     assert "--keep test_overlap" in capsys.readouterr().out
     assert not leaks_in(Path("a.jsonl"))
-    assert command("export", run.path, "b.jsonl", "--keep", "test_overlap") == 0
+    assert command("export", run.path, "b.jsonl", "--keep", ",".join(REASONS)) == 0
     assert f"{len(LEAKS)} pairs with a side from the test set" in capsys.readouterr().out
     assert len(leaks_in(Path("b.jsonl"))) == len(LEAKS)

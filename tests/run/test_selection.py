@@ -9,7 +9,7 @@ from corpusscore.errors import InputError, UsageError
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.export_counts import count_export
 from corpusscore.run.selection import is_kept, select
-from tests.support.made_runs import THRESHOLD, make_run, varied_pairs
+from tests.support.made_runs import THRESHOLD, Pair, make_run, varied_pairs
 
 PAIRS = varied_pairs(60)
 REASONS = ["misaligned", "length", "numbers", "empty", "duplicate"]
@@ -33,7 +33,10 @@ def by_the_rules(criteria):
             forced.append(line)
         elif line in criteria.drop_lines:
             continue
-        elif set(pair.reasons) & set(criteria.keep):
+        elif set(pair.reasons) & set(criteria.keep) and all(
+            reason in criteria.keep or (reason == "duplicate" and reason not in criteria.drop)
+            for reason in pair.reasons
+        ):
             forced.append(line)
         elif pair.loss is not None and not set(pair.reasons) & set(criteria.drop):
             passing += [line] if passes_the_cut(pair, place, criteria) else []
@@ -81,6 +84,23 @@ def test_every_mix_of_options_follows_the_rules_and_adds_up(folder, criteria):
         len(PAIRS) - len(expected),
         len(PAIRS),
     ]
+
+
+@pytest.mark.parametrize(
+    ("criteria", "kept"),
+    [
+        ({"keep": ("numbers",)}, [1, 3]),
+        ({"keep": ("numbers",), "drop": ("duplicate",)}, [1]),
+        ({"keep": ("numbers", "misaligned")}, [1, 2, 3]),
+        ({"keep": ("test_overlap",)}, [4]),
+        ({"keep": ("test_overlap",), "keep_lines": [5]}, [4, 5]),
+        ({"keep": ("markup",), "keep_lines": [4, 5], "unique": ("pair",)}, []),
+    ],
+)
+def test_keep_forgives_the_named_reasons_and_no_other(tmp_path, criteria, kept):
+    reasons = "numbers", "misaligned numbers", "numbers duplicate", "test_overlap", "test_overlap markup"
+    pairs = [Pair(each, "x", 0.9, tuple(each.split())) for each in reasons]
+    assert kept_lines(make_run(tmp_path, pairs), **criteria) == kept
 
 
 def test_a_score_equal_to_the_limit_is_kept(folder):
