@@ -6,14 +6,12 @@ A file enters the ledger before it is written. Where the list is damaged, the fi
 
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-import filelock
-
 from corpusscore import run_files
-from corpusscore.atomic import TEMPORARY_PREFIX, behind_links, copy_permissions
+from corpusscore.atomic import TEMPORARY_PREFIX, behind_links, copy_permissions, locking
 from corpusscore.checksums import CHECKSUMS_FILE, files_under, read_sealed, recorded_checksums, write_sealed
 from corpusscore.errors import DamagedFile, InputError, UsageError
 from corpusscore.guards.profile import PROFILE_FILE
@@ -48,25 +46,25 @@ def locked_folder(folder: Path) -> Iterator[None]:
         raise UsageError(f"{folder} is a file, and the output is a folder. Choose another name.")
     made = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UsageError(
-            f"another process is writing {folder}. Wait for it to end, or choose another folder."
-        ) from None
-    try:
+    with ExitStack() as ending:  # which runs its steps last to first
+        if made:
+            ending.callback(_quietly, folder.rmdir)
+        try:
+            ending.enter_context(locking(folder / LOCK, blocking=False))
+        except TimeoutError:
+            raise UsageError(
+                f"another process is writing {folder}. Wait for it to end, or choose another folder."
+            ) from None
+        # Unlinked while still held, so that nobody can be holding this file when a new one is made.
+        ending.callback(_quietly, (folder / LOCK).unlink)
+        ending.callback(_sweep, folder)
         _sweep(folder)
         yield
-    finally:
-        _sweep(folder)
-        # Unlinked while still held, so that nobody can be holding this file when a new one is made.
-        with suppress(OSError):
-            (folder / LOCK).unlink()
-        lock.release()
-        if made:
-            with suppress(OSError):
-                folder.rmdir()
+
+
+def _quietly(removal: Callable[[], None]) -> None:
+    with suppress(OSError):
+        removal()
 
 
 def _sweep(folder: Path) -> None:
