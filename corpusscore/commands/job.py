@@ -11,7 +11,7 @@ from corpusscore import run_files
 from corpusscore.arguments import PathLike, as_path
 from corpusscore.corpus import listing
 from corpusscore.corpus.corpus import Corpus, open_corpus
-from corpusscore.corpus.language_pairs import Languages, group_directions
+from corpusscore.corpus.language_pairs import group_directions
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import CorpusScoreError, UsageError
@@ -114,14 +114,6 @@ def resolve_settings(settings: Settings, corpus: Corpus) -> Settings:
     )
     group_by = settings.group_by and _group_column(settings.group_by, corpus)
     return dataclasses.replace(settings, **folders, tokenizer=tokenizer, group_by=group_by)  # type: ignore[arg-type]
-
-
-def settings_for(settings: Settings, languages: Languages) -> Settings:
-    """The settings with this pair's own model, out of a folder of many. Without one there, it gets none."""
-    if not (settings.model and models_within(Path(settings.model))):
-        return settings
-    own = model_for(Path(settings.model), languages)
-    return dataclasses.replace(settings, model=str(own) if own else None)
 
 
 def _group_column(given: str, corpus: Corpus) -> str:

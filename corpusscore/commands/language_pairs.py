@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.commands.job import settings_for
+from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.resuming import OpenRun
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.language_pairs import Languages, group_directions
@@ -48,7 +48,7 @@ class LanguagePairRun(OpenRun):
     ) -> None:
         self.job, self.out, self.client, self.hardware = whole.job, whole.out, whole.client, whole.hardware
         self.corpus, self.trusted, self.against = corpus, trusted, held_out or ()
-        self.settings = settings_for(whole.settings, corpus.languages)
+        self.settings = settings_for(whole.settings, corpus.languages, whole.corpus.language_pairs)
         self.workspace = Workspace(whole.workspace.path / _WORK / corpus.languages.name)
         self._whole = whole
 
@@ -135,7 +135,7 @@ def _language_pairs(run: OpenRun, trusted: Sequence[Corpus]) -> list[Languages]:
             (tags for pair in pairs for tags in pair.forward + pair.backward), directed=True
         )
     for at, pair in enumerate(pairs):
-        model = settings_for(run.settings, pair).model
+        model = settings_for(run.settings, pair, pairs).model
         if model and is_trained_model(Path(model)):
             fitted = Fitted.load(Path(model)).metadata
             pairs[at] = pair.facing(fitted.source_lang, fitted.target_lang)
@@ -203,7 +203,7 @@ def _too_small(pairs: Mapping[str, int], whole: int) -> list[Finding]:
 
 
 def _fitted_on_themselves(shares: Sequence[LanguagePairRun]) -> list[Finding]:
-    """A finding on the language pairs that `--trusted`, or a folder of models, has nothing for."""
+    """A finding on the language pairs that `--trusted` or `--model` has nothing for."""
     job = shares[0].job
     names = [share.corpus.languages.name for share in shares if job.trusted and not share.trusted]
     if not job.trusted and job.settings.model:

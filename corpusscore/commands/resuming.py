@@ -14,7 +14,8 @@ from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import verify_folder
 from corpusscore.commands.cluster import connected
-from corpusscore.commands.job import Job, open_trusted, resolve_settings, settings_for
+from corpusscore.commands.job import Job, open_trusted, resolve_settings
+from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.task_prefixes import options_for_model
 from corpusscore.corpus.corpus import Corpus, open_corpus
 from corpusscore.corpus.splitting import only_pair
@@ -194,7 +195,7 @@ class OpenRun:
 
     def _require_same_fits(self, fits: Sequence[Fit]) -> None:
         for fit in fits:
-            settings = settings_for(self.settings, fit.languages)
+            settings = settings_for(self.settings, fit.languages, self.corpus.language_pairs)
             folder = settings.model if settings.model and Path(fit.fitted).is_absolute() else fit.fitted
             if load_scorer(self.out / folder, settings, self.hardware).hashes() != fit.hashes:
                 raise RunChanged(self.out, [OTHER_MODEL])
@@ -214,7 +215,9 @@ class OpenRun:
                 "--trusted has nothing to fit: a model from `corpusscore train` brings its own norms. "
                 "Leave out --trusted or --model."
             )
-        folders = [self.fitted_name] if self.fits else [run_files.MODEL] if self.corpus.language_pairs else []
+        folders = [self.fitted_name] if self.fits else []
+        if self.corpus.language_pairs:
+            folders.append(run_files.MODEL)  # for the pairs that --model lacks
         if self._spool.exists():
             folders.append(run_files.SPOOL)
         ownership.refuse_foreign_files(self.out, folders)
