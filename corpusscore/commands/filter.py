@@ -21,7 +21,7 @@ from corpusscore.guards.profile import Profile
 from corpusscore.hardware import Hardware
 from corpusscore.noise.scorer import is_trained_model, load_scorer
 from corpusscore.noise.stored import models_within
-from corpusscore.progress import progress
+from corpusscore.progress import progress, say
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.selection import choose, is_kept
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
@@ -43,6 +43,8 @@ class PairScorer:
             )
         self._scorer = load_scorer(model, make_settings(model=model, max_length=max_length), hardware)
         self._profile = Profile.load(model)
+        if self._scorer.fitted.is_too_small:
+            say(f"{model} was trained on too few pairs to judge by, so only the guards flag a pair.")
 
     def facing(self, chunk: Chunk) -> Chunk:
         """The chunk, with the sides changed of those pairs whose labels run against the model's direction."""

@@ -35,6 +35,7 @@ from corpusscore.corpus.lines import (
 from corpusscore.corpus.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions, Resolved
 from corpusscore.corpus.reader import Reader
 from corpusscore.corpus.records.census import listed_templates
+from corpusscore.corpus.separators import lines_to_pass
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.progress import say
@@ -253,7 +254,7 @@ def stream_pairs(
         # An over-long line is never passed on, so its bytes need not be held.
         lines, raws = (form.decode(data), form.split(data)) if whole else (start_of_line(data, form), [b""])
         if read is None:
-            if holds_objects(lines.texts):
+            if is_json := holds_objects(lines.texts):
                 read, skipped = JsonLinesStream(lines.texts, options, file).chunks, 0
             else:
                 table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), options, file)
@@ -261,7 +262,7 @@ def stream_pairs(
             if preamble:
                 preamble.write(form.mark + b"".join(raws[:skipped]))
             lines, raws = lines.after(skipped), raws[skipped:]
-        first = line
+        first, raws = line, lines_to_pass(raws, form, is_json=is_json)
         for chunk in read(lines):
             _cut_to_limit(chunk)
             yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
@@ -300,11 +301,15 @@ def _cut_to_limit(chunk: Chunk) -> int:
     for texts in (chunk.sources, chunk.targets):
         if max(map(len, texts), default=0) > MAX_SIDE_CHARACTERS:
             for at in [at for at, text in enumerate(texts) if len(text) > MAX_SIDE_CHARACTERS]:
+                chunk.add_rest(at, texts[at])
                 texts[at] = texts[at][:MAX_SIDE_CHARACTERS]
                 chunk.faults[at] = chunk.faults.get(at, Fault.TOO_LONG) | Fault.TOO_LONG
     for values in chunk.meta.values():
         if max(map(len, filter(None, values)), default=0) > MAX_SIDE_CHARACTERS:
-            values[:] = [value and value[:MAX_SIDE_CHARACTERS] for value in values]
+            for at, value in enumerate(values):
+                if value and len(value) > MAX_SIDE_CHARACTERS:
+                    chunk.add_rest(at, value)
+                    values[at] = value[:MAX_SIDE_CHARACTERS]
     return _characters(chunk)
 
 

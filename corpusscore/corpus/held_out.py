@@ -1,120 +1,155 @@
-"""Every sentence of a test set, which may have one side, two, or several references."""
+"""All the text of a test set's files, whatever their shape, and of the JSON or XML within a record."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.files import InputFile, opened_zip
 from corpusscore.corpus.formats.decoded_text import DecodedText
+from corpusscore.corpus.formats.delimited import _find_dialect as find_dialect
 from corpusscore.corpus.formats.dialect import Dialect
-from corpusscore.corpus.formats.json_array import elements
-from corpusscore.corpus.formats.json_rows import strings_in
-from corpusscore.corpus.formats.parts import is_hidden, is_paperwork
-from corpusscore.corpus.formats.recognition import format_of, open_file
-from corpusscore.corpus.formats.tmx import every_variant
+from corpusscore.corpus.formats.downloads import beside_the_data, is_training_name
+from corpusscore.corpus.formats.inline_codes import read_sides
+from corpusscore.corpus.formats.json_rows import DECODER
+from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
+from corpusscore.corpus.formats.po import PoReader
+from corpusscore.corpus.formats.recognition import format_of
 from corpusscore.corpus.formats.wmt_segments import WmtFile
-from corpusscore.corpus.headers import Cells, Content, content_of, holds_sentences, is_metadata_name
+from corpusscore.corpus.formats.xml_units import XmlFile, salvaged_text
+from corpusscore.corpus.headers import find_header
 from corpusscore.corpus.inputs import find_inputs
-from corpusscore.corpus.lines import open_text
-from corpusscore.corpus.options import INLINE_CODES, MAX_SIDE_CHARACTERS, InputOptions
-from corpusscore.corpus.reader import BATCH_ROWS, Reader
-from corpusscore.errors import InputError, UsageError
+from corpusscore.corpus.lines import open_text, start_of
+from corpusscore.corpus.options import INLINE_CODES, InputOptions
+from corpusscore.corpus.records.shapes import holds_turns
+from corpusscore.errors import InputError
+from corpusscore.progress import say
+from corpusscore.text.display import shortened
 
-# Only its name tells a text table from sentences that hold tabs or commas.
-_TABLE_SUFFIXES = (".tsv", ".tab", ".csv")
-_FIRST_COLUMNS = InputOptions(source_column=1, target_column=2)
+Record = Sequence[str]  # the texts of one line, row, unit or JSON value
 
-
-def held_out_sentences(path: Path, corpus: Corpus) -> Iterator[list[str]]:
-    """Batches of the sentences in the file or folder at `path`, a test set for `corpus`."""
-    with TemporaryDirectory(prefix="corpusscore-") as spool:
-        files = [each.file for each in find_inputs([path], Path(spool)).files]
-        sentences = chain.from_iterable(_sentences(file, corpus) for file in files)
-        while batch := [text[:MAX_SIDE_CHARACTERS] for text in islice(sentences, BATCH_ROWS)]:
-            yield batch
+_INLINE = "[abiuw]|em|strong|span|bpt|ept|ph|hi|it|ut|sub"
+_BLOCK_TAG = re.compile(rf"\s*<(?:!\[CDATA\[|(?!/?(?:{_INLINE})\b)[^<>]*>)\s*|\]\]>")
+_JSON = re.compile(r'\s*[\[{][\s\[{]*"')
+_SPACE = re.compile(r"\s*")
 
 
-def _sentences(file: InputFile, corpus: Corpus) -> Iterator[str]:
-    encoding = corpus.options.encoding
-    format = format_of(file, encoding)
+def files_at(path: Path, spool: Path) -> list[InputFile]:
+    """The file at `path`, or those of a folder that are neither paperwork nor training data by name."""
+    if not path.is_dir():
+        return [find_inputs([path], spool).files[0].file]
+    found = (each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file())
+    return [files_at(path / name, spool)[0] for name in _test_names(list(found), str(path))]
+
+
+def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
+    """Every record of a file, which needs no source and target."""
+    try:
+        format = format_of(file, encoding)
+    except InputError:
+        if not _JSON.match(start_of(file, encoding)):
+            raise
+        format = "json"
     if format == "zip":
         with opened_zip(file) as archive:
             names = [each.filename for each in archive.infolist() if not each.is_dir()]
-        for member in (file.inside(name) for name in names if not (is_hidden(name) or is_paperwork(name))):
-            # Beside its sentences, a zip from OPUS says where they came from.
-            if member.suffix != ".ids" and format_of(member, encoding) != "xml":
-                yield from _sentences(member, corpus)
+        for name in _test_names(names, file.name):
+            yield from records_of(file.inside(name), encoding)
+    elif format == "xlsx":
+        from corpusscore.corpus.formats.xlsx import every_row
+
+        yield from every_row(file)
+    elif format == "parquet":
+        from corpusscore.corpus.formats.parquet import every_row as every_parquet_row
+
+        yield from map(strings_in, every_parquet_row(file))
     elif format == "wmt":
-        yield from (segment.text for segment in WmtFile(file, encoding).segments)
+        yield from ([segment.text] for segment in WmtFile(file, encoding).segments)
+    elif format == "po":
+        for chunk in PoReader(file, InputOptions(encoding=encoding)).rows():
+            yield from zip(chunk.sources, chunk.targets, strict=True)
     elif format in ("tmx", "xliff"):
-        for codes in INLINE_CODES:  # the corpus may have the sentence either way
-            options = InputOptions(encoding=encoding, inline_codes=codes)
-            yield from (
-                every_variant(file, options)
-                if format == "tmx"
-                else _text_columns(_open_like(corpus, file, codes))
-            )
-    elif format == "text" and file.suffix not in _TABLE_SUFFIXES:
-        yield from _lines_and_cells(file, encoding)
+        yield from _units(XmlFile(file, encoding, "tu|trans-unit|unit", None))
+    elif format == "xml":
+        yield from ([text] for text in texts_in_xml(DecodedText(file, encoding, None).whole()))
+    elif format in ("json", "jsonl"):
+        yield from _json_records(DecodedText(file, encoding, None).whole())
     else:
-        try:
-            reader = _open_like(corpus, file)
-        except InputError:
-            if format not in ("text", "json", "jsonl", "parquet"):
-                raise
-            yield from _one_side(file, format, encoding)
+        yield from map(strings_in, _rows(file, encoding))
+
+
+def strings_in(value: Any) -> list[str]:
+    """The strings in a value, to any depth and within strings that hold JSON, apart from the keys."""
+    values, strings = [value], []
+    for each in values:
+        if isinstance(each, str):
+            if each[:1] in "[{" and _JSON.match(each):
+                with suppress(ValueError, RecursionError):
+                    values.append(DECODER.decode(each))
+                    continue
+            strings.append(each)
+        elif isinstance(each, dict):
+            values += each.values()
+        elif isinstance(each, list | tuple):
+            values += each
+        elif isinstance(each, bytes):
+            values.append(each.decode(errors="replace"))
+    return strings
+
+
+def texts_in_xml(xml: str) -> list[str]:
+    """The text of each element, with its inline tags and its character references."""
+    return list(filter(None, _BLOCK_TAG.split(xml)))
+
+
+def _test_names(names: Sequence[str], where: str) -> list[str]:
+    names = in_natural_order([name for name in names if not is_hidden(name) or may_be_hidden_data(name)])
+    unread = {*filter(is_paperwork, names), *beside_the_data(names)}
+    tests = [name for name in names if name not in unread and not is_training_name(name)]
+    tests = tests or [name for name in names if name not in unread]
+    if skipped := [name for name in names if name not in tests]:
+        say(f"Not read in {where}, being no test set by name: {shortened(', '.join(skipped), 200)}.")
+    return tests
+
+
+def _units(xml: XmlFile) -> Iterator[Record]:
+    """Each unit's segments, with and without their inline codes: the corpus may have them either way."""
+    ways = [InputOptions(inline_codes=codes) for codes in INLINE_CODES]
+    for unit in xml.units():
+        if (tree := xml.parse(unit)[0]) is None:
+            yield [salvaged_text(unit)]
         else:
-            yield from _text_columns(reader)
+            sides = [each for each in tree.iter() if each.tag in ("seg", "source", "target")]
+            sides += [each for each in tree.iter("mrk") if each.get("mtype") == "seg"]
+            yield [text for options in ways for text in read_sides(tree, sides, options)[0]]
 
 
-def _lines_and_cells(file: InputFile, encoding: str | None) -> Iterator[str]:
-    """A line of plain text counts whole, and cell by cell."""
-    for line in open_text(file, encoding).texts():
-        yield line
-        if len(cells := line.replace("|||", "\t").split("\t")) > 1:
-            yield from cells
+def _json_records(text: str) -> Iterator[Record]:
+    """The values of JSON or JSON Lines. A line that is broken counts by what lies between its quotes."""
+    values: list[Any] = []
+    at = 0
+    while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, at = DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError):
+            end = text.find("\n", at) + 1 or len(text)
+            value, at = re.split(r'(?<!\\)"', text[at:end]), end
+        values.append(value)
+    if len(values) == 1:  # a document, whose records are in its lists
+        inner = list(values[0].values()) if isinstance(values[0], dict) else values
+        if not any(holds_turns([each]) for each in inner):
+            values = [item for each in inner for item in (each if isinstance(each, list) else [each])]
+    return map(strings_in, values)
 
 
-def _open_like(corpus: Corpus, file: InputFile, inline_codes: str | None = None) -> Reader:
-    """Open a test set by the corpus's languages, as it stands, by the corpus's options, or by any columns."""
-    by_language = InputOptions(source_lang=corpus.source_lang, target_lang=corpus.target_lang)
-    for options in (by_language, InputOptions(), corpus.options, _FIRST_COLUMNS):
-        with suppress(InputError, UsageError):
-            return open_file(file, replace(options, inline_codes=inline_codes))
-    return open_file(file, InputOptions(encoding=corpus.options.encoding))
-
-
-def _text_columns(reader: Reader) -> Iterator[str]:
-    """The two sides, and every other column of sentences, such as a second reference."""
-    for chunk in reader.sentences():
-        yield from chain(chunk.sources, chunk.targets)
-        for name, cells in chunk.meta.items():
-            if not is_metadata_name(name) and _is_text(cells):
-                yield from filter(None, cells)
-
-
-def _is_text(cells: Cells) -> bool:
-    return content_of(cells) is Content.TEXT and holds_sentences(cells)
-
-
-def _one_side(file: InputFile, format: str, encoding: str | None) -> Iterator[str]:
-    """The text of a table that has no two columns of it."""
-    if format == "parquet":
-        from corpusscore.corpus.formats.parquet import every_string
-
-        yield from every_string(file)
-    elif format == "text":
-        yield from _lines_and_cells(file, encoding)
-        lines = open_text(file, encoding).texts()
-        yield from (cells[0] for cells in Dialect("\t", quoted=True).rows(lines))
-    else:
-        records = (
-            elements(DecodedText(file, encoding, None))
-            if format == "json"
-            else open_text(file, encoding).texts()
-        )
-        yield from chain.from_iterable(map(strings_in, records))
+def _rows(file: InputFile, encoding: str | None) -> list[list[str]]:
+    """The cells of a table under its header, or else the lines."""
+    text, options = open_text(file, encoding), InputOptions()
+    try:
+        dialect = find_dialect(text, text.sample(), options)
+    except InputError:
+        return Dialect("\t", quoted=file.suffix == ".csv").rows(text.texts())
+    rows = dialect.rows(text.texts())
+    header = find_header(rows, options, file.first_name).row
+    return rows if header is None else rows[header + 1 :]

@@ -17,7 +17,7 @@ from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.corpus import listing
 from corpusscore.corpus.files import InputFile, unreadable
-from corpusscore.corpus.formats.downloads import Part, beside_the_data
+from corpusscore.corpus.formats.downloads import Part, beside_the_data, held_out_among
 from corpusscore.corpus.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
 from corpusscore.corpus.formats.recognition import parts_among
 from corpusscore.corpus.lines import changed_while_read
@@ -200,7 +200,8 @@ def _find_listed(path: Path, spool: Path, options: InputOptions) -> Inputs:
         own = {each.file.path.relative_to(root).as_posix(): each for each in found.files if not each.copied}
         if len(own) < len(found.files):
             raise UsageError(f"{path} lists {entry.paths[0]}, which is a pipe. Save it to a file first.")
-        among = {name: each.file for name, each in own.items()}
+        tests = held_out_among(own) if found.folder else []
+        among = {name: each.file for name, each in own.items() if name not in tests}
         if len(entry.paths) == 2:
             stem = re.sub(r"[-_./]*[^-_./]*$", "", os.path.commonprefix(list(own)))  # noqa: RUF071
             found_parts = [Part(tuple(own), stem or next(iter(own)))]

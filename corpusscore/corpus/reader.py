@@ -5,12 +5,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import UNNUMBERED, Chunk
+from corpusscore.corpus.chunk import TEXT_SEPARATOR, UNNUMBERED, Chunk
+from corpusscore.corpus.files import InputFile
 from corpusscore.corpus.language_columns import LanguageColumns, directions_in, find_language_columns
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.lines import TextFile
@@ -43,6 +45,7 @@ class Layout:
     directions: tuple[LanguagePair, ...] = ()  # in place of `languages`, where they vary by row
     corpora: tuple[str, ...] = ()  # the names of those that it is made of, where it has parts
     records: str | None = None  # TEXT or CHAT, if the sides are a prompt and its reply
+    held_out: tuple[InputFile, ...] = ()  # the test sets among a folder's files
 
 
 class Reader(ABC):
@@ -120,7 +123,7 @@ class Reader(ABC):
 
     def sentences(self) -> Iterator[Chunk]:
         """The `rows`, with each prompt's sentence in its place."""
-        return self.prompts.pairs(self.rows()) if self.prompts else self.rows()
+        return self.prompts.pairs(map(_with_whole_sides, self.rows())) if self.prompts else self.rows()
 
     def labelled_rows(self) -> Iterator[Chunk]:
         """The `sentences`, each with the labels of its languages."""
@@ -143,6 +146,17 @@ class Reader(ABC):
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         """Write the kept pairs in the input's own format."""
         raise NotImplementedError
+
+
+def _with_whole_sides(chunk: Chunk) -> Chunk:
+    """The chunk with its sides in its `rest`, before the wording is cut off them."""
+    whole = map(TEXT_SEPARATOR.join, zip(chunk.sources, chunk.targets, strict=True))
+    return replace(chunk, rest=chunk.rest or list(whole))
+
+
+def with_rest(chunks: Iterable[Chunk], rests: Iterator[str]) -> Iterator[Chunk]:
+    """The chunks, each pair with the next of `rests`."""
+    return (replace(chunk, rest=list(islice(rests, len(chunk)))) for chunk in chunks)
 
 
 def as_cell(value: Any) -> str | None:

@@ -7,9 +7,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from corpusscore.corpus.held_out import held_out_sentences
-from corpusscore.errors import InputError
-from tests.support.reading import PAIRS, lines_of, sgml_of, tmx_of, wmt_xml_of, xliff_of
+from corpusscore.corpus.held_out import files_at, records_of
+from tests.support.reading import lines_of, sgml_of, tmx_of, wmt_xml_of, xliff_of
 
 A, B, C = (
     ["The mill is closed.", "Rain, they said."],
@@ -25,6 +24,11 @@ FILES = {
     "plain.en": ("\n".join(A), A),
     "references.tsv": (lines_of(zip(A, B, C, strict=True)), A + B + C),
     "references.csv": (pd.DataFrame(ROWS).to_csv(), A + B + C),
+    "csv.txt": (pd.DataFrame(ROWS).to_csv(index=False, sep=";"), A + B + C),
+    "other.xml": (f'<?xml version="1.0"?>\n<d><s id="1">{A[0]}</s>\n<s>{A[1]}</s></d>', A),
+    "indented.json": (json.dumps({"data": ROWS}, indent=1), A + B + C),
+    "lists.jsonl": (json.dumps({"src": A[0], "references": [B[0], C[0]]}), [A[0], B[0], C[0]]),
+    "lists.parquet": (pd.DataFrame({"src": A, "references": [B, C]}).to_parquet(), A + B + C),
     "one.csv": (pd.Series(A).to_csv(index=False, header=False), A),
     "references.json": (json.dumps(ROWS), A + B + C),
     "strings.json": (json.dumps(A, indent=1), A),
@@ -38,8 +42,8 @@ FILES = {
 
 
 def sentences(desk, path):
-    corpus = desk.read("train.en-de.tsv", lines_of(PAIRS)).corpus
-    return {text for batch in held_out_sentences(path, corpus) for text in batch}
+    files = files_at(path, desk / "spool")
+    return {text for file in files for record in records_of(file, None) for text in record}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -55,8 +59,3 @@ def test_a_folder_or_a_zip_of_one_sided_files(desk):
             archive.writestr(name, FILES[name][0])
             desk.save(f"test/{name}", FILES[name][0])
     assert sentences(desk, desk / "test") == sentences(desk, desk / "test.zip") == {*A, *B, *C}
-
-
-def test_unknown_xml_is_refused_rather_than_found_clean(desk):
-    with pytest.raises(InputError, match="is XML or HTML"):
-        sentences(desk, desk.save("a.xml", '<?xml version="1.0"?>\n<s>a</s>\n'))

@@ -158,7 +158,7 @@ def test_mtdatas_merged_copy_and_test_sets_are_not_read(desk):
         desk.save(f"in/{stem}.eng", ENGLISH)
         desk.save(f"in/{stem}.deu", GERMAN)
     found = desk.open(desk / "in")
-    assert found.pairs == PAIRS and "--against" in found.findings["test_sets"]
+    assert found.pairs == PAIRS and "dev.deu, dev.eng, tests/" in found.findings["held_out"]
 
 
 def test_a_part_that_cannot_be_written_is_converted_and_named(desk):

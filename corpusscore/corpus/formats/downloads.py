@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os.path import commonpath
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -18,7 +19,6 @@ from corpusscore.corpus.languages import (
 )
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError
-from corpusscore.findings import Finding
 from corpusscore.text.display import shortened
 
 MTDATA_SIGNATURE = "mtdata.signature.txt"
@@ -33,6 +33,7 @@ _SHARD = re.compile(
 _TEST_SET = re.compile(
     r"(?<![a-z])((news)?(dev|test|devtest)s?|val|valid|validation)(?![a-z])", re.IGNORECASE
 )
+_TRAINING_SET = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.IGNORECASE)
 _LISTED_CHARACTERS = 200
 
 
@@ -73,7 +74,7 @@ def find_parts(
 
 
 def beside_the_data(names: Collection[str]) -> list[str]:
-    """The files that hold ids and scores of line-aligned files, and mtdata's test sets and merged copy."""
+    """The files that hold ids and scores of line-aligned files, and mtdata's errors and merged copy."""
     stems = Counter(side.stem for side in map(_as_side, names) if side)
     plain = {name: without_compression_suffix(name) for name in names}
     found = [
@@ -83,21 +84,22 @@ def beside_the_data(names: Collection[str]) -> list[str]:
     ]
     for root in (name.removesuffix(MTDATA_SIGNATURE) for name in names if name.endswith(MTDATA_SIGNATURE)):
         has_parts = any(name.startswith(f"{root}train-parts/") for name in names)
-        unread = r"(tests|dev-parts)/.*|(dev|test\d*" + ("|train" if has_parts else "") + r")\.[^/]*"
+        unread = r"mono-.*/.*|errors\.tsv" + (r"|train\.[^/]*" if has_parts else "")
         found += [name for name in names if re.fullmatch(f"{re.escape(root)}({unread})", name)]
     return list(dict.fromkeys(found))
 
 
-def held_out_findings(corpora: Collection[str], skipped: Collection[str]) -> list[Finding]:
-    """A finding on the corpora that are named like test sets, and on the test sets that mtdata fetched."""
-    messages = []
-    if len(corpora) > 1 and (named := [name for name in corpora if _TEST_SET.search(name)]):
-        listed = shortened(", ".join(named), _LISTED_CHARACTERS)
-        messages.append(f"Named like test sets, and read as training data: {listed}.")
-    if any(name.endswith(MTDATA_SIGNATURE) for name in skipped) and any(map(_TEST_SET.search, skipped)):
-        messages.append("mtdata's test and dev sets were not read.")
-    remedy = "To keep their sentences out of every export, give those files to --against."
-    return [Finding(TEST_SETS, f"{message} {remedy}") for message in messages]
+def held_out_among(names: Collection[str]) -> list[str]:
+    """The files that are named like test or dev sets, unless all are."""
+    shared = len(commonpath(names)) if names else 0
+    found = [name for name in names if _TEST_SET.search(name, shared) and not is_training_name(name[shared:])]
+    return found if len(found) < len(names) else []
+
+
+def is_training_name(name: str) -> bool:
+    """Whether a path says that it is training data. Of "train" and "test", the one nearer its end counts."""
+    last = [*_TRAINING_SET.finditer(name)][-1:]
+    return "train-parts/" in name or (bool(last) and not _TEST_SET.search(name, last[0].end()))
 
 
 def pair_in_path(name: str) -> LanguagePair:

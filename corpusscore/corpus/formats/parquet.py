@@ -134,13 +134,15 @@ class ParquetReader(ParquetFile, Reader):
             yield Chunk(UNNUMBERED, sides[0], sides[1], faults, meta)
 
     def _exchanges(self, table: pa.Table) -> Chunk:
-        sides = (self._values(table, at) for at in dict.fromkeys((self.columns.source, self.columns.target)))
+        sides = [self._values(table, at) for at in dict.fromkeys((self.columns.source, self.columns.target))]
         systems, prompts, replies, problems = map(list, zip(*map(exchange_in, *sides), strict=True))
         faults = {}
         for texts in (systems, prompts, replies):  # turns that are stored as JSON may hold half a character
             for at in [at for at, text in enumerate(texts) if SURROGATE.search(text)]:
                 texts[at], faults[at] = SURROGATE.sub("\ufffd", texts[at]), Fault.UNDECODABLE
-        return Chunk(UNNUMBERED, prompts, replies, faults, labels={SYSTEM: systems, PROBLEM: problems})
+        labels = {SYSTEM: systems, PROBLEM: problems}
+        rest = [as_cell(values) or "" for values in zip(*sides, strict=True)]
+        return Chunk(UNNUMBERED, prompts, replies, faults, labels=labels, rest=rest)
 
     def _values(self, table: pa.Table, at: int) -> list[Any]:
         try:
@@ -201,11 +203,10 @@ class ParquetReader(ParquetFile, Reader):
             ) from None
 
 
-def every_string(file: InputFile) -> Iterator[str]:
-    """The strings of all the columns of a file, which need not have two."""
-    for table in map(_flattened, ParquetFile(file, limited=True).tables()):
-        for column in table.columns:
-            yield from filter(None, _cells(column)[0])
+def every_row(file: InputFile) -> Iterator[tuple[Any, ...]]:
+    """The values in each row of a file, which need not have two sides."""
+    for table in ParquetFile(file, limited=True).tables():
+        yield from zip(*(_cells(column)[0] for column in _flattened(table).columns), strict=True)
 
 
 def copy_parquet(readers: Sequence[ParquetReader], keeps: Sequence[Keep], sink: IO[bytes]) -> None:

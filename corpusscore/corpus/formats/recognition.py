@@ -14,7 +14,7 @@ from corpusscore.corpus.formats.downloads import (
     Part,
     beside_the_data,
     find_parts,
-    held_out_findings,
+    held_out_among,
     language_of_side,
 )
 from corpusscore.corpus.formats.folders import open_each, with_folder_languages
@@ -160,6 +160,9 @@ def open_parts(
             for name, part in found.items()
         }
         return PartsReader(readers, "file", (), options, found)
+    chosen = {name for part in listed for name in part.files}
+    tests = {name: files[name] for name in held_out_among(files) if name not in chosen}
+    files = {name: file for name, file in files.items() if name not in tests}
     parts = listed or parts_among(files, where, options)
     if not parts:
         raise InputError(f"{where} holds no pairs: it has no data files.")
@@ -169,9 +172,18 @@ def open_parts(
     findings = [
         *passed_over([*skipped, *(name for name in files if name not in in_parts)], where),
         *_in_other_languages([part.corpus for part in parts if part.name not in readers], options),
-        *held_out_findings(dict.fromkeys(part.corpus for part in found.values()), skipped),
     ]
-    return PartsReader(readers, "file", findings, options, found)
+    if tests:
+        message = (
+            f"Held out in {where}, as test sets by name: {shortened(', '.join(tests), 200)}. "
+            "To train on one, rename it or list the corpora in a config file."
+        )
+        findings.append(Finding("held_out", message))
+    reader = PartsReader(readers, "file", findings, options, found)
+    inner = (file for each in readers.values() for file in each.layout.held_out)
+    held_out = (*(file for file in tests.values() if file.head()), *inner)
+    reader.layout = replace(reader.layout, held_out=held_out)
+    return reader
 
 
 def parts_among(files: Mapping[str, InputFile], where: str, options: InputOptions) -> list[Part]:

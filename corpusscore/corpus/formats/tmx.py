@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import tee
 from typing import IO
 from xml.etree.ElementTree import Element
 
@@ -15,7 +16,7 @@ from corpusscore.corpus.formats.inline_codes import ANY_CODE, read_sides
 from corpusscore.corpus.formats.xml_units import Unit, XmlFile, salvaged_text
 from corpusscore.corpus.languages import LanguagePair, best_matches, distance, primary, tidy
 from corpusscore.corpus.options import InputOptions, Resolved
-from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched, with_rest
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
 from corpusscore.text.display import counted, printable
@@ -92,7 +93,9 @@ class TmxReader(Reader):
         return described | {name: True for name, holds in choices.items() if holds}
 
     def rows(self) -> Iterator[Chunk]:
-        return batched(map(self._row, self.xml.units()), self.layout.meta_names)
+        units, again = tee(self.xml.units())
+        chunks = batched(map(self._row, units), self.layout.meta_names)
+        return with_rest(chunks, (unit.text for unit in again))
 
     def locate(self, index: int) -> str:
         return f"{self.xml.file.name}:{self.lines[index]}"
@@ -179,17 +182,6 @@ class TmxReader(Reader):
             )
         if source and not target:
             yield Finding("one_language", f"{name} has text in {source} only, so every target is empty.")
-
-
-def every_variant(file: InputFile, options: InputOptions) -> Iterator[str]:
-    """The text of every segment, in whatever language."""
-    xml = XmlFile(file, options.encoding, "tu", None)
-    for unit in xml.units():
-        tree = xml.parse(unit)[0]
-        if tree is None:
-            yield salvaged_text(unit)
-        else:
-            yield from read_sides(tree, list(tree.iter("seg")), options)[0]
 
 
 def choose_languages(

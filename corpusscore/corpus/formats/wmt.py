@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.chunk import TEXT_SEPARATOR, Chunk
 from corpusscore.corpus.files import InputFile, format_suffix
 from corpusscore.corpus.formats.tmx import choose_languages
 from corpusscore.corpus.formats.wmt_segments import HYPOTHESIS, REFERENCE, SOURCE, Key, Segment, WmtFile
@@ -14,7 +14,7 @@ from corpusscore.corpus.formats.xml_units import root_of
 from corpusscore.corpus.languages import LanguagePair, best_matches, languages_of_sides, pair_in_name, settle
 from corpusscore.corpus.lines import TextFile, changed_while_read, open_text, start_of
 from corpusscore.corpus.options import InputOptions, Resolved
-from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched, with_rest
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.text.display import counted
@@ -89,7 +89,11 @@ class WmtReader(Reader):
         return {"reader": "wmt", "files": files, "languages": list(self.layout.languages)}
 
     def rows(self) -> Iterator[Chunk]:
-        return batched(map(self._row, self.pairs), self.layout.meta_names)
+        texts: defaultdict[Key, list[str]] = defaultdict(list)
+        for segment in (each for file in self.files if isinstance(file, WmtFile) for each in file.segments):
+            texts[segment.key].append(segment.text)
+        rests = (TEXT_SEPARATOR.join(texts.get(next(filter(None, pair)).key, ())) for pair in self.pairs)
+        return with_rest(batched(map(self._row, self.pairs), self.layout.meta_names), rests)
 
     def locate(self, index: int) -> str:
         source, target = self.pairs[index]

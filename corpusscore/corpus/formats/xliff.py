@@ -4,7 +4,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from itertools import filterfalse
+from itertools import filterfalse, tee
 from xml.etree.ElementTree import Element
 
 from corpusscore.corpus.chunk import Chunk
@@ -14,7 +14,7 @@ from corpusscore.corpus.formats.tmx import Choice, Tags, choose_languages, choos
 from corpusscore.corpus.formats.xml_units import Unit, XmlFile, salvaged_text
 from corpusscore.corpus.languages import primary, settle, tidy
 from corpusscore.corpus.options import InputOptions, Resolved
-from corpusscore.corpus.reader import Layout, Reader, Row, batched
+from corpusscore.corpus.reader import Layout, Reader, Row, batched, with_rest
 from corpusscore.findings import Finding
 from corpusscore.text.display import counted
 
@@ -67,7 +67,8 @@ class XliffReader(Reader):
         return described | {name: value for name, value in found.items() if value}
 
     def rows(self) -> Iterator[Chunk]:
-        return batched(self._each_row(), _META_NAMES)
+        rows, again = tee(self._each_row())
+        return with_rest(batched((row for row, _ in rows), _META_NAMES), (unit.text for _, unit in again))
 
     def locate(self, index: int) -> str:
         if self._lines is None:
@@ -79,12 +80,12 @@ class XliffReader(Reader):
         own = _TRANSLATE.match(unit.text)
         return self._skipping and (own[1] if own else unit.translate) == "no"
 
-    def _each_row(self) -> Iterator[Row]:
+    def _each_row(self) -> Iterator[tuple[Row, Unit]]:
         lines = array("q")
         for unit in filterfalse(self._skips, self.xml.units()):
             for row in self._rows_of(unit):
                 lines.append(unit.line)
-                yield row
+                yield row, unit
         self._lines = lines
 
     def _rows_of(self, unit: Unit) -> Iterator[Row]:

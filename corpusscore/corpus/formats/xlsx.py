@@ -69,6 +69,14 @@ def open_workbook(file: InputFile, options: InputOptions, resolved: Resolved | N
     return sheets[0]
 
 
+def every_row(file: InputFile) -> Iterator[list[str]]:
+    """The rows of all the sheets, which need not hold pairs."""
+    _refuse_entities(file)
+    with _opened(file) as workbook:
+        for sheet in workbook.worksheets:
+            yield from _cells(sheet)
+
+
 def _restore(file: InputFile, options: InputOptions, resolved: Resolved) -> Reader:
     if resolved["reader"] == "sheet":
         return SheetReader(file, resolved["title"], Table.restore(resolved))

@@ -1,0 +1,142 @@
+"""The sentences of a test set: its texts and the sentences of its paragraphs, less its prompts' wording."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, groupby
+from os.path import commonprefix
+from typing import NamedTuple
+
+from corpusscore.corpus.held_out import Record
+from corpusscore.corpus.records.templates import LANGUAGE, Template, languages_named, masked
+from corpusscore.corpus.translation_words import speaks_of_translating
+
+# Wording is in at least so many records and this share of them. Less would take in a sentence of a small
+# test set that is asked for in several languages, or drawn as an example.
+SHARED = ((3, 0.8), (10, 0.125))
+# The same for what looks like wording: a label with its colon, or words on translating.
+LIKELY_SHARED = (3, 0.02)
+# Between doubtful ends, fewer characters are more often a name or a stock phrase than a sentence.
+MIN_DOUBTFUL_CHARACTERS = 48
+# A file holds prompts if more than this share of its records speak of translating.
+PROMPTS_SHARE = 0.125
+SAMPLE_RECORDS = 200
+
+_COLONS = (":", "：")
+_CLOSERS = r"""["'”“’»«)\]」』]*+"""
+_LINE_END = r"[\n\r\t\u2028\u2029]|\\n|<br ?/?>|</p>"
+_STOP = rf"[.!?…।॥؟۔።։။។᱾]++{_CLOSERS}(?=\s)|[。！？]++{_CLOSERS}"
+_CLAUSE = re.compile(
+    rf"""((?:{_LINE_END}|{_STOP}|:(?![\d/])|[：“”„«»「」『』"`→>\]】]|[-=–—|]\s|'(?!\w)|(?<!\w)'|(?=<))\s*)"""
+)
+# A full stop may end an abbreviation or an ordinal, and Thai has only a space between its sentences.
+_END = re.compile(
+    rf"{_LINE_END}|(?P<stop>{_STOP})|(?P<space> (?<=[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff] ))"
+)
+_ABBREVIATION = re.compile(r"(?<!\w)(?:[A-ZÀ-ÞА-Я]\w?|\w|\d\d|Mrs|Prof|Gen|Sen|Rep|Gov)\Z")
+_MAY_END = re.compile(r"[\n\r\t\u2028\u2029\\<\u0e00-\u0eff\u1000-\u109f.!?…।॥؟۔።։\u1780-\u17ff᱾。！？]..")
+_PART_OF_A_WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]{1,40}\Z")
+_LABEL = re.compile(r"[a-z\d_.-]+")
+
+
+class HeldOutText(NamedTuple):
+    """What one file of a test set gives."""
+
+    sentences: list[str]
+    prompts: list[str]  # the texts that had wording, whole, in case some of it was none
+    wording: list[str]  # the commonest first
+
+
+def held_out_text(records: Iterable[Record]) -> HeldOutText:
+    distinct = list(dict.fromkeys(map(tuple, records)))
+    wording = _wording(distinct)
+    counts = Counter(chain.from_iterable(map(dict.fromkeys, distinct)))
+    # Such as a role or a domain.
+    texts = [text for text, count in counts.items() if count < 3 or not _LABEL.fullmatch(text)]
+    within = {text: list(_passages(text, wording)) if wording else [text] for text in texts}
+    passages = list(dict.fromkeys(chain.from_iterable(within.values())))
+    for template in _unmarked_templates(passages, len(distinct)):
+        passages = [
+            text[found.start : found.end] if (found := template.find(text)) else text for text in passages
+        ]
+        wording[template.shown("…")] = len(distinct)
+    inner = chain.from_iterable(map(_inner_sentences, filter(_MAY_END.search, passages)))
+    sentences = dict.fromkeys([*passages, *inner])
+    prompts = [text for text, own in within.items() if own and text not in sentences]
+    return HeldOutText(list(sentences), prompts, [clause for clause, _ in wording.most_common()])
+
+
+def _clauses(text: str) -> list[str]:
+    """The text, cut after every mark that may part wording from a sentence."""
+    pieces = [*_CLAUSE.split(text), ""]
+    return [words + mark for words, mark in zip(pieces[::2], pieces[1::2], strict=True)]
+
+
+def _clauses_in(record: Record) -> list[str]:
+    clauses = (clause.strip() for text in record for clause in _clauses(text))
+    return [clause for clause in dict.fromkeys(clauses) if any(map(str.isalpha, clause))]
+
+
+def _wording(records: Sequence[Record]) -> Counter[str]:
+    """The clauses that are wording, each with a count of its records."""
+    sample = records[:: len(records) // SAMPLE_RECORDS + 1]
+    wording: Counter[str] = Counter()
+    for clause, count in Counter(chain.from_iterable(map(_clauses_in, sample))).items():
+        likely = [LIKELY_SHARED] if count > 1 and (_is_label(clause) or speaks_of_translating(clause)) else []
+        if any(count >= max(least, share * len(sample)) for least, share in (*SHARED, *likely)):
+            wording[clause] = count
+    if sum(any(map(speaks_of_translating, record)) for record in sample) > PROMPTS_SHARE * len(sample):
+        # Each prompt may have an instruction of its own, which comes first or ends in a colon.
+        for clauses in map(_clauses_in, records):
+            asking = list(filter(_asks, clauses))
+            if len(asking) < len(clauses):
+                wording.update(each for each in asking if each.endswith(_COLONS))
+                wording.update(each for each in asking[:1] if languages_named(each))
+    return wording
+
+
+_asks = lru_cache(maxsize=1024)(speaks_of_translating)
+
+
+def _is_label(clause: str) -> bool:
+    return clause.endswith((*_COLONS, ">")) or (len(clause.split()) < 6 and bool(languages_named(clause)))
+
+
+def _passages(text: str, wording: Collection[str]) -> Iterator[str]:
+    """What lies between the wording of a text."""
+    for is_wording, clauses in groupby(_clauses(text), lambda clause: clause.strip() in wording):
+        if not is_wording:
+            yield "".join(clauses).strip()
+
+
+def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template]:
+    """The words that many texts start or end with, where no mark sets them off."""
+    sample = [masked(text) for text in texts[:: records // SAMPLE_RECORDS + 1]]
+    for way in (1, -1):
+        groups = defaultdict(list)
+        for text in sample:
+            groups[text[::way][:5]].append(text[::way])
+        for group in groups.values():
+            shared = _PART_OF_A_WORD.sub("", commonprefix(group))[::way]  # noqa: RUF071
+            is_usual = len(group) >= max(0.8 * min(records, SAMPLE_RECORDS), 8) and len(shared.split()) > 1
+            asks = len(group) >= 3 and (LANGUAGE in shared or speaks_of_translating(shared))
+            if is_usual or asks:
+                yield Template(shared) if way == 1 else Template(after=shared)
+
+
+def _inner_sentences(text: str) -> Iterator[str]:
+    """The sentences of a paragraph. Where an end is in doubt, the shortest stretches that are long enough."""
+    ends, firm = [0], [0]
+    for end in _END.finditer(text):
+        ends.append(end.end())
+        goes_on = text[end.end() :][:3].lstrip()[:1].islower()
+        is_abbreviation = end[0] == "." and _ABBREVIATION.search(text, max(end.start() - 4, 0), end.start())
+        if not (end["space"] or (end["stop"] and (goes_on or is_abbreviation))):
+            firm.append(end.end())
+    yield from (text[start:stop].strip() for start, stop in zip(firm, [*firm[1:], None], strict=True))
+    if len(ends) > len(firm):
+        ends.append(len(text))
+        for at, start in enumerate(ends):
+            stops = ends[at : at + MIN_DOUBTFUL_CHARACTERS + 1]
+            yield next((text[start:stop] for stop in stops if stop - start >= MIN_DOUBTFUL_CHARACTERS), "")
