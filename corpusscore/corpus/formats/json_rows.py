@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import starmap
+from itertools import starmap, tee
 from typing import Any, Self
 
 from corpusscore.corpus.chunk import Chunk
@@ -13,7 +13,7 @@ from corpusscore.corpus.files import InputFile
 from corpusscore.corpus.formats.translations import Translations, find_translations, restore_translations
 from corpusscore.corpus.lines import SURROGATE
 from corpusscore.corpus.options import MAX_COLUMNS, InputOptions, Resolved
-from corpusscore.corpus.reader import Layout, Row, as_cell, batched
+from corpusscore.corpus.reader import Layout, Row, as_cell, batched, with_rest
 from corpusscore.corpus.records.shapes import CHAT, PROBLEM, SYSTEM, exchange_in, holds_turns
 from corpusscore.findings import Finding
 from corpusscore.reasons import Fault
@@ -73,10 +73,15 @@ class JsonRows:
 
     def chunks(self, records: Iterable[tuple[str, Fault | None]]) -> Iterator[Chunk]:
         """The rows of these records, each with what the file's reader found wrong with it."""
-        rows = starmap(self._row, records)
+        records, again = tee(records)
+        rows, names, lines = (
+            starmap(self._row, records),
+            tuple(self.columns.meta),
+            (line for line, _ in again),
+        )
         if self.columns.records == CHAT:
-            return batched(rows, tuple(self.columns.meta), (SYSTEM, PROBLEM))
-        return batched(rows, tuple(self.columns.meta))
+            return with_rest(batched(rows, names, (SYSTEM, PROBLEM)), lines)
+        return with_rest(batched(rows, names), lines)
 
     def _row(self, line: str, fault: Fault | None) -> Row:
         fields = fields_of(line)
@@ -110,19 +115,6 @@ class JsonRows:
             fault = Fault.UNDECODABLE if lone_in_source or lone_in_target else fault
             others = [value and SURROGATE.sub("\ufffd", value) for value in others]
         return source, target, fault, others
-
-
-def strings_in(record: str) -> Iterator[str]:
-    """Every string in a record's JSON, apart from the keys."""
-    try:
-        values = [DECODER.decode(record)]
-    except (ValueError, RecursionError):
-        return
-    for value in values:
-        if isinstance(value, str):
-            yield SURROGATE.sub("\ufffd", value)
-        elif isinstance(value, list | dict):
-            values.extend(value.values() if isinstance(value, dict) else value)
 
 
 def _texts_of(fields: dict[str, Any]) -> dict[str, str]:
