@@ -18,7 +18,7 @@ from corpusscore.corpus.splitting import LanguagePairCorpus, split_corpus
 from corpusscore.errors import CorpusScoreError, DamagedFile, UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
-from corpusscore.guards.survey import explaining_unequal_lines, input_findings
+from corpusscore.guards.survey import explaining_unequal_lines
 from corpusscore.noise.scorer import is_trained_model
 from corpusscore.noise.stored import MIN_PAIRS, Fitted
 from corpusscore.progress import say, showing_progress
@@ -103,14 +103,14 @@ def score_language_pairs(run: OpenRun, score: Callable[[OpenRun], Plan]) -> Plan
     plan = run.resumable_plan()
     run.check_model_names()
     trusted = _split_trusted(run)
-    held_out = read_held_out(run.job.against, run.corpus) if run.job.against else None
+    held_out = read_held_out(run.job.against, run.corpus)
     with explaining_unequal_lines(run.corpus, run.hardware.workers):
         corpora = split_corpus(run.corpus, _language_pairs(run, trusted), _scratch(run))
     shares = [LanguagePairRun(run, each, _trusted_for(each.languages, trusted), held_out) for each in corpora]
     if trusted and not any(share.trusted for share in shares):
         raise UsageError("--trusted has none of the input's language pairs, by its names and columns.")
     if plan is None:
-        findings = tuple(input_findings(run.corpus, bool(held_out)))
+        findings = (*run.corpus.findings, *(held_out.findings if held_out else ()))
         plan = Plan(run.signature(), sum(corpus.pairs for corpus in corpora), PART_PAIRS, findings)
         run.clear()
         run.workspace.store_plan(plan)

@@ -53,9 +53,8 @@ class LanguagePairCorpus(Corpus):
             bits = batch["fault"].to_numpy()
             faults = {row: Fault(int(bits[row])) for row in np.flatnonzero(bits).tolist()}
             meta = {name: batch[META_PREFIX + name].to_pylist() for name in self.meta_names}
-            yield Chunk(
-                line, sources, targets, faults, meta, {name: batch[name].to_pylist() for name in LABELS}
-            )
+            labels = {name: batch[name].to_pylist() for name in LABELS}
+            yield Chunk(line, sources, targets, faults, meta, labels, batch["rest"].to_pylist())
             line += len(batch)
 
     def number(self, lines: Lines) -> Lines:
@@ -78,7 +77,7 @@ class LanguagePairCorpus(Corpus):
 
 def split_corpus(corpus: Corpus, pairs: Sequence[Languages], folder: Path) -> list[LanguagePairCorpus]:
     """A corpus for each of the language pairs that has a row. Their text lies in `folder`, after one pass."""
-    texts = ["source", "target", *LABELS, *(META_PREFIX + name for name in corpus.meta_names)]
+    texts = ["source", "target", "rest", *LABELS, *(META_PREFIX + name for name in corpus.meta_names)]
     numbers = [("line", pa.int64()), ("turned", pa.bool_()), ("fault", pa.uint32())]
     piles = Piles(folder, pa.schema([*numbers, *((name, pa.string()) for name in texts)]))
     index, sizes = LanguageIndex(pairs), np.zeros(len(pairs), np.int64)
@@ -91,6 +90,7 @@ def split_corpus(corpus: Corpus, pairs: Sequence[Languages], folder: Path) -> li
             columns = [
                 chunk.sources,
                 chunk.targets,
+                chunk.rest or [""] * len(chunk),
                 *chunk.labels.values(),
                 *map(chunk.meta.get, corpus.meta_names),
             ]

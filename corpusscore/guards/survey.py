@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from corpusscore.alignment.shifts import explain_unequal, find_shifts, in_the_input, sketch_chunk
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus, UnequalLines
-from corpusscore.corpus.formats.downloads import TEST_SETS
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.lines import changed_while_read
 from corpusscore.errors import InputError
@@ -66,12 +65,11 @@ def survey(
 
     The pairs are held to `profile`, or else to what is usual in this corpus, in their own languages.
     """
-    held_out = against if isinstance(against, HeldOutSentences) else None
-    if against and isinstance(against, Sequence):
-        held_out = read_held_out(against, corpus)
+    held_out = against if isinstance(against, HeldOutSentences) else read_held_out(against, corpus)
+    on_input = [*corpus.findings, *(held_out.findings if held_out and held_out is not against else ())]
     if corpus.language_pairs:
         survey_one = partial(survey, against=held_out or (), workers=workers, max_words=max_words)
-        return _survey_language_pairs(corpus, survey_one, input_findings(corpus, bool(against)), workers)
+        return _survey_language_pairs(corpus, survey_one, on_input, workers)
     names = "faults", "hashes", "near", "recomposed", "same_letters", "sketches", "templates"
     columns = {name: _GrowingArray() for name in names}
     sample, profiled = PairSample(SAMPLE_PAIRS), PairSample(PROFILE_PAIRS)
@@ -98,7 +96,7 @@ def survey(
     sources, targets = sample.sides()
     sides = ("source", sources, corpus.source_lang), ("target", targets, corpus.target_lang)
     findings = (
-        *input_findings(corpus, bool(against)),
+        *on_input,
         *([] if sources else [Finding("no_usable_pairs", f"No pair of {corpus.name} has two usable sides.")]),
         *(garbled_finding(*side) for side in sides),
         *language_findings(sources, targets, corpus.source_lang, corpus.target_lang),
@@ -109,11 +107,6 @@ def survey(
         translations.finding(corpus, faults),
     )
     return Survey(pairs, faults, hashes, tuple(filter(None, findings)), profile)
-
-
-def input_findings(corpus: Corpus, has_test_sets: bool) -> list[Finding]:
-    """What the reader found. Whoever names test sets needs no reminder of them."""
-    return [finding for finding in corpus.findings if not (has_test_sets and finding.kind == TEST_SETS)]
 
 
 @contextmanager
@@ -178,10 +171,7 @@ def _survey_chunk(
     faults, hashes = guarded.faults, pair_hashes(chunk.sources, chunk.targets)
     mark_other_script(chunk, faults, languages)
     if held_out:
-        overlap = held_out.holds(chunk.sources, guarded.source) | held_out.holds(
-            chunk.targets, guarded.target
-        )
-        faults[overlap] |= Fault.TEST_OVERLAP.value
+        faults[held_out.overlaps(chunk)] |= Fault.TEST_OVERLAP.value
     return _SurveyedChunk(
         chunk,
         faults,
