@@ -22,7 +22,7 @@ PRECISIONS = ("fp32", "bf16", "fp16")
 # Source and target tokens in one batch. On a CPU, fewer let Python's share grow for a narrow model, and more
 # fall out of cache. A GPU needs many to hide the cost of launching each kernel.
 CPU_BATCH_TOKENS = 4096
-CUDA_BATCH_TOKENS = 65536
+CUDA_BATCH_TOKENS = 131_072
 
 # Earlier cards emulate bf16, slowly.
 FIRST_CUDA_GENERATION_WITH_BF16 = 8
@@ -56,6 +56,18 @@ class Hardware:
     def has_bf16(self) -> bool:
         """Whether bf16 is native on every device, and not emulated."""
         return _best_precision(self.devices) == "bf16"
+
+
+class KernelFailure(Exception):
+    """The Triton kernels cannot run here. The message completes "because"."""
+
+    @classmethod
+    def of(cls, error: Exception) -> "KernelFailure":
+        if type(error).__name__ == "OutOfResources":
+            return cls(f"the card has too little {getattr(error, 'name', 'room')} for a kernel")
+        return cls(
+            f"Triton could not build or start a kernel ({type(error).__name__}: {_first_sentence(error)})"
+        )
 
 
 def resolve_hardware(

@@ -15,7 +15,8 @@ from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import resolve_hardware
-from corpusscore.inference.pairs import LossStream, PairScores
+from corpusscore.inference.pairs import PairScores
+from corpusscore.inference.stream import LossStream
 from corpusscore.model.loading import load_translator
 from corpusscore.progress import progress as progress_bar
 from corpusscore.progress import say, showing_progress

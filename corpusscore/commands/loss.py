@@ -43,7 +43,7 @@ def loss_lines(
     Torch is imported, and `get_hardware` called, only once the input is open: a bad one is refused at once.
     """
     with _open_input(inputs, options_for_model(options, model, source_prefix)) as corpus:
-        from corpusscore.inference.pairs import LossStream
+        from corpusscore.inference.stream import LossStream
         from corpusscore.model.loading import load_translator
 
         hardware = get_hardware()

@@ -10,7 +10,9 @@ from corpusscore.text.ragged import Ragged
 TAPER = 4
 
 
-def plan_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, budget: int) -> list[np.ndarray]:
+def plan_batches(
+    source_lengths: np.ndarray, target_lengths: np.ndarray, budget: int, taper: int = TAPER
+) -> list[np.ndarray]:
     """Row numbers, in batches of at most `budget` padded tokens. A pair over the budget goes alone.
 
     The longest come first, so that memory runs out early if at all.
@@ -23,7 +25,7 @@ def plan_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, budget:
     left = np.cumsum((sources + targets)[::-1])[::-1]
     batches, first = [], 0
     while first < len(order):
-        limit = min(max(left[first], budget) // TAPER, budget)
+        limit = min(max(left[first], budget) // taper, budget)
         window = slice(first, first + max(limit // (sources[first] + targets[first]), 1))
         widths = np.maximum.accumulate(sources[window]) + np.maximum.accumulate(targets[window])
         size = max(int((widths * np.arange(1, len(widths) + 1) <= limit).sum()), 1)

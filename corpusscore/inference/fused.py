@@ -5,19 +5,20 @@ Weights and matrix products are at the chosen precision. The norms and the state
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from corpusscore.inference.routes import Route, triton_kernels
 from corpusscore.model.kernels.attention import attend
 from corpusscore.model.kernels.norm import normalise
 from corpusscore.model.kernels.product import multiply
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
 from corpusscore.model.kernels.vectors import LANES
-from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Transformer
+from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
 
 # At reduced precision a CPU's matrix library compiles a kernel for each new shape, which takes as long as
 # several products. Rounding the rows up to a multiple of this lets shapes recur.
@@ -30,14 +31,11 @@ OWN_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 @dataclass(frozen=True)
 class Placement:
-    """The device and the precision of the weights."""
+    """The device and the precision of the weights, and whose kernels run on them."""
 
     device: torch.device
     dtype: torch.dtype
-
-    @property
-    def on_cpu(self) -> bool:
-        return self.device.type == "cpu"
+    route: Route
 
     def put(self, weight: Tensor) -> Tensor:
         return weight.detach().to(self.device, self.dtype).contiguous()
@@ -60,20 +58,52 @@ def fuse(original: Transformer, placement: Placement) -> Transformer:
             kind = SparseFeedForward if SparseFeedForward.suits(module, placement) else FusedFeedForward
             copy.set_submodule(name, kind(module, placement))
         elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
-            whole_vectors = placement.on_cpu and len(module.weight) % LANES == 0
+            whole_vectors = placement.route == "numba" and len(module.weight) % LANES == 0
             copy.set_submodule(name, OnePassNorm(module) if whole_vectors else CheckedNorm(module))
+    if placement.route == "triton":
+        copy.encoder.residuals = copy.decoder.residuals = partial(FusedResiduals, placement.dtype)
     return copy.to(placement.device)
 
 
+class FusedResiduals(Residuals):
+    """Residuals on the Triton kernel, which takes a sum and the norm after it in one pass.
+
+    The fp32 states change in place. With the norms first, they lack the last sublayer's result, which the
+    next norm adds. Otherwise a copy at the weights' precision waits for the next sublayer.
+    """
+
+    def __init__(self, dtype: torch.dtype, norm_first: bool) -> None:
+        super().__init__(norm_first)
+        self.dtype = dtype
+        self.waiting: Tensor | None = None
+
+    def add(self, norm: nn.Module, sublayer: nn.Module, states: Tensor, *rest: object) -> Tensor:
+        if self.norm_first:
+            self.waiting = sublayer(self._normed(norm, states, self.waiting), *rest)
+        else:
+            result = sublayer(states if self.waiting is None else self.waiting, *rest)
+            self.waiting = self._normed(norm, states, result)
+        return states
+
+    def finish(self, norm: nn.Module | None, states: Tensor) -> Tensor:
+        assert self.waiting is not None
+        return self.waiting if norm is None else self._normed(norm, states, self.waiting)
+
+    def _normed(self, norm: nn.Module, states: Tensor, result: Tensor | None) -> Tensor:
+        assert isinstance(norm, CheckedNorm)
+        return triton_kernels().add_and_norm(states, result, norm.original, not self.norm_first, self.dtype)
+
+
 class FusedAttention(nn.Module):
-    """Attention with joined projections. On a CPU it runs on the packed tokens, without padding."""
+    """Attention with joined projections. Our kernels run it on the packed tokens, without padding."""
 
     def __init__(self, original: Attention, placement: Placement, *, cross: bool) -> None:
         super().__init__()
         self.heads, self.scale = original.heads, original.scale
         self.inner = original.query.out_features
-        self.relative = original.relative  # which the packed kernel does not compute
-        self.packed = placement.on_cpu and self.inner // self.heads % LANES == 0 and self.relative is None
+        self.relative = original.relative  # which no packed kernel computes
+        suits_numba = self.inner // self.heads % LANES == 0 and self.relative is None
+        self.route = "stock" if placement.route == "numba" and not suits_numba else placement.route
         self.query = Projection([original.query], placement) if cross else None
         on_memory = [original.key, original.value]
         # Self-attention makes its queries in the same product as its keys and values.
@@ -84,18 +114,24 @@ class FusedAttention(nn.Module):
         projected = self.joint(states if memory is None else memory)
         if self.query is not None and mask.keys.longest == 1:
             # A blank source: each query can only take its one value.
-            owners = mask.queries.token_slots // mask.queries.longest
-            return self.output(projected[:, self.inner :]).index_select(0, owners)
+            return self.output(projected[:, self.inner :]).index_select(0, mask.queries.owners)
         queries = projected if self.query is None else self.query(states)
-        attention = self._attend_packed if self.packed else self._attend_padded
-        return self.output(attention(queries, projected, mask))
+        routes = {"triton": self._attend_triton, "numba": self._attend_numba, "stock": self._attend_padded}
+        return self.output(routes[self.route](queries, projected, mask))
 
-    def _attend_packed(self, queries: Tensor, projected: Tensor, mask: AttentionMask) -> Tensor:
+    def _attend_triton(self, queries: Tensor, projected: Tensor, mask: AttentionMask) -> Tensor:
+        parts = queries[:, : self.inner], *projected.split(self.inner, 1)[-2:]
+        sizes = mask.queries.starts, mask.keys.starts, mask.queries.longest, self.heads
+        return triton_kernels().attend(*parts, *sizes, self.scale, mask.prior, mask.causal)
+
+    def _attend_numba(self, queries: Tensor, projected: Tensor, mask: AttentionMask) -> Tensor:
         memory = projected.float().numpy()
         query_rows = memory if queries is projected else queries.float().numpy()
-        lengths, bias = (mask.queries.lengths.numpy(), mask.keys.lengths.numpy()), mask.prior.numpy()
-        context = mask.prior.new_empty(len(query_rows), self.inner)
-        attend(query_rows, memory, *lengths, bias, self.heads, self.scale, mask.causal, context.numpy())
+        lengths, bias = (mask.queries.lengths.numpy(), mask.keys.lengths.numpy()), mask.unpadded_bias
+        context = bias.new_empty(len(query_rows), self.inner)
+        attend(
+            query_rows, memory, *lengths, bias.numpy(), self.heads, self.scale, mask.causal, context.numpy()
+        )
         return context
 
     def _attend_padded(self, queries: Tensor, projected: Tensor, mask: AttentionMask) -> Tensor:
@@ -143,7 +179,7 @@ class SparseFeedForward(FusedFeedForward):
     def suits(original: FeedForward, placement: Placement) -> bool:
         weight = original.down.weight
         plain_relu = original.activation is functional.relu and original.gate is None
-        cpu_fp32 = placement.on_cpu and placement.dtype == torch.float32
+        cpu_fp32 = placement.route == "numba" and placement.dtype == torch.float32
         return plain_relu and cpu_fp32 and len(weight) % STRIP == 0 and bool(weight.sum().isfinite())
 
     def forward(self, states: Tensor) -> Tensor:

@@ -1,34 +1,19 @@
-"""Text in, a status and a loss for every pair out: for one list of pairs, or for a stream of chunks."""
+"""Text in, a status and a loss for every pair out. No torch."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.findings import Finding
-from corpusscore.guards.pairs import guard_chunk
-from corpusscore.hardware import Hardware
-from corpusscore.inference.engine import Engine, Losses
-from corpusscore.inference.overflow import MIN_PAIRS, avoid_overflow, leave_fp16
-from corpusscore.inference.verify import (
-    clamp_findings,
-    count_unreadable,
-    nonfinite_findings,
-    unreadable_findings,
-    verify_hardware,
-)
+from corpusscore.inference.losses import Losses
 from corpusscore.model.encoded import Encoded, Tokenizer
-from corpusscore.model.translator import Translator
-from corpusscore.parallel import ordered_map
-from corpusscore.progress import Advance, say
+from corpusscore.progress import Advance
 from corpusscore.reasons import REASON_OF_FAULT, SCORED, UNSCORABLE
 
-# A chunk has as many pairs as a batch has tokens, which makes dozens of batches to sort and share out.
-MIN_CHUNK_PAIRS = 4096
-# They guard and tokenise the next chunks while the model scores this one.
-PREPARING_THREADS = 2
+if TYPE_CHECKING:
+    from corpusscore.inference.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -72,9 +57,18 @@ class TokenisedPairs:
     rows: np.ndarray
     encoded: Encoded
 
+    def scores(self, losses: Losses) -> PairScores:
+        """The outcome, given the losses of `encoded`."""
+        loss_sum, nonfinite = np.full(len(self.status), np.nan), np.zeros(len(self.status), bool)
+        loss_sum[self.rows], nonfinite[self.rows] = losses.sums, losses.nonfinite
+        status = np.where(nonfinite & np.isnan(loss_sum), "nonfinite", self.status)
+        source, target = self.tokens
+        loss = loss_sum / np.maximum(target, 1)
+        return PairScores(status, loss, loss_sum, source, target, nonfinite, self.rows, self.encoded, losses)
+
 
 def score_pairs(
-    engine: Engine,
+    engine: "Engine",
     tokenizer: Tokenizer,
     sources: Sequence[str],
     targets: Sequence[str],
@@ -83,7 +77,9 @@ def score_pairs(
     advance: Advance = lambda pairs: None,
 ) -> PairScores:
     """The status and the losses of each pair. `faults` holds the guards' bits."""
-    return _score_tokenised(engine, prepare_pairs(tokenizer, sources, targets, max_length, faults), advance)
+    tokenised = prepare_pairs(tokenizer, sources, targets, max_length, faults)
+    advance(len(sources) - len(tokenised.rows))
+    return tokenised.scores(engine.losses(tokenised.encoded, advance))
 
 
 def prepare_pairs(
@@ -94,14 +90,14 @@ def prepare_pairs(
     faults: np.ndarray | None = None,
 ) -> TokenisedPairs:
     """The pairs as token ids. One that the guards' `faults` make unscorable is not even tokenised."""
-    status = np.full(len(sources), SCORED, object)
-    rows = np.arange(len(sources))
+    status, usable = np.array([SCORED], object).repeat(len(sources)), np.ones(len(sources), bool)
     if faults is not None:
         for fault, reason in reversed(REASON_OF_FAULT.items()):
             if fault & UNSCORABLE:
                 status[faults & fault.value != 0] = reason
-        rows = np.flatnonzero(faults & UNSCORABLE.value == 0)
-    encoded = tokenizer.encode(*([side[row] for row in rows.tolist()] for side in (sources, targets)))
+        usable = faults & UNSCORABLE.value == 0
+    rows = np.flatnonzero(usable)
+    encoded = tokenizer.encode(*(list(compress(side, usable.tolist())) for side in (sources, targets)))
     tokens = np.zeros((2, len(sources)), np.int32)
     tokens[:, rows] = encoded.source_tokens, encoded.target_tokens
 
@@ -110,65 +106,3 @@ def prepare_pairs(
     status[rows[empty]], status[rows[too_long]] = "empty", "too_long"
     fit = np.flatnonzero(~(empty | too_long))
     return TokenisedPairs(status, tokens, rows[fit], encoded.select(fit))
-
-
-def _score_tokenised(
-    engine: Engine, tokenised: TokenisedPairs, advance: Advance = lambda pairs: None
-) -> PairScores:
-    pairs, rows, tokens = len(tokenised.status), tokenised.rows, tokenised.tokens
-    advance(pairs - len(rows))
-    losses = engine.losses(tokenised.encoded, advance)
-    loss_sum, nonfinite = np.full(pairs, np.nan), np.zeros(pairs, bool)
-    loss_sum[rows], nonfinite[rows] = losses.sums, losses.nonfinite
-    status = np.where(nonfinite & np.isnan(loss_sum), "nonfinite", tokenised.status)
-    loss = loss_sum / np.maximum(tokens[1], 1)
-    return PairScores(
-        status, loss, loss_sum, tokens[0], tokens[1], nonfinite, rows, tokenised.encoded, losses
-    )
-
-
-class LossStream:
-    """Losses alone, for any number of pairs in bounded memory: what `corpusscore loss` and `Scorer` share."""
-
-    def __init__(self, translator: Translator, hardware: Hardware, max_length: int | None) -> None:
-        self.translator = translator
-        self.engine = Engine(translator.transformer, hardware)
-        self.max_length = max_length or translator.max_length
-        self.chunk_pairs = max(hardware.batch_tokens, MIN_CHUNK_PAIRS)
-        self.counts: Counter[str] = Counter()  # of each status and of "overflow", so far
-        self.moved: Finding | None = None  # why the engine has left fp16, if it has
-        self._verified = False
-        self._unreadable = 0
-
-    def scores(self, chunks: Iterable[Chunk], advance: Advance) -> Iterator[PairScores]:
-        for tokenised in ordered_map(self._tokenise, chunks, PREPARING_THREADS):
-            self._settle_precision(tokenised.encoded)
-            if not self._verified:
-                self._verified = verify_hardware(self.engine, tokenised.encoded) is not None
-            scores = _score_tokenised(self.engine, tokenised, advance)
-            self.counts.update(scores.status.tolist())
-            self.counts["overflow"] += int(scores.overflow.sum())
-            self._unreadable += count_unreadable(self.translator.tokenizer, scores.encoded)
-            yield scores
-
-    def findings(self) -> list[Finding]:
-        """What the pairs so far say against the model, apart from `moved`, which was said at once."""
-        failed, overflow = self.counts["nonfinite"], self.counts["overflow"]
-        pairs = self.counts[SCORED] + failed
-        blamed = 0 if self.moved else overflow
-        findings = nonfinite_findings(pairs, failed + blamed, blamed, self.engine.hardware.precision)
-        return findings + clamp_findings(self.engine.clamped) + unreadable_findings(pairs, self._unreadable)
-
-    def _settle_precision(self, coming: Encoded) -> None:
-        """Leave fp16 if most pairs overflow it: of those scored so far or, at first, of a few of the next."""
-        pairs = self.counts[SCORED] + self.counts["nonfinite"]
-        moved = leave_fp16(self.engine, pairs, self.counts["overflow"])
-        if pairs < MIN_PAIRS:
-            moved = avoid_overflow(self.engine, coming)
-        if moved:
-            say(moved.message)
-            self.moved, self._verified = moved, False
-
-    def _tokenise(self, chunk: Chunk) -> TokenisedPairs:
-        tokenizer = self.translator.tokenizer
-        return prepare_pairs(tokenizer, chunk.sources, chunk.targets, self.max_length, guard_chunk(chunk))

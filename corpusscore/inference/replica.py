@@ -15,6 +15,7 @@ from corpusscore.hardware import is_out_of_memory
 from corpusscore.inference import cross_entropy
 from corpusscore.inference.batching import padded_tokens
 from corpusscore.inference.fused import Placement, fuse
+from corpusscore.inference.routes import Route, triton_kernels
 from corpusscore.model.batch import Batch
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.transformer import Transformer
@@ -72,9 +73,11 @@ class Replica:
     cap: float | None = None  # a soft cap on the logits
     clamped = False  # whether it has met an overflow that transformers would have clamped
 
-    def __init__(self, original: Network, device: str, dtype: torch.dtype) -> None:
-        self.device = torch.device(device)
+    def __init__(self, original: Network, device: str, dtype: torch.dtype, route: Route) -> None:
+        self.device, self.route = torch.device(device), route
         self._place(original, dtype)
+        if route == "triton" and self.bias is None:
+            self.bias = self.weight.new_zeros(len(self.weight), dtype=torch.float32)
         on_cpu = self.device.type == "cpu"
         self.block_logits = Limit(
             cross_entropy.CPU_BLOCK_LOGITS if on_cpu else cross_entropy.CUDA_BLOCK_LOGITS
@@ -108,7 +111,7 @@ class Replica:
 
     def _place(self, original: Network, dtype: torch.dtype) -> None:
         assert isinstance(original, Transformer)
-        self.transformer = fuse(original, Placement(self.device, dtype))
+        self.transformer = fuse(original, Placement(self.device, dtype, self.route))
         self.weight = self.transformer.output.weight
         self.bias = None if original.output.bias is None else original.output.bias.detach().to(self.device)
 
@@ -117,8 +120,11 @@ class Replica:
         return self._losses_of(self.transformer(batch), batch.labels)
 
     def _losses_of(self, states: Tensor, labels: Tensor) -> Tensor:
-        """The losses, from the largest blocks that fit. If none does, the batch must shrink."""
+        """The losses: fused, or from the largest blocks that fit. If none does, the batch must shrink."""
         weight = self.weight
+        if self.route == "triton":
+            operand = states.to(weight.dtype).contiguous()
+            return triton_kernels().token_losses(operand, weight.contiguous(), self.bias, labels)
         while True:
             size = int(self.block_logits.size)
             work = partial(cross_entropy.token_losses, states, weight, self.bias, labels, size, self.cap)

@@ -1,6 +1,7 @@
 """A batch as a model reads it: real tokens end to end for our Transformer, and padded for transformers'."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,21 +14,62 @@ from corpusscore.text.ragged import Ragged
 
 @dataclass(frozen=True)
 class PackedSide:
-    """The input of the encoder or of the decoder, without padding. Every tensor is int64."""
+    """The input of the encoder or of the decoder, without padding. Every tensor is int64.
+
+    The device works out the indices, and the host knows their sizes, so a forward pass never waits.
+    """
 
     ids: Tensor  # [tokens]
     positions: Tensor  # [tokens], from 0 in each sentence
-    lengths: Tensor  # [pairs]
-    # [pairs * longest]: the token in each padded slot. A spare slot repeats its own sentence's last token,
-    # because a NaN passes through attention even when masked, and must not reach another pair.
-    slot_tokens: Tensor
-    token_slots: Tensor  # [tokens]: the padded slot of each token
-    pairs: int
+    owners: Tensor  # [tokens]: the pair of each token
+    starts: Tensor  # [pairs + 1]: where each sentence begins, then the total
     longest: int
+
+    @classmethod
+    def of(cls, rows: Ragged, device: torch.device | str) -> Self:
+        """The rows on `device`, by one copy, which on a GPU does not block."""
+        lengths = rows.lengths
+        assert rows.row_count and lengths.min() > 0, "attention over nothing would give a finite loss"
+        sent = torch.from_numpy(np.concatenate([rows.starts, rows.values], dtype=np.int32))
+        if torch.device(device).type == "cuda":
+            sent = sent.pin_memory()
+        starts, ids = sent.to(device, non_blocking=True).long().split([len(rows.starts), len(rows.values)])
+        return cls(ids, *_places(starts, len(ids)), starts, int(lengths.max()))
+
+    @property
+    def pairs(self) -> int:
+        return len(self.starts) - 1
 
     @property
     def needs_padding(self) -> bool:
         return len(self.ids) < self.pairs * self.longest
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self.starts.diff()
+
+    @cached_property
+    def slot_tokens(self) -> Tensor:
+        """[pairs * longest]: the token in each padded slot.
+
+        A spare slot repeats its own sentence's last token, because a NaN passes through attention even when
+        masked, and must not reach another pair.
+        """
+        slots = self.starts[:-1, None] + torch.arange(self.longest, device=self.ids.device)
+        return slots.minimum(self.starts[1:, None] - 1).flatten()
+
+    @cached_property
+    def token_slots(self) -> Tensor:
+        """[tokens]: the padded slot of each token."""
+        return self.positions.add(self.owners, alpha=self.longest)
+
+    def trimmed(self, head: int = 0, tail: int = 0) -> tuple[Self, Tensor]:
+        """The side less each sentence's first `head` and last `tail` tokens, and which tokens are left."""
+        cut = head + tail
+        starts = self.starts.sub(torch.arange(len(self.starts), device=self.ids.device), alpha=cut)
+        positions, owners = _places(starts, len(self.ids) - cut * self.pairs)
+        left = torch.arange(head, head + len(owners), device=self.ids.device).add_(owners, alpha=cut)
+        return type(self)(self.ids.index_select(0, left), positions, owners, starts, self.longest - cut), left
 
     def pad(self, packed: Tensor) -> Tensor:
         """The packed [tokens, width] as [pairs, longest, width]."""
@@ -47,17 +89,19 @@ class Batch:
     source: PackedSide
     target: PackedSide  # each target less its last id
     labels: Tensor  # int64 [scored]: the scored ids, pair after pair
-    scored: Tensor  # int64 [scored]: the token of `target` from which each label is predicted
+    scored: Tensor | None  # int64 [scored]: the token of `target` that predicts each label, unless all do
 
     @classmethod
     def of(cls, encoded: Encoded, device: torch.device | str = "cpu") -> Self:
-        """The pairs on `device`. The host works out every index, so the forward pass never waits."""
-        inputs = encoded.target.trimmed(tail=1)
-        labels = encoded.target.trimmed(head=encoded.target_prefix).values
-        scored = np.flatnonzero(inputs.positions >= encoded.target_prefix - 1)
-        source, target = _indices(encoded.source), _indices(inputs)
-        sent = _send([*source, *target, labels, scored], torch.device(device))
-        return cls(_side(encoded.source, sent[:5]), _side(inputs, sent[5:10]), *sent[10:])
+        whole = PackedSide.of(encoded.target, device)
+        target, tokens = whole.trimmed(tail=1)
+        scored = None
+        if encoded.target_prefix > 1:
+            scored = target.trimmed(head=encoded.target_prefix - 1)[1]
+            tokens = tokens.index_select(0, scored)
+        return cls(
+            PackedSide.of(encoded.source, device), target, whole.ids[1:].index_select(0, tokens), scored
+        )
 
 
 @dataclass(frozen=True)
@@ -77,41 +121,22 @@ class PaddedBatch:
     def of(cls, encoded: Encoded, device: torch.device | str = "cpu", skip: int = 0) -> Self:
         """The pairs on `device`, less the first `skip` ids of each prompt."""
         decoded = encoded.joined() if isinstance(encoded, Prompted) else encoded.target
-        inputs = decoded.trimmed(head=skip, tail=1)
-        ids, positions, lengths, slot_tokens, token_slots = _indices(inputs)
-        scored = token_slots[positions >= np.repeat(lengths - encoded.target_tokens, lengths)]
-        arrays = [ids[slot_tokens], encoded.target.trimmed(head=encoded.target_prefix).values, scored]
-        if not isinstance(encoded, Prompted):
-            ids, _, lengths, slot_tokens, _ = _indices(encoded.source)
-            arrays += [ids[slot_tokens], (np.arange(lengths.max()) < lengths[:, None]).ravel()]
-        padded, labels, slots, *source = _send(arrays, torch.device(device))
-        return cls(padded.view(len(encoded), -1), labels, slots, *(x.view(len(encoded), -1) for x in source))
+        inputs, _ = PackedSide.of(decoded, device).trimmed(head=skip, tail=1)
+        labels = PackedSide.of(encoded.target.trimmed(head=encoded.target_prefix), device)
+        unscored = inputs.lengths - labels.lengths
+        scored = labels.positions + unscored[labels.owners] + labels.owners * inputs.longest
+        if isinstance(encoded, Prompted):
+            return cls(inputs.pad(inputs.ids), labels.ids, scored)
+        source = PackedSide.of(encoded.source, device)
+        mask = torch.arange(source.longest, device=device) < source.lengths[:, None]
+        return cls(inputs.pad(inputs.ids), labels.ids, scored, source.pad(source.ids), mask.long())
 
     def scored_of(self, padded: Tensor) -> Tensor:
         """Of [pairs, longest, width], the [scored, width] from which the labels are predicted."""
         return padded.flatten(0, 1).index_select(0, self.scored)
 
 
-def _indices(rows: Ragged) -> list[np.ndarray]:
-    """The five arrays of a `PackedSide`, in the order of its fields."""
-    lengths, positions = rows.lengths, rows.positions
-    assert rows.row_count and lengths.min() > 0, "attention over nothing would give a finite loss"
-    longest = lengths.max()
-    slot_tokens = rows.starts[:-1, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
-    token_slots = np.repeat(np.arange(rows.row_count) * longest, lengths) + positions
-    return [rows.values, positions, lengths, slot_tokens.ravel(), token_slots]
-
-
-def _side(rows: Ragged, indices: tuple[Tensor, ...]) -> PackedSide:
-    ids, positions, lengths, slot_tokens, token_slots = indices
-    return PackedSide(
-        ids, positions, lengths, slot_tokens, token_slots, rows.row_count, int(rows.lengths.max())
-    )
-
-
-def _send(arrays: list[np.ndarray], device: torch.device) -> tuple[Tensor, ...]:
-    """The arrays on `device`, by one copy, which on a GPU does not block."""
-    joined = torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
-    if device.type == "cuda":
-        joined = joined.pin_memory()
-    return joined.to(device, non_blocking=True).split([len(array) for array in arrays])
+def _places(starts: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
+    """Each token's position in its sentence, and its pair."""
+    owners = torch.repeat_interleave(starts.diff(), output_size=tokens)
+    return torch.arange(tokens, device=starts.device).sub_(starts.index_select(0, owners)), owners

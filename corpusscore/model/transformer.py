@@ -105,20 +105,46 @@ class AttentionMask:
 
     queries: PackedSide
     keys: PackedSide
-    # Added to the scores, and -inf where a key comes too late: [1, heads or 1, queries or 1, keys].
-    prior: Tensor
+    prior: Tensor | None  # added to the scores: [heads, queries, keys]
     causal: bool
+    dtype: torch.dtype
+
+    @cached_property
+    def unpadded_bias(self) -> Tensor:
+        """`prior`, and -inf where a key comes too late: [1, heads or 1, queries or 1, keys]."""
+        length, device = self.keys.longest, self.keys.ids.device
+        bias = torch.zeros(1, 1, length, device=device) if self.prior is None else self.prior
+        if self.causal:
+            bias = torch.where(cached_table(later_keys, length, device)[:length, :length], -torch.inf, bias)
+        return bias[None].to(self.dtype).contiguous()
 
     @cached_property
     def bias(self) -> Tensor:
-        """`prior`, and -inf for padding. Broadcasts to [pairs, heads, queries, keys].
+        """`unpadded_bias`, and -inf for padding. Broadcasts to [pairs, heads, queries, keys].
 
         There always is one, or the CPU kernel would give finite output for a NaN in a short sentence.
         """
         # Padding comes last, so a causal mask hides it from every real token.
         if self.causal or not self.keys.needs_padding:
-            return self.prior
-        return torch.where(_padding(self.keys), -torch.inf, self.prior)
+            return self.unpadded_bias
+        return torch.where(_padding(self.keys), -torch.inf, self.unpadded_bias)
+
+
+class Residuals:
+    """The residual sums and the norms of one pass through a stack."""
+
+    def __init__(self, norm_first: bool) -> None:
+        self.norm_first = norm_first
+
+    def add(self, norm: nn.Module, sublayer: nn.Module, states: Tensor, *rest: object) -> Tensor:
+        """The states plus what the sublayer makes of them, with the norm before it or after the sum."""
+        if self.norm_first:
+            return states + sublayer(norm(states), *rest)
+        return norm(states + sublayer(states, *rest))
+
+    def finish(self, norm: nn.Module | None, states: Tensor) -> Tensor:
+        """The stack's result. It has a final norm if the others come first."""
+        return states if norm is None else norm(states)
 
 
 class Transformer(nn.Module):
@@ -161,7 +187,7 @@ class Transformer(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[scored, width]: the state from which each of `batch.labels` is predicted."""
         states = self.decoder(batch, self.encoder(batch.source))
-        if len(batch.scored) < len(states):
+        if batch.scored is not None:
             states = states.index_select(0, batch.scored)
         return states if self.config.output_scale == 1 else states * self.config.output_scale
 
@@ -174,6 +200,8 @@ class Transformer(nn.Module):
 
 class Stack(nn.Module):
     """The embeddings, layers and final norm that the encoder and the decoder both have."""
+
+    residuals: Callable[[bool], Residuals] = Residuals
 
     def __init__(
         self, config: TransformerConfig, size: StackConfig, vocabulary: int, layers: list, causal: bool
@@ -208,19 +236,12 @@ class Stack(nn.Module):
         return states if self.embedding_norm is None else self.embedding_norm(states)
 
     def _self_attention_mask(self, side: PackedSide, dtype: torch.dtype) -> AttentionMask:
-        device, length = side.ids.device, side.longest
+        prior, length = None, side.longest
         if self.relative_bias is not None:
-            prior = self.relative_bias(length)
+            prior = self.relative_bias(length).contiguous()
         elif self.config.attention_prior:
-            prior = cached_table(nearness_prior, length, self.heads, device)[:, :length, :length]
-        else:
-            prior = torch.zeros(1, 1, length, device=device)
-        if self.causal:
-            prior = torch.where(cached_table(later_keys, length, device)[:length, :length], -torch.inf, prior)
-        return AttentionMask(side, side, prior[None].to(dtype).contiguous(), self.causal)
-
-    def _finish(self, states: Tensor) -> Tensor:
-        return states if self.final_norm is None else self.final_norm(states)
+            prior = cached_table(nearness_prior, length, self.heads, side.ids.device)[:, :length, :length]
+        return AttentionMask(side, side, prior, self.causal, dtype)
 
 
 class Encoder(Stack):
@@ -230,11 +251,11 @@ class Encoder(Stack):
 
     def forward(self, source: PackedSide) -> Tensor:
         """[source tokens, width]: the memory that the decoder attends to."""
-        states = self._embed(source)
+        states, residuals = self._embed(source), self.residuals(self.config.norm_first)
         mask = self._self_attention_mask(source, states.dtype)
         for layer in self.layers:
-            states = layer(states, mask)
-        return self._finish(states)
+            states = layer(states, residuals, mask)
+        return residuals.finish(self.final_norm, states)
 
 
 class Decoder(Stack):
@@ -244,41 +265,38 @@ class Decoder(Stack):
 
     def forward(self, batch: Batch, memory: Tensor) -> Tensor:
         """[target tokens, width]: each token's last state."""
-        states = self._embed(batch.target)
+        states, residuals = self._embed(batch.target), self.residuals(self.config.norm_first)
         self_mask = self._self_attention_mask(batch.target, states.dtype)
         cross_mask = self._cross_attention_mask(batch, states.dtype)
         for layer in self.layers:
-            states = layer(states, self_mask, cross_mask, memory)
-        return self._finish(states)
+            states = layer(states, residuals, self_mask, cross_mask, memory)
+        return residuals.finish(self.final_norm, states)
 
     def _cross_attention_mask(self, batch: Batch, dtype: torch.dtype) -> AttentionMask:
-        source, target, device = batch.source, batch.target, batch.labels.device
+        source, target, prior = batch.source, batch.target, None
         if self.config.attention_prior:
-            table = cached_table(diagonal_prior, max(target.longest, source.longest), self.heads, device)
+            length = max(target.longest, source.longest)
+            table = cached_table(diagonal_prior, length, self.heads, source.ids.device)
             prior = table[:, : target.longest, : source.longest]
-        else:
-            prior = torch.zeros(1, 1, source.longest, device=device)
-        return AttentionMask(target, source, prior[None].to(dtype).contiguous(), causal=False)
+        return AttentionMask(target, source, prior, False, dtype)
 
 
 class EncoderLayer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.norm_first = config.norm_first
         self.self_attention_norm = _norm(config)
         self.self_attention = Attention(config, config.encoder, cross=False)
         self.feed_forward_norm = _norm(config)
         self.feed_forward = FeedForward(config, config.encoder)
 
-    def forward(self, states: Tensor, mask: AttentionMask) -> Tensor:
-        states = _residual(self.norm_first, self.self_attention_norm, self.self_attention, states, mask)
-        return _residual(self.norm_first, self.feed_forward_norm, self.feed_forward, states)
+    def forward(self, states: Tensor, residuals: Residuals, mask: AttentionMask) -> Tensor:
+        states = residuals.add(self.self_attention_norm, self.self_attention, states, mask)
+        return residuals.add(self.feed_forward_norm, self.feed_forward, states)
 
 
 class DecoderLayer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.norm_first = config.norm_first
         self.self_attention_norm = _norm(config)
         self.self_attention = Attention(config, config.decoder, cross=False)
         self.cross_attention_norm = _norm(config)
@@ -287,12 +305,11 @@ class DecoderLayer(nn.Module):
         self.feed_forward = FeedForward(config, config.decoder)
 
     def forward(
-        self, states: Tensor, self_mask: AttentionMask, cross_mask: AttentionMask, memory: Tensor
+        self, states: Tensor, residuals: Residuals, own: AttentionMask, cross: AttentionMask, memory: Tensor
     ) -> Tensor:
-        first = self.norm_first
-        states = _residual(first, self.self_attention_norm, self.self_attention, states, self_mask)
-        states = _residual(first, self.cross_attention_norm, self.cross_attention, states, cross_mask, memory)
-        return _residual(first, self.feed_forward_norm, self.feed_forward, states)
+        states = residuals.add(self.self_attention_norm, self.self_attention, states, own)
+        states = residuals.add(self.cross_attention_norm, self.cross_attention, states, cross, memory)
+        return residuals.add(self.feed_forward_norm, self.feed_forward, states)
 
 
 class Attention(nn.Module):
@@ -355,15 +372,6 @@ def _embedding_table(rows: int, width: int) -> nn.Embedding:
 def _norm(config: TransformerConfig) -> nn.Module:
     kind = nn.RMSNorm if config.norm == "rms" else nn.LayerNorm
     return kind(config.width, eps=config.norm_epsilon)
-
-
-def _residual(
-    norm_first: bool, norm: nn.Module, sublayer: nn.Module, states: Tensor, *rest: object
-) -> Tensor:
-    """The states plus what the sublayer makes of them, with the norm before it or after the sum."""
-    if norm_first:
-        return states + sublayer(norm(states), *rest)
-    return norm(states + sublayer(states, *rest))
 
 
 def _padding(keys: PackedSide) -> Tensor:

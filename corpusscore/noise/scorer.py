@@ -16,12 +16,13 @@ from corpusscore.hardware import Hardware
 from corpusscore.model.reference import is_reference
 from corpusscore.noise.combiner import Odds, combine
 from corpusscore.noise.lesson import LESSONS_HASH, Lesson, lessons_hash, load_lessons
+from corpusscore.noise.models import Models, load_models
 from corpusscore.noise.network import shipped_weights
 from corpusscore.noise.norms import Baseline, groups_of
 from corpusscore.noise.sample import Sample
 from corpusscore.noise.signals.catalogue import SIGNALS, Columns
 from corpusscore.noise.signals.encoder import Encoder
-from corpusscore.noise.signals.losses import ModelLosses, Models, load_models
+from corpusscore.noise.signals.losses import ModelLosses
 from corpusscore.noise.signals.statistics import Statistics
 from corpusscore.noise.signals.texts import SIDES, Pairs
 from corpusscore.noise.stored import DESCRIPTION_FILE, Fitted, reading

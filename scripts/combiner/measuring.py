@@ -17,11 +17,11 @@ from corpusscore.guards.survey import survey
 from corpusscore.hardware import Hardware
 from corpusscore.noise import fitting
 from corpusscore.noise.combiner import KINDS
+from corpusscore.noise.models import load_models
 from corpusscore.noise.norms import Baseline
 from corpusscore.noise.sample import Sample, draw_sample, without_swapped
 from corpusscore.noise.signals.catalogue import Columns
 from corpusscore.noise.signals.encoder import Encoder
-from corpusscore.noise.signals.losses import load_models
 from corpusscore.noise.signals.measurements import Measurements
 from corpusscore.noise.signals.statistics import Statistics
 from corpusscore.noise.signals.texts import Pairs, select_pairs, wording_keys

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import corpusscore
-from corpusscore.inference import pairs
+from corpusscore.inference import stream
 from tests.support.checkpoints import (
     OPTIONS,
     SOURCES,
@@ -55,7 +55,7 @@ def test_the_limit_counts_the_end_token_and_not_the_prefix(model):
 
 def test_chunks_keep_the_order_and_a_series_its_index(model, monkeypatch):
     whole = corpusscore.Scorer(model, precision="fp32").score(SOURCES, TARGETS)
-    monkeypatch.setattr(pairs, "MIN_CHUNK_PAIRS", 2)
+    monkeypatch.setattr(stream, "MIN_CHUNK_PAIRS", 2)
     sources = pd.Series(SOURCES, index=list("fedcba"))
     table = corpusscore.Scorer(model, precision="fp32", batch_tokens=1).score(sources, iter(TARGETS))
     pd.testing.assert_frame_equal(table, whole.set_axis(sources.index), atol=1e-4)

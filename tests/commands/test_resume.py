@@ -12,7 +12,7 @@ from corpusscore.commands import score as steps
 from corpusscore.commands.job import HardwareRequest
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware
-from corpusscore.noise.signals.losses import Models
+from corpusscore.noise.models import Models
 from corpusscore.run import signature
 from tests.support.runs import (
     ON_THE_CPU,

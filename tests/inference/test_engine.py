@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from corpusscore.hardware import Hardware, resolve_hardware
-from corpusscore.inference import cross_entropy, fused
+from corpusscore.inference import cross_entropy, fused, routes
 from corpusscore.inference.engine import Engine
 from corpusscore.inference.replica import Replica
 from corpusscore.inference.verify import TOLERANCES
@@ -99,7 +99,7 @@ def test_reduced_precision_is_close_and_leaves_the_original_alone(family, precis
 def test_the_route_of_a_gpu_passes_the_hardware_check_on_a_cpu(monkeypatch, family, precision):
     transformer = random_transformer(ALL_CONFIGS[family])
     exact = Engine(transformer, Hardware()).losses(PAIRS).means
-    monkeypatch.setattr(fused.Placement, "on_cpu", False)
+    monkeypatch.setattr(routes, "plain_route", lambda device: "stock")
     monkeypatch.setattr(fused, "OWN_KERNEL", False)
     monkeypatch.setattr(cross_entropy, "losses_on_cpu", cross_entropy.losses_with_torch)
     nats, _ = TOLERANCES[precision]
@@ -180,7 +180,7 @@ def test_several_devices_share_the_batches(monkeypatch):
 @pytest.mark.parametrize("family", CONFIGS)
 def test_a_batch_needs_no_value_from_its_device(monkeypatch, family, dtype):
     monkeypatch.setattr(cross_entropy, "CUDA_BLOCK_LOGITS", 1)
-    losses = Replica(random_transformer(CONFIGS[family]), "meta", dtype).token_losses(PAIRS)
+    losses = Replica(random_transformer(CONFIGS[family]), "meta", dtype, "stock").token_losses(PAIRS)
     assert (losses.device.type, losses.dtype, len(losses)) == (
         "meta",
         torch.float32,

@@ -116,7 +116,7 @@ def test_states_of_1e20_fail_their_own_pairs(device, family):
 @pytest.mark.parametrize("family", CONFIGS)
 def test_every_norm_is_checked_off_the_cpu_too(family):
     transformer = random_transformer(CONFIGS[family])
-    copy = fused.fuse(transformer, fused.Placement(torch.device("meta"), torch.bfloat16))
+    copy = fused.fuse(transformer, fused.Placement(torch.device("meta"), torch.bfloat16, "stock"))
     norms = [copy.get_submodule(name) for name, _ in transformer.named_modules() if name.endswith("norm")]
     assert {type(norm) for norm in norms} == {fused.CheckedNorm}
     assert {weight.device.type for weight in transformer.parameters()} == {"cpu"}

@@ -2,42 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from threading import Lock
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.errors import UsageError
-from corpusscore.findings import Finding
-from corpusscore.hardware import Hardware
-from corpusscore.inference.engine import Engine, Losses
-from corpusscore.inference.overflow import MIN_PAIRS, avoid_overflow
-from corpusscore.inference.pairs import PairScores, prepare_pairs, score_pairs
-from corpusscore.inference.verify import clamp_findings, verify_hardware
-from corpusscore.model.encoded import Encoded
-from corpusscore.model.loading import load_translator
-from corpusscore.model.pretrained.auto.tokenizer import AutoTokenizer
-from corpusscore.model.reference import is_reference, load_reference
+from corpusscore.inference.losses import Losses
+from corpusscore.inference.pairs import PairScores, TokenisedPairs, prepare_pairs
+from corpusscore.model.encoded import Encoded, Tokenizer
 from corpusscore.model.tokenizer import ReferenceTokenizer
-from corpusscore.model.translator import Translator
 from corpusscore.noise.signals.catalogue import Columns
 from corpusscore.noise.signals.measurements import Measurements, WordClues, piece_sizes
-from corpusscore.settings import Settings
 from corpusscore.text.ragged import Ragged, best_stretches, means, places, starts_of, sums
 
 # The share of a side, at its end, that `tail_contrast` covers.
 TAIL = 1 / 3
-# The hardware check and the trial of fp16 pick their few pairs of mixed lengths from so many.
-CHECKED_PAIRS = 200
 
 
 @dataclass(frozen=True)
 class SideLosses:
     """The token losses of one side, for the pairs in `rows`."""
 
-    translator: Translator
+    tokenizer: Tokenizer
     rows: NDArray[np.int64]
     conditional: Losses  # given the other side
     unconditional: Losses  # given nothing
@@ -48,8 +34,8 @@ class SideLosses:
         ids = self.encoded.target.trimmed(head=self.encoded.target_prefix)
         lengths = np.zeros(len(words.starts) - 1, np.int64)
         lengths[self.rows] = ids.lengths
-        tokenizer = self.translator.tokenizer
-        spell = tokenizer.visible_pieces if isinstance(tokenizer, AutoTokenizer) else tokenizer.target_pieces
+        # A byte-level vocabulary of transformers spells its pieces in a code of its own.
+        spell = getattr(self.tokenizer, "visible_pieces", self.tokenizer.target_pieces)
         sizes = Ragged(piece_sizes(ids.values, spell), starts_of(lengths))
         loss = words.sum_tokens(sizes, self.conditional.token_losses)
         with np.errstate(invalid="ignore"):
@@ -95,115 +81,54 @@ class ModelLosses:
         return pa.table(columns, ["source_ends", "source_losses", "target_ends", "target_losses"])
 
 
-class Models:
-    """A model for the corpus's own direction, and perhaps one for the reverse, each with its engine."""
+@dataclass(frozen=True)
+class Passes:
+    """Some pairs, tokenised for each forward pass that the signals need."""
 
-    def __init__(
-        self, forward: Translator, separate_reverse: Translator | None, max_length: int, hardware: Hardware
-    ) -> None:
-        self.forward, self.separate_reverse, self.max_length = forward, separate_reverse, max_length
-        self.engine = Engine(forward.transformer, hardware)
-        self._reverse = separate_reverse or forward.reverse
-        self._reverse_engine = (
-            Engine(separate_reverse.transformer, hardware) if separate_reverse else self.engine
-        )
-        self.moved: list[Finding] = []  # why a model has left fp16, if one has
-        self._tried, self._trying = False, Lock()
+    pairs: TokenisedPairs
+    forward: tuple[Encoded, Encoded]  # with the sources, and without
+    reverse: tuple[Encoded, ...]  # the same from target to source, if there is such a model
+    reverse_rows: NDArray[np.int64]  # the pairs that it can take
 
-    def measure(
+
+@dataclass(frozen=True)
+class Tokenizers:
+    """The steps before and after the models, which need no weights and no torch."""
+
+    forward: Tokenizer
+    reverse: Tokenizer | None
+    max_length: int
+    reverse_max_length: int
+    is_one_model: bool  # whether both directions are the reference model's
+
+    def passes(
         self, sources: Sequence[str], targets: Sequence[str], faults: NDArray[np.uint32] | None = None
-    ) -> ModelLosses:
-        """Run each direction with its source and without."""
-        tokenizer = self.forward.tokenizer
-        self._settle_precision(sources, targets)
-        scores = score_pairs(self.engine, tokenizer, sources, targets, self.max_length, faults)
-        unconditional = self.engine.losses(tokenizer.without_source(scores.encoded))
-        target = SideLosses(self.forward, scores.rows, scores.losses, unconditional, scores.encoded)
-        signals = target.signals(len(sources))
-        if self._reverse is None:
+    ) -> Passes:
+        pairs = prepare_pairs(self.forward, sources, targets, self.max_length, faults)
+        forward, rows = (pairs.encoded, self.forward.without_source(pairs.encoded)), pairs.rows
+        if self.reverse is None:
+            return Passes(pairs, forward, (), rows)
+        if self.is_one_model and isinstance(self.forward, ReferenceTokenizer):
+            encoded = self.forward.swap_sides(pairs.encoded)
+        else:
+            encoded = self.reverse.encode([targets[row] for row in rows], [sources[row] for row in rows])
+            fit = _within_limit(encoded, self.reverse_max_length)
+            rows, encoded = rows[fit], encoded.select(fit)
+        return Passes(pairs, forward, (encoded, self.reverse.without_source(encoded)), rows)
+
+    def measured(self, passes: Passes, losses: Sequence[Losses]) -> ModelLosses:
+        """The signals, given the losses of the forward passes and then of the reverse ones."""
+        scores = passes.pairs.scores(losses[0])
+        target = SideLosses(self.forward, scores.rows, losses[0], losses[1], scores.encoded)
+        signals = target.signals(len(scores.status))
+        if self.reverse is None:
             return ModelLosses(scores, signals, None, target)
 
-        source = self._source_losses(self._reverse, scores, sources, targets)
-        signals |= {f"reverse_{name}": values for name, values in source.signals(len(sources)).items()}
+        source = SideLosses(self.reverse, passes.reverse_rows, losses[2], losses[3], passes.reverse[0])
+        signals |= {f"reverse_{name}": values for name, values in source.signals(len(scores.status)).items()}
         forward, reverse = signals["loss"], signals["reverse_loss"]
         signals["dual_cross_entropy"] = np.abs(forward - reverse) + (forward + reverse) / 2
         return ModelLosses(scores, signals, source, target)
-
-    def findings(self) -> list[Finding]:
-        """What is wrong with the models, by their files and by the pairs so far."""
-        reverse = self.separate_reverse.findings if self.separate_reverse else ()
-        clamped = clamp_findings(self.engine.clamped or self._reverse_engine.clamped)
-        return [*self.moved, *clamped, *self.forward.findings, *reverse]
-
-    def check_hardware(self, sources: Sequence[str], targets: Sequence[str]) -> float | None:
-        """The result of `verify_hardware` on the first of these pairs."""
-        self._settle_precision(sources, targets)
-        return verify_hardware(self.engine, self._first_pairs(self.forward, sources, targets))
-
-    def _settle_precision(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        """On the first pairs that are enough to tell, move any model that overflows fp16 on most of them."""
-        with self._trying:
-            if self._tried or len(sources) < MIN_PAIRS or self.engine.hardware.precision != "fp16":
-                return
-            self._tried = True
-            found = [avoid_overflow(self.engine, self._first_pairs(self.forward, sources, targets))]
-            if reverse := self.separate_reverse:
-                found.append(
-                    avoid_overflow(self._reverse_engine, self._first_pairs(reverse, targets, sources))
-                )
-            self.moved = [finding for finding in found if finding]
-
-    def _first_pairs(self, model: Translator, sources: Sequence[str], targets: Sequence[str]) -> Encoded:
-        pairs = sources[:CHECKED_PAIRS], targets[:CHECKED_PAIRS]
-        return prepare_pairs(model.tokenizer, *pairs, min(model.max_length, self.max_length)).encoded
-
-    def _source_losses(
-        self, reverse: Translator, scores: PairScores, sources: Sequence[str], targets: Sequence[str]
-    ) -> SideLosses:
-        """The reverse direction's losses, for those of the scored pairs that its model can take."""
-        rows, tokenizer = scores.rows, self.forward.tokenizer
-        if not self.separate_reverse and isinstance(tokenizer, ReferenceTokenizer):
-            encoded = tokenizer.swap_sides(scores.encoded)
-        else:
-            encoded = reverse.tokenizer.encode([targets[row] for row in rows], [sources[row] for row in rows])
-            fit = _within_limit(encoded, min(reverse.max_length, self.max_length))
-            rows, encoded = rows[fit], encoded.select(fit)
-        conditional = self._reverse_engine.losses(encoded)
-        unconditional = self._reverse_engine.losses(reverse.tokenizer.without_source(encoded))
-        return SideLosses(reverse, rows, conditional, unconditional, encoded)
-
-
-def load_models(
-    folder: Path, source_lang: str | None, target_lang: str | None, settings: Settings, hardware: Hardware
-) -> Models:
-    """The reference model in `folder`, or else the models that the settings name."""
-    reverse = None
-    if is_reference(folder):
-        if settings.reverse_model:
-            raise UsageError(
-                "--reverse-model goes with a pretrained --model. This one knows both directions."
-            )
-        forward = load_reference(folder)
-    else:
-        assert settings.model is not None
-        forward = load_translator(
-            settings.model,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            source_prefix=settings.source_prefix,
-            prompt=settings.prompt,
-            tokenizer=settings.tokenizer,
-        )
-        if settings.reverse_model:
-            reverse = load_translator(
-                settings.reverse_model,
-                source_lang=target_lang,
-                target_lang=source_lang,
-                prompt=settings.prompt,
-                tokenizer=settings.tokenizer[::-1],
-                is_reverse=True,
-            )
-    return Models(forward, reverse, settings.max_length or forward.max_length, hardware)
 
 
 def _within_limit(encoded: Encoded, max_length: int) -> NDArray[np.int64]:
@@ -220,7 +145,13 @@ def _token_columns(
     if side:
         chosen = np.flatnonzero(wanted[side.rows]).tolist()
         rows = side.rows[chosen].tolist()
-        offsets = side.translator.tokenizer.token_ends([texts[row] for row in rows])
+        offsets = side.tokenizer.token_ends([texts[row] for row in rows])
         for number, (place, row) in enumerate(zip(chosen, rows, strict=True)):
             ends[row], losses[row] = offsets.row(number), side.conditional[place]
     return pa.array(ends, pa.list_(pa.int32())), pa.array(losses, pa.list_(pa.float32()))
+
+
+def load_models(*arguments):  # type: ignore[no-untyped-def]
+    from corpusscore.noise import models
+
+    return models.load_models(*arguments)
