@@ -63,6 +63,7 @@ class Prompted(Encoded):
     """Pairs as a decoder-only model reads them. A source is the whole prompt, and its target follows it."""
 
     sentence_tokens: np.ndarray  # of each source by itself, and 1 more, as if it had an end token
+    merged: np.ndarray  # how many last ids each prompt lost, to tokens that reach into its target
     shared: int  # so many ids begin every prompt, and the model may read them once for all
 
     @property
@@ -78,8 +79,9 @@ class Prompted(Encoded):
         return np.zeros(len(self), np.int64), self._positions_used - self.shared
 
     def select(self, indices: np.ndarray | Sequence[int]) -> Self:
-        tokens = self.sentence_tokens[np.asarray(indices, np.int64)]
-        return replace(super().select(indices), sentence_tokens=tokens)
+        rows = np.asarray(indices, np.int64)
+        picked = super().select(rows)
+        return replace(picked, sentence_tokens=self.sentence_tokens[rows], merged=self.merged[rows])
 
     def joined(self) -> Ragged:
         """Each prompt with its target after it."""

@@ -70,7 +70,7 @@ class Ragged(NamedTuple):
         rows = np.asarray(indices, np.int64)
         return self._spans(self.starts[rows], self.starts[rows + 1])
 
-    def trimmed(self, head: int = 0, tail: int = 0) -> "Ragged":
+    def trimmed(self, head: int | np.ndarray = 0, tail: int | np.ndarray = 0) -> "Ragged":
         """Each row less its first `head` and last `tail` values, which it must have."""
         return self._spans(self.starts[:-1] + head, self.starts[1:] - tail)
 

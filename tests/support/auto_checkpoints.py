@@ -145,24 +145,34 @@ def _tokenizer(folder, name):
     return byte_tokenizer(chat_template=CHAT_TEMPLATE if name == "chat" else None)
 
 
-def decoder_losses(name, sources, targets, prompt=PROMPT, end=None):
-    """Each pair's token losses under a decoder-only model, one pair at a time."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+def trainer_ids(tokenizer, prompt, target, end=None):
+    """A pair's given ids and its scored ids, as TRL's SFTTrainer has them, up to the first `end` of these."""
+    if tokenizer.chat_template:
+        turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": target}]
+        template = tokenizer.chat_template.replace("{{ strftime_now('%d %B') }}", "01 January")
+        # The last turn is for a template that ends a reply only by beginning another.
+        asked, whole = (
+            tokenizer.apply_chat_template(chat, chat_template=template, add_generation_prompt=True).input_ids
+            for chat in (turns[:1], [*turns, turns[0]])
+        )
+    else:
+        asked, whole = tokenizer([prompt, prompt + target + tokenizer.eos_token]).input_ids
+    cut = next((at for at, id_ in enumerate(asked) if id_ != whole[at]), len(asked))
+    last = whole.index(tokenizer.convert_tokens_to_ids(end or tokenizer.eos_token), cut)
+    return whole[:cut], whole[cut : last + 1]
 
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, attn_implementation="eager")
-    tokenizer, losses = AutoTokenizer.from_pretrained(name), []
+
+def decoder_losses(name, sources, targets, prompt=PROMPT, end=None, model_class="AutoModelForCausalLM"):
+    """Each pair's token losses under a decoder-only model, one pair at a time."""
+    import transformers
+
+    model = getattr(transformers, model_class).from_pretrained(
+        name, dtype=torch.float32, attn_implementation="eager"
+    )
+    tokenizer, losses = transformers.AutoTokenizer.from_pretrained(name), []
     for source, target in zip(sources, targets, strict=True):
         text = prompt.format(source=source, source_lang="English", target_lang="German")
-        if tokenizer.chat_template:
-            turns = [{"role": "user", "content": text}]
-            template = tokenizer.chat_template.replace("{{ strftime_now('%d %B') }}", "01 January")
-            ids = tokenizer.apply_chat_template(turns, chat_template=template, add_generation_prompt=True)[
-                "input_ids"
-            ]
-        else:
-            ids = tokenizer(text).input_ids
-        labels = tokenizer(target, add_special_tokens=False).input_ids
-        labels.append(tokenizer.convert_tokens_to_ids(end or tokenizer.eos_token))
+        ids, labels = trainer_ids(tokenizer, text, target, end)
         with torch.no_grad():
             logits = model(torch.tensor([ids + labels]), use_cache=False).logits[0, len(ids) - 1 : -1]
         losses.append(_losses(logits, torch.tensor(labels)))

@@ -1,5 +1,6 @@
 """A checkpoint's files and tensors, in a folder or on the Hugging Face Hub. None of its code is run."""
 
+import errno
 import json
 import re
 from contextlib import suppress
@@ -84,10 +85,7 @@ class HubCheckpoint(Checkpoint):
     def lacking(self, what: str, remedy: str = "") -> ModelError:
         if self.failure is None:
             return super().lacking(what, remedy)
-        return ModelError(
-            f"Cannot download the {what} of {self.name} ({first_line(self.failure)}). "
-            "Check the network and the disk's free space, and try again."
-        )
+        return ModelError(f"Cannot download the {what} of {self.name} {_cause_and_remedy(self.failure)}")
 
     def for_tokenizer(self) -> Checkpoint:
         copy = HubCheckpoint(self.name, self.folder)
@@ -153,19 +151,34 @@ def first_line(cause: object) -> str:
 
 
 def _download_config(name: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(name, CONFIG))
     except Exception as error:
-        if isinstance(error, errors.RepositoryNotFoundError):
-            remedy = "Check the name. A private or gated model needs `hf auth login`."
-        else:
-            remedy = "Check the name and the network. Offline, a model must be in the cache or in a folder."
-        cause = first_line(error.__cause__ or error)
         raise ModelError(
-            f"{name} is not a folder, and cannot be downloaded from Hugging Face ({cause}). {remedy}"
+            f"{name} is not a folder, and cannot be downloaded from Hugging Face {_cause_and_remedy(error)}"
         ) from None
+
+
+def _cause_and_remedy(error: Exception) -> str:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError) or _status(error) == HTTPStatus.FORBIDDEN:
+        remedy = "Access is refused. Accept a gated model's terms on its page, and run `hf auth login`."
+    elif _status(error) in (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND):
+        remedy = "Check the name. A private or gated model needs `hf auth login`."
+    elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        remedy = "Make room in the cache, or set HF_HOME to a folder that you can write."
+    else:
+        remedy = "Check the name and the network. Offline, a model must be in the cache or in a folder."
+    return f"({first_line(error.__cause__ or error)}). {remedy}"
+
+
+def _status(error: Exception) -> int | None:
+    """The HTTP status behind a failed download, if a server answered."""
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return next((response.status_code for response in responses if response is not None), None)
 
 
 def _is_absence(error: Exception) -> bool:
@@ -173,9 +186,7 @@ def _is_absence(error: Exception) -> bool:
     from huggingface_hub import errors
 
     if isinstance(error, errors.LocalEntryNotFoundError):  # a mirror says no more than 404
-        return (
-            getattr(getattr(error.__cause__, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND
-        )
+        return _status(error) == HTTPStatus.NOT_FOUND
     return isinstance(error, errors.EntryNotFoundError)
 
 

@@ -1,6 +1,7 @@
 """Build a checkpoint's model and tokenizer with transformers, from files that are read here as data."""
 
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ from corpusscore.errors import CorpusScoreError, ModelError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import is_out_of_memory
 from corpusscore.model.auto_network import AutoNetwork, check_norms
-from corpusscore.model.encoded import DEFAULT_MAX_LENGTH, Tokenizer
+from corpusscore.model.encoded import DEFAULT_MAX_LENGTH, Encoded, Tokenizer
 from corpusscore.model.pretrained.auto import probing
 from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
 from corpusscore.model.pretrained.auto.tokenizer import Vocabulary, seq2seq_tokenizer
@@ -54,10 +55,11 @@ def load_auto(
     with _loading(name):
         config, model_class = _architecture(checkpoint, stored)
         tokenizer = _tokenizer(files, config, languages, prompt)
+        probes = _probes(name, tokenizer)
         weights = read_weights(checkpoint)
         findings = (*weight_findings(weights), *_code_findings(name, stored, model_class))
         module = _model(model_class, config, weights)
-        network = probing.probed(AutoNetwork(module), tokenizer.encode(probing.SOURCES, probing.TARGETS))
+        network = probing.probed(AutoNetwork(module), probes)
     hashes = hash_files(checkpoint.found), hash_files(files.found)
     return Translator(network, tokenizer, name, DEFAULT_MAX_LENGTH, *hashes, findings)
 
@@ -124,21 +126,23 @@ def _architecture(checkpoint: Checkpoint, stored: Mapping[str, Any]) -> tuple[An
             f"does not know. {remedy}"
         )
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-    classes = (
-        transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    # A chat model that also reads images predicts text without them.
+    tasks = (
+        [transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING]
         if config.is_encoder_decoder
-        else transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        else [transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING]
     )
+    model_class = next((classes[type(config)] for classes in tasks if type(config) in classes), None)
     saved_as = next(iter(stored.get("architectures") or ()), kind)
     # BERT and its kin have a causal class too, which serves only if the config asks for it.
     decodes = any(getattr(config, key, False) for key in ("is_encoder_decoder", "is_decoder", "causal"))
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not decodes
-    if type(config) not in classes or is_encoder or _OTHER_TASK.search(saved_as):
+    if model_class is None or is_encoder or _OTHER_TASK.search(saved_as):
         raise ModelError(
             f"The model {name} is a {saved_as}, which neither translates text nor continues it. "
             "Give a translation model or a causal language model. A sentence encoder goes with --encoder."
         )
-    return config, classes[type(config)]
+    return config, model_class
 
 
 def _tokenizer(
@@ -162,13 +166,25 @@ def _tokenizer(
         raise ValueError(
             "it has a vocabulary for each side, and FSMT's tokenizer reads both with the source's"
         )
-    own = transformers.AutoTokenizer.from_pretrained(files.folder, config=config, trust_remote_code=False)
     text = config.get_text_config(decoder=True)
-    vocabulary, positions = Vocabulary(own, text.vocab_size), _positions(text)
+    vocabulary, positions = Vocabulary(_own_tokenizer(files, config), text.vocab_size), _positions(text)
     if not config.is_encoder_decoder:
         return prompt_tokenizer(vocabulary, prompt, languages, files.name, positions)
     refuse_prompt(files.name, prompt, languages)
     return seq2seq_tokenizer(vocabulary, config, languages, files.name, positions)
+
+
+def _own_tokenizer(files: Checkpoint, config: Any) -> Any:
+    """That of AutoTokenizer, or its equal where mistral-common would give one that renders no template."""
+    from transformers import AutoTokenizer
+
+    if (tekken := files.find("tekken.json")) and not files.find("tokenizer.json"):
+        from transformers.integrations.mistral import convert_tekken_tokenizer
+
+        return convert_tekken_tokenizer(str(tekken))
+    # The option also mends the tokenizer.json files that split words otherwise than their tekken.json.
+    options = {"fix_mistral_regex": True} if tekken else {}
+    return AutoTokenizer.from_pretrained(files.folder, config=config, trust_remote_code=False, **options)
 
 
 def refuse_prompt(name: str, prompt: Prompt | None, languages: LanguageOptions) -> None:
@@ -177,6 +193,17 @@ def refuse_prompt(name: str, prompt: Prompt | None, languages: LanguageOptions) 
         raise UsageError(
             f"--prompt is for decoder-only models, and {name} has an encoder. Use --source-prefix."
         )
+
+
+def _probes(name: str, tokenizer: Tokenizer) -> Encoded:
+    """The pairs that the model is tried on. Raises UsageError if its prompt leaves them no room."""
+    pairs = tokenizer.encode(probing.SOURCES, probing.TARGETS)
+    if pairs.longer_than(sys.maxsize).any():
+        raise UsageError(
+            f"{name} reads {pairs.positions:,} tokens at most, and its prompt or prefix takes "
+            f"{tokenizer.without_source(pairs).source.lengths.max():,}, which leaves too few for a pair."
+        )
+    return pairs
 
 
 def _positions(config: Any) -> int | None:
@@ -198,6 +225,8 @@ def _model(model_class: Any, config: Any, weights: dict[str, Tensor]) -> Any:
         tensors[_WRAPPERS.sub("", name)] = tensor.float() if tensor.is_floating_point() else tensor
         if name.endswith("weight"):
             require_unquantised(name, tensor)
+    if model_class.config_class is config.sub_configs.get("text_config"):  # the class has no use for images
+        config = config.get_text_config()
     # Both are named, since a config may ask for a kernel from the Hub. The fused one has no soft cap.
     fused = model_class._supports_sdpa and not any(probing.soft_caps(config.to_dict()))
     module, report = model_class.from_pretrained(

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import attrgetter
 from threading import Lock
 from typing import Any
 
@@ -22,6 +23,12 @@ _LANGUAGE_TAG = re.compile(r"([a-z]{2,3}_[A-Z]\w+)|__([a-z]\w*)__")
 _UNSEEN_BYTE = re.compile("[\x00-\x20\x80-\xbf\u0100-\u0143]")
 
 
+def joined(*parts: str | Sequence[str]) -> list[str]:
+    """Each row's text. A part is a string that all rows have, or a column, of which there must be one."""
+    columns = (repeat(part) if isinstance(part, str) else part for part in parts)
+    return list(map("".join, zip(*columns, strict=False)))
+
+
 class Vocabulary:
     """A tokenizer of transformers, which adds no token of its own. Threads can share it."""
 
@@ -33,47 +40,48 @@ class Vocabulary:
         }
         names = [token for token in sorted(self.special, key=len, reverse=True) if len(token) > 1]
         self.controls = re.compile("|".join(map(re.escape, names)) or "(?!)")
-        self._control_ids = {self.special[name] for name in names} - {tokenizer.unk_token_id}
+        self._control_ids = np.array([self.special[name] for name in names], np.int32)
         self._lock = Lock()  # each call changes the tokenizer's settings
 
-    def ids(self, texts: Sequence[str], *, is_target: bool = False) -> list[list[int]]:
-        """Each text's ids. A control token in it is text."""
-        rows = self._call(texts, is_target, split_special_tokens=True)["input_ids"] if texts else []
-        for row, text in enumerate(texts):
-            if self.controls.search(text) and not self._control_ids.isdisjoint(rows[row]):
-                rows[row] = [id_ for part in self._cut(text) for id_ in self._plain(part, is_target)]
-        return rows
+    def ids(
+        self, sentences: Sequence[str], before: str = "", after: str = "", *, is_target: bool = False
+    ) -> Ragged:
+        """The ids of each sentence between these two texts, in which alone a control token is one."""
+        # No piece reaches over a control token, so what comes before the last one is tokenised once.
+        last = self.last_control(before)
+        lead, before = before[: last.start() if last else 0], before[last.start() if last else 0 :]
+        opening = self.template_ids(lead + last[0])[:-1] if last and lead else []
+        rows = self._encode(joined(before, sentences, after), is_target)
+        ids = Ragged.of(rows)
+        controls = np.bincount(
+            np.searchsorted(ids.starts[1:], np.flatnonzero(np.isin(ids.values, self._control_ids)), "right")
+        )
+        suspects = np.flatnonzero(controls > len(self.controls.findall(f"{before} {after}"))).tolist()
+        if odd := [row for row in suspects if self.controls.search(sentences[row])]:
+            start = len(last[0]) if last else 0
+            end = found.start() if (found := self.controls.search(after)) else len(after)
+            head, tail = self.template_ids(before[:start]), self.template_ids(after[end:])
+            for row in odd:
+                rows[row] = [*head, *self._as_text(before[start:] + sentences[row] + after[:end], is_target)]
+                rows[row] += tail
+            ids = Ragged.of(rows)
+        return self._checked(ids.framed(opening) if opening else ids)
 
-    def template_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each text's ids. A control token in it is one."""
-        return self._call(texts, False, split_special_tokens=False)["input_ids"] if texts else []
+    def template_ids(self, text: str) -> list[int]:
+        """The text's ids. A control token in it is one."""
+        return self._encode([text])[0]
 
-    def around(self, before: str, sentences: Sequence[str], after: str = "") -> list[list[int]]:
-        """The ids of each sentence within these two texts, of which alone control tokens are read as such."""
-        rows = self.template_ids([before + sentence + after for sentence in sentences])
-        start = max((found.end() for found in self.controls.finditer(before)), default=0)
-        end = found.start() if (found := self.controls.search(after)) else len(after)
-        for row, sentence in enumerate(sentences):
-            if self.controls.search(middle := before[start:] + sentence + after[:end]):
-                head, tail = self.template_ids([before[:start], after[end:]])
-                rows[row] = [*head, *self.ids([middle])[0], *tail]
-        return rows
+    def last_control(self, text: str) -> re.Match[str] | None:
+        return next(reversed(list(self.controls.finditer(text))), None)
 
     def frame(self, *, is_target: bool = False) -> tuple[list[int], list[int]]:
         """The ids that the tokenizer itself would put before a text, and after it."""
-        bare, whole = (self._call(["a"], is_target, add)["input_ids"][0] for add in (False, True))
+        (bare,) = self._encode(["a"], is_target)
+        whole = self.tokenizer(**{"text_target" if is_target else "text": "a"})["input_ids"]
         for start in range(len(whole)):
             if bare and whole[start : start + len(bare)] == bare:
                 return whole[:start], whole[start + len(bare) :]
         raise ValueError("its tokenizer turns text into no tokens")
-
-    def checked(self, rows: Ragged) -> Ragged:
-        if len(rows.values) and rows.values.max() >= self.embeddings:
-            raise ModelError(
-                f"The tokenizer gives the id {rows.values.max():,}, but the model has only "
-                f"{self.embeddings:,} embeddings. Use the tokenizer files that the model was trained with."
-            )
-        return rows
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         with self._lock:
@@ -83,49 +91,77 @@ class Vocabulary:
         """Each piece with a letter for each character that it begins, or as SentencePiece would spell it."""
         return [_UNSEEN_BYTE.sub("", piece) if self._in_bytes else piece for piece in self.pieces(ids)]
 
-    def ends(self, target: str) -> list[int]:
-        """The character offset at which each of the target's `ids` ends."""
-        (ids,) = self.ids([target], is_target=True)
-        if self.tokenizer.is_fast:
-            found = self._call([target], True, split_special_tokens=True, return_offsets_mapping=True)
-            if found["input_ids"][0] == ids:
-                return [end for _, end in found["offset_mapping"][0]]
-        # Without offsets, the pieces are laid along the visible characters.
-        sizes = np.cumsum([len(piece.strip("▁")) for piece in self.visible(ids)], dtype=float)
-        ends = np.array([0, *(at for at, letter in enumerate(target, 1) if not letter.isspace())])
-        return ends[(sizes * (len(ends) - 1) / sizes.max(initial=1)).round().astype(int)].tolist()
+    def ends(self, texts: Sequence[str], ids: Ragged, before: str = "", after: str = "") -> Ragged:
+        """The offset in each text at which each of its `ids` ends, which are the last of it between these."""
+        rows = []
+        for row, found in enumerate(self._with_offsets(joined(before, texts, after))):
+            text, own = texts[row], ids.row(row)[:-1].tolist()
+            if own and found and found.ids[-len(own) :] == own:
+                ends = np.array(found.offsets[-len(own) :])[:, 1] - len(before)
+            else:  # the pieces are laid along the visible characters
+                sizes = np.cumsum([len(piece.strip("▁")) for piece in self.visible(own)], dtype=float)
+                ends = np.array([0, *(at for at, letter in enumerate(text, 1) if not letter.isspace())])
+                ends = ends[(sizes * (len(ends) - 1) / sizes.max(initial=1)).round().astype(int)]
+            rows.append([*ends.clip(0, len(text)).tolist(), len(text)])
+        return Ragged.of(rows)
 
     @cached_property
     def _in_bytes(self) -> bool:
-        return "Ã" in "".join(self.pieces(self._plain("ü", True)))
+        return "Ã" in "".join(self.pieces(self.template_ids("ü")))
 
-    def _cut(self, text: str) -> list[str]:
-        """The text, cut within each control token, which a Unigram model has among its pieces."""
-        cuts = [0, *(found.start() + 1 for found in self.controls.finditer(text)), len(text)]
-        return [text[start:end] for start, end in pairwise(cuts)]
+    def _as_text(self, text: str, is_target: bool) -> list[int]:
+        """The ids of a text whose control tokens are to be spelt out."""
+        (ids,) = self._encode([text], is_target, spell=True)
+        if np.isin(ids, self._control_ids[self._control_ids != self.tokenizer.unk_token_id]).any():
+            # A Unigram model has them among its pieces, and misses only one that is cut in two.
+            cuts = [0, *(found.start() + 1 for found in self.controls.finditer(text)), len(text)]
+            parts = self._encode([text[start:end] for start, end in pairwise(cuts)], is_target, spell=True)
+            return [id_ for part in parts for id_ in part]
+        return ids
 
-    def _plain(self, text: str, is_target: bool) -> list[int]:
-        return self._call([text], is_target, split_special_tokens=True)["input_ids"][0]
-
-    def _call(self, texts: Sequence[str], is_target: bool, framed: bool = False, **options: bool) -> Any:
+    def _encode(self, texts: list[str], is_target: bool = False, *, spell: bool = False) -> list[list[int]]:
+        if self.tokenizer.is_fast:
+            return list(map(attrgetter("ids"), self._in_rust("encode_batch_fast", texts, spell)))
+        if not texts:
+            return []
         side = {"text_target" if is_target else "text": list(map(encodable, texts))}
         with self._lock:
-            return self.tokenizer(
-                **side, add_special_tokens=framed, return_attention_mask=False, verbose=False, **options
+            found = self.tokenizer(
+                **side, add_special_tokens=False, split_special_tokens=spell, verbose=False
             )
+        return found["input_ids"]
+
+    def _with_offsets(self, texts: list[str]) -> list[Any]:
+        return self._in_rust("encode_batch", texts, False) if self.tokenizer.is_fast else [None] * len(texts)
+
+    def _in_rust(self, method: str, texts: list[str], spell: bool) -> list[Any]:
+        """One batch call of the tokenizers library. That of transformers runs Python for each text."""
+        backend = self.tokenizer.backend_tokenizer
+        with self._lock:
+            backend.no_padding()
+            backend.no_truncation()
+            backend.encode_special_tokens = spell
+            try:
+                return getattr(backend, method)(texts, add_special_tokens=False)
+            except (TypeError, UnicodeError):  # a lone surrogate
+                return getattr(backend, method)(list(map(encodable, texts)), add_special_tokens=False)
+
+    def _checked(self, rows: Ragged) -> Ragged:
+        if len(rows.values) and rows.values.max() >= self.embeddings:
+            raise ModelError(
+                f"The tokenizer gives the id {rows.values.max():,}, but the model has only "
+                f"{self.embeddings:,} embeddings. Use the tokenizer files that the model was trained with."
+            )
+        return rows
 
 
 @dataclass(frozen=True)
 class AutoTokenizer:
-    """The half of a `Tokenizer` that reads targets. Their ids are `head`, the text's, and `end`."""
+    """What the `Tokenizer` of a decoder-only model shares with that of an encoder-decoder."""
 
     vocabulary: Vocabulary
-    head: tuple[int, ...]
-    end: int
+    end: int  # the last id of each target
     positions: int | None  # the most ids that the model can read in a row
-
-    def token_ends(self, targets: Sequence[str]) -> Ragged:
-        return Ragged.of([[*self.vocabulary.ends(text), len(text)] for text in targets])
 
     def target_pieces(self, ids: Sequence[int]) -> list[str]:
         return self._with_usual_names(ids, self.vocabulary.pieces(ids))
@@ -138,30 +174,33 @@ class AutoTokenizer:
         names = {self.vocabulary.tokenizer.unk_token_id: "<unk>", self.end: "</s>"}
         return [names.get(id_, piece) for id_, piece in zip(ids, pieces, strict=True)]
 
-    def _targets(self, targets: Sequence[str]) -> Ragged:
-        ids = Ragged.of(self.vocabulary.ids(targets, is_target=True))
-        return self.vocabulary.checked(ids.framed(self.head, [self.end]))
-
 
 @dataclass(frozen=True)
 class Seq2SeqTokenizer(AutoTokenizer):
     """The `Tokenizer` of an encoder-decoder."""
 
+    head: tuple[int, ...]  # the ids before each target's text
     source_frame: tuple[list[int], list[int]]
     source_prefix: str
 
     def encode(self, sources: Sequence[str], targets: Sequence[str]) -> Encoded:
         source = self._sources(self.source_prefix, sources)
         source_prefix = self._sources(self.source_prefix.rstrip(), [""]).lengths[0] - 1
-        return Encoded(source, self._targets(targets), len(self.head), int(source_prefix), self.positions)
+        target = self._targets(targets).framed(self.head)
+        return Encoded(source, target, len(self.head), int(source_prefix), self.positions)
 
     def without_source(self, encoded: Encoded) -> Encoded:
         blank = self._sources(self.source_prefix.rstrip(), [""]).values.tolist()
         return replace(encoded, source=Ragged.repeated(blank, len(encoded)))
 
+    def token_ends(self, targets: Sequence[str]) -> Ragged:
+        return self.vocabulary.ends(targets, self._targets(targets))
+
     def _sources(self, prefix: str, sources: Sequence[str]) -> Ragged:
-        ids = Ragged.of(self.vocabulary.around(prefix, sources))
-        return self.vocabulary.checked(ids.framed(*self.source_frame))
+        return self.vocabulary.ids(sources, prefix).framed(*self.source_frame)
+
+    def _targets(self, targets: Sequence[str]) -> Ragged:
+        return self.vocabulary.ids(targets, is_target=True).framed(tail=[self.end])
 
 
 def seq2seq_tokenizer(
@@ -198,4 +237,4 @@ def seq2seq_tokenizer(
     if not source_tail:
         raise ValueError("its tokenizer does not end a source, so a blank one would be no input at all")
     prefix = languages.source_prefix or ""
-    return Seq2SeqTokenizer(vocabulary, (start, *head), end, positions, (source_head, source_tail), prefix)
+    return Seq2SeqTokenizer(vocabulary, end, positions, (start, *head), (source_head, source_tail), prefix)
