@@ -13,11 +13,12 @@ from corpusscore.corpus.chunk import UNNUMBERED, Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.files import without_compression_suffix
 from corpusscore.corpus.formats.delimited import DelimitedReader
+from corpusscore.corpus.formulas import Formulas
 from corpusscore.corpus.lines import runs_of_lines
 from corpusscore.corpus.options import MAX_RECORD_BYTES, MIB
 from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
 from corpusscore.corpus.reader import BATCH_ROWS
-from corpusscore.corpus.writing import write_chunks, write_lines, write_selection
+from corpusscore.corpus.writing import copying, write_chunks, write_lines, write_selection
 from corpusscore.errors import InputError, UsageError
 from corpusscore.reasons import Fault
 
@@ -74,20 +75,25 @@ def _write_pairs(
 ) -> tuple[str, ...]:
     """Write the pairs and the unpaired lines by the first route that applies.
 
-    All but the last keep every byte, in the input's own format.
+    All but the last keep every byte except a line separator, in the input's own format.
     """
     if corpus.sides and len(outputs) == 2:
         joins = [outcomes == LineOutcome.JOINED.value for outcomes in realignment.outcomes]
-        write_lines(corpus.sides, realignment.kept, outputs, joins)
-        write_lines(corpus.sides, [~kept for kept in realignment.kept], unpaired)
-        return ()
+        with open_outputs(unpaired) as sinks:
+            for side, kept, sink in zip(corpus.sides, realignment.kept, sinks, strict=True):
+                side.copy(~kept, sink)
+        return write_lines(corpus.sides, realignment.kept, outputs, joins).notes
     if realignment.changes_nothing:
         write_selection(corpus, ~realignment.kept[SOURCE], unpaired)
         return write_selection(corpus, realignment.kept[SOURCE], outputs).notes
     if _can_splice(corpus) and check_outputs(corpus, outputs) == "tsv":
-        with open_outputs([*outputs, *unpaired]) as sinks:
-            _splice(corpus, realignment, *sinks)
-        return ()
+        notes: list[str] = []
+        with (
+            open_outputs([*outputs, *unpaired]) as sinks,
+            copying(corpus.reader, sinks[0], Formulas(escape=False), notes) as pairs,
+        ):
+            _splice(corpus, realignment, pairs, sinks[1])
+        return tuple(notes)
     write_chunks(corpus, _unpaired_chunks(corpus, realignment), unpaired)
     return write_chunks(corpus, _paired_chunks(corpus, realignment), outputs).notes
 

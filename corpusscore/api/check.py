@@ -103,13 +103,12 @@ def check(
         encoding: For files that are not Unicode.
         quoting: "csv" if a table's cells are quoted as in CSV, or "none" if a quote is text.
         inline_codes: "drop" reads TMX and XLIFF without their placeholders and tags. By default "keep".
-        against: Test sets. A pair that shares a side with one has the reason `test_overlap`.
+        against: Test sets. A record that holds one of their sentences has the reason `test_overlap`.
         fail_on: Gates such as "test_overlap" or "duplicate:5%", beside the default ones: unequal line
-            counts, and any shifted, empty, undecodable or malformed pair. A share relaxes a default gate.
-            A mapping gives each reason its share, as in `{"empty": 0.001}`.
+            counts, line separators, and any shifted, empty, undecodable or malformed pair. A share relaxes
+            a default gate. A mapping gives each reason its share, as in `{"empty": 0.001}`.
         to: Write the pairs that pass to this path, or to these two. The suffixes choose the format.
-        keep: Also write the pairs with these reasons. It wins over `drop`. A test sentence is written
-            only if this names "test_overlap".
+        keep: Forgive these reasons, and no other that a pair has.
         drop: Also leave out the pairs with these reasons, such as "duplicate".
         fix: Mend what can be mended safely, and judge the mended text. With `to`, write that and a log.
         escape_formulas: In CSV and TSV, put an apostrophe before each cell that a spreadsheet would run.

@@ -13,8 +13,8 @@ GATE_FAILED = 1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Exits with 1 for unequal line counts, a shift, or an empty, undecodable or malformed pair, "
-        "and for any pair that your training set-up cannot take."
+        "Exits with 1 for unequal line counts, a shift, a line separator, or an empty, undecodable or "
+        "malformed pair, and for any pair that your training set-up cannot take."
     )
     parser.add_argument(
         "corpus",
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="FILE",
-        help="test sets: a pair that shares a side with one has the reason test_overlap",
+        help="test sets: a record that holds one of their sentences has the reason test_overlap",
     )
     parser.add_argument(
         "--fail-on",
@@ -58,7 +58,7 @@ def _add_output_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the pairs that pass; the paths' number and suffixes choose the format",
     )
     for option, meaning in (
-        ("--keep", "also write the pairs with this reason; it wins over --drop, but not over test_overlap"),
+        ("--keep", "forgive this reason, and no other that the pair has"),
         ("--drop", "also leave out the pairs with this reason, such as duplicate"),
     ):
         group.add_argument(

@@ -91,8 +91,8 @@ def _comma_separated(text: str) -> list[str]:
 def _add_exceptions(parser: argparse.ArgumentParser) -> None:
     exception = parser.add_argument_group(
         "exceptions",
-        "These win over the cut, and earlier ones over later. A pair that overlaps a test set stays out "
-        f"unless --keep test_overlap, --keep-lines or a decision names it. Reasons: {', '.join(REASONS)}.",
+        "These win over the cut, and earlier ones over later. A pair with a test sentence stays out "
+        f"unless --keep names test_overlap. Reasons: {', '.join(REASONS)}.",
     ).add_argument
     exception("--keep-lines", type=Path, metavar="FILE", help="keep these pairs: a number or range a line")
     exception("--drop-lines", type=Path, metavar="FILE", help="drop these pairs")
@@ -104,14 +104,17 @@ def _add_exceptions(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="decisions saved from the report; RUN/decisions.tsv always applies",
     )
-    for verb in ("keep", "drop"):
+    for verb, meaning in (
+        ("keep", "forgive this reason: keep the pairs that have no other"),
+        ("drop", "drop every pair with this reason"),
+    ):
         exception(
             f"--{verb}",
             type=_comma_separated,
             action="extend",
             default=[],
             metavar="REASON",
-            help=f"{verb} every pair with this reason; repeat it, or use commas",
+            help=f"{meaning}; repeat it, or use commas",
         )
 
 

@@ -13,10 +13,19 @@ from corpusscore.arguments import whole_number
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, open_outputs
+from corpusscore.corpus.reader import Keep
+from corpusscore.corpus.unwritable import (
+    FORGIVING,
+    is_copy,
+    lone_plural_forms,
+    shifting_pairs,
+    unwritable_notes,
+)
 from corpusscore.corpus.writing import Written, write_selection
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.check_result import (
+    LINE_SEPARATORS,
     UNEQUAL_LINES,
     CheckResult,
     check_reason,
@@ -33,7 +42,7 @@ from corpusscore.guards.survey import Survey, survey
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.parallel import available_cores
 from corpusscore.progress import say
-from corpusscore.reasons import FLAGGING, Fault, faults_behind
+from corpusscore.reasons import FLAGGING, faults_behind
 from corpusscore.text.display import counted, printable
 
 
@@ -64,8 +73,6 @@ class CheckOptions:
         if (self.keep or self.drop) and not self.to:
             raise UsageError("--keep and --drop choose the pairs that --to writes. Add --to.")
         named = {*self.gates(), *self.drop}
-        if "test_overlap" in named and not self.against:
-            raise UsageError("test_overlap needs a test set. Add --against.")
         if (self.vocab_size or "unknown_tokens" in named) and not self.tokenizer:
             raise UsageError(
                 "--vocab-size and unknown_tokens need your SentencePiece model. Add --tokenizer."
@@ -90,6 +97,10 @@ def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: Ch
     """Check a corpus. A failed gate is part of the result, and raises nothing."""
     with TemporaryDirectory(prefix="corpusscore-") as spool:
         corpus = open_corpus(inputs, input_options, Path(spool))
+        if "test_overlap" in {*options.gates(), *options.drop} and not (
+            options.against or corpus.reader.layout.held_out
+        ):
+            raise UsageError("test_overlap needs a test set. Add --against.")
         if options.fix:
             corpus = MendedCorpus(corpus)
         if options.to:
@@ -99,10 +110,18 @@ def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: Ch
         except UnequalLines as error:
             return _unequal_lines_result(corpus, error, options)
         counts = count_reasons(found.faults)
-        failures = failed_gates(options.gates(), found.pairs, counts, found.findings)
+        is_mended = options.fix and options.to
+        shifting = np.zeros(found.pairs, bool) if is_mended else shifting_pairs(corpus, found.pairs)
+        gated = {**counts, LINE_SEPARATORS: int(shifting.sum())}
+        failures = failed_gates(options.gates(), found.pairs, gated, found.findings)
+        if LINE_SEPARATORS in failures:
+            place = corpus.locate_and_number(int(shifting.argmax()) + 1)
+            failures[LINE_SEPARATORS] += f", first at {printable(place)}; --fix --to mends them"
         fault_counts = count_faults(corpus, found.faults)
         fix_counts = count_fixes(corpus.changes()) if isinstance(corpus, MendedCorpus) else None
-        written = _write_passing(corpus, found.faults, options, bool(fix_counts)) if options.to else None
+        written = (
+            _write_passing(corpus, found.faults, shifting, options, bool(fix_counts)) if options.to else None
+        )
         return CheckResult(
             corpus.name,
             found.pairs,
@@ -150,15 +169,17 @@ def _unequal_lines_result(corpus: Corpus, error: UnequalLines, options: CheckOpt
     return CheckResult(corpus.name, min(lines.values()), findings, failures)
 
 
-def _write_passing(corpus: Corpus, faults: NDArray[np.uint32], options: CheckOptions, changed: bool) -> int:
-    """Write the pairs that pass, and return their number.
-
-    As in an export, --keep wins over --drop, and lets a test sentence through only if it names test_overlap.
-    """
-    keep = faults & (FLAGGING.value | faults_behind(*options.drop)) == 0
-    keep |= faults & faults_behind(*options.keep) != 0
-    if "test_overlap" not in options.keep:
-        keep &= faults & Fault.TEST_OVERLAP.value == 0
+def _write_passing(
+    corpus: Corpus, faults: NDArray[np.uint32], shifting: Keep, options: CheckOptions, changed: bool
+) -> int:
+    """Write the pairs that pass, and return their number. --keep forgives its own reasons and no other."""
+    keep = faults & ((FLAGGING.value | faults_behind(*options.drop)) & ~faults_behind(*options.keep)) == 0
+    if is_copy(corpus, options.to):
+        shifting = shifting & keep & (FORGIVING not in options.keep)
+        lone_forms = lone_plural_forms(corpus, keep)
+        keep &= ~(shifting | lone_forms)
+        for note in unwritable_notes(corpus, shifting, lone_forms):
+            say(printable(note))
     if isinstance(corpus, MendedCorpus):
         written = _write_with_log(corpus, keep, options, changed)
     else:

@@ -1,25 +1,48 @@
 """The steps of `export`: choose the pairs, count them, and write them with their rejects and weights."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from corpusscore import run_files
+from corpusscore.arguments import several
 from corpusscore.atomic import replacing
 from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
+from corpusscore.corpus.outputs import (
+    check_outputs,
+    check_writable,
+    input_paths,
+    is_stream,
+    open_output_folder,
+    open_outputs,
+)
 from corpusscore.corpus.prompt import Prompt
-from corpusscore.corpus.writing import check_messages, write_messages, write_selection
-from corpusscore.errors import UsageError
+from corpusscore.corpus.unwritable import (
+    FORGIVING,
+    is_copy,
+    lone_plural_forms,
+    shifting_pairs,
+    unwritable_notes,
+)
+from corpusscore.corpus.writing import (
+    check_messages,
+    names_of_parts,
+    write_messages,
+    write_parts,
+    write_selection,
+)
+from corpusscore.errors import CorpusScoreError, UsageError
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import decisions_path
 from corpusscore.run.export_counts import ExportResult, count_export
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.rejects import rejects_writer, write_rejects
 from corpusscore.run.selection import Choice, Choices, batches_beside, is_kept, select
+from corpusscore.text.hashing import hash_files
 from corpusscore.views.card import data_card
 
 
@@ -37,12 +60,12 @@ class Destinations:
 
     @property
     def extras(self) -> tuple[Path, ...]:
-        """The rejects, then the weights, as far as they are asked for."""
-        return tuple(path for path in (self.rejects, self.weights) if path)
+        """The rejects, the weights and the card, as far as they are asked for."""
+        return tuple(path for path in (self.rejects, self.weights, self.card) if path)
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return self.outputs + self.extras + ((self.card,) if self.card else ())
+        return self.outputs + self.extras
 
     def as_words(self) -> list[str | Path]:
         """What a command says to write these files."""
@@ -57,22 +80,43 @@ def export(
 ) -> ExportResult:
     """Export a run. `moved` says where its corpus is now, if not where it was scored."""
     prompt = None if to.prompt is None else Prompt(to.prompt)
+    copies = () if prompt else to.outputs
     if dry_run:
-        return ExportResult(count_export(folder, criteria, select(folder, criteria)))
+        copied = None
+        with suppress(CorpusScoreError):  # only the input tells what a copy cannot hold, but it may be gone
+            copied = corpus if copies and is_copy(corpus := folder.corpus(moved), copies) else None
+        choices, notes = _choose(folder, criteria, copied)
+        return ExportResult(count_export(folder, criteria, choices), (), tuple(notes))
     _check_destinations(folder, criteria, to)
     corpus = folder.corpus(moved)
     if prompt:
         check_messages(corpus, to.outputs, prompt)
-    elif to.outputs:
-        check_outputs(corpus, to.outputs)
-    check_writable(to.paths, input_paths(corpus), overwrite=to.overwrite)
-    choices = select(folder, criteria)
+    is_folder = _check_paths(folder, corpus, to)
+    choices, notes = _choose(folder, criteria, corpus if copies and is_copy(corpus, copies) else None)
     counts = count_export(folder, criteria, choices)
-    notes = _write(folder, corpus, choices, to, prompt)
-    if to.card:  # last, since it may lie in a folder that the export makes
-        words = [*to.as_words(), "--input", *moved] if moved else to.as_words()
-        with open_outputs([to.card]) as (sink,):
-            sink.write(data_card(folder, criteria, counts, words).encode())
+    words = [*to.as_words(), "--input", *moved] if moved else to.as_words()
+    # The files appear together or not at all. Those inside a new folder appear with it.
+    with ExitStack() as stack:
+        inside = _inside(to) if is_folder else {}
+        outside = [path for path in to.extras if path not in inside]
+        places = dict(zip(outside, stack.enter_context(replacing(*outside)), strict=True))
+        if is_folder:
+            filling = stack.enter_context(open_output_folder(to.outputs[0]))
+            places |= {path: filling / name for path, name in inside.items()}
+        if to.rejects:
+            notes += write_rejects(folder, choices, places[to.rejects])
+        if to.weights:
+            _write_weights(folder, choices, places[to.weights], every_line=not to.outputs)
+        if to.card:
+            with open_outputs([places[to.card]]) as (sink,):
+                sink.write(data_card(folder, criteria, counts, words).encode())
+        kept = is_kept(choices)
+        if is_folder:
+            notes += write_parts(corpus, kept, filling, escape_formulas=to.escape_formulas).notes
+        elif prompt:
+            notes += write_messages(corpus, kept, to.outputs[0], prompt).notes
+        elif to.outputs:
+            notes += write_selection(corpus, kept, to.outputs, escape_formulas=to.escape_formulas).notes
     if "duplicate" in criteria.drop and criteria.keep_fraction is not None:
         notes.append(
             "--drop duplicate keeps first copies, and misses the fraction. --unique pair keeps the best."
@@ -82,23 +126,15 @@ def export(
     return ExportResult(counts, to.paths, tuple(notes))
 
 
-def _write(
-    folder: RunFolder, corpus: Corpus, choices: Choices, to: Destinations, prompt: Prompt | None
-) -> list[str]:
-    """Write the files so that all appear together or none does, and return notes for the user."""
-    notes: list[str] = []
-    with replacing(*to.extras) as temporaries:
-        if to.rejects:
-            notes += write_rejects(folder, choices, temporaries[0])
-        if to.weights:
-            _write_weights(folder, choices, temporaries[-1], every_line=not to.outputs)
-        # Last, since it renames its own files as it ends.
-        kept = is_kept(choices)
-        if prompt:
-            notes += write_messages(corpus, kept, to.outputs[0], prompt).notes
-        elif to.outputs:
-            notes += write_selection(corpus, kept, to.outputs, escape_formulas=to.escape_formulas).notes
-    return notes
+def _choose(folder: RunFolder, criteria: Criteria, corpus: Corpus | None) -> tuple[Choices, list[str]]:
+    """Each pair's choice. If the bytes of `corpus` are to be copied, also notes on what that leaves out."""
+    if corpus is None:
+        return select(folder, criteria), []
+    barred = None if FORGIVING in criteria.keep else shifting_pairs(corpus, folder.manifest.pairs)
+    choices = select(folder, criteria, barred)
+    shifting, lone_forms = choices == Choice.DROPPED_BY_FORMAT, lone_plural_forms(corpus, is_kept(choices))
+    choices[lone_forms] = Choice.DROPPED_BY_FORMAT
+    return choices, unwritable_notes(corpus, shifting, lone_forms)
 
 
 def _write_weights(folder: RunFolder, choices: Choices, path: Path, every_line: bool) -> None:
@@ -122,6 +158,42 @@ def _check_destinations(folder: RunFolder, criteria: Criteria, to: Destinations)
             raise UsageError(f"{path} is part of the run, or is read by this export. Choose another name.")
         if path not in to.outputs and (is_stream(path) or path.is_dir()):
             raise UsageError(f"{path} is not a file's name, which --rejects, --weights and --card need.")
+
+
+def _check_paths(folder: RunFolder, corpus: Corpus, to: Destinations) -> bool:
+    """Refuse a path that would replace an input or another output. True if the output is a folder."""
+    is_folder = bool(to.outputs) and check_outputs(corpus, to.outputs) == "folder"
+    inside = _inside(to) if is_folder else {}
+    inputs = [*input_paths(corpus), *_made_from(folder, to.paths)]
+    for paths in ([path for path in to.paths if path not in inside], list(inside)):
+        check_writable(paths, inputs, overwrite=to.overwrite)
+    for part in (name for names in names_of_parts(corpus) for name in names) if inside else ():
+        for path, name in inside.items():
+            if name.is_relative_to(part) or part.is_relative_to(name):
+                raise UsageError(f"{path} clashes with the part {part} of the export. Choose another name.")
+    return is_folder
+
+
+def _inside(to: Destinations) -> dict[Path, Path]:
+    """The extras that lie inside the output, with their names there."""
+    output = to.outputs[0].resolve()
+    return {
+        path: path.resolve().relative_to(output) for path in to.extras if output in path.resolve().parents
+    }
+
+
+def _made_from(folder: RunFolder, paths: Sequence[Path]) -> Iterator[Path]:
+    """The run's inputs, test sets and models, and any of `paths` with the content of a test set."""
+    signature = folder.manifest.signature
+    tests = signature.get("against", ())
+    yield from (Path(each["path"]) for each in tests)
+    hashes = {each.get("hash") for each in tests}
+    yield from (path for path in paths if hashes and path.is_file() and hash_files([path]) in hashes)
+    for corpus in filter(None, (signature["input"], signature.get("trusted"))):
+        yield from (Path(file["path"]) for file in corpus["files"] if not file["copied"])
+    for setting in ("model", "reverse_model", "encoder", "tokenizer"):
+        names = map(Path, filter(None, several(signature["settings"].get(setting))))
+        yield from filter(Path.is_absolute, names)
 
 
 def _needed_files(folder: RunFolder, criteria: Criteria) -> list[Path]:

@@ -12,13 +12,14 @@ from typing import IO
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.prompt import Prompt
+from corpusscore.corpus.separators import LINE_SEPARATORS
 from corpusscore.errors import UsageError
 from corpusscore.reasons import Fault
 from corpusscore.run_files import CORPUS, LABELS, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.display import counted
 from corpusscore.version import __version__
 
-_LINE_BREAKS = re.compile(r"[\r\n]+")
+_LINE_BREAKS = re.compile(f"[{LINE_SEPARATORS}]+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XML_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 # What some readers take for a line end, and JSON would leave raw.
@@ -79,10 +80,6 @@ class Converter:
 
         for chunk in self._counting(chunks):
             sink.write(json_lines(map(record, *self._columns(chunk))))
-        if self._is_multilingual and TARGET_LANG not in prompt.languages:
-            self._notes.append(
-                "Warning: the pairs are in several directions, and --prompt lacks {target_lang}."
-            )
 
     def notes(self) -> list[str]:
         """Sentences on what the format changed or left out."""
@@ -109,11 +106,6 @@ class Converter:
 
     def _lines(self, chunks: Iterator[Chunk], sinks: Sequence[IO[bytes]]) -> None:
         self._note_lost_columns()
-        if self._is_multilingual:
-            self._notes.append(
-                "Warning: the lines are in several language pairs, and two files cannot name them. "
-                "One file can, and so can a folder."
-            )
         for chunk in chunks:
             for texts, sink in zip((chunk.sources, chunk.targets), sinks, strict=True):
                 sink.write("\n".join([*self._on_one_line(texts), ""]).encode())
@@ -208,7 +200,7 @@ class Converter:
 
     def _on_one_line(self, texts: list[str]) -> list[str]:
         joined = "".join(texts)
-        if "\n" not in joined and "\r" not in joined:
+        if not any(character in joined for character in LINE_SEPARATORS):
             return texts
         return [_LINE_BREAKS.sub(self._in_place_of, text) for text in texts]
 

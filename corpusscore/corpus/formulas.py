@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any, cast
 
 from corpusscore.corpus.formats.delimited import DelimitedReader
-from corpusscore.corpus.formats.parts import PartsReader
 from corpusscore.corpus.lines import TextForm
 from corpusscore.corpus.options import MAX_RECORD_BYTES
 from corpusscore.corpus.reader import Reader
@@ -28,9 +27,8 @@ class Formulas:
         """The sink for pairs that are converted to this format."""
         return self._watching(sink, TextForm(), _SEPARATORS.get(format))
 
-    def watching_copy(self, sink: IO[bytes], reader: Reader) -> AbstractContextManager[IO[bytes]]:
+    def watching_copy(self, sink: IO[bytes], table: Reader) -> AbstractContextManager[IO[bytes]]:
         """The sink for pairs in this reader's own format."""
-        table = next(iter(reader.parts.values())) if isinstance(reader, PartsReader) else reader
         if isinstance(table, DelimitedReader) and table.layout.format != "bars":
             return self._watching(sink, table.text.form, table.dialect.separator)
         return nullcontext(sink)
@@ -71,7 +69,7 @@ class _Guard(io.RawIOBase):
         inside = r'[^"\t\n]' if separator == "\t" else '[^"]'
         self._cell = re.compile(
             rf'(?<![^\ufeff{ends}])(?: *+"(?P<quoted>(?:{inside}++|"")*+)(?P<closed>")?'
-            rf"|(?P<bare> *+[-+=@][^{ends}]*+))"
+            rf"|(?P<bare>[^\S{ends}]*+[-+=@][^{ends}]*+))"
         )
 
     def write(self, data: Any) -> int:

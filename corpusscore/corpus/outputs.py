@@ -32,25 +32,33 @@ _CHOICES = "Give two paths for line-aligned files, or one that ends in .tsv, .cs
 
 
 def check_writable(paths: Sequence[Path], inputs: Sequence[Path], *, overwrite: bool) -> None:
-    """Refuse a path that is an input, that is named twice, or that exists when `overwrite` is not given."""
+    """Refuse a path that is among `inputs` or their folders' files, that clashes, or that exists."""
     for path in paths:
         if behind_links(path).is_symlink():
             raise UsageError(f"{path} is a link that leads back to itself. Give another path.")
     for index, path in enumerate(paths):
-        if any(is_same_file(path, other) for other in inputs):
-            raise UsageError(f"{path} is the input, which is never overwritten. Give another path.")
-        if any(
-            path.resolve() == other.resolve() or is_same_file(path, other) for other in paths[index + 1 :]
-        ):
-            raise UsageError(f"{path} is named twice. Each file needs a name of its own.")
+        if path.is_file() and any(is_same_file(path, file) for other in inputs for file in _files_at(other)):
+            raise UsageError(
+                f"{path} is the input, a test set or a model, and is never overwritten. Give another path."
+            )
+        for other in paths[index + 1 :]:
+            if path.resolve() == other.resolve() or is_same_file(path, other):
+                raise UsageError(f"{path} is named twice. Each file needs a name of its own.")
+            for inner, outer in ((path, other), (other, path)):
+                if outer.resolve() in inner.resolve().parents:
+                    raise UsageError(f"{inner} would lie inside the file {outer}. Choose another name.")
     for path in paths:
         if path.is_file() and not is_stream(path) and not overwrite:
             raise UsageError(f"{path} exists. Add --overwrite to replace it, or choose another name.")
 
 
+def _files_at(path: Path) -> Iterator[Path]:
+    return path.rglob("*") if path.is_dir() else iter([path])
+
+
 def input_paths(corpus: Corpus) -> list[Path]:
-    """The paths that a corpus was given as, and the files that it is read from."""
-    return [*corpus.paths, *(each.file.path for each in corpus.inputs.files)]
+    """The files that a corpus is read from, and any that lists them."""
+    return [*(each.file.path for each in corpus.inputs.files), *filter(None, [corpus.inputs.listed_in])]
 
 
 def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
@@ -64,6 +72,12 @@ def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
             FORMATS.get(suffix) in ("parquet", "tmx", "jsonl") or suffix in _READ_ONLY for suffix in suffixes
         ):
             raise UsageError(f"Two paths are written as plain lines, which their suffixes deny. {_CHOICES}")
+        if corpus.language_pairs:
+            raise UsageError(
+                f"{corpus.name} has several language pairs or directions, which two files would mix. "
+                "Give one path that ends in .tsv, .jsonl or .parquet, which names each pair's languages"
+                + (", or one without a suffix for a folder." if corpus.inputs.folder else ".")
+            )
         format = "lines"
     else:
         format = _format_of_one(corpus, outputs[0], suffixes[0])

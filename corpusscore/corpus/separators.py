@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import IO, Any, cast
 
 from corpusscore.corpus.lines import TextFile, TextForm, runs_of_lines
+from corpusscore.corpus.options import MAX_RECORD_BYTES
 from corpusscore.text.display import counted
 
 _BESIDE_CR = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
@@ -17,54 +18,70 @@ LINE_SEPARATORS = f"\n\r{_BESIDE_CR}"
 JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 _JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in LINE_SEPARATORS}
-_SPACES = dict.fromkeys(_JSON_ESCAPES, " ")
-_QUOTED = re.compile(r'"[^"]*+"')
+_SEPARATOR = re.compile(f"[{LINE_SEPARATORS}]")
+# The formats whose strings can hold a separator.
+_STRING_OR_SEPARATOR = {
+    "jsonl": re.compile(f"{JSON_STRING.pattern}|{_SEPARATOR.pattern}"),
+    "csv": re.compile(f'"[^"]*+"|{_SEPARATOR.pattern}'),
+}
 
 
-def has_separator(lines: bytes, form: TextForm, *, is_csv: bool = False) -> bool:
-    """Whether whole lines hold a separator other than their own ends. CSV may have any within quotes."""
+def has_separator(lines: bytes, form: TextForm) -> bool:
+    """Whether whole lines hold a separator other than their own ends."""
     text = lines.decode(form.encoding, "replace")
-    if is_csv:
-        text = _QUOTED.sub('""', text)
     if form.line_end == "\n" and "\r" in text and text.count("\r") > text.count("\r\n") + text.endswith("\r"):
         return True
     return any(character in text for character in _BESIDE_CR)
 
 
-def lines_with_separators(text: TextFile, *, is_csv: bool = False) -> Iterator[int]:
-    """The index of each such line. One that is too long to hold is judged by its start."""
-    form, done = text.form, 0
-    for data, whole in runs_of_lines(form.content(text.file.blocks()), form):
-        if has_separator(data, form):
-            for at, line in enumerate(form.split(data), done):
-                if has_separator(line, form, is_csv=is_csv):
-                    yield at
-        done += len(form.ends(data)) if whole else 1
+def without_separators(line: bytes, form: TextForm, format: str) -> bytes:
+    """A line with a space for each separator. A JSON string escapes one, and a quoted CSV cell keeps it."""
+    if not has_separator(line, form):
+        return line
 
+    def in_place_of(found: re.Match[str]) -> str:
+        if len(found[0]) == 1:
+            return " "
+        return found[0].translate(_JSON_ESCAPES) if format == "jsonl" else found[0]
 
-def without_separators(line: bytes, form: TextForm, *, is_json: bool) -> bytes:
-    """One line with an escape for each separator in a JSON string, and a space for any other."""
     errors = form.lossless if len(form.newline) == 1 else "replace"
     whole = line.decode(form.encoding, errors)
     text = whole.removesuffix(form.line_end).removesuffix("\r")
-    end = whole[len(text) :]
+    edited = _STRING_OR_SEPARATOR.get(format, _SEPARATOR).sub(in_place_of, text)
+    return line if edited == text else (edited + whole[len(text) :]).encode(form.encoding, errors)
+
+
+def lines_with_separators(text: TextFile, format: str = "lines") -> Iterator[int]:
+    """The index of each line that `without_separators` would change."""
+    form, done = text.form, 0
+    for data, whole in runs_of_lines(form.content(text.file.blocks()), form):
+        for at, line in enumerate(form.split(data) if has_separator(data, form) else (), done):
+            if without_separators(line, form, format) != line:
+                yield at
+        done += len(form.ends(data)) if whole else 1
+
+
+def lines_to_pass(lines: list[bytes], form: TextForm, *, is_json: bool) -> list[bytes]:
+    """A stream's lines as they may be passed on. JSON is escaped, and any other such line is empty."""
+    if not has_separator(b"".join(lines), form):
+        return lines
     if is_json:
-        text = JSON_STRING.sub(lambda string: string[0].translate(_JSON_ESCAPES), text)
-    return (text.translate(_SPACES) + end).encode(form.encoding, errors)
+        return [without_separators(line, form, "jsonl") for line in lines]
+    return [b"" if has_separator(line, form) else line for line in lines]
 
 
 @contextmanager
 def unbroken_lines(
-    sink: IO[bytes], form: TextForm, notes: list[str], *, is_json: bool = False, with_lf: bool = False
+    sink: IO[bytes], form: TextForm, notes: list[str], format: str = "lines", *, with_lf: bool = False
 ) -> Iterator[IO[bytes]]:
     """A sink for copied lines, which passes them on `without_separators` and adds to `notes` if any had one.
 
     `with_lf` ends the lines of an old Mac file with LF.
     """
-    lines = _Lines(sink, form, is_json, with_lf and form.line_end == "\r")
+    lines = _Lines(sink, form, format, with_lf and form.line_end == "\r")
     yield cast(IO[bytes], lines)
     lines.pass_on(b"")
-    if lines.changed and is_json:
+    if lines.changed and format == "jsonl":
         notes.append(f"Escaped the line separators in {counted(lines.changed, 'record')}. No value changed.")
     elif lines.changed:
         notes.append(f"Wrote a space for the line separators in {counted(lines.changed, 'line')}.")
@@ -73,39 +90,29 @@ def unbroken_lines(
 
 
 class _Lines(io.RawIOBase):
-    def __init__(self, sink: IO[bytes], form: TextForm, is_json: bool, with_lf: bool) -> None:
-        self._sink, self._form, self._is_json, self.with_lf = sink, form, is_json, with_lf
-        self._held: list[bytes] = []
+    def __init__(self, sink: IO[bytes], form: TextForm, format: str, with_lf: bool) -> None:
+        self._sink, self._form, self._format, self.with_lf = sink, form, format, with_lf
+        self._held = bytearray()
         self.changed = 0
 
     def write(self, data: Any) -> int:
         if end := self._form.last_end(data):
             self.pass_on(data[:end])
-        self._held.append(data[end:])
+        self._held += data[end:]
+        if len(self._held) > MAX_RECORD_BYTES:  # too long to hold, so it is written only on request
+            self._sink.write(self._held)
+            self._held = bytearray()
         return len(data)
 
     def pass_on(self, rest: bytes) -> None:
         """Write what is held, with the rest of its lines."""
-        form, data, self._held = self._form, b"".join([*self._held, rest]), []
+        form, data, self._held = self._form, b"".join([self._held, rest]), bytearray()
         if not (self.with_lf or has_separator(data, form)):
             self._sink.write(data)
             return
         for line in form.split(data):
-            if has_separator(line, form):
-                line = without_separators(line, form, is_json=self._is_json)
-                self.changed += 1
-            if self.with_lf and line.endswith(form.newline):
-                line = line.removesuffix(form.newline) + "\n".encode(form.encoding)
-            self._sink.write(line)
-
-
-def lines_to_pass(lines: list[bytes], form: TextForm, *, is_json: bool) -> list[bytes]:
-    """A stream's lines as they may be passed on. JSON is escaped, and any other such line is empty."""
-    if not has_separator(b"".join(lines), form):
-        return lines
-    return [
-        (without_separators(line, form, is_json=True) if is_json else b"")
-        if has_separator(line, form)
-        else line
-        for line in lines
-    ]
+            written = without_separators(line, form, self._format)
+            self.changed += written != line
+            if self.with_lf and written.endswith(form.newline):
+                written = written.removesuffix(form.newline) + "\n".encode(form.encoding)
+            self._sink.write(written)

@@ -3,6 +3,7 @@
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -18,6 +19,7 @@ from corpusscore.corpus.formats.parts import PartsReader, is_hidden, is_paperwor
 from corpusscore.corpus.formats.wmt import WmtReader
 from corpusscore.corpus.formulas import Formulas
 from corpusscore.corpus.language_pairs import UNSTATED
+from corpusscore.corpus.languages import primary
 from corpusscore.corpus.lines import TextFile, changed_while_read, open_text
 from corpusscore.corpus.options import MAX_RECORD_BYTES, MIB
 from corpusscore.corpus.outputs import (
@@ -29,9 +31,11 @@ from corpusscore.corpus.outputs import (
     open_outputs,
 )
 from corpusscore.corpus.prompt import Prompt
-from corpusscore.corpus.reader import Keep, Reader
+from corpusscore.corpus.reader import Keep, LineReader, Reader
+from corpusscore.corpus.separators import unbroken_lines
 from corpusscore.errors import InputError, UsageError
 from corpusscore.reasons import Fault
+from corpusscore.run_files import TARGET_LANG
 
 # The files of an OPUS zip that have a line for each pair.
 _BESIDE_THE_SIDES = (".ids", ".scores", ".domain")
@@ -55,21 +59,23 @@ def write_selection(
     outputs, keep = [Path(path) for path in outputs], np.asarray(keep, bool)
     format, reader = check_outputs(corpus, outputs), corpus.reader
     corpus.check_unchanged()
-    formulas = Formulas(escape_formulas)
     if format == "folder":
-        notes = _write_folder(corpus, keep, outputs[0], formulas)
-        return Written(int(keep.sum()), (*notes, *formulas.notes()))
-    notes = []
+        with open_output_folder(outputs[0]) as folder:
+            return write_parts(corpus, keep, folder, escape_formulas=escape_formulas)
+    formulas = Formulas(escape_formulas)
+    notes: list[str] = []
     with open_outputs(outputs) as sinks:
         if format == "lines" and corpus.sides:
-            for side, sink in zip(corpus.sides, sinks, strict=True):
-                side.copy(keep, sink)
+            with copying_sides(corpus.sides, sinks, notes) as watched:
+                for side, sink in zip(corpus.sides, watched, strict=True):
+                    side.copy(keep, sink)
         elif format == "lines" and isinstance(reader, WmtReader) and reader.fits(outputs):
             reader.copy_files(keep, sinks)
         elif format == "zip":
             notes = _write_zip(corpus, keep, sinks[0])
         elif format == reader.layout.format and reader.can_copy():
-            _copy(reader, keep, sinks[0], formulas)
+            with copying(reader, sinks[0], formulas, notes) as sink:
+                reader.copy(keep, sink)
         else:
             converter = Converter(corpus)
             with formulas.watching(sinks[0], format) as sink:
@@ -89,12 +95,13 @@ def write_lines(
     outputs: Sequence[Path],
     joins: Sequence[Keep] | None = None,
 ) -> Written:
-    """Write each file's own kept lines, byte for byte. A line where `joins` is true runs on into the next."""
+    """Write each file's own kept lines. A line where `joins` is true runs on into the next."""
     check_writable(outputs, [side.file.path for side in sides], overwrite=True)
-    with open_outputs(outputs) as sinks:
-        for at, (side, keep, sink) in enumerate(zip(sides, keeps, sinks, strict=True)):
+    notes: list[str] = []
+    with open_outputs(outputs) as sinks, copying_sides(sides, sinks, notes) as watched:
+        for at, (side, keep, sink) in enumerate(zip(sides, keeps, watched, strict=True)):
             side.copy(keep, sink, joins=joins[at] if joins else None)
-    return Written(int((keeps[0] & ~joins[0] if joins else keeps[0]).sum()))
+    return Written(int((keeps[0] & ~joins[0] if joins else keeps[0]).sum()), tuple(notes))
 
 
 def write_chunks(
@@ -120,6 +127,9 @@ def check_messages(corpus: Corpus, outputs: Sequence[Path], prompt: Prompt) -> N
     ):
         raise UsageError("--prompt writes JSON Lines. Give one output whose name ends in .jsonl.")
     check_outputs(corpus, outputs)
+    targets = {target for _, target in corpus.reader.layout.directions} if corpus.language_pairs else set()
+    if len({primary(tag or "") for tag in targets}) > 1 and TARGET_LANG not in prompt.languages:
+        raise UsageError("The pairs have several target languages, so --prompt needs {target_lang}.")
     if not corpus.language_pairs and prompt.languages:
         try:
             prompt.around(corpus.source_lang, corpus.target_lang)
@@ -138,10 +148,28 @@ def write_messages(corpus: Corpus, keep: Keep, output: Path, prompt: Prompt) -> 
     return Written(converter.pairs, tuple(converter.notes()))
 
 
-def _copy(reader: Reader, keep: Keep, sink: IO[bytes], formulas: Formulas) -> None:
-    """Write the kept pairs in the reader's own format."""
-    with formulas.watching_copy(sink, reader) as watched:
-        reader.copy(keep, watched)
+@contextmanager
+def copying(reader: Reader, sink: IO[bytes], formulas: Formulas, notes: list[str]) -> Iterator[IO[bytes]]:
+    """The sink for pairs in the reader's own format. What it has to change goes into `notes`."""
+    first = next(iter(reader.parts.values())) if isinstance(reader, PartsReader) else reader
+    with ExitStack() as stack:
+        sink = stack.enter_context(formulas.watching_copy(sink, first))
+        if isinstance(first, LineReader):
+            sink = stack.enter_context(unbroken_lines(sink, first.text.form, notes, first.layout.format))
+        yield sink
+
+
+@contextmanager
+def copying_sides(
+    sides: Sequence[TextFile], sinks: Sequence[IO[bytes]], notes: list[str]
+) -> Iterator[list[IO[bytes]]]:
+    """The sinks for line-aligned files, in which every reader will find the same lines."""
+    with_lf = any(side.form.line_end == "\n" for side in sides)
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(unbroken_lines(sink, side.form, notes, with_lf=with_lf))
+            for side, sink in zip(sides, sinks, strict=True)
+        ]
 
 
 def kept_chunks(corpus: Corpus, keep: Keep) -> Iterator[Chunk]:
@@ -171,29 +199,30 @@ def kept_chunks(corpus: Corpus, keep: Keep) -> Iterator[Chunk]:
         raise changed_while_read(corpus.name)
 
 
-def _write_folder(corpus: Corpus, keep: Keep, output: Path, formulas: Formulas) -> list[str]:
-    """Write each part of a folder under its own name, in its own format, and return notes for the user."""
-    reader, notes = corpus.reader, []
+def write_parts(corpus: Corpus, keep: Keep, folder: Path, *, escape_formulas: bool = False) -> Written:
+    """Write each part of a folder into `folder`, under its own name and in its own format."""
+    reader, formulas = corpus.reader, Formulas(escape_formulas)
     assert isinstance(reader, PartsReader)
-    with open_output_folder(output) as folder:
-        for names, part, kept in zip(
-            _names_of_parts(reader), corpus.parts(), reader.split(keep), strict=True
-        ):
-            paths = [folder / name for name in names]
-            if part.reader.can_copy():
-                with open_outputs(paths) as (sink,):
-                    _copy(part.reader, kept, sink, formulas)
-                continue
-            written = write_selection(part, kept, paths, escape_formulas=formulas.escape)
-            notes += [f"{names[0]}: {note}" for note in written.notes]
-            if _is_converted(part.reader, names):
-                notes.append(f"{part.name} cannot be written in its own format, and became {names[0]}.")
-        corpus.check_unchanged()
-    return notes
+    notes: list[str] = []
+    for names, part, kept in zip(names_of_parts(corpus), corpus.parts(), reader.split(keep), strict=True):
+        paths = [folder / name for name in names]
+        own: list[str] = []
+        if part.reader.can_copy():
+            with open_outputs(paths) as (sink,), copying(part.reader, sink, formulas, own) as watched:
+                part.reader.copy(kept, watched)
+        else:
+            own += write_selection(part, kept, paths, escape_formulas=escape_formulas).notes
+        notes += [f"{names[0]}: {note}" for note in own]
+        if _is_converted(part.reader, names):
+            notes.append(f"{part.name} cannot be written in its own format, and became {names[0]}.")
+    corpus.check_unchanged()
+    return Written(int(keep.sum()), (*notes, *formulas.notes()))
 
 
-def _names_of_parts(reader: PartsReader) -> Iterator[list[Path]]:
+def names_of_parts(corpus: Corpus) -> Iterator[list[Path]]:
     """The names that each part's files get. One that must change takes no other part's place."""
+    reader = corpus.reader
+    assert isinstance(reader, PartsReader)
     uses = Counter(name for part in reader.found.values() for name in part.files)
     taken = {place for name in uses for place in (Path(name), *Path(name).parents)}
 
@@ -235,6 +264,8 @@ def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
     with opened_zip(file) as original:
         members = [each for each in original.infolist() if not each.is_dir() and not is_hidden(each.filename)]
     left_out = []
+    notes: list[str] = []
+    with_lf = any(side.form.line_end == "\n" for side in corpus.sides)
     with zipfile.ZipFile(sink, "w") as archive:
         for member in members:
             name = member.filename
@@ -249,7 +280,10 @@ def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
             entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, member.file_size
             with archive.open(entry, "w") as stream:
                 if text:
-                    text.copy(keep, stream)
+                    with unbroken_lines(stream, text.form, notes, with_lf=with_lf) as lines:
+                        text.copy(keep, lines)
                 else:
                     stream.writelines(file.inside(name).blocks())
-    return [f"Left out {', '.join(left_out)}, which would no longer fit the lines."] if left_out else []
+    if left_out:
+        notes.append(f"Left out {', '.join(left_out)}, which would no longer fit the lines.")
+    return notes

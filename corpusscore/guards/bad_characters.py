@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.corpus import separators
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.findings import Finding
@@ -15,9 +16,8 @@ from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.reasons import Fault
 from corpusscore.text.display import counted
 
-# Where Python's `splitlines`, and with it many a trainer, starts a new line. LF and CRLF are no fault: only a
-# format that can hold them, such as JSON, puts them into a text, and an export to lines takes them out.
-LINE_SEPARATORS = frozenset("\n\r\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029")
+# LF and CRLF are no fault: only a format that can hold them, such as JSON, puts them into a text.
+LINE_SEPARATORS = frozenset(separators.LINE_SEPARATORS)
 # Joiners and direction marks are left out: Persian, Hebrew and the Indic scripts need them.
 CONTROLS = frozenset(map(chr, [*range(0x20), *range(0x7F, 0xA0)])) - LINE_SEPARATORS - {"\t"}
 REPLACEMENT = "\ufffd"
@@ -146,7 +146,7 @@ class CharacterCounter:
 
 def character_counters() -> list[CharacterCounter]:
     """A fresh counter for line separators, and one for control characters."""
-    separator = "a character that a trainer may take for a line end, which would shift one side"
+    separator = "a line separator, at which some readers end a line"
     return [
         CharacterCounter(Fault.LINE_SEPARATOR, LINE_SEPARATORS, "line_separators", separator),
         CharacterCounter(Fault.CONTROL, CONTROLS, "control_characters", "a control character"),

@@ -20,8 +20,10 @@ from corpusscore.text.display import counted, share
 MAX_EXAMPLES = 3
 
 GUARD_REASONS = tuple(dict.fromkeys(REASON_OF_FAULT.values()))
+# The gate on lines that not every reader would take for one line.
+LINE_SEPARATORS = "line_separators"
 # Each of these can crash a trainer or misalign its data.
-DEFAULT_GATES = ("shifted", "empty", "undecodable", "malformed")
+DEFAULT_GATES = ("shifted", "empty", "undecodable", "malformed", LINE_SEPARATORS)
 # Judged on a sample, so a finding of one of these kinds stands in for a count.
 _SAMPLED = {"swapped": ("swapped",), "wrong_language": ("wrong_language", "mixed_languages")}
 
@@ -152,7 +154,7 @@ def parse_gates(specs: Iterable[str], implied: Iterable[str] = ()) -> dict[str, 
     gates = dict.fromkeys([*DEFAULT_GATES, *implied], 0.0)
     for spec in specs:
         reason, colon, limit = spec.partition(":")
-        check_reason(reason, "--fail-on", list(dict.fromkeys([*GUARD_REASONS, *_SAMPLED])))
+        check_reason(reason, "--fail-on", list(dict.fromkeys([*GUARD_REASONS, *_SAMPLED, *DEFAULT_GATES])))
         gates[reason] = _parse_share(limit, spec) if colon else 0.0
     return gates
 

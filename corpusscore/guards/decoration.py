@@ -29,6 +29,7 @@ _MARKED_OPENING = re.compile(
     rf"\s*(?:[^\w\s¿¡]|[{CIRCLED_NUMBERS}]|(?:[\d.]{{1,6}}|[a-zа-я]|[IVX]{{1,4}}|[一二三四五六七八九十])[.)、．])"
 )
 _SENTENCE_ENDS = tuple(".!?。！？।؟")
+_SENTENCE = re.compile(rf"[^\W\d_][^{''.join(_SENTENCE_ENDS)}]*")
 
 
 class Decoration(NamedTuple):
@@ -36,7 +37,7 @@ class Decoration(NamedTuple):
 
     opening: str = ""
     closing: str = ""
-    is_doubtful: bool = False  # "2. Liga" may open with an ordinal
+    is_doubtful: bool = False  # it may stand for a word, as in "2. Liga" or "I love 🍕"
 
     def __bool__(self) -> bool:
         return bool(self.opening or self.closing)
@@ -52,10 +53,20 @@ def lone_decoration(text: str, other: str) -> Decoration:
     start, end = opening.end() if opening else 0, closing.start() if closing else len(text)
     if not any(map(str.isalnum, text[start:end])):
         return Decoration()
-    is_ordinal = bool(opening and "." in (opening["number"] or "")) and not text[:end].endswith(
-        _SENTENCE_ENDS
-    )
-    return Decoration(text[:start], text[end:], is_ordinal)
+    is_sentence = text[start:end].endswith(_SENTENCE_ENDS)
+    is_doubtful = bool(closing) and not (is_sentence and _sentences(text) == _sentences(other))
+    if opening and opening["number"]:
+        is_doubtful |= "." in opening["number"] and not is_sentence
+    elif opening and opening["bullet"]:
+        is_doubtful |= text[start].islower() or text[start].isdigit()
+    elif opening and opening["emoji"]:
+        is_doubtful = True
+    return Decoration(text[:start], text[end:], is_doubtful)
+
+
+def _sentences(text: str) -> int:
+    """How many sentences with a letter a text has, be they finished or not."""
+    return len(_SENTENCE.findall(text))
 
 
 def without_list_number(text: str) -> str:

@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import IO
@@ -21,7 +20,9 @@ from corpusscore.corpus.lines import TextFile, runs_of_lines
 from corpusscore.corpus.options import MAX_RECORD_BYTES, MIB
 from corpusscore.corpus.outputs import check_outputs, is_stream, open_outputs
 from corpusscore.corpus.reader import Keep
-from corpusscore.corpus.writing import Written, kept_chunks, write_chunks
+from corpusscore.corpus.records.prompts import Prompts
+from corpusscore.corpus.separators import JSON_STRING
+from corpusscore.corpus.writing import Written, copying, copying_sides, kept_chunks, write_chunks
 from corpusscore.errors import InputError, UsageError
 from corpusscore.guards.mending import Change, MendedCorpus
 from corpusscore.text.display import spreadsheet_cell
@@ -30,13 +31,10 @@ SIDES = ("source", "target")
 # The formats that can be written from text alone.
 _CONVERTED = ("lines", "tsv", "quoted tsv", "csv", "jsonl", "parquet", "tmx")
 
-_JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
-_JSON_MEMBER = re.compile(
-    rf"(?:(?P<key>{_JSON_STRING})\s*:\s*)?(?P<value>{_JSON_STRING})(?!\s*:)|{_JSON_STRING}"
-)
+_JSON_VALUE = re.compile(rf"{JSON_STRING.pattern}(?P<key>\s*+:)?")
 
-# Takes a record without its line end, and returns it with one change made.
-Edit = Callable[[str, Change], str]
+# Takes a record without its line end, and returns it with one change made, or None if it cannot be.
+Edit = Callable[[str, Change], str | None]
 
 
 def log_path(outputs: Sequence[Path]) -> Path | None:
@@ -82,22 +80,26 @@ def write_mended(
         return Written(written.pairs, (*written.notes, note))
     pairs = np.arange(1, len(keep) + 1, dtype=np.min_scalar_type(len(keep)))
     formulas = Formulas(escape_formulas)
+    notes: list[str] = []
     with open_outputs(outputs) as sinks:
         if corpus.sides:
-            for name, side, sink in zip(SIDES, corpus.sides, sinks, strict=True):
-                changes = (change for change in corpus.changes() if change.side == name)
-                _copy_edited(side, pairs, keep, changes, _edit_line, sink)
+            with copying_sides(corpus.sides, sinks, notes) as watched:
+                for name, side, sink in zip(SIDES, corpus.sides, watched, strict=True):
+                    changes = (change for change in corpus.changes() if change.side == name)
+                    _copy_edited(side, pairs, keep, changes, _edit_line, sink)
         else:
             assert isinstance(reader, DelimitedReader | JsonLinesReader)
             if isinstance(reader, DelimitedReader):
                 edit = partial(_edit_row, reader)
             else:
-                edit = partial(_edit_record if reader.prompts else _edit_json, reader)
+                # A copy, since the reader's own are in the middle of a pass.
+                prompts = reader.prompts and Prompts.restore(reader.prompts.describe())
+                edit = partial(_edit_json, reader, prompts)
             owners = np.concatenate([np.zeros(reader.skipped_lines, pairs.dtype), reader.kept_lines(pairs)])
-            with formulas.watching_copy(sinks[0], reader) as sink:
+            with copying(reader, sinks[0], formulas, notes) as sink:
                 _copy_edited(reader.text, owners, keep, corpus.changes(), edit, sink)
         corpus.check_unchanged()
-    return Written(int(keep.sum()), tuple(formulas.notes()))
+    return Written(int(keep.sum()), (*notes, *formulas.notes()))
 
 
 def _is_edited_in_place(corpus: Corpus, format: str) -> bool:
@@ -141,7 +143,7 @@ def _edited(text: TextFile, raw: bytes, changes: Iterable[Change], edit: Edit) -
     end = whole[len(record) :]
     for change in changes:
         place = f"The mended {change.side} of pair {change.line}"
-        if (edited := edit(record, change)) == record:
+        if (edited := edit(record, change)) is None:
             raise InputError(f"{place} cannot be put back into {text.name}. Give --to another format.")
         record = edited
     try:
@@ -153,65 +155,59 @@ def _edited(text: TextFile, raw: bytes, changes: Iterable[Change], edit: Edit) -
         ) from error
 
 
-def _edit_line(line: str, change: Change) -> str:
-    return line.replace(change.before, change.after, 1)
+def _edit_line(line: str, change: Change) -> str | None:
+    """The text with the change made where it last stands, since a prompt's wording comes first."""
+    start, found, end = line.rpartition(change.before)
+    return start + change.after + end if found else None
 
 
-def _edit_row(reader: DelimitedReader, row: str, change: Change) -> str:
-    dialect = reader.dialect
-    separator = re.escape(dialect.separator)
+def _edit_row(reader: DelimitedReader, row: str, change: Change) -> str | None:
+    """The row with the side's cell mended, and every further column that repeats that cell."""
+    dialect, columns = reader.dialect, reader.table.columns
     quoted = r' *"(?:[^"]|"")*+" *|' if dialect.quoted else ""
-    cells = list(re.finditer(rf"({quoted}.*?){separator}", row + dialect.separator, re.DOTALL))
-    start, end = cells[getattr(reader.table.columns, change.side)].span(1)
-    cell = row[start:end]
-    if reader.prompts:
-        is_quoted = dialect.quoted and cell.lstrip(" ").startswith('"')
-        whole = cell.strip(" ")[1:-1].replace('""', '"') if is_quoted else cell
-        if whole.count(change.before) != 1:
-            return row
-        change = replace(change, before=whole, after=whole.replace(change.before, change.after))
-    is_quoted = dialect.quoted and cell.strip(" ") != change.before.strip(" ")
+    cells = re.findall(rf"({quoted}.*?)({re.escape(dialect.separator)}|\Z)", row, re.DOTALL)
+    own = getattr(columns, change.side)
+    cell = cells[own][0]
+    is_quoted = dialect.quoted and re.fullmatch(quoted, cell) is not None
+    whole = cell.strip(" ")[1:-1].replace('""', '"') if is_quoted else cell
+    if (mended := _edit_line(whole, change)) is None:
+        return None
     if is_quoted or (dialect.quoted and any(sign in change.after for sign in ('"', dialect.separator))):
-        cell = '"' + change.after.replace('"', '""') + '"'
-    else:
-        cell = _edit_line(cell, change)
-    return row[:start] + cell + row[end:]
+        mended = '"' + mended.replace('"', '""') + '"'
+    other = {columns.source, columns.target} - {own}
+    return "".join(
+        (mended if text == cell and at not in other else text) + end for at, (text, end) in enumerate(cells)
+    )
 
 
-def _edit_json(reader: JsonLinesReader, line: str, change: Change) -> str:
-    """The line with one string replaced. Its keys, numbers and spacing stay as they are written."""
-    name = reader.json.sides[SIDES.index(change.side)]
-    for member in _JSON_MEMBER.finditer(line):
-        key = member["key"] and json.loads(member["key"], strict=False)
-        is_side = f".{name}".endswith(f".{key}") if key else name.isdecimal()
-        if member["value"] and is_side and json.loads(member["value"], strict=False) == change.before:
-            return _with_string(line, member, change.after)
-    return line
+def _edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, change: Change) -> str | None:
+    """The line with the side's string mended, and its copies. Keys, numbers and spacing stay as written.
 
-
-def _edit_record(reader: JsonLinesReader, line: str, change: Change) -> str:
-    """The line with a sentence replaced within its prompt or its reply."""
-    assert reader.prompts
-    (chunk,) = reader.json.chunks([(line, None)])
-    (exchange,) = reader.prompts.exchanges(chunk)
-    is_source = change.side == SIDES[0]
-    whole = exchange.prompt if is_source else exchange.reply
-    # The turn is one string, or has the sentence in one of its parts.
-    members = [
-        (member, text)
-        for member in _JSON_MEMBER.finditer(line)
-        if member["value"]
-        and change.before in (text := json.loads(member["value"], strict=False))
-        and text in whole
-    ]
-    if not members:
-        return line
-    member, text = max(members if is_source else members[::-1], key=lambda each: len(each[1]))
-    if text.count(change.before) != 1:
-        return line
-    return _with_string(line, member, text.replace(change.before, change.after))
-
-
-def _with_string(line: str, member: re.Match[str], text: str) -> str:
+    That string is the one whose change the reader sees.
+    """
     escapes = "\\u" in line and line.isascii()
-    return line[: member.start("value")] + json.dumps(text, ensure_ascii=escapes) + line[member.end() :]
+
+    def is_mended(record: str) -> bool:
+        chunks = reader.json.chunks([(record, None)])
+        (chunk,) = prompts.pairs(chunks, again=False) if prompts else chunks
+        (text,) = (chunk.sources, chunk.targets)[SIDES.index(change.side)]
+        return text.strip() == change.after.strip()
+
+    def swapped(old: str, new: str) -> str:
+        written = json.dumps(new, ensure_ascii=escapes)
+        return _JSON_VALUE.sub(lambda found: written if _value(found) == old else found[0], line)
+
+    strings = dict.fromkeys(map(_value, _JSON_VALUE.finditer(line)))
+    edited = (
+        swapped(text, mended)
+        for text in filter(None, strings)
+        for mended in (_edit_line(text, change), text.replace(change.before, change.after))
+        if mended is not None and mended != text
+    )
+    # The line comes last, for a side that was mended as a copy of the other.
+    return next(filter(is_mended, chain(edited, [line])), None)
+
+
+def _value(found: re.Match[str]) -> str | None:
+    """The text of a JSON string, or None for a key."""
+    return None if found["key"] else str(json.loads(found[0], strict=False))

@@ -10,7 +10,7 @@ import numpy as np
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.guards import scan
-from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, find_mojibake
+from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, REPLACEMENT, find_mojibake
 from corpusscore.guards.decoration import lone_decoration
 from corpusscore.guards.markup import has_tags, unescaped
 from corpusscore.guards.sameness import composed
@@ -26,8 +26,11 @@ FIXES = {
 }
 
 _SEPARATORS = re.compile(rf" *(?:(?!\r\n)[{''.join(sorted(LINE_SEPARATORS - {chr(10)}))}] *)+")
+# Where a character was lost or misread, these stand for it. To remove one would hide the damage.
+_SUBSTITUTE = "\x1a"
+_IN_PLACE_OF_TEXT = {_SUBSTITUTE, *map(chr, range(0x80, 0xA0))}
 # A terminal's colour codes go whole.
-_CONTROLS = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|[{''.join(sorted(CONTROLS))}]")
+_CONTROLS = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|[{''.join(sorted(CONTROLS - _IN_PLACE_OF_TEXT))}]")
 # Quotes and dashes of Windows-1252 that was read as Latin-1.
 _MISREAD_PUNCTUATION = re.compile(r"[\x80\x84\x91-\x97]")
 _SIGNS = scan.NOT_PLAIN_SIGN | scan.MOJIBAKE_SIGN | scan.CONTROL | scan.LINE_SEPARATOR | scan.DECORATION_SIGN
@@ -53,9 +56,13 @@ class MendedCorpus(Corpus):
     def rows(self) -> Iterator[Chunk]:
         for chunk in super().rows():
             sides = {"source": list(chunk.sources), "target": list(chunk.targets)}
+            meta = {name: list(cells) for name, cells in chunk.meta.items()}
             for change in _changes(chunk):
-                sides[change.side][change.line - chunk.first_line] = change.after
-            yield replace(chunk, sources=sides["source"], targets=sides["target"])
+                row = change.line - chunk.first_line
+                sides[change.side][row] = change.after
+                for cells in meta.values():
+                    cells[row] = change.after if cells[row] == change.before else cells[row]
+            yield replace(chunk, sources=sides["source"], targets=sides["target"], meta=meta)
 
     def changes(self) -> Iterator[Change]:
         """Every change, in input order."""
@@ -112,6 +119,8 @@ def _without_references(text: str) -> str:
 
 def _without_mojibake(text: str) -> str:
     if text.isascii() or not (find_mojibake(text) or _MISREAD_PUNCTUATION.search(text)):
+        return text
+    if REPLACEMENT in text or _SUBSTITUTE in text:  # ftfy would turn one into the other
         return text
 
     import ftfy

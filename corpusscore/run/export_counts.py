@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from corpusscore.noise.cut import BETTER_CUT
 from corpusscore.noise.reason_lists import has_reason
 from corpusscore.progress import progress
 from corpusscore.run.comparison import OTHERS
@@ -28,6 +29,10 @@ BAND_NAMES = ("0-3", "4-9", "10-19", "20-39", "40+")
 DECISION = "decision"
 CUT = "cut"
 REPEAT = "repeat"
+FORMAT = "format"
+
+# The findings by which the pairs that pass are less clean, or the others less bad, than the counts suggest.
+_DOUBTS = ("too_small", "too_noisy", "one_language", "model_languages", "minority", BETTER_CUT)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class ExportCounts:
     test_pairs: int  # kept, although they overlap a test set
     by_corpus: Mapping[str, Outcome]
     by_languages: Mapping[str, Outcome]
+    doubts: tuple[str, ...]  # what the run found against its own cut
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,7 @@ def count_export(folder: RunFolder, criteria: Criteria, choices: Choices) -> Exp
         test_pairs=test_pairs,
         by_corpus=groups[CORPUS].outcomes(),
         by_languages=groups[LANGUAGES].outcomes(),
+        doubts=tuple(each.message for each in folder.manifest.findings if each.kind in _DOUBTS),
     )
 
 
@@ -134,4 +141,5 @@ def _causes(dropped: pa.RecordBatch, choices: Choices, criteria: Criteria) -> ND
         causes[(choices == Choice.DROPPED_BY_REASON) & has_reason(reasons, reason)] = reason
     causes[choices == Choice.DROPPED_BY_DECISION] = DECISION
     causes[choices == Choice.DROPPED_AS_REPEAT] = REPEAT
+    causes[choices == Choice.DROPPED_BY_FORMAT] = FORMAT
     return causes

@@ -10,7 +10,9 @@ import pyarrow as pa
 from corpusscore.corpus.conversion import json_lines
 from corpusscore.corpus.files import format_suffix
 from corpusscore.corpus.formats.parquet import write_tables
+from corpusscore.corpus.formulas import Formulas
 from corpusscore.corpus.outputs import open_outputs
+from corpusscore.corpus.separators import LINE_SEPARATORS
 from corpusscore.errors import UsageError
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.selection import Choice, Choices, batches_beside, is_kept
@@ -22,10 +24,11 @@ _DROPPED_BY = {
     Choice.DROPPED_BY_STATUS: "status",
     Choice.DROPPED_BY_CUT: "cut",
     Choice.DROPPED_AS_REPEAT: "repeat",
+    Choice.DROPPED_BY_FORMAT: "format",
 }
 
 _COLUMNS = ["line", "score", "reasons", "source", "target"]
-_SEPARATORS = re.compile("[\t\n\r]")
+_SEPARATORS = re.compile(f"[\t{LINE_SEPARATORS}]")
 
 _Writer = Callable[[Iterable[pa.RecordBatch], pa.Schema, IO[bytes]], list[str]]
 
@@ -56,17 +59,23 @@ def _dropped_rows(folder: RunFolder, columns: list[str], choices: Choices) -> It
 
 
 def _write_tsv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:
-    changed = 0
-    sink.write(("\t".join(_SEPARATORS.sub(" ", name) for name in schema.names) + "\n").encode())
-    for batch in batches:
-        rows = []
-        for line, by, score, reasons, *texts in zip(*batch.to_pydict().values(), strict=True):
-            cells = [text and _SEPARATORS.sub(" ", text) for text in texts]
-            changed += cells != texts
-            rows.append([str(line), by, f"{score:.4f}", ",".join(reasons), *(cell or "" for cell in cells)])
-        sink.write("".join("\t".join(row) + "\n" for row in rows).encode())
-    note = f"In {counted(changed, 'reject')}, tabs or line ends became spaces. A .jsonl file keeps them."
-    return [note] if changed else []
+    """Write a table for people, which a spreadsheet shows as text."""
+    changed, formulas = 0, Formulas(escape=True)
+    with formulas.watching(sink, "tsv") as table:
+        table.write(("\t".join(_SEPARATORS.sub(" ", name) for name in schema.names) + "\n").encode())
+        for batch in batches:
+            rows = []
+            for line, by, score, reasons, *texts in zip(*batch.to_pydict().values(), strict=True):
+                cells = [text and _SEPARATORS.sub(" ", text) for text in texts]
+                changed += cells != texts
+                rows.append(
+                    [str(line), by, f"{score:.4f}", ",".join(reasons), *(cell or "" for cell in cells)]
+                )
+            table.write("".join("\t".join(row) + "\n" for row in rows).encode())
+    notes = [f"In {counted(changed, 'reject')}, tabs or line ends became spaces."] if changed else []
+    if formulas.cells:
+        notes.append(f"In the rejects, an apostrophe guards {counted(formulas.cells, 'formula-like cell')}.")
+    return [f"{' '.join(notes)} A .jsonl file keeps the text as it is."] if notes else []
 
 
 def _write_jsonl(batches: Iterable[pa.RecordBatch], schema: pa.Schema, sink: IO[bytes]) -> list[str]:

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from corpusscore.arguments import several
+from corpusscore.guards.overlap import TEST_SETS
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import decision_files
 from corpusscore.run.export_counts import ExportCounts, Outcome
 from corpusscore.run.folder import RunFolder
+from corpusscore.run.manifest import Manifest
 from corpusscore.settings import Settings, option_name
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.version import __version__
@@ -32,6 +34,7 @@ def data_card(folder: RunFolder, criteria: Criteria, counts: ExportCounts, files
         f"{counts.kept:,} of {counted(counts.pairs, 'pair')} were kept, "
         f"with {counts.words['source']:,} source words and {counts.words['target']:,} target words. "
         f"Languages: {_text(', '.join(languages)) or 'none'}.",
+        *(f"**Warning:** {_text(doubt)}" for doubt in counts.doubts),
         "## By corpus",
         _outcomes("Corpus", counts.by_corpus),
         "## By language pair",
@@ -41,7 +44,7 @@ def data_card(folder: RunFolder, criteria: Criteria, counts: ExportCounts, files
             ["Cause", "Pairs", "Meaning"],
             ([cause, f"{pairs:,}", MEANINGS.get(cause, "")] for cause, pairs in counts.by_reason.items()),
         ),
-        _test_sets(signature, counts),
+        _test_sets(manifest, counts),
         "## What went in",
         _table(
             ["File", "Bytes", "XXH3-128"],
@@ -75,11 +78,18 @@ def _outcomes(title: str, outcomes: Mapping[str, Outcome]) -> str:
     return _table([title, "Pairs", "Kept", "Share kept", "Dropped"], rows)
 
 
-def _test_sets(signature: Mapping[str, Any], counts: ExportCounts) -> str:
-    names = ", ".join(Path(each["path"]).name for each in signature.get("against", ()))
-    if not names:
-        return "The pairs were compared with no test set."
-    return f"Test sets: {_text(names)}. Pairs kept that share a side with them: {counts.test_pairs:,}."
+def _test_sets(manifest: Manifest, counts: ExportCounts) -> str:
+    searched = (each.details.get("files", ()) for each in manifest.findings if each.kind == TEST_SETS)
+    if names := ", ".join(dict.fromkeys(Path(name).name for files in searched for name in files)):
+        return (
+            f"Test sets: {_text(names)}. Pairs kept that hold one of their sentences: {counts.test_pairs:,}."
+        )
+    if names := ", ".join(Path(each["path"]).name for each in manifest.signature.get("against", ())):
+        return (
+            f"Test sets: {_text(names)}. Pairs kept that share a side with them: {counts.test_pairs:,}. "
+            "To search within the records, score the corpus again."
+        )
+    return "The pairs were compared with no test set."
 
 
 def _score_command(folder: RunFolder) -> str:

@@ -8,7 +8,7 @@ from typing import TextIO
 from rich.text import Text
 
 from corpusscore.reasons import REASONS
-from corpusscore.run.export_counts import CUT, DECISION, REPEAT, ExportResult, Outcome
+from corpusscore.run.export_counts import CUT, DECISION, FORMAT, REPEAT, ExportResult, Outcome
 from corpusscore.run.selection import TEST_OVERLAP
 from corpusscore.text.display import counted, printable, share, shortened
 from corpusscore.views.comparison import FAULTS_NAMED, NAME_CHARACTERS, ROWS_SHOWN
@@ -21,6 +21,7 @@ MEANINGS = {
     TEST_OVERLAP: f"{REASONS[TEST_OVERLAP]}; no cut keeps these, but --keep {TEST_OVERLAP} does",
     CUT: "not flagged, but over your cut",
     REPEAT: "repeats a better-ranked pair",
+    FORMAT: "a line separator, or a plural form beside a dropped one, which the output cannot hold",
     DECISION: "your own decision",
 }
 
@@ -30,7 +31,7 @@ class ExportSummary:
 
     Attributes:
         pairs, kept, dropped: Numbers of pairs.
-        by_reason: Each dropped pair once, under its first reason, or "cut", "repeat" or "decision".
+        by_reason: Each dropped pair once, under its first reason or "cut", "repeat", "format" or "decision".
         by_length: For each band of lengths in words, the pairs dropped and all its pairs.
         by_corpus, by_languages: The pairs kept of each corpus, and of each language pair.
     """
@@ -60,7 +61,9 @@ def print_export(result: ExportResult, file: TextIO | None = None) -> None:
     if counts.overruled:
         printer.line(f"On your word, that includes {counted(counts.overruled, 'flagged pair')}.")
     if counts.test_pairs:
-        printer.line(f"It holds {counted(counts.test_pairs, 'pair')} with a side from the test set.")
+        printer.line(f"It holds {counted(counts.test_pairs, 'pair')} with a test sentence.")
+    for doubt in counts.doubts:
+        printer.line(Text.assemble(("Warning: ", "bold yellow"), printable(doubt)))
     if dropped:
         printer.heading("Dropped, by reason")
         reasons = counts.by_reason.items()

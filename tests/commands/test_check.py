@@ -95,10 +95,11 @@ def test_unequal_counts_fail_with_both_counts_and_write_nothing(check, capsys):
         (b"Stop.\nab\x00cd\n", [2], ["U+0000"]),
     ],
 )
-def test_odd_characters_are_noted_and_pass(check, source, lines, named):
+def test_odd_characters_are_noted_and_only_line_separators_fail(check, source, lines, named):
     report = check(*files(source, b"Warte. Los.\nHalt.\n"))
     (finding,) = report["findings"]
-    assert (report["pairs"], report["flagged"], report["passed"], finding["lines"]) == (2, 0, True, lines)
+    assert (report["pairs"], report["flagged"], finding["lines"]) == (2, 0, lines)
+    assert report["passed"] == (named == ["U+0000"])
     assert all(code in finding["message"] for code in named)
 
 
@@ -333,12 +334,14 @@ def test_the_same_text_in_another_form_overlaps(check, own, held_out):
     assert check(*corpus([*GOOD, (own, "Text")]), "--against", "test.txt")["examples"]["test_overlap"] == [4]
 
 
-@pytest.mark.parametrize(("kept", "written"), [("numbers", 4), ("numbers,duplicate", 4), ("test_overlap", 5)])
+@pytest.mark.parametrize(
+    ("kept", "written"), [("numbers", 4), ("test_overlap", 3), ("test_overlap,numbers", 6)]
+)
 def test_a_test_sentence_is_written_only_if_asked_for_by_name(check, kept, written):
     Path("test.en").write_text("Add 40 kg\n")
     inputs = corpus([*GOOD, ("Add 40 kg", "Plus 70 kg"), ("Add 40 kg", "Plus 70 kg"), ("3 dogs", "7 Hunde")])
     assert check(*inputs, "--against", "test.en", "--to", "out.tsv", "--keep", kept)["written"] == written
-    assert ("Add 40" in Path("out.tsv").read_text()) == (kept == "test_overlap")
+    assert ("Add 40" in Path("out.tsv").read_text()) == (kept == "test_overlap,numbers")
 
 
 @pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.csv", ",")])

@@ -74,10 +74,10 @@ def test_the_default_drops_the_flagged_pairs_and_says_what_went(capsys):
 )
 def test_kept_plus_rejected_is_the_input(options):
     Path("some.txt").write_text("2\n20-25\n")
-    assert run_export(f"clean.en clean.de --rejects gone.tsv --weights weights {options}") == 0
+    assert run_export(f"clean.en clean.de --rejects gone.jsonl --weights weights {options}") == 0
     restored = list(zip(lines_of("clean.en"), lines_of("clean.de"), strict=True))
     assert len(lines_of("weights")) == len(restored)
-    for reject in read_rejects("gone.tsv").itertuples():
+    for reject in read_rejects("gone.jsonl").itertuples():
         restored.insert(reject.line - 1, (reject.source, reject.target))
     assert restored == [(pair.source, pair.target) for pair in PAIRS]
 
@@ -89,7 +89,8 @@ def test_rejects_say_who_dropped_them_and_why(name):
     rejects = read_rejects(name).set_index("line")
     assert rejects.dropped_by[[1, 17, 23, 51]].tolist() == ["decision", "reason", "status", "cut"]
     assert "untranslated" in rejects.reasons[51]
-    assert rejects.source[-len(HOSTILE) :].tolist() == HOSTILE
+    guarded = [f"'{text}" if text == "=1+1" and ".tsv" in name else text for text in HOSTILE]
+    assert rejects.source[-len(HOSTILE) :].tolist() == guarded
     assert str(rejects.meta_id[51]) == "7"
 
 

@@ -35,7 +35,7 @@ def test_lines_keep_their_bytes(tmp_path, encoding, end, last_end, suffix, damag
     pack, unpack = (gzip.compress, gzip.decompress) if suffix else (bytes, bytes)
     sources, targets = sound_sides(PAIRS)
     sources[20] += " \t "
-    targets[30] += "\u2028" if encoding == "utf-16" else "\udce9"
+    targets[30] += "\u2603" if encoding == "utf-16" else "\udce9"
     (tmp_path / f"a.en{suffix}").write_bytes(pack(content(["", *sources] if damaged else sources)))
     (tmp_path / f"a.de{suffix}").write_bytes(
         pack(content(split_in_two(targets, 300) if damaged else targets))

@@ -42,7 +42,9 @@ def test_line_ends_do_not_change_the_pairs(desk, any_block_size, end, last_ended
     found = desk.read_sides(source, TARGETS)
     assert found.pairs == PAIRS
     found.export(desk / "out.en", desk / "out.de", drop=[2])
-    assert (desk / "out.en").read_bytes().decode() == source.replace(PAIRS[1][0] + end, "")
+    kept = source.replace(PAIRS[1][0] + end, "")
+    # Beside a side that ends its lines with LF, CR would be out of step for most readers.
+    assert (desk / "out.en").read_bytes().decode() == (kept.replace("\r", "\n") if end == "\r" else kept)
 
 
 def test_lines_that_seem_to_end_in_cr_are_reported(desk):

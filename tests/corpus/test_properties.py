@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from contextlib import suppress
 
 import pytest
@@ -73,6 +74,15 @@ def exported(found, outputs, keep):
     return [path.read_bytes() for path in outputs]
 
 
+def assert_same_but_for_separators(written, wanted):
+    """Byte for byte, unless there is a line separator, which becomes a space or an escape."""
+    if not re.search(rb"\r[^\n]|[\v\f\x1c-\x1e]|\xc2\x85|\xe2\x80[\xa8\xa9]", wanted):
+        assert written == wanted
+    ignored = re.compile(rb"[ \r\v\f\x1c-\x1e]|\xc2\x85|\xe2\x80[\xa8\xa9]|\\u(00[018].|202[89])")
+    assert ignored.sub(b"", written) == ignored.sub(b"", wanted)
+    assert written.count(b"\n") == wanted.count(b"\n")
+
+
 def assert_valid_text(found):
     for values in (*found.pairs, *found.meta.values()):
         "".join(filter(None, values)).encode()
@@ -91,9 +101,11 @@ def test_two_files(desk, rows):
     bad = [any(data.decode(errors="replace").encode() != data for data in row[:2]) for row in rows]
     assert sorted(found.faults) == [number for number, is_bad in enumerate(bad, 1) if is_bad]
     for wanted in (True, False):
-        assert exported(found, [desk / "o.en", desk / "o.de"], [row[2] == wanted for row in rows]) == [
-            b"".join(row[side] + b"\n" for row in rows if row[2] == wanted) for side in (0, 1)
-        ]
+        files = exported(found, [desk / "o.en", desk / "o.de"], [row[2] == wanted for row in rows])
+        for side, data in enumerate(files):
+            assert_same_but_for_separators(
+                data, b"".join(row[side] + b"\n" for row in rows if row[2] == wanted)
+            )
 
 
 @pytest.mark.parametrize("name", ["a.tsv", "a.txt", "a.jsonl"])
@@ -105,9 +117,10 @@ def test_a_row_for_each_line(desk, name, rows):
     assert len(found.pairs) == 24 + len(rows) and found.pairs[:24] == PAIRS * 4
     assert_valid_text(found)
     for wanted in (True, False):
-        assert exported(found, [desk / f"o{name}"], [True] * 24 + [kept == wanted for _, kept in rows]) == [
-            start + b"".join(data + b"\n" for data, kept in rows if kept == wanted)
-        ]
+        (file,) = exported(found, [desk / f"o{name}"], [True] * 24 + [kept == wanted for _, kept in rows])
+        assert_same_but_for_separators(
+            file, start + b"".join(data + b"\n" for data, kept in rows if kept == wanted)
+        )
 
 
 @seeded
@@ -120,7 +133,8 @@ def test_csv_rows_share_out_the_lines(desk, rows):
         exported(found, [desk / "o.csv"], [True] * 24 + [at == one for at in range(count)])[0]
         for one in range(count)
     ]
-    assert b"".join(data.removeprefix(start) for data in alone) == b"".join(lines) and start not in alone
+    assert_same_but_for_separators(b"".join(data.removeprefix(start) for data in alone), b"".join(lines))
+    assert start not in alone
 
 
 @seeded
@@ -142,7 +156,8 @@ def test_any_bytes_give_a_message_or_come_back_whole(desk, name, lines, end):
     with suppress(CorpusScoreError):
         found = desk.read(name, end.join(lines))
         assert_valid_text(found)
-        assert exported(found, [desk / "o.dat"], [True] * len(found.pairs)) == [end.join(lines)]
+        (file,) = exported(found, [desk / "o.dat"], [True] * len(found.pairs))
+        assert_same_but_for_separators(file, end.join(lines))
 
 
 @seeded

@@ -94,8 +94,8 @@ def test_two_files_keep_every_other_byte_and_the_log_has_each_change():
         ),
         (
             "a.jsonl",
-            '{"n":1.50,"was":"TÃ¼r","translation":{"en":"Door", "de":"TÃ¼r"}}\n',
-            '{"n":1.50,"was":"TÃ¼r","translation":{"en":"Door", "de":"Tür"}}\n',
+            '{"n":1.50,"was":"Die TÃ¼r","translation":{"en":"Door", "de":"TÃ¼r"}}\n',
+            '{"n":1.50,"was":"Die TÃ¼r","translation":{"en":"Door", "de":"Tür"}}\n',
         ),
     ],
     ids=["tsv", "bars", "csv", "jsonl"],

@@ -12,15 +12,16 @@ from itertools import islice
 from pathlib import PurePath
 from typing import IO
 
+import numpy as np
 import polib
 
-from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.chunk import TEXT_SEPARATOR, Chunk
 from corpusscore.corpus.files import InputFile
 from corpusscore.corpus.formats.decoded_text import DecodedText
 from corpusscore.corpus.languages import language_of_catalogue, language_tag, pair_in_name, primary, settle
 from corpusscore.corpus.lines import SURROGATE, changed_while_read
 from corpusscore.corpus.options import InputOptions, Resolved
-from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.corpus.reader import Keep, Layout, Reader, Row, batched, with_rest
 from corpusscore.findings import Finding
 from corpusscore.reasons import Fault
 from corpusscore.text.display import counted
@@ -32,7 +33,6 @@ _CHARSET = re.compile(rb'"Content-Type:[^"\n]*?charset=(?!CHARSET)([\w.:-]+)')
 _LINE = re.compile(r"[^\r\n]*+(?:\r*\n|\r)|[^\r\n]++")
 _KEYWORD = re.compile(r"\s*(?:#~\s*)?(msgctxt|msgid_plural|msgid|msgstr)")
 _STRING = re.compile(r'\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\])?|)\s*("(?:[^"\\]++|\\.)*+")\s*')
-_FORM = re.compile(r'(msgstr\[(\d)\])(?:\s*"(?:[^"\\\n]++|\\.)*+")++')
 # polib ends a line at each of these, so they pass through it as surrogates, which no text has by then.
 _HIDDEN = {ord(character): 0xD800 + at for at, character in enumerate("\v\f\x1c\x1d\x1e\x85\u2028\u2029")}
 _REVEALED = {hidden: code for code, hidden in _HIDDEN.items()}
@@ -54,6 +54,12 @@ class _Message:
 
     entry: _Entry
     rows: dict[int, Row]
+
+    @property
+    def text(self) -> str:
+        """The entry as the file has it, and the sides of all its forms."""
+        sides = (side for row in self.rows.values() for side in row[:2])
+        return TEXT_SEPARATOR.join(["".join(self.entry.lines), *sides])
 
 
 class PoReader(Reader):
@@ -86,7 +92,8 @@ class PoReader(Reader):
         return {"reader": "po", **self.text.form.describe(), "languages": list(self.layout.languages)}
 
     def rows(self) -> Iterator[Chunk]:
-        return batched((row for message in self.messages for row in message.rows.values()), _META_NAMES)
+        chunks = batched((row for message in self.messages for row in message.rows.values()), _META_NAMES)
+        return with_rest(chunks, (message.text for message in self.messages for _ in message.rows))
 
     def locate(self, index: int) -> str:
         lines = (message.entry.line for message in self.messages for _ in message.rows)
@@ -98,16 +105,20 @@ class PoReader(Reader):
     def can_copy(self) -> bool:
         return True
 
-    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
-        """Write the catalogue without the dropped entries. A dropped form beside a kept one is left blank."""
+    def whole_entries(self, keep: Keep) -> Keep:
+        """The kept pairs less the plural forms beside a dropped one, without which `ngettext` would fail."""
         if len(keep) != self.count():
             raise changed_while_read(self.text.file.name)
+        entries = np.repeat(np.arange(len(self.messages)), [len(each.rows) for each in self.messages])
+        return ~np.isin(entries, entries[~keep])
+
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        """Write the catalogue without the entries that have a dropped pair."""
         sink.write(self.text.form.mark)
-        kept = iter(keep.tolist())
+        kept = iter(self.whole_entries(keep).tolist())
         for message in self.messages:
-            dropped = {form for form in message.rows if not next(kept)}
-            if not dropped or len(dropped) < len(message.rows):
-                sink.write(self.text.encoded(_without_forms("".join(message.entry.lines), dropped)))
+            if all(list(islice(kept, len(message.rows)))):
+                sink.write(self.text.encoded("".join(message.entry.lines)))
 
     def _rows(self, entry: _Entry, message: polib.POEntry | None) -> dict[int, Row]:
         if not entry.line or (message is not None and not message.msgid):
@@ -200,12 +211,6 @@ def _parse(entries: Sequence[_Entry]) -> polib.POFile | None:
         return polib.pofile("\n".join([*lines, ""]), encoding="utf-8")
     except OSError:
         return None
-
-
-def _without_forms(text: str, forms: set[int]) -> str:
-    return (
-        _FORM.sub(lambda form: f'{form[1]} ""' if int(form[2]) in forms else form[0], text) if forms else text
-    )
 
 
 def _singular_form(plural_forms: str) -> int:

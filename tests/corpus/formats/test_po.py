@@ -79,12 +79,11 @@ def test_plurals_contexts_and_fuzzy_entries_in_the_declared_charset(desk, charse
     assert read_all(reopen_corpus(found.corpus.describe(), desk.spool)).pairs == PAIRS
 
 
-def test_an_export_has_every_kept_pair_and_no_other(desk):
+def test_an_entry_goes_with_any_of_its_forms(desk):
     found = desk.read("a.po", catalogue())
     found.export(desk / "out.po", drop=[2, 4, 6])
     written = polib.pofile(str(desk / "out.po"))
-    assert [entry.msgid for entry in written if not entry.obsolete] == ["Open", "%d door"]
-    assert written[1].msgstr_plural == {0: "%d дверь", 1: "", 2: "%d дверей"}
+    assert [entry.msgid for entry in written if not entry.obsolete] == ["Open"]
     assert written.metadata["Language"] == "ru"
     found.export(desk / "out.po", drop=[3, 4, 5])
     assert desk.open(desk / "out.po").pairs == [*PAIRS[:2], PAIRS[5]]
