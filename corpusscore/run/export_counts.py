@@ -32,7 +32,7 @@ REPEAT = "repeat"
 FORMAT = "format"
 
 # The findings by which the pairs that pass are less clean, or the others less bad, than the counts suggest.
-_DOUBTS = ("too_small", "too_noisy", "one_language", "model_languages", "minority", BETTER_CUT)
+_DOUBTS = ("too_small", "too_noisy", "one_language", "model_languages", "minority")
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ def count_export(folder: RunFolder, criteria: Criteria, choices: Choices) -> Exp
     words: Counter[str] = Counter()
     banded = np.zeros((2, len(BAND_NAMES)), np.int64)
     overruled = test_pairs = 0
+    doubts = _DOUBTS if criteria.replaces_cut else (*_DOUBTS, BETTER_CUT)
     groups = {column: _Groups(folder, column) for column in (CORPUS, LANGUAGES)}
     with progress("Counting", len(choices)) as advance:
         for batch, own in batches_beside(
@@ -101,7 +102,7 @@ def count_export(folder: RunFolder, criteria: Criteria, choices: Choices) -> Exp
         test_pairs=test_pairs,
         by_corpus=groups[CORPUS].outcomes(),
         by_languages=groups[LANGUAGES].outcomes(),
-        doubts=tuple(each.message for each in folder.manifest.findings if each.kind in _DOUBTS),
+        doubts=tuple(each.message for each in folder.manifest.findings if each.kind in doubts),
     )
 
 
