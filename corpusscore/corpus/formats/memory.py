@@ -58,7 +58,7 @@ def _table_of_sides(*sides: Any) -> pa.Table:
         message = f"The lists differ in length: {len(sources):,} sources and {len(targets):,} targets."
         raise UnequalLines(message, len(sources), len(targets))
     for values in (sources, targets):
-        for number, value in enumerate(values, 1):
+        for number, value in () if _is_text(values) else enumerate(values, 1):
             if not isinstance(value, str | bytes) and isinstance(value, Iterable):
                 raise UsageError(
                     f"Item {number} of a list is a {type(value).__name__}, where a sentence belongs."
@@ -120,7 +120,11 @@ def _mixed(values: list[Any]) -> pa.Array:
 
 def _texts(values: list[Any]) -> pa.Array:
     """Strings, or bytes if some are not text: the reader then finds which."""
-    cells = [value if isinstance(value, str | bytes) else _cell(value) for value in values]
+    cells = (
+        values
+        if _is_text(values)
+        else [value if isinstance(value, str | bytes) else _cell(value) for value in values]
+    )
     try:
         return pa.array(cells, pa.large_string())
     except (UnicodeError, pa.ArrowInvalid):
@@ -129,6 +133,11 @@ def _texts(values: list[Any]) -> pa.Array:
             for cell in cells
         ]
         return pa.array(encoded, pa.large_binary())
+
+
+def _is_text(values: list[Any]) -> bool:
+    """Whether all the values are strings, so that none needs a look of its own."""
+    return set(map(type, values)) == {str}
 
 
 def _cell(value: Any) -> str | None:

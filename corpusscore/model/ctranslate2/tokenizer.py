@@ -9,6 +9,7 @@ import numpy as np
 from corpusscore.errors import UsageError
 from corpusscore.model.ctranslate2.vocabulary import Vocabulary
 from corpusscore.model.encoded import Encoded
+from corpusscore.model.pieces import looked_up
 from corpusscore.model.pretrained.tokenizer import Segmenter
 from corpusscore.text.ragged import Ragged
 
@@ -104,9 +105,12 @@ class SplitSegmenter:
         self._token = re.compile(r"[^ ]+" if keeps_spaces else r"\S+")
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        id_of, unknown = self._vocabulary.ids.get, self._unknown
-        lines = map(self._token.findall, texts)
-        return Ragged.of([[id_of(token, unknown) for token in line[self._kept(line)]] for line in lines])
+        known = self._vocabulary.ids
+        ids = looked_up(list(map(self._token.findall, texts)), known, self._unknown)
+        padded, filled = np.append(ids.values, 0), ids.lengths > 0
+        head = filled & (padded[ids.starts[:-1]] == known.get(self._first or "", -1))
+        tail = (ids.lengths > head) & (padded[ids.starts[1:] - 1] == known.get(self._last or "", -1))
+        return ids.trimmed(head.astype(np.int64), tail.astype(np.int64))
 
     def ends(self, text: str) -> list[int]:
         return [match.end() for match in self._token.finditer(text)][self._kept(self._token.findall(text))]

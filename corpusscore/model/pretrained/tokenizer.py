@@ -3,9 +3,11 @@
 import difflib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, compress
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,8 +18,9 @@ from tokenizers import pre_tokenizers
 from corpusscore.corpus.languages import best_matches, broadened, subtags
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.model.encoded import Encoded
+from corpusscore.model.pieces import encode_batch, lengths_of, looked_up
 from corpusscore.parallel import available_cores
-from corpusscore.text.ragged import Ragged
+from corpusscore.text.ragged import Ragged, starts_of
 
 CONTROL_TOKENS = frozenset({"<s>", "</s>", "<pad>", "<unk>"})
 
@@ -107,26 +110,30 @@ class SentencePieceSegmenter:
         self.processor = processor
         self.unknown = vocabulary["<unk>"]
         self.vocabulary = {piece: id_ for piece, id_ in vocabulary.items() if piece not in CONTROL_TOKENS}
-        self.table = np.array([self._id(piece) for piece in pieces_of(processor)], np.int32)
+        self.table = looked_up([pieces_of(processor)], self.vocabulary, self.unknown).values
         self.whole = re.compile(f"({'|'.join(whole)})") if whole else None
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        raw = Ragged.of(self.processor.encode(list(texts), num_threads=available_cores()))
-        encoded = Ragged(self.table[raw.values], raw.starts)
-        # What is unknown to this SentencePiece model may still be in a vocabulary shared with the other side.
-        unknown = np.flatnonzero(raw.values == self.processor.unk_id())
-        special = set((np.searchsorted(raw.starts, unknown, "right") - 1).tolist())
-        if self.whole:
-            special.update(row for row, text in enumerate(texts) if self.whole.search(text))
-        if not special:
-            return encoded
-        again = Ragged.of([[id_ for id_, _ in self._spans(texts[row])] for row in special])
-        rows = np.arange(len(texts))
-        rows[list(special)] = len(texts) + np.arange(len(special))
-        return Ragged.concatenate([encoded, again]).select(rows)
+        if not self.whole:
+            return self._without_whole(texts)
+        split = list(map(self.whole.split, texts))
+        parts, starts = list(chain.from_iterable(split)), starts_of(lengths_of(split))
+        is_whole = Ragged(np.empty(len(parts)), starts).positions % 2 == 1
+        tokens = looked_up(list(zip(compress(parts, is_whole.tolist()))), self.vocabulary, self.unknown)
+        between = self._without_whole(list(compress(parts, (~is_whole).tolist())))
+        ids = Ragged.concatenate([between, tokens]).select(np.argsort(np.argsort(is_whole, kind="stable")))
+        return Ragged(ids.values, ids.starts[starts])
 
     def ends(self, text: str) -> list[int]:
-        return [end for _, end in self._spans(text)]
+        ends, start = [], 0
+        for number, part in enumerate(self.whole.split(text) if self.whole else [text]):
+            if number % 2:
+                ends.append(start + len(part))
+            else:
+                spans = self.processor.encode(part, return_type="offset_mapping")["offsets"]
+                ends += [start + end for _, end in spans]
+            start += len(part)
+        return ends
 
     def spell(self, id_: int) -> str:
         return self._spellings.get(id_, "<unk>")
@@ -135,20 +142,19 @@ class SentencePieceSegmenter:
     def _spellings(self) -> dict[int, str]:
         return {id_: piece for piece, id_ in self.vocabulary.items()}
 
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Each piece's id and end."""
-        start = 0
-        for number, part in enumerate(self.whole.split(text) if self.whole else [text]):
-            if number % 2:
-                yield self._id(part), start + len(part)
-            else:
-                found = self.processor.encode(part, return_type="offset_mapping")
-                for piece, (_, end) in zip(found["pieces"], found["offsets"], strict=True):
-                    yield self._id(piece), start + end
-            start += len(part)
-
-    def _id(self, piece: str) -> int:
-        return self.vocabulary.get(piece, self.unknown)
+    def _without_whole(self, texts: Sequence[str]) -> Ragged:
+        own = encode_batch(self.processor, texts, available_cores())
+        encoded = Ragged(self.table[own.values], own.starts)
+        # What is unknown to this SentencePiece model may still be in a vocabulary shared with the other side.
+        unknown = np.flatnonzero(own.values == self.processor.unk_id())
+        again = np.unique(np.searchsorted(own.starts, unknown, "right") - 1)
+        if not len(again):
+            return encoded
+        some = list(map(texts.__getitem__, again.tolist()))
+        pieces = self.processor.encode(some, return_type=str, num_threads=available_cores())
+        rows = np.arange(len(texts))
+        rows[again] = len(texts) + np.arange(len(again))
+        return Ragged.concatenate([encoded, looked_up(pieces, self.vocabulary, self.unknown)]).select(rows)
 
 
 class JsonSegmenter:
@@ -180,7 +186,7 @@ class JsonSegmenter:
             self.tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        return Ragged.of([found.ids for found in self.tokenizer.encode_batch_fast(list(texts))])
+        return Ragged.of(list(map(attrgetter("ids"), self.tokenizer.encode_batch_fast(list(texts)))))
 
     def ends(self, text: str) -> list[int]:
         return [end for _, end in self.tokenizer.encode(text).offsets]
