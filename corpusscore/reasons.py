@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 # The status of a pair that has a loss. Any other status is the reason why it has none.
 SCORED = "scored"
+UNJUDGED = "unjudged"
 
 # Each reason with its meaning. Names are only ever added.
 REASONS = {
@@ -21,9 +22,9 @@ REASONS = {
     "length": "a side is cut short or overlong",
     "learnt": "by its signals it is like the pairs that you dropped",
     "garbled": "shuffled words, a broken encoding or runaway repetition",
-    "numbers": "numbers or placeholders differ between the sides",
+    "numbers": "the numbers differ between the sides",
     "markup": "the tags differ, or markup is left on one side only",
-    "test_overlap": "a side also occurs in the test set",
+    "test_overlap": "the record holds a sentence of a test set",
     "control_characters": "holds a control or line-separator character",
     "duplicate": "repeats an earlier pair",
     "unknown_tokens": "a side is mostly unknown to the tokenizer given to check",
@@ -35,10 +36,11 @@ REASONS = {
     "decoration": "a dash, bullet, number or emoji at the edge of one side only",
     "template": "has the wording of many others, but for digits and names",
     "chatter": "a model's preamble, note or refusal around the translation",
+    UNJUDGED: "a record that is no translation pair: a negative example, many turns or another task",
 }
 
 # These say nothing against a translation, so they never flag a pair.
-INFORMING = frozenset({"control_characters", "decoration", "duplicate", "overflow", "template"})
+INFORMING = frozenset({"control_characters", "decoration", "duplicate", "overflow", "template", UNJUDGED})
 
 
 class Fault(IntFlag):
@@ -78,6 +80,7 @@ class Fault(IntFlag):
     OTHER_LANGUAGE = auto()
     TEMPLATE = auto()
     CHATTER = auto()
+    UNJUDGED = auto()
 
 
 class FaultDescription(NamedTuple):
@@ -86,11 +89,10 @@ class FaultDescription(NamedTuple):
     reason: str
     narrower: str = ""  # what it means, where the reason's own meaning covers more than this guard finds
     label: str = ""  # what stands before the quoted text in a pair's explanation, where some is quoted
-    also: str = ""  # a wider reason that the pair gets as well
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return (self.reason, self.also) if self.also else (self.reason,)
+        return (self.reason,)
 
     @property
     def meaning(self) -> str:
@@ -103,6 +105,7 @@ FAULTS = {
     Fault.MALFORMED: FaultDescription("malformed"),
     Fault.TOO_LONG: FaultDescription("too_long"),
     Fault.EMPTY: FaultDescription("empty"),
+    Fault.UNJUDGED: FaultDescription(UNJUDGED),
     Fault.NO_TOKENS: FaultDescription("empty", "a side encodes to no token"),
     Fault.TOO_MANY_TOKENS: FaultDescription("too_long", "a side has more tokens than the limit"),
     Fault.BEYOND_VOCABULARY: FaultDescription("beyond_vocabulary", "a token id lies beyond the embedding"),
@@ -125,7 +128,7 @@ FAULTS = {
     Fault.MISREAD: FaultDescription("garbled", "letters that a wrong code page explains"),
     Fault.DETACHED_MARKS: FaultDescription("garbled", "marks without their letters", "Marks without letters"),
     Fault.REPETITION: FaultDescription("garbled", "runaway repetition"),
-    Fault.PLACEHOLDERS: FaultDescription("placeholders", label="Placeholders that differ", also="numbers"),
+    Fault.PLACEHOLDERS: FaultDescription("placeholders", label="Placeholders that differ"),
     Fault.NUMBERS: FaultDescription("numbers", "the numbers differ", "Numbers that differ"),
     Fault.CURRENCY: FaultDescription(
         "numbers", "an amount has changed its currency", "Currencies that differ"
@@ -144,17 +147,16 @@ FAULTS = {
 REASON_OF_FAULT = {fault: description.reason for fault, description in FAULTS.items()}
 
 # A pair with one of these never reaches a model, and the fault's reason is its status.
-UNSCORABLE = Fault.UNDECODABLE | Fault.MALFORMED | Fault.TOO_LONG | Fault.EMPTY
+UNSCORABLE = Fault.UNDECODABLE | Fault.MALFORMED | Fault.TOO_LONG | Fault.EMPTY | Fault.UNJUDGED
 # A pair with one of these is flagged whatever the models make of it.
 FLAGGING = Fault(sum(fault for fault, reason in REASON_OF_FAULT.items() if reason not in INFORMING))
 
 
 def reasons_of(faults: int) -> list[str]:
     """The reasons for a pair's fault bits, strongest first."""
-    found = (description for fault, description in FAULTS.items() if faults & fault.value)
-    return list(dict.fromkeys(reason for description in found for reason in description.reasons))
+    return list(dict.fromkeys(reason for fault, reason in REASON_OF_FAULT.items() if faults & fault.value))
 
 
 def faults_behind(*reasons: str) -> int:
     """The bits of every fault that has one of these reasons."""
-    return sum(fault.value for fault, description in FAULTS.items() if {*description.reasons} & {*reasons})
+    return sum(fault.value for fault, reason in REASON_OF_FAULT.items() if reason in reasons)

@@ -102,7 +102,7 @@ def kinds() -> list[Kind]:
         Kind("mojibake", "garbled", 5, on_target(misread, "[äöü]")),
         Kind("repetition", "garbled", 4, on_target(lambda _, text: text[:-1] + " und so weiter" * 6)),
         Kind("numbers", "numbers", 6, other_number),
-        Kind("placeholders", "numbers", 2, lost_placeholder),
+        Kind("placeholders", "placeholders", 2, lost_placeholder),
         Kind("markup", "markup", 4, on_target(lambda _, text: next(tags).format(text))),
         Kind("control", "control_characters", 2, on_target(lambda _, text: text.replace(" ", " \x07", 1))),
     ]

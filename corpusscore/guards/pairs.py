@@ -23,13 +23,10 @@ from corpusscore.guards.mismatch import MAX_QUOTED
 from corpusscore.guards.non_linguistic import is_non_linguistic
 from corpusscore.guards.sameness import plain_text
 from corpusscore.guards.scan import TextScan, runs_away, scan_texts
+from corpusscore.guards.unscorable import MAX_WORDS as MAX_WORDS
+from corpusscore.guards.unscorable import unscorable_faults
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.words import count_words
-
-# Without a tokenizer, words bound the tokens from below. This is beyond any sentence-level model.
-MAX_WORDS = 4096
-# No vocabulary averages more characters a token, so this bounds text without spaces in the same way.
-CHARACTERS_PER_TOKEN = 16
 
 # Shorter text, and text with fewer words in lower case, is often a name or a title that stays as it is.
 MIN_COPY_WORDS = 4
@@ -64,10 +61,8 @@ def guard_chunk(chunk: Chunk) -> NDArray[np.uint32]:
 def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
     """Run the guards on a chunk, and keep the scans for finding duplicates and test overlap."""
     source, target = scan_texts(chunk.sources), scan_texts(chunk.targets)
-    faults = np.zeros(len(chunk), np.uint32)
+    faults = unscorable_faults(chunk, max_words, (source.holds, target.holds))
     guarded = GuardedChunk(faults, source, target)
-    for index, fault in chunk.faults.items():
-        faults[index] = fault.value
 
     def either(bits: int) -> NDArray[np.bool_]:
         return source.having(bits) | target.having(bits)
@@ -81,8 +76,6 @@ def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
             found = [index for index in found if confirm(chunk.sources[index], chunk.targets[index])]
         faults[found] |= fault.value
 
-    mark(Fault.TOO_LONG, _too_long(source, max_words) | _too_long(target, max_words))
-    mark(Fault.EMPTY, ~source.having(scan.VISIBLE) | ~target.having(scan.VISIBLE))
     mark(Fault.NON_LINGUISTIC, guarded.same_letters | _may_lack_words(source, target), is_non_linguistic)
     has_language = faults & (UNSCORABLE | Fault.NON_LINGUISTIC).value == 0
     mark(Fault.COPIED, _copied(chunk.sources, guarded.same_letters & has_language))
@@ -98,10 +91,6 @@ def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
     mark(Fault.CONTROL, either(scan.CONTROL))
     mark(Fault.LINE_SEPARATOR, either(scan.LINE_SEPARATOR))
     return guarded
-
-
-def _too_long(side: TextScan, max_words: int) -> NDArray[np.bool_]:
-    return (side.spaced_words > max_words) | (side.length > max_words * CHARACTERS_PER_TOKEN)
 
 
 def _copied(sources: list[str], same_letters: NDArray[np.bool_]) -> NDArray[np.bool_]:

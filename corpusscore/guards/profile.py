@@ -1,7 +1,7 @@
 """What is usual in a corpus, for the guards that rest on that. A model stores it in a file of its own."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from corpusscore.checksums import verify_model
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.languages import LanguagePair
 from corpusscore.errors import ModelError
-from corpusscore.guards.chatter.evidence import ENOUGH
-from corpusscore.guards.chatter.guard import Chatter, SideChatter, find_remarks, learn_chatter
+from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
 from corpusscore.guards.sample import PairSample
 from corpusscore.guards.titles import is_translatable, learn_translated_words
@@ -42,18 +42,18 @@ class Profile:
     alphabets: tuple[Alphabet, Alphabet] = (Alphabet(), Alphabet())
     translated_words: frozenset[str] = frozenset()
     languages: SideLanguages = (None, None)
-    chatter: Chatter = (SideChatter(), SideChatter())
+    chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
     @classmethod
     def learn(cls, sample: PairSample, corpus: Corpus) -> Self:
-        sources, targets = sample.sides()
+        return cls.fit(*sample.sides(), (corpus.source_lang, corpus.target_lang))
+
+    @classmethod
+    def fit(cls, sources: list[str], targets: list[str], tags: LanguagePair) -> Self:
         alphabets = Alphabet.learn(sources[:ALPHABET_PAIRS]), Alphabet.learn(targets[:ALPHABET_PAIRS])
-        languages = (
-            SideLanguage.learn(sources, corpus.source_lang),
-            SideLanguage.learn(targets, corpus.target_lang),
-        )
+        languages = SideLanguage.learn(sources, tags[0]), SideLanguage.learn(targets, tags[1])
         return cls(
-            alphabets, learn_translated_words(sources, targets), languages, learn_chatter(sources, targets)
+            alphabets, learn_translated_words(sources, targets), languages, _learn_chatter(sources, targets)
         )
 
     @classmethod
@@ -63,6 +63,14 @@ class Profile:
         for chunk in corpus.chunks(_CHUNK_PAIRS):
             sample.offer(chunk, pair_hashes(chunk.sources, chunk.targets))
         return cls.learn(sample, corpus)
+
+    def meeting(self, sources: list[str], targets: list[str]) -> Self:
+        """The profile for another corpus, whose sample may show chatter and templates of its own."""
+        source, target = (
+            own if own.by_model or own.stock or own.templates else known
+            for own, known in zip(_learn_chatter(sources, targets), self.chatter, strict=True)
+        )
+        return replace(self, chatter=(source, target))
 
     def mark_faults(self, chunk: Chunk, faults: NDArray[np.uint32], same_letters: NDArray[np.bool_]) -> None:
         """Add to the `faults` that the other guards found in a chunk."""
@@ -76,11 +84,13 @@ class Profile:
                 if is_translatable(chunk.sources[row], self.translated_words):
                     faults[row] |= Fault.COPIED_TITLE.value
         open_rows = ~same_letters & (faults & _SETTLED_LANGUAGE.value == 0)
-        for row, remark in find_remarks(self.chatter, *sides).items():
-            if remark.evidence >= ENOUGH and not faults[row] & _SETTLED_COPIES.value:
-                faults[row] |= Fault.CHATTER.value
-                # A note in English does not put the translation beside it in another language.
-                open_rows[row] &= remark.text in (chunk.sources[row], chunk.targets[row])
+        # Back-translation puts chatter in the source.
+        for guard, texts, others in zip(self.chatter, sides, sides[::-1], strict=True):
+            for row, part in guard.chatter(texts, others).items():
+                if not faults[row] & _SETTLED_COPIES.value:
+                    faults[row] |= Fault.CHATTER.value
+                    # A note in English does not put the translation beside it in another language.
+                    open_rows[row] &= not part.rest
         faults[in_other_languages(self.languages, *sides, open_rows)] |= Fault.OTHER_LANGUAGE.value
 
     def save(self, folder: Path) -> None:
@@ -114,3 +124,8 @@ class Profile:
             return cls((source, target), frozenset(stored["translated_words"]), (first, second), (one, other))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(f"{path} is damaged ({error}). Copy or train the model again.") from error
+
+
+def _learn_chatter(sources: list[str], targets: list[str]) -> tuple[SideChatter, SideChatter]:
+    source = SideChatter.learn(sources, targets, is_source=True)
+    return source, SideChatter.learn(targets, sources, is_source=False)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from corpusscore.noise.combiner import KINDS
 from corpusscore.noise.fault_weights import DETAILS, GUARD_EVIDENCE
 from corpusscore.noise.signals.texts import Pairs
-from corpusscore.reasons import SCORED, Fault, reasons_of
+from corpusscore.reasons import SCORED, UNJUDGED, Fault, reasons_of
 from corpusscore.text.ragged import Floats
 
 # Evidence is the log of the odds that a pair is noise, so a pair is flagged from 0 up.
@@ -70,6 +70,7 @@ def give_verdicts(
     """Join the odds and the faults. Where `abstain` is set, the odds order a pair, and cannot flag it."""
     own = np.logaddexp.reduce(log_odds, axis=1).clip(-MAX_EVIDENCE, MAX_EVIDENCE)
     own = np.where(abstain, -np.logaddexp(0.1, -own), own)
+    own[status == UNJUDGED] = -1e-3  # nothing is known of it, so it ranks next to the cut and is kept
     evidence = own.copy()
     for fault, worth in GUARD_EVIDENCE.items():
         rows = faults & fault.value != 0

@@ -164,6 +164,5 @@ def test_what_a_translator_may_change(source, target):
     assert faults(source, target) == SOUND
 
 
-def test_placeholders_keep_the_reason_numbers_too():
-    assert reasons_of(Fault.PLACEHOLDERS | Fault.NUMBERS) == reasons_of(Fault.PLACEHOLDERS)
-    assert reasons_of(Fault.PLACEHOLDERS) == ["placeholders", "numbers"]
+def test_placeholders_have_a_reason_of_their_own():
+    assert reasons_of(Fault.PLACEHOLDERS) == ["placeholders"]

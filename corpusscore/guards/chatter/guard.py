@@ -1,147 +1,163 @@
-"""The chatter guard: what it learns of each side of a corpus, and the likeliest chatter of each pair."""
+"""The chatter guard. A part is chatter if the partner lacks it, and there is a sign that a model wrote it."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from itertools import chain, islice, pairwise
+from math import comb
+from statistics import fmean, median
+from typing import Any, Self
 
-import numpy as np
+from corpusscore.corpus.identifier import likelihoods
+from corpusscore.guards.chatter.parts import HEAD, Lengths, Part, parts_of
+from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, phrase_evidence
+from corpusscore.text.words import MARK, split_words
 
-from corpusscore.guards.chatter import evidence
-from corpusscore.guards.chatter.counterparts import Counterparts, learn_counterparts
-from corpusscore.guards.chatter.evidence import ENOUGH, OTHER_LANGUAGE, SHARED_NAME, STOCK
-from corpusscore.guards.chatter.stock import Sample, Stock, learn_stock_words
-from corpusscore.guards.chatter.traits import Lengths, Part, Traits, parts_of, traits_of
-from corpusscore.text.ragged import Floats
+# The log odds that make a part chatter, and what it counts to be a wording that this side keeps adding.
+ENOUGH, STOCK = 4.5, 6.0
+# A long sentence has a phrase by chance. A unit of evidence in a part's marks sets off so many characters.
+SET_OFF = 150
+# A model wrote a side if so many of its texts show that, and this share: three times that of any crawl tried.
+MIN_USES, MIN_SHARE = 3, 0.0015
+# In a language without phrases, the sign is that this share of the texts has wording that is clearly too much.
+MIN_ADDED_SHARE, CLEAR_GAIN = 0.01, 1.2
+# A wording is added if its uses give this much evidence: in all, on average, and in the mean length.
+MIN_TOTAL, MIN_MEAN, MIN_MEAN_GAIN = 4.5, 0.8, -0.4
+# A word translates a wording if half of the partners have it, and that is less likely than this by chance.
+BY_CHANCE = 1e-4
+# Lengths and common words are learnt from so many pairs, and a wording is judged by so many.
+MEASURED_PAIRS, MAX_USES = 2000, 40
+# Sources may have a prompt for each direction. One that counts has this share of them.
+MIN_PROMPT_SHARE = 0.05
 
-# A part with this much evidence seems added, and lends its words to those that the corpus is searched for.
-SEEMS_ADDED = 3.0
-
-
-class Remark(NamedTuple):
-    """What may be chatter, and the evidence that it is."""
-
-    evidence: float
-    text: str
+Uses = dict[str, Part]  # of one wording, by the partner
 
 
 @dataclass(frozen=True)
 class SideChatter:
-    """The guard for one side, with what a corpus has taught it."""
+    """The guard for one side. It knows wordings by their keys, so that a model's folder holds none."""
 
     lengths: Lengths = field(default_factory=Lengths)
-    stock: Stock = field(default_factory=Stock)
-    counterparts: Counterparts = field(default_factory=Counterparts)
+    templates: frozenset[int] = frozenset()  # what most pairs share is meant to be there
+    stock: frozenset[int] = frozenset()
+    by_model: bool = False
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], partners: Sequence[str], *, is_source: bool) -> Self:
+        wordings = _recurring(texts, partners)
+        if templates := _templates(wordings, len(set(partners)), is_source):
+            texts = list(map(cls(templates=templates)._bare, texts))
+            wordings = _recurring(texts, partners)
+        side = cls(Lengths.learn(texts[:MEASURED_PAIRS], partners[:MEASURED_PAIRS]), templates)
+        usual = _word_shares(partners[:MEASURED_PAIRS])
+        added = {key: uses for key, uses in wordings.items() if side._is_added(uses, usual)}
+        stock = {key: uses for key, uses in added.items() if len(uses) >= MIN_USES and _phrases(uses) >= SIGN}
+        beside = {key: uses for key, uses in added.items() if side._gain(uses) >= CLEAR_GAIN}
+        if len(set().union(*beside.values())) >= max(2 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
+            chances = likelihoods(" ".join(text[:100] for text in texts[:50]))
+            stock |= {} if max(chances, key=chances.__getitem__) in LANGUAGES else beside
+        side = replace(side, stock=frozenset(stock))
+        if len(side.chatter(texts, partners)) < max(MIN_USES, MIN_SHARE * len(texts)):
+            return side
+        # A crawl repeats sentences beside wrong partners too, but not as often as the model repeats itself.
+        often = median(map(len, stock.values())) / 2 if stock else 0
+        more = (key for key, uses in added.items() if len(uses) >= often)
+        return replace(side, stock=side.stock.union(more), by_model=True)
+
+    def chatter(self, texts: Sequence[str], partners: Sequence[str]) -> dict[int, Part]:
+        """The chatter of each text that has some, by its row."""
+        found = {}
+        for row, (text, partner) in enumerate(zip(texts, partners, strict=True)):
+            if self.by_model or self.stock or max(phrase_evidence(text, partner)) >= SIGN:
+                evidence, part = max(self.remarks(text, partner), default=(0.0, None))
+                if part and evidence >= ENOUGH:
+                    found[row] = part
+        return found
+
+    def remarks(self, text: str, partner: str) -> Iterator[tuple[float, Part]]:
+        """The parts of a text that may be a model's words, each after the evidence that it is chatter."""
+        for part in parts_of(self._bare(text)):
+            is_stock = part.key in self.stock
+            if is_stock or part.place < HEAD:
+                phrases = phrase_evidence(part.text, partner)[not part.rest]
+                if is_stock or phrases >= SIGN or (self.by_model and (part.rest or phrases)):
+                    marks = part.marks(partner)
+                    if is_stock or self.by_model or not part.rest or marks * SET_OFF > len(part.text):
+                        yield self.lengths.gain(part, partner) + marks + phrases + STOCK * is_stock, part
+
+    def _bare(self, text: str) -> str:
+        """The text without its templates, at either end."""
+        rests = (part.rest for part in parts_of(text) if part.key in self.templates) if self.templates else ()
+        return self._bare(rest) if (rest := min(rests, key=len, default="")) else text
+
+    def _gain(self, uses: Uses) -> float:
+        return fmean([self.lengths.gain(part, each) for each, part in islice(uses.items(), MAX_USES)])
+
+    def _is_added(self, uses: Uses, usual: Mapping[int, float]) -> bool:
+        """Whether a wording's partners have nothing for it: not its length, its marks or a word."""
+        uses = dict(islice(uses.items(), MAX_USES))
+        count, gain = len(uses), self._gain(uses)
+        if gain < MIN_MEAN_GAIN:
+            return False
+        if _first(uses).rest:
+            evidence = gain + fmean([part.marks(each) for each, part in uses.items()]) + _phrases(uses) / 4
+            rests = {part.rest for part in uses.values()}
+            if evidence < max(MIN_MEAN, MIN_TOTAL / count) or 2 * len(rests) <= count:
+                return False
+        elif count < MIN_USES:
+            return False
+        shared = ((word, round(share * count)) for word, share in _word_shares(list(uses)).items())
+        return all(
+            comb(count, n) * usual.get(word, 0) ** n > BY_CHANCE for word, n in shared if 2 * n >= count
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "lengths": asdict(self.lengths),
-            "stock": asdict(self.stock),
-            "counterparts": self.counterparts.entries,
-        }
+        return asdict(self) | {"templates": sorted(self.templates), "stock": sorted(self.stock)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            Lengths(**{name: float(value) for name, value in stored["lengths"].items()}),
-            Stock(**{name: tuple(map(str, wordings)) for name, wordings in stored["stock"].items()}),
-            Counterparts.from_json(stored["counterparts"]),
-        )
-
-    def remarks(
-        self, texts: Sequence[str], partners: Sequence[str], own: Traits, other: Traits
-    ) -> dict[int, Remark]:
-        """The likeliest chatter of each text that may have some, by its row."""
-        surplus = self.lengths.surplus(own.size, other.size)
-        stock = self.stock.found_in(texts)
-        best = self._refusals(texts, partners, evidence.refusal_evidence(own, other, surplus))
-        best |= {
-            row: Remark(STOCK, part.text) for row, part in stock.items() if part.text == texts[row].strip()
-        }
-
-        suspects = np.flatnonzero(evidence.may_have_more(own, other, surplus)).tolist()
-        found = [(row, part, 0.0) for row in suspects for part in parts_of(texts[row]) if part.has_letters]
-        for row, part in stock.items():
-            found.append(
-                (row, part, STOCK if len(part.text) > evidence.BRIEF_CHARACTERS else evidence.BRIEF_STOCK)
-            )
-        if not found:
-            return best
-        rows, parts, bonus = (list(each) for each in zip(*found, strict=True))
-        sides = [texts[row] for row in rows], [partners[row] for row in rows]
-        weights = self._weigh(parts, *sides, own.select(rows), other.select(rows)) + bonus
-        for at in np.flatnonzero(weights >= ENOUGH - OTHER_LANGUAGE).tolist():
-            row, part, weight = rows[at], parts[at], float(weights[at])
-            if part.is_opening and not bonus[at] and evidence.shares_a_name(part.text, partners[row]):
-                weight += SHARED_NAME
-            if ENOUGH > weight >= ENOUGH - OTHER_LANGUAGE and evidence.is_foreign(
-                part, texts[row], partners[row]
-            ):
-                weight += OTHER_LANGUAGE
-            best[row] = max(remark := Remark(weight, part.text), best.get(row, remark))
-        return best
-
-    def _refusals(self, texts: Sequence[str], partners: Sequence[str], weights: Floats) -> dict[int, Remark]:
-        rows = np.flatnonzero(weights >= ENOUGH - evidence.MAX_REFUSAL_LACK).tolist()
-        sides = [texts[row] for row in rows], [partners[row] for row in rows]
-        lacks = self.counterparts.lacks(*sides)
-        weights = weights[rows] + lacks.clip(-evidence.MAX_REFUSAL_LACK, evidence.MAX_REFUSAL_LACK)
-        weights += evidence.MIN_LACK * (
-            self.counterparts.lacks(*sides, only_against=True) < evidence.TRANSLATES_SOME
-        )
-        return {
-            row: Remark(weight + SHARED_NAME * evidence.shares_a_name(texts[row], partners[row]), texts[row])
-            for row, weight in zip(rows, weights.tolist(), strict=True)
-        }
-
-    def _weigh(
-        self, parts: list[Part], texts: list[str], partners: list[str], own: Traits, other: Traits
-    ) -> Floats:
-        """The evidence for each part, but for its language."""
-        traits = traits_of([part.text for part in parts], self.stock.words)
-        form = evidence.form_evidence(parts, traits, texts, own, other)
-        absence = self.lengths.gain(own.size, traits.size, other.size).clip(
-            evidence.MIN_GAIN, evidence.MAX_GAIN
-        )
-        rows = np.flatnonzero((form > 0) & (form + absence > 0)).tolist()
-        wordings, others = [parts[row].text for row in rows], [partners[row] for row in rows]
-        lacks = self.counterparts.lacks(wordings, others)
-        # Where the rest is no translation either, the pair is misaligned.
-        rests = self.counterparts.lacks([texts[row].replace(parts[row].text, "", 1) for row in rows], others)
-        absence[rows] += np.where(rests > evidence.MAX_LACK, -rests, lacks).clip(
-            evidence.MIN_LACK, evidence.MAX_LACK
-        )
-        return np.asarray(form + absence.clip(max=evidence.MAX_ABSENCE))
+        lengths = Lengths(**{name: float(value) for name, value in stored["lengths"].items()})
+        if "by_model" not in stored:  # format 2, whose wordings need not be a model's
+            return cls(lengths)
+        return cls(lengths, frozenset(stored["templates"]), frozenset(stored["stock"]), stored["by_model"])
 
 
-Chatter = tuple[SideChatter, SideChatter]
+def _recurring(texts: Sequence[str], partners: Sequence[str]) -> dict[int, Uses]:
+    """The wordings that stand beside several partners, by their keys."""
+    wordings: dict[int, Uses] = defaultdict(dict)
+    for text, partner in zip(texts, partners, strict=True):
+        for part in parts_of(text):
+            wordings[part.key][partner] = part
+    return {key: uses for key, uses in wordings.items() if len(uses) > 1}
 
 
-def learn_chatter(sources: Sequence[str], targets: Sequence[str]) -> Chatter:
-    texts, traits = (sources, targets), (traits_of(sources), traits_of(targets))
-    counterparts = learn_counterparts(sources, targets)
-
-    def learn(own: int, other: int) -> SideChatter:
-        pairs = texts[own], texts[other], traits[own], traits[other]
-        lengths = Lengths.learn(traits[own], traits[other])
-        side = SideChatter(
-            lengths, Stock.learn(Sample(*pairs, lengths, counterparts[own])), counterparts[own]
-        )
-        added = [each.text for each in side.remarks(*pairs).values() if each.evidence >= SEEMS_ADDED]
-        return replace(side, stock=replace(side.stock, words=learn_stock_words(added, texts[own])))
-
-    return learn(0, 1), learn(1, 0)
+def _templates(wordings: Mapping[int, Uses], pairs: int, is_source: bool) -> frozenset[int]:
+    least = (MIN_PROMPT_SHARE if is_source else 0.5) * pairs
+    common = {key: uses for key, uses in wordings.items() if len(uses) > least and _first(uses).rest}
+    return frozenset(common if 2 * len(set().union(*common.values())) > pairs else ())
 
 
-def find_remarks(chatter: Chatter, sources: Sequence[str], targets: Sequence[str]) -> dict[int, Remark]:
-    """The likeliest chatter of each pair that may have some. Back-translation puts it in the source."""
-    source, target = traits_of(sources, chatter[0].stock.words), traits_of(targets, chatter[1].stock.words)
-    found = chatter[0].remarks(sources, targets, source, target)
-    for row, remark in chatter[1].remarks(targets, sources, target, source).items():
-        found[row] = max(remark, found.get(row, remark))
-    return found
+def _first(uses: Uses) -> Part:
+    return next(iter(uses.values()))
+
+
+def _phrases(uses: Uses) -> float:
+    """The usual evidence in a wording's phrases. Where it keeps being added, it counts twice."""
+    part = _first(uses)
+    evidence = median(phrase_evidence(part.text, each)[not part.rest] for each in islice(uses, MAX_USES))
+    return 2 * evidence if part.rest else evidence
+
+
+def _word_shares(texts: Sequence[str]) -> dict[int, float]:
+    """The share of the texts that has each word, for the words that several have."""
+    words = split_words(texts)
+    keys, starts = (words.keys * (words.shapes != MARK)).tolist(), words.starts.tolist()
+    counts = Counter(chain.from_iterable(set(keys[start:end]) for start, end in pairwise(starts)))
+    return {word: count / len(texts) for word, count in counts.items() if word and count > 1}
 
 
 def quote_chatter(source: str, target: str) -> str:
     """The chatter of a pair that is known to have some, if the pair alone shows where it is."""
-    remark = find_remarks((SideChatter(), SideChatter()), [source], [target]).get(0)
-    return remark.text if remark and remark.evidence >= ENOUGH - OTHER_LANGUAGE else ""
+    guard = SideChatter(by_model=True)
+    evidence, part = max((*guard.remarks(source, target), *guard.remarks(target, source)), default=(0, None))
+    return part.text.strip() if part and evidence >= ENOUGH / 2 else ""

@@ -1,15 +1,22 @@
+import pickle
+from string import ascii_letters
+
 import pytest
 
 import corpusscore
 from corpusscore.corpus.chunk import Chunk
+from corpusscore.guards.chatter.guard import SideChatter
+from corpusscore.guards.chatter.parts import Lengths
 from corpusscore.guards.pairs import guard_and_scan, quote_fault
-from corpusscore.guards.profile import Profile
+from corpusscore.guards.profile import PROFILE_FILE, Profile
 from corpusscore.reasons import Fault
-from tests.support.reading import Desk, lines_of
 from tests.support.records import sound_pairs
 from tests.support.sample import in_han
 
 PAIRS = sound_pairs(600)
+_GEORGIAN = {ord(letter): 0x10D0 + at % 26 for at, letter in enumerate(ascii_letters)}
+# Targets in a language for which the guard has no phrases.
+UNLISTED = [(source, target.translate(_GEORGIAN)) for source, target in PAIRS]
 SOURCE, TARGET = "The museum opens again in the spring.", "Das Museum öffnet im Frühling wieder."
 
 
@@ -25,6 +32,10 @@ def chatter_rows(pairs):
     return [line - 1 for line in result.lines("chatter")]
 
 
+def profile_of(pairs):
+    return Profile.fit(*map(list, zip(*pairs, strict=True)), (None, None))
+
+
 def planted(pairs, wordings, every=20):
     """The pairs with the wordings in turn around some of their targets, and the rows of those."""
     pairs, rows = list(pairs), list(range(0, len(pairs), every))
@@ -38,10 +49,10 @@ def planted(pairs, wordings, every=20):
     [
         ("Sure! Here is the translation: {}", "Sure! Here is the translation:"),
         ("Übersetzung: {}", "Übersetzung:"),
-        ("Zub kovar mit:\n\n{}", "Zub kovar mit:"),
+        ("Voici le texte :\n\n{}", "Voici le texte :"),
         ("{}\n\nNote: I kept the tense.", "Note: I kept the tense."),
         ("{} (Anmerkung: frei wiedergegeben)", "(Anmerkung: frei wiedergegeben)"),
-        ("{} We picked the plain word for the season here.", "We picked the plain word for the season here."),
+        ("{}希望这对你有帮助！", "希望这对你有帮助！"),
         ("Sorry, I cannot translate that.", "Sorry, I cannot translate that."),
     ],
 )
@@ -83,26 +94,26 @@ def test_what_both_sides_say_and_a_side_that_only_runs_on_are_no_chatter(source,
 )
 def test_stock_wording_is_found_in_a_language_that_no_list_knows(wordings):
     assert not any(is_chatter(SOURCE, wording.format(TARGET)) for wording in wordings[:1])
-    pairs, rows = planted(PAIRS, wordings)
+    pairs, rows = planted(UNLISTED, wordings)
     assert chatter_rows(pairs) == rows
 
 
 def test_stock_wording_without_spaces():
     pairs, rows = planted(
-        [(source, in_han(target)) for source, target in PAIRS], ["甲乙丙丁戊己庚：{}", "{}子丑寅卯辰巳午未。"]
+        [(source, in_han(target)) for source, target in PAIRS], ["以下是译文：{}", "{}子丑寅卯辰巳午未。"]
     )
     assert chatter_rows(pairs) == rows
 
 
-def test_wordings_that_never_repeat_are_known_by_a_word_that_they_share():
-    pairs, rows = planted(PAIRS, [f"Zubkovar {a}{b}: {{}}" for a in "bdfgkl" for b in "aeiou"])
-    found = chatter_rows(pairs)
-    assert set(found) <= set(rows) and len(found) >= 0.8 * len(rows)
-    assert not any(is_chatter(*pairs[row]) for row in rows)
+def test_where_a_model_shows_its_hand_a_remark_needs_no_phrase():
+    unique = [f"Zubkovar {a}{b} mit dela:\n\n{{}}" for a in "bdf" for b in "aeiou"]
+    assert chatter_rows(planted(PAIRS, unique, every=40)[0]) == []
+    pairs, rows = planted(PAIRS, [each for own in unique for each in (own, "Sure! Your translation: {}")])
+    assert set(found := chatter_rows(pairs)) <= set(rows) and len(found) >= 0.9 * len(rows)
 
 
-def test_a_preamble_on_every_reply_does_not_become_the_norm():
-    pairs, rows = planted(PAIRS[:200], ["Zub kovar mit dela sun: {}"], every=1)
+def test_a_preamble_on_many_replies_does_not_become_the_norm():
+    pairs, rows = planted(PAIRS[:200], ["Gerne, bitte sehr: {}"], every=3)
     assert chatter_rows(pairs) == rows
 
 
@@ -116,12 +127,70 @@ def test_an_opening_that_the_other_side_translates_is_no_stock_wording():
 
 def test_a_stored_profile_keeps_what_it_learnt(tmp_path):
     wording = "Zub kovar mit dela sun. {}"
-    profile = Profile.of(Desk(tmp_path).read("a.tsv", lines_of(planted(PAIRS, [wording])[0])).corpus)
+    pairs, _ = planted(PAIRS, [wording, "Here is the translation: {}"])
+    profile = profile_of(pairs)
     profile.save(tmp_path)
     loaded = Profile.load(tmp_path)
     assert loaded.chatter == profile.chatter and is_chatter(SOURCE, wording.format(TARGET), loaded)
 
 
-def test_sentences_that_a_crawl_repeats_beside_wrong_partners_are_no_refusals():
-    wrong = [(source, PAIRS[at % 10][1]) for at, (source, _) in enumerate(PAIRS[500:550])]
-    assert chatter_rows(PAIRS[:500] + wrong) == []
+def test_the_profile_of_a_clean_corpus_learns_the_chatter_of_the_one_that_it_meets():
+    wording = "Gerne, bitte sehr. {}"
+    clean, (pairs, _) = profile_of(PAIRS), planted(PAIRS, [wording])
+    met = pickle.loads(pickle.dumps(clean.meeting(*map(list, zip(*pairs, strict=True)))))
+    assert is_chatter(SOURCE, "Gerne, bitte sehr. " + TARGET, met) and met.alphabets == clean.alphabets
+    assert not clean.chatter[1].stock and met.chatter[1].stock
+
+
+def test_a_stored_profile_holds_no_wording_of_the_corpus(tmp_path):
+    wordings = ("Here is the translation for Ida Okafor: {}", "Sorry, I cannot translate Ida Okafor.")
+    pairs = [
+        (f"Translate for Ida Okafor: {source}", target) for source, target in planted(PAIRS, wordings)[0]
+    ]
+    profile = profile_of(pairs)
+    profile.save(tmp_path)
+    assert profile.chatter[1].stock and "okafor" not in (tmp_path / PROFILE_FILE).read_text().lower()
+
+
+def test_a_stored_profile_of_format_2_forgets_its_wordings():
+    stock = {"openings": [], "closings": [], "wholes": ["Ladies and gentlemen,"], "words": []}
+    stored = {"lengths": {"ratio": 0.1, "spread": 1.2}, "stock": stock, "counterparts": {}}
+    assert SideChatter.from_json(stored) == SideChatter(Lengths(0.1, 1.2))
+
+
+@pytest.mark.parametrize("script", [str, in_han])
+@pytest.mark.parametrize(
+    ("repeated", "translation"),
+    [
+        ("Ladies and gentlemen,", "Meine Damen und Herren,"),
+        ("Translation by Ida Okafor.", "Übersetzt von Ida Okafor."),
+        ("Sehr geehrte Kundinnen und Kunden!", "Dear customers!"),
+    ],
+)
+def test_a_sentence_that_a_crawl_repeats_beside_wrong_partners_is_no_refusal(repeated, translation, script):
+    partners = [translation, translation, *(source for source, _ in PAIRS[300:312])]
+    pairs = [*PAIRS[:300], *((partner, repeated) for partner in partners)]
+    assert chatter_rows([(script(source), target) for source, target in pairs]) == []
+
+
+@pytest.mark.parametrize("wording", ["{} Alle Rechte vorbehalten.", "Startseite: {}", "{} (Beifall im Saal)"])
+def test_boilerplate_on_one_side_is_not_a_models(wording):
+    assert chatter_rows(planted(PAIRS, [wording])[0]) == []
+
+
+@pytest.mark.parametrize(
+    "templates",
+    [
+        ["translate English to German: {}"],
+        ["{}\n\nÜbersetze das bitte."],
+        ["请翻译成德语：{}"],
+        ["translate English to German: {}", "Please translate this: {}", "{} (in German translation)"],
+    ],
+)
+def test_wording_that_most_sources_share_is_a_template_and_hides_no_chatter(templates):
+    pairs, rows = planted(PAIRS, ["Sure! Here is the translation: {}"])
+    prompts = [templates[at % len(templates)].format(source) for at, (source, _) in enumerate(pairs)]
+    guard = SideChatter.learn(prompts, replies := [target for _, target in pairs], is_source=True)
+    assert not guard.chatter(prompts, replies)
+    plain = [source for source, _ in pairs]
+    assert list(SideChatter.learn(replies, plain, is_source=False).chatter(replies, plain)) == rows
