@@ -126,7 +126,7 @@ class Scorer:
             raise UsageError("Scorer.score takes two lists of sentences. Put a single sentence in a list.")
         with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
             with showing_progress(False):
-                corpus = open_corpus([sources, targets], InputOptions(), Path(spool))
+                corpus = open_corpus([sources, targets], InputOptions(as_written=True), Path(spool))
             pairs = len(sources) if isinstance(sources, Sized) else None
             with showing_progress(self._progress), progress_bar("Scoring", pairs) as advance:
                 scores = self._stream.scores(corpus.chunks(self._stream.chunk_pairs), advance)

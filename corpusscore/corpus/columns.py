@@ -179,7 +179,7 @@ def choose_columns(
     # A DataFrame's columns can be named 0, 1, 2.
     by_name = all(str(column) in names for column in given if column is not None)
     sides = [None if column is None else chooser.index_of(column, by_name) for column in given]
-    if record := chooser.record(sides, chats):
+    if not options.as_written and (record := chooser.record(sides, chats)):
         kind = CHAT if {*record} & {*chats} else TEXT
         if not (options.stays_whole and options.stays_whole(kind)):
             return Columns(
@@ -221,7 +221,7 @@ class _ColumnChooser:
     def record(self, sides: Sequence[int | None], chats: Collection[int]) -> tuple[int, int] | None:
         """The columns of a prompt and its reply, unless others hold the bare sentences.
 
-        A column of text that the user names as the source is read as it stands.
+        A column of text that the user names as the source holds plain pairs.
         """
         source, target = sides
         found = record_columns(self.names, chats)

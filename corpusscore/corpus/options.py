@@ -3,7 +3,7 @@
 Each limit is far above real use; docs/inputs.md lists them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
@@ -49,8 +49,9 @@ class InputOptions:
     encoding: str | None = None
     quoting: str | None = None
     inline_codes: str | None = None
-    # No option for users. Asked of a kind of records, it says whether to read them as plain pairs.
-    stays_whole: Callable[[str], bool] | None = field(default=None, compare=False, repr=False)
+    # No option for users: look for no records and no wording, and give each side as it is written.
+    as_written: bool = field(default=False, compare=False, repr=False)
+    stays_whole: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
     def names(cls) -> list[str]:

@@ -37,7 +37,7 @@ def test_check_compares_the_sentences_with_a_test_set_that_may_be_records_too(re
         records, against=[tmp_path / "test.en", tmp_path / "test.jsonl"], progress=False
     )
     assert result.lines("test_overlap") == [4, 6]
-    assert (result.lines("chatter"), result.lines("malformed")) == ([CHATTY + 1], [121])
+    assert (result.lines("chatter"), result.lines("unjudged")) == ([CHATTY + 1], [121])
 
 
 def test_score_export_and_filter_agree_and_keep_the_bytes(records, sample_model, tmp_path):
@@ -82,7 +82,7 @@ def test_fix_mends_the_sentence_and_leaves_the_wording(tmp_path, suffix):
 
 
 def test_check_lists_the_templates_as_json(records, capsys):
-    assert command("check", records, "--json") == 1
+    assert command("check", records, "--json") == 0
     findings = {each["kind"]: each for each in json.loads(capsys.readouterr().out)["findings"]}
     assert {"template": "{language}: {source}\n{language}:", "records": 24} in findings["prompt_templates"][
         "templates"

@@ -40,3 +40,8 @@ def json_lines(records):
 
 def chat_lines(exchanges):
     return json_lines(chat(*exchange) for exchange in exchanges)
+
+
+def directions(found):
+    chunks = found.corpus.chunks(10_000)
+    return [tags for chunk in chunks for tags in zip(*list(chunk.labels.values())[:2], strict=True)]

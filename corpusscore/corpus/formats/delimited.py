@@ -53,7 +53,7 @@ class DelimitedReader(LineReader):
         cls, text: TextFile, sample: Sequence[str], options: InputOptions, inherited: Sequence[str]
     ) -> Self:
         """The reader for the dialect and the header that the first lines show."""
-        dialect = _find_dialect(text, sample, options)
+        dialect = find_dialect(text, sample, options)
         if options.quoting:
             dialect = replace(dialect, quoted=options.quoting == "csv")
         records = list(dialect.records((line, None) for line in sample))
@@ -134,7 +134,7 @@ def split_rows(lines: Lines, dialect: Dialect, table: Table) -> Iterator[Chunk]:
             yield _gather(list(map(dialect.split, texts)), faults, dialect, table)
 
 
-def _find_dialect(text: TextFile, sample: Sequence[str], options: InputOptions) -> Dialect:
+def find_dialect(text: TextFile, sample: Sequence[str], options: InputOptions) -> Dialect:
     file, lines = text.file, [line for line in sample if line.strip(" ")]
     if not lines:
         return Dialect("\t", quoted=False)
@@ -236,3 +236,6 @@ def _is_padded(separator: str, lines: Sequence[str]) -> bool:
     unquoted = QUOTED_CELL.sub("", "\n".join(lines))
     mark = re.escape(separator)
     return f"{separator} " in unquoted and not re.search(rf"{mark}[^\s{mark}]", unquoted)
+
+
+_find_dialect = find_dialect

@@ -11,7 +11,7 @@ from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.columns import Columns, choose_columns
 from corpusscore.corpus.files import InputFile
 from corpusscore.corpus.formats.translations import Translations, find_translations, restore_translations
-from corpusscore.corpus.lines import SURROGATE
+from corpusscore.corpus.lines import SURROGATE, Lines
 from corpusscore.corpus.options import MAX_COLUMNS, InputOptions, Resolved
 from corpusscore.corpus.reader import Layout, Row, as_cell, batched, with_rest
 from corpusscore.corpus.records.shapes import CHAT, PROBLEM, SYSTEM, exchange_in, holds_turns
@@ -82,6 +82,9 @@ class JsonRows:
         if self.columns.records == CHAT:
             return with_rest(batched(rows, names, (SYSTEM, PROBLEM)), lines)
         return with_rest(batched(rows, names), lines)
+
+    def of_lines(self, lines: Lines) -> Iterator[Chunk]:
+        return self.chunks(lines.with_faults())
 
     def _row(self, line: str, fault: Fault | None) -> Row:
         fields = fields_of(line)

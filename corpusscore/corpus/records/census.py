@@ -1,26 +1,24 @@
-"""The passes over a file of records that find its templates and directions, and count them for the user."""
+"""The passes over a file of records that find its templates and directions."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xxhash import xxh3_64_intdigest
 
 from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.languages import LanguagePair, english_name, primary, settle
+from corpusscore.corpus.languages import LanguagePair, primary, settle
 from corpusscore.corpus.options import MAX_LANGUAGE_PAIRS, InputOptions
 from corpusscore.corpus.records.directions import Wording, find_directions
 from corpusscore.corpus.records.prompts import BARE, ITS_OWN, Kind, Prompts
-from corpusscore.corpus.records.shapes import MANY_TURNS, NO_EXCHANGE, NO_SENTENCE, Exchange
-from corpusscore.corpus.records.templates import GAP, LANGUAGE, Template, masked
-from corpusscore.corpus.records.wording import find_reply_template, find_templates, length_agreement
+from corpusscore.corpus.records.shapes import CHAT, VERDICTS, Exchange, answer_in
+from corpusscore.corpus.records.templates import LANGUAGE, Template, asks, masked
+from corpusscore.corpus.records.wording import HALF, NEARLY_ALL, find_shared, find_templates, length_agreement
 from corpusscore.corpus.translation_words import speaks_of_translating
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
-from corpusscore.text.display import counted, printable
-
-TEMPLATES = "prompt_templates"
 
 # Templates are learnt from so many records, and then from as many of those that are left, so many times.
 SAMPLE_RECORDS, MAX_ROUNDS = 3000, 4
@@ -29,7 +27,7 @@ MAX_KINDS = 5 * MAX_LANGUAGE_PAIRS
 # Wording is looked for in this much at either end of a prompt.
 END_CHARACTERS = 3000
 # The pairs whose languages are identified: of one kind of record, and of all kinds together.
-PAIRS_OF_A_KIND, PAIRS_OF_ALL_KINDS = 200, 3000
+PAIRS_OF_A_KIND, PAIRS_OF_ALL_KINDS = 1000, 3000
 # Columns of text are plain pairs unless this share of the prompts has wording.
 MIN_WORDED_SHARE = 0.1
 # Records that do not say what they are hold translations if so many have lengths that agree this well.
@@ -38,13 +36,16 @@ MIN_MEASURED, MIN_AGREEMENT = 8, 0.5
 # Among more records, wording that only one has is no template, though it is still taken off.
 _FEW_RECORDS = 12
 
-_SHOWN_TEMPLATES, _SHOWN_CHARACTERS, _SHOWN_LINES = 12, 160, 5
-_THOUGHT = Template(f"<think>{GAP}</think>\n\n")
-_PROBLEMS = {
-    MANY_TURNS: "more turns than a prompt and a reply",
-    NO_EXCHANGE: "no user's turn with a reply after it",
-    NO_SENTENCE: "no template of a translation, and so no sentence to find",
-}
+# Plain pairs are searched for wording only if the ends of so many of the first rows hint at some.
+_GLANCED_ROWS, _GLANCED_CHARACTERS = 200, 3
+LISTED_LINES = 5
+# Such as "between English and German", or "English to German, or German to English".
+_EITHER_WAY = re.compile(
+    rf"{LANGUAGE} ?(?:/|↔|⇄|<[-=]>|&|\b(?:and|or|und|oder|et|ou|y|o|e|и|или)\b|[和与或と]) ?{LANGUAGE}"
+    r"|vice.versa|umgekehrt"
+    rf"|\bif\b[^.]*{LANGUAGE}",
+    re.IGNORECASE,
+)
 
 Rows = Callable[[], Iterable[Chunk]]
 
@@ -71,7 +72,7 @@ class _Sample:
 
 
 @dataclass
-class _Tally:
+class Tally:
     """A number of records, and where the first few are."""
 
     records: int = 0
@@ -79,7 +80,7 @@ class _Tally:
 
     def add(self, line: int) -> None:
         self.records += 1
-        if len(self.lines) < _SHOWN_LINES:
+        if len(self.lines) < LISTED_LINES:
             self.lines.append(line)
 
 
@@ -88,45 +89,51 @@ class Census:
 
     def __init__(self, prompts: Prompts, rows: Rows, name: str) -> None:
         self.prompts = prompts
-        self.kinds: dict[Kind, _Tally] = {}
-        self.problems = {problem: _Tally() for problem in _PROBLEMS}
+        self.kinds: dict[Kind, Tally] = {}
+        self.problems: dict[str, Tally] = {}
         self.unworded = _Sample(SAMPLE_RECORDS)
+        self.systems: Counter[tuple[Kind, str]] = Counter()  # of bare prompts
+        self.examples: dict[Kind, str] = {}  # a prompt of each kind
+        self.answers = 0  # the replies that hold more than their answer
         self._samples: dict[Kind, _Sample] = {}
-        self._systems: Counter[tuple[Kind, str]] = Counter()  # of bare prompts
         self._sample_size = PAIRS_OF_A_KIND
         for line, exchange in _numbered(prompts, rows):
             if exchange.problem:
-                self.problems[exchange.problem].add(line)
+                self.problems.setdefault(exchange.problem, Tally()).add(line)
                 continue
-            kind, sentence = prompts.sentence(exchange)
+            kind, sentence, translation = prompts.read(exchange)
             if kind not in self.kinds:
                 self._add_kind(kind, name)
+                self.examples[kind] = exchange.prompt
             self.kinds[kind].add(line)
-            self._samples[kind].offer("", sentence, prompts.translation(exchange.reply))
+            self.answers += prompts.has_answers and answer_in(exchange.reply) != exchange.reply
+            self._samples[kind].offer(exchange.system, sentence, translation)
             if kind.template < 0:
                 self.unworded.offer(*exchange[:3])
             if kind.template == BARE:
                 system = kind, exchange.system[:END_CHARACTERS]
-                self._systems[
-                    system if system in self._systems or len(self._systems) < MAX_TEMPLATES else (kind, "…")
+                self.systems[
+                    system if system in self.systems or len(self.systems) < MAX_TEMPLATES else (kind, "…")
                 ] += 1
 
     def _add_kind(self, kind: Kind, name: str) -> None:
         if len(self.kinds) == MAX_KINDS:
             raise InputError(f"The prompts of {name} ask for over {MAX_KINDS:,} different things. Split it.")
-        self.kinds[kind], self._samples[kind] = _Tally(), _Sample(self._sample_size)
+        self.kinds[kind], self._samples[kind] = Tally(), _Sample(self._sample_size)
         if self._sample_size > 2 and len(self.kinds) * self._sample_size > PAIRS_OF_ALL_KINDS:
             self._sample_size = max(self._sample_size // 2, 2)
             for sample in self._samples.values():
                 sample.cut(self._sample_size)
 
-    def decide(self, options: InputOptions) -> None:
+    def decide(self, options: InputOptions, stated: LanguagePair) -> None:
         """Give `prompts` the directions of each new kind of record that holds translations."""
-        prompts, wordings = self.prompts, {}
-        for kind, tally in self.kinds.items():
-            if kind not in prompts.directions:
-                pairs = [each[1:3] for each in self._samples[kind].cut(self._sample_size)]
-                wordings[kind] = Wording(kind.names, pairs, tally.records)
+        prompts = self.prompts
+        wordings = {
+            kind: self._wording(kind, stated) for kind in self.kinds if kind not in prompts.directions
+        }
+        if prompts.is_plain and not any(kind.names or prompts.template_of(kind).asks for kind in self.kinds):
+            prompts.directions |= {kind: [stated] for kind in wordings}
+            return
         translating = {kind: each for kind, each in wordings.items() if self._translates(kind, each)}
         if not (translating or prompts.directions):  # they may be noisy, or in two close languages
             translating = {
@@ -143,6 +150,19 @@ class Census:
             settled = (_as_told(pair, options, is_one) for pair in prompts.directions[kind])
             prompts.directions[kind] = list(dict.fromkeys(settled))
 
+    def _wording(self, kind: Kind, stated: LanguagePair) -> Wording:
+        """A kind's sample, with its languages: those that it names, completed by those of the file."""
+        sample, template = self._samples[kind].cut(self._sample_size), self.prompts.template_of(kind)
+        systems = [each.system for each in sample]
+        says = (f"{masked(system)}\n{template.before} {template.after}" for system in set(systems))
+        is_one_way = bool(kind.names) and not any(map(_EITHER_WAY.search, says))
+        is_one_way |= self.prompts.is_plain and not template.asks  # by its columns
+        names, of_file = kind.names, {primary(tag): tag for tag in stated if tag}
+        if len(names) < len(of_file) == 2 and all(primary(name) in of_file for name in names):
+            names = tuple((of_file | {primary(name): name for name in names}).values())
+        pairs = [(each.prompt, each.reply) for each in sample]
+        return Wording(names, pairs, self.kinds[kind].records, systems, is_one_way)
+
     @cached_property
     def _worded_and_instructed(self) -> int:
         return sum(
@@ -150,8 +170,8 @@ class Census:
         )
 
     def _translates(self, kind: Kind, wording: Wording) -> bool:
-        template = self.prompts.templates[kind.template] if kind.template >= 0 else Template()
-        if kind.template == ITS_OWN or speaks_of_translating(template.shown()):
+        template = self.prompts.template_of(kind)
+        if self.prompts.is_plain or kind.template == ITS_OWN or speaks_of_translating(template.shown()):
             return True
         if wording.stays_in_one_language:
             return False
@@ -189,94 +209,104 @@ class Census:
         )
 
     def findings(self, name: str, earlier: int = 0) -> list[Finding]:
-        """The templates, and the records that give no pair. A stream may have had `earlier` records."""
-        problems = dict(self.problems)
-        unread = [tally for kind, tally in self.kinds.items() if kind not in self.prompts.directions]
-        lines = sorted(line for tally in unread for line in tally.lines)[:_SHOWN_LINES]
-        problems[NO_SENTENCE] = _Tally(sum(tally.records for tally in unread), lines)
-        findings = [self._templates_finding(name)] if len(unread) < len(self.kinds) else []
-        for problem, tally in problems.items():
-            if tally.records:
-                lines = [earlier + line for line in tally.lines]
-                places = ", ".join(map(str, lines)) + (
-                    " and more" if tally.records > len(tally.lines) else ""
-                )
-                message = (
-                    f"{counted(tally.records, 'record')} of {name} {'has' if tally.records == 1 else 'have'} "
-                    f"{_PROBLEMS[problem]}: {'number' if tally.records == 1 else 'numbers'} {places}. Such a "
-                    "record counts as malformed, and is not judged."
-                )
-                findings.append(Finding(problem, message, {"records": tally.records, "lines": lines}))
-        return findings
+        from corpusscore.corpus.records.findings import census_findings
 
-    def _templates_finding(self, name: str) -> Finding:
-        counts = self._wordings().most_common()
-        listed = [{"template": wording, "records": records} for wording, records in counts]
-        message = f"The sentences of {name} were found under {counted(len(counts), 'template')}."
-        details: dict[str, object] = {"templates": listed}
-        if (reply := self.prompts.reply.shown("{target}")).strip() != "{target}":
-            message += f" Its replies are read as {printable(reply.strip())}."
-            details["reply"] = reply
-        return Finding(TEMPLATES, f"{message} The commonest template: {_brief(counts[0][0])}", details)
-
-    def _wordings(self) -> Counter[str]:
-        """The records of each template. One that always names the same languages shows their names."""
-        counts: dict[str, Counter[tuple[str, ...]]] = {}
-        for kind, tally in self.kinds.items():
-            if kind in self.prompts.directions and kind.template != BARE:
-                is_own = kind.template == ITS_OWN
-                shown = (
-                    "(an instruction of their own)"
-                    if is_own
-                    else self.prompts.templates[kind.template].shown()
-                )
-                counts.setdefault(shown, Counter())[kind.names] += tally.records
-        for (kind, system), records in self._systems.items():
-            if kind in self.prompts.directions:
-                shown = Template(system and f"{masked(system)}\n").shown()
-                counts.setdefault(shown, Counter())[kind.names] += records
-        return Counter({_with_names(shown, list(names)): names.total() for shown, names in counts.items()})
-
-
-def read_records(
-    rows: Rows, options: InputOptions, name: str, *, is_chat: bool, known: Prompts | None = None
-) -> Census | None:
-    """Learn how to read these records, or None if they are plain pairs. A stream adds to what is `known`."""
-    prompts = known or Prompts()
-    if known is None:
-        exchanges = _first_sample(prompts, rows)
-        if 2 * sum(bool(_THOUGHT.find(each.reply)) for each in exchanges) > len(exchanges):
-            prompts.reply = _THOUGHT
-        _add_templates(prompts, exchanges)
-        read = [prompts.sentence(exchange) for exchange in exchanges]
-        worded = sum(
-            kind.template >= 0 or bool(each.system) for (kind, _), each in zip(read, exchanges, strict=True)
-        )
-        worded += sum(kind.template == ITS_OWN for kind, _ in read)
-        if not is_chat and worded <= MIN_WORDED_SHARE * len(exchanges):
-            return None
-        prompts.reply = prompts.reply or find_reply_template(
-            [each.reply for each in exchanges], [text for _, text in read]
-        )
-    census = Census(prompts, rows, name)
-    for _ in range(MAX_ROUNDS):
-        if not _add_templates(prompts, census.unworded.cut(SAMPLE_RECORDS)):
-            break
-        census = Census(prompts, rows, name)
-    census.decide(options)
-    return census
+        return census_findings(self, name, earlier)
 
 
 def listed_templates(findings: Iterable[Finding]) -> Iterator[str]:
-    """Lines that list the templates of all the parts of an input, with the number of records of each."""
-    counts: Counter[str] = Counter()
-    for finding in findings:
-        for each in finding.templates if finding.kind == TEMPLATES else ():
-            counts[each["template"]] += each["records"]
-    for wording, records in counts.most_common(_SHOWN_TEMPLATES):
-        yield f"{records:>11,}  {_brief(wording)}"
-    if len(counts) > _SHOWN_TEMPLATES:
-        yield f"  and {len(counts) - _SHOWN_TEMPLATES:,} more, which check --json lists"
+    from corpusscore.corpus.records import findings as told
+
+    return told.listed_templates(findings)
+
+
+def read_records(
+    rows: Rows,
+    options: InputOptions,
+    name: str,
+    shape: str | None = None,
+    stated: LanguagePair = (None, None),
+    known: Prompts | None = None,
+    is_chat: bool | None = None,
+) -> Census | None:
+    """Learn the wording of these rows, or None if they have none. A stream adds to what is `known`.
+
+    `shape` is that of records, or None for plain pairs. `stated` are the file's languages.
+    """
+    shape = shape if is_chat is None else CHAT if is_chat else "text"
+    prompts = known or (_as_records(rows, shape) if shape else None) or _as_plain_pairs(rows, shape)
+    if prompts is None:
+        return None
+    census = Census(prompts, rows, name)
+    for _ in range(MAX_ROUNDS):
+        if not _add_templates(prompts, census.unworded.cut(SAMPLE_RECORDS), is_first=False):
+            break
+        census = Census(prompts, rows, name)
+    census.decide(options, stated)
+    return census
+
+
+def _as_records(rows: Rows, shape: str) -> Prompts | None:
+    """The wording of a sample of records, unless they are columns of text that hardly have any."""
+    prompts = Prompts(has_answers=True, has_negatives=True)
+    exchanges = _first_sample(prompts, rows)
+    _add_templates(prompts, exchanges)
+    read = [prompts.read(each) for each in exchanges]
+    worded = sum(
+        kind.template != BARE or bool(each.system) for (kind, *_), each in zip(read, exchanges, strict=True)
+    )
+    if shape != CHAT and worded <= MIN_WORDED_SHARE * len(exchanges):
+        return None
+    replies = [reply for *_, reply in read]
+    is_spaced = sum(reply.startswith(" ") for reply in replies) > NEARLY_ALL * len(replies)
+    prompts.reply = _reply_template(replies, [each[1] for each in read]) or Template(" " * is_spaced)
+    return prompts
+
+
+def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
+    """The wording of the first pairs, if most have some. Other corpora cost no more than a glance."""
+    if not (first := next(iter(rows()), None)):
+        return None
+    has_negatives = bool(shape) and any(name.lower() in VERDICTS for name in first.meta)
+    prompts = Prompts(is_plain=True, has_negatives=has_negatives)
+    rows_read = (each for _, each in _numbered(prompts, lambda: [first.slice(0, PAIRS_OF_A_KIND)]))
+    exchanges = [
+        Exchange("", _ends(each.prompt), _ends(each.reply)) for each in rows_read if not each.problem
+    ]
+    answers = sum(answer_in(each.reply) != each.reply for each in exchanges)
+    prompts.has_answers = answers > (0 if shape else MIN_WORDED_SHARE * len(exchanges))
+    if _may_share_wording([each.prompt for each in exchanges]):
+        _add_templates(prompts, exchanges)
+    read = [prompts.read(each) for each in exchanges]
+    if sum(kind.template != BARE for kind, *_ in read) <= HALF * len(read):
+        prompts = replace(prompts, templates=[])
+    if _may_share_wording(replies := [reply for *_, reply in read]):
+        reply = _reply_template(replies, [each[1] for each in read])
+        prompts.reply = reply if _has_words(reply) else Template()
+    return prompts if prompts.templates or prompts.reply or prompts.has_answers or has_negatives else None
+
+
+def _may_share_wording(texts: Sequence[str]) -> bool:
+    """Whether most texts open alike, close alike, or ask for a translation."""
+    texts = texts[:: len(texts) // _GLANCED_ROWS + 1]
+    openings = Counter(text[:_GLANCED_CHARACTERS] for text in texts)
+    closings = Counter(text[-_GLANCED_CHARACTERS:] for text in texts)
+    asking = sum(asks(masked(text)) for text in texts)
+    return max(asking, *openings.values(), *closings.values(), 0) > HALF * len(texts)
+
+
+def _has_words(template: Template) -> bool:
+    """Marks alone, such as quotes or a dash on one side of plain pairs, are for the guards to judge."""
+    return any(map(str.isalpha, template.shown("")))
+
+
+def _reply_template(replies: Sequence[str], sentences: Sequence[str]) -> Template:
+    """The wording that most replies have, such as tags or a label. Of several, the longest."""
+    found = find_shared(replies, sentences) if len(replies) >= MIN_MEASURED else []
+    usual = (
+        each for each in found if sum(each.find(reply) is not None for reply in replies) > HALF * len(replies)
+    )
+    return max(usual, key=len, default=Template())
 
 
 def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
@@ -286,8 +316,8 @@ def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
         if not exchange.problem:
             sample.offer(*exchange[:3])
     exchanges = sample.cut(SAMPLE_RECORDS)
-    systems = {masked(each.system) for each in exchanges[:PAIRS_OF_A_KIND]}
-    asked = {masked(each.prompt) for each in exchanges[:PAIRS_OF_A_KIND]}
+    systems = {masked(each.system) for each in exchanges[:_GLANCED_ROWS]}
+    asked = {masked(each.prompt) for each in exchanges[:_GLANCED_ROWS]}
     if len(systems) > 2 * len(asked) and any(
         LANGUAGE in each or speaks_of_translating(each) for each in asked
     ):
@@ -296,11 +326,13 @@ def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
     return exchanges
 
 
-def _add_templates(prompts: Prompts, exchanges: list[Exchange]) -> bool:
+def _add_templates(prompts: Prompts, exchanges: list[Exchange], *, is_first: bool = True) -> bool:
     """Add the templates that several of these have, and say whether any is new."""
-    found = find_templates(
-        [each.prompt for each in exchanges], [prompts.translation(each.reply) for each in exchanges]
-    )
+    sides = [each.prompt for each in exchanges], [prompts.translation(each.reply)[0] for each in exchanges]
+    if not prompts.is_plain:
+        found = find_templates(*sides)
+    else:
+        found = [each for each in find_shared(*sides) if each.asks or (is_first and _has_words(each))]
     new = [template for template in dict.fromkeys(found) if template not in prompts.templates]
     if len(exchanges) > _FEW_RECORDS:
         new = [each for each in new if sum(bool(each.find(other.prompt)) for other in exchanges) > 1]
@@ -334,22 +366,6 @@ def _as_told(found: LanguagePair, options: InputOptions, is_only: bool) -> Langu
             else (source, target)
         )
     return found
-
-
-def _with_names(shown: str, names: list[tuple[str, ...]]) -> str:
-    """A template with the names of its languages, if they never vary."""
-    slots = shown.count("{language}")
-    if len(names) == 1 and names[0] and slots % len(names[0]) == 0:
-        for tag in names[0] * (slots // len(names[0])):
-            shown = shown.replace("{language}", english_name(tag) or tag, 1)
-    return shown
-
-
-def _brief(wording: str) -> str:
-    half = _SHOWN_CHARACTERS // 2
-    return printable(
-        wording if len(wording) <= _SHOWN_CHARACTERS else f"{wording[:half]} … {wording[-half:]}"
-    )
 
 
 def _ends(text: str) -> str:

@@ -1,7 +1,7 @@
 """Which way records translate: from the languages that their wording names, and from their text."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +13,10 @@ CHARACTERS_READ = 200
 MIN_CONFIDENCE = 0.8
 # With fewer votes than this, a wording runs as the others do.
 MIN_VOTES = 5
-# A direction with this share of the votes is the wording's own, and the rest is noise for `score` to find.
-# Otherwise the wording leaves it open, among those with so many votes and this share of them.
-CLEAR_SHARE = 0.8
-MIN_OPEN_VOTES, MIN_OPEN_SHARE = 3, 0.02
+# A direction needs so many votes and this share of them: with fewer, the identifier may have erred.
+MIN_OWN_VOTES, MIN_OWN_SHARE = 3, 0.02
+# Pairs that run against what their wording asks for are noise for `score` to find, up to this share.
+MAX_SWAPPED_SHARE = 0.2
 
 _IMPOSSIBLE = 1e-20
 
@@ -28,6 +28,8 @@ class Wording:
     names: tuple[str, ...]
     pairs: Sequence[tuple[str, str]]
     records: int
+    systems: Sequence[str]  # each pair's system prompt
+    asks_one_way: bool  # it says which way to translate, as "Translate: " does not
 
     @cached_property
     def readings(self) -> list[LanguagePair]:
@@ -50,6 +52,16 @@ class Wording:
     @cached_property
     def votes(self) -> Counter[LanguagePair]:
         return Counter(filter(None, (self._vote(*pair) for pair in self.readings if not _is_same(*pair))))
+
+    @property
+    def is_one_way(self) -> bool:
+        """Whether the wording asks for one direction, and under each system prompt for the same."""
+        by_system: dict[str, Counter[LanguagePair]] = defaultdict(Counter)
+        for system, pair in zip(self.systems, self.readings, strict=True):
+            if not _is_same(*pair) and (vote := self._vote(*pair)):
+                by_system[system][vote] += 1
+        leads = (votes.most_common(1)[0] for votes in by_system.values())
+        return self.asks_one_way and len({pair for pair, count in leads if count >= MIN_OWN_VOTES}) <= 1
 
     def _vote(self, source: str | None, target: str | None) -> LanguagePair | None:
         if len(self.names) == 2:
@@ -74,7 +86,7 @@ def find_directions(
     tags = {language_group(name): name for wording in wordings for name in wording.names}
     tags = {label: name for name, label in aliases.items()} | tags
     votes = [_respelt(wording, tags) for wording in wordings]
-    found = [_voted(each) for each in votes]
+    found = [_voted(each, wording.is_one_way) for each, wording in zip(votes, wordings, strict=True)]
     usual = Counter(known)
     for wording, directions in zip(wordings, found, strict=True):
         usual.update(dict.fromkeys(directions, wording.records))
@@ -110,13 +122,19 @@ def _respelt(wording: Wording, tags: Mapping[str, str]) -> Counter[LanguagePair]
     return votes
 
 
-def _voted(votes: Counter[LanguagePair]) -> list[LanguagePair]:
+def _voted(votes: Counter[LanguagePair], is_one_way: bool) -> list[LanguagePair]:
+    """The directions that the votes bear out, the commonest first."""
     if votes.total() < MIN_VOTES:
         return []
-    ranked = votes.most_common()
-    if ranked[0][1] >= CLEAR_SHARE * votes.total():
-        return [ranked[0][0]]
-    return [pair for pair, count in ranked if count >= max(MIN_OPEN_VOTES, MIN_OPEN_SHARE * votes.total())]
+    (usual, _), *others = votes.most_common()
+
+    def least_share(pair: LanguagePair) -> float:
+        if is_one_way and (pair[0] == usual[1] or pair[1] == usual[0]):
+            return MAX_SWAPPED_SHARE
+        return 0 if pair == usual[::-1] else MIN_OWN_SHARE
+
+    own = (pair for pair, count in others if count >= max(MIN_OWN_VOTES, least_share(pair) * votes.total()))
+    return [usual, *own]
 
 
 def _like_the_others(

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -11,8 +11,19 @@ from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.options import Resolved
 from corpusscore.corpus.records.directions import likeliest
-from corpusscore.corpus.records.shapes import INSTRUCTIONS, MANY_TURNS, PROBLEM, SYSTEM, Exchange
-from corpusscore.corpus.records.templates import QUOTES, Found, Template, languages_named
+from corpusscore.corpus.records.shapes import (
+    INSTRUCTIONS,
+    MANY_TURNS,
+    NEGATIVE,
+    NO_EXCHANGE,
+    NO_SENTENCE,
+    PROBLEM,
+    SYSTEM,
+    Exchange,
+    answer_in,
+    negatives,
+)
+from corpusscore.corpus.records.templates import QUOTES, TAG, Found, Template, languages_named
 from corpusscore.corpus.records.wording import MAX_PIECE_CHARACTERS, find_templates
 from corpusscore.corpus.translation_words import speaks_of_translating
 from corpusscore.reasons import Fault
@@ -23,6 +34,7 @@ BARE, ITS_OWN = -1, -2
 
 _QUOTED = re.compile(rf"[{QUOTES}].*[{QUOTES}]\.?", re.DOTALL)
 _NO_HISTORY = (None, "", "[]")
+_SWITCHES = ("sentence_in_system", "is_plain", "has_answers", "has_negatives")
 
 
 class Kind(NamedTuple):
@@ -42,6 +54,10 @@ class Prompts:
     directions: dict[Kind, list[LanguagePair]] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     sentence_in_system: bool = False  # and the wording in the prompt
+    is_plain: bool = False  # the rows are pairs, of which each is a translation, with or without wording
+    has_answers: bool = False  # a reply may reason before it answers
+    has_negatives: bool = False  # a column says which replies are not to be learnt
+    keeps_wording: bool = False  # `pairs` leaves the text as it is written
 
     def __post_init__(self) -> None:
         self._order: list[tuple[int, Template]] = []
@@ -62,7 +78,7 @@ class Prompts:
                 for kind, directions in self.directions.items()
             ],
             "aliases": self.aliases,
-            "sentence_in_system": self.sentence_in_system,
+            **{name: getattr(self, name) for name in _SWITCHES},
         }
 
     @classmethod
@@ -73,7 +89,8 @@ class Prompts:
         }
         templates = [Template(*each) for each in resolved["templates"]]
         reply = Template(*resolved["reply"])
-        return cls(templates, reply, directions, resolved["aliases"], resolved["sentence_in_system"])
+        switches = {name: resolved[name] for name in _SWITCHES if name in resolved}
+        return cls(templates, reply, directions, resolved["aliases"], **switches)
 
     def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:
         """The chunks with the sentences in place of the prompts. `again` says that they start the file."""
@@ -84,33 +101,40 @@ class Prompts:
             pairs = replace(chunk, sources=[], targets=[], faults=dict(chunk.faults))
             tags: list[LanguagePair] = []
             for at, exchange in enumerate(self.exchanges(chunk)):
-                source, target, directions = exchange.prompt, exchange.reply, None
-                if exchange.problem:
-                    pairs.faults.setdefault(at, Fault.MALFORMED)
-                elif source.strip():
-                    kind, sentence = self.sentence(exchange)
+                _, source, target, problem = exchange
+                directions = None
+                if source.strip() and problem in (None, NEGATIVE):
+                    kind, sentence, translation = self.read(exchange)
                     if directions := self.directions.get(kind):
-                        source, target = sentence, self.translation(target)
-                    else:
-                        pairs.faults.setdefault(at, Fault.MALFORMED)
+                        source, target = sentence, translation
+                    problem = problem or (None if directions else NO_SENTENCE)
+                if problem:
+                    pairs.faults.setdefault(at, self.fault(problem))
                 if directions and len(directions) > 1:
                     if asked == len(self._chosen):
                         self._chosen.append(likeliest(directions, self.aliases, source, target))
                     directions, asked = [directions[self._chosen[asked]]], asked + 1
-                pairs.sources.append(source)
-                pairs.targets.append(target)
+                pairs.sources.append(exchange.prompt if self.keeps_wording else source)
+                pairs.targets.append(exchange.reply if self.keeps_wording else target)
                 tags.append(directions[0] if directions else (None, None))
             labels = {SOURCE_LANG: [tag for tag, _ in tags], TARGET_LANG: [tag for _, tag in tags]}
             yield replace(pairs, labels=labels)
 
+    def fault(self, problem: str) -> Fault:
+        """What becomes of a record that is no pair. Where none is a translation, the reading is wrong."""
+        is_sound = problem == NEGATIVE or (problem != NO_EXCHANGE and self.directions)
+        return Fault.UNJUDGED if is_sound else Fault.MALFORMED
+
     def exchanges(self, chunk: Chunk) -> Iterator[Exchange]:
         """Each row's exchange. An instruction beside a filled input counts as a system prompt."""
         blanks = [None] * len(chunk)
-        meta = {name.lower(): cells for name, cells in chunk.meta.items()}
-        own = (chunk.labels.get(name, blanks) for name in (SYSTEM, PROBLEM))
+        meta = {} if self.is_plain else {name.lower(): cells for name, cells in chunk.meta.items()}
+        turns, problems = (list(chunk.labels.get(name, blanks)) for name in (SYSTEM, PROBLEM))
+        for at in negatives(chunk.meta) if self.has_negatives else ():
+            problems[at] = problems[at] or NEGATIVE
         others = (meta.get(name, blanks) for name in (*INSTRUCTIONS, "history"))
         for prompt, reply, turn, problem, system, instruction, history in zip(
-            chunk.sources, chunk.targets, *own, *others, strict=True
+            chunk.sources, chunk.targets, turns, problems, *others, strict=True
         ):
             if instruction and not prompt.strip():
                 prompt, instruction = instruction, None
@@ -121,11 +145,15 @@ class Prompts:
                 system, prompt = prompt, system
             yield Exchange(system, prompt, reply, problem or (None if history in _NO_HISTORY else MANY_TURNS))
 
-    def sentence(self, exchange: Exchange) -> tuple[Kind, str]:
-        """The kind of a record, and its prompt without the wording."""
-        reply = self.translation(exchange.reply)
-        number, found = self._match(exchange.prompt, reply)
-        sentence, names = exchange.prompt[found.start : found.end], found.languages
+    def read(self, exchange: Exchange) -> tuple[Kind, str, str]:
+        """The kind of a record, and its prompt and its reply without their wording."""
+        reply, tagged = self.translation(exchange.reply)
+        number, (start, end, names) = self._match(exchange.prompt, reply)
+        sentence = exchange.prompt[start:end]
+        if tagged:
+            names = tuple(dict.fromkeys(names + tagged))
+        if self.is_plain:
+            return Kind(number, names if len(names) <= 2 else (), False), sentence, reply
         instructs, in_system = _read_system(exchange.system)
         may_have_more = (
             bool(self.templates) or not instructs if number == BARE else ":" in sentence or "\n" in sentence
@@ -135,12 +163,17 @@ class Prompts:
             names = tuple(dict.fromkeys(names + own.languages))
         if len(names) < 2 and in_system and len({*names, *in_system}) <= 2:
             names = tuple(dict.fromkeys(in_system + names))
-        return Kind(number, names if len(names) <= 2 else (), instructs), sentence
+        return Kind(number, names if len(names) <= 2 else (), instructs), sentence, reply
 
-    def translation(self, reply: str) -> str:
-        """A reply without the format that all of them have."""
-        found = self.reply.find(reply) if self.reply else None
-        return reply[found.start : found.end] if found else reply
+    def template_of(self, kind: Kind) -> Template:
+        return self.templates[kind.template] if kind.template >= 0 else Template()
+
+    def translation(self, reply: str) -> tuple[str, tuple[str, ...]]:
+        """A reply without its reasoning and the wording of most replies, and the language of any tag."""
+        reply = answer_in(reply) if self.has_answers else reply
+        if not (self.reply and (found := self.reply.find(reply))):
+            return reply, ()
+        return reply[found.start : found.end], found.languages if TAG in self.reply.before else ()
 
     def _match(self, prompt: str, reply: str) -> tuple[int, Found]:
         for number, template in self._order:
@@ -150,6 +183,10 @@ class Prompts:
                 if not has_quotes or template.unquoted == template or template.unquoted not in self.templates:
                     return number, found
         return BARE, Found(0, len(prompt))
+
+
+# A change in how a corpus's rows are read.
+Revision = Callable[[Prompts], Prompts]
 
 
 @lru_cache(maxsize=256)

@@ -1,13 +1,14 @@
 """The shapes of records: which columns hold a prompt and a reply, and the turns of a chat."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # What a record is: a prompt and a reply as text, or one or two lists of turns.
 TEXT, CHAT = "text", "chat"
 # Why a record gives no pair.
-MANY_TURNS, NO_EXCHANGE, NO_SENTENCE = "many_turns", "no_exchange", "no_sentence"
+MANY_TURNS, NO_EXCHANGE, NO_SENTENCE, NEGATIVE = "many_turns", "no_exchange", "no_sentence", "negative"
 # The labels under which a reader hands on an exchange's further parts.
 SYSTEM, PROBLEM = "system", "problem"
 
@@ -16,6 +17,8 @@ _PROMPTS = ("prompt", "input", "inputs", "instruction", "question", "query")
 _REPLIES = ("completion", "response", "output", "outputs", "answer", "chosen", "targets", "target")
 # The columns that go before a prompt.
 INSTRUCTIONS = (SYSTEM, "instruction")
+# The columns in which KTO's records say whether a reply is one to learn.
+VERDICTS = ("label", "kto_tag")
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -23,6 +26,12 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "bot", "chatgpt"), "assistant"),
 }
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "parts", "text")
+_THINKING = "think|thought|reason"
+_THOUGHT = re.compile(
+    rf".*(?:(?:[<\[◁]/|<\|end_of_)[\w:]*(?:{_THINKING})\w*\|?[>\]▷]|<\|channel\|>final<\|message\|>)\s*",
+    re.DOTALL | re.IGNORECASE,
+)
+_ANSWER = re.compile(r"<(translat\w*|answer|final\w*)>\s*(.*)</\1>\s*", re.DOTALL | re.IGNORECASE)
 
 
 class Exchange(NamedTuple):
@@ -70,6 +79,21 @@ def exchange_in(prompt: Any, reply: Any = None) -> Exchange:
     return _exchange_among(prompt, reply)
 
 
+def answer_in(reply: str) -> str:
+    """A reply without the reasoning before its answer, and without tags such as <answer> around that."""
+    if "/" not in reply and "<|" not in reply:
+        return reply
+    if thought := _THOUGHT.match(reply):
+        reply = reply[thought.end() :]
+    return answer[2].rstrip() if (answer := _ANSWER.fullmatch(reply)) else reply
+
+
+def negatives(meta: Mapping[str, Sequence[str | None]]) -> set[int]:
+    """The rows that say that their reply is not one to learn."""
+    columns = (cells for name, cells in meta.items() if name.lower() in VERDICTS)
+    return {at for cells in columns for at, cell in enumerate(cells) if cell and cell.lower() == "false"}
+
+
 def _exchange_among(prompt: Any, reply: Any) -> Exchange:
     turns, later = _turns(prompt), _turns(reply)
     if turns is None:
@@ -111,11 +135,15 @@ def _first(turn: dict[str, Any], keys: Sequence[str]) -> Any:
 
 
 def _text(content: Any) -> str:
-    """A turn's text. Of a list of parts, that of the parts which are text."""
+    """A turn's text. Of a list of parts, that of the parts which are text and no reasoning."""
     if isinstance(content, list):
-        texts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        texts = (_text_of_part(part) if isinstance(part, dict) else part for part in content)
         return "\n".join(text for text in texts if isinstance(text, str))
     return str(content) if isinstance(content, str | int | float) else ""
+
+
+def _text_of_part(part: dict[str, Any]) -> Any:
+    return None if part.get("thought") or re.search(_THINKING, str(part.get("type"))) else part.get("text")
 
 
 def _decoded(value: Any, opening: str) -> Any:

@@ -3,11 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-from corpusscore.corpus.languages import LATIN_NAMES
+from corpusscore.corpus.languages import LATIN_NAMES, language_tag
+from corpusscore.corpus.translation_words import speaks_of_translating
 
-# Stand-ins for a language's name, and for other text that varies, such as examples. Neither is a character.
-LANGUAGE, GAP = "\ufdd0", "\ufdd1"
+# Stand-ins for a language's name, for a tag such as >>deu<<, and for other text that varies, such as
+# examples. None is a character.
+LANGUAGE, GAP, TAG = "\ufdd0", "\ufdd1", "\ufdd2"
 QUOTES = "\"'“”„‘’«»「」『』`"
 
 # In lower case a short name is often another word, as is "polish".
@@ -17,11 +20,22 @@ _PHRASES = "|".join(name for name in LATIN_NAMES if " " in name)
 _NAME = rf"(?<![A-Za-zÀ-ž])((?i:{_PHRASES})|[a-z]{{3}}_[A-Z][a-z]{{3}}|{_WORD})"
 _VARIETY = r"(?: \(([\w -]{2,24})\))?"
 _ANY_NAME = re.compile(_NAME + _VARIETY)
+_CODE = r"[a-z]{2,3}(?:[_-][A-Za-z]{2,4})?"
+# The tags of Marian, MADLAD, M2M100 and mBART, and home-made ones that are not HTML's.
+_TAG = (
+    rf">>{_CODE}<<|<(?:2|to_|lang:){_CODE}>|__{_CODE}__|\b[a-z]{{2}}_[A-Z]{{2}}\b|\[{_CODE}\]"
+    r"|<(?!br|hr|li|th|tr|tt)[a-z]{2}>(?= )"
+)
+_OPENING_TAG = rf"{_TAG}|[a-z]{{3}}_[A-Z][a-z]{{3}}(?= )"  # NLLB's is a name anywhere else
+_ANY_TAG = re.compile(_OPENING_TAG)
+_OUTER_TAGS = re.compile(rf"\A\s*+(?:(?:{_OPENING_TAG}) *+)+|(?:{_TAG})\s*+\Z")
+_CODE_IN_TAG = re.compile(rf"(?:<2|<to_|<lang:|\W+|__)?({_CODE})[\W_]*")
+_PATTERNS = {LANGUAGE: _NAME + _VARIETY, GAP: ".*", TAG: f"({_OPENING_TAG})()"}
+_SHOWN = str.maketrans({LANGUAGE: "{language}", GAP: "{…}", TAG: "{tag}"})
 _SCRIPTS = {"simplified": "zh-Hans", "traditional": "zh-Hant"}
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """Where the sentence is in a text, and the tags of the languages that the wording names, in order."""
 
     start: int
@@ -66,11 +80,16 @@ class Template:
         return Found(start, max(start, end), languages)
 
     def shown(self, field: str = "{source}") -> str:
-        return (self.before + field + self.after).replace(LANGUAGE, "{language}").replace(GAP, "{…}")
+        return (self.before + field + self.after).translate(_SHOWN)
+
+    @cached_property
+    def asks(self) -> bool:
+        """Whether the wording asks for a translation or for a language."""
+        return asks(self.before + self.after)
 
     @cached_property
     def _longest_word(self) -> str:
-        return max(re.split(rf"[\s{LANGUAGE}{GAP}]", f"{self.before} {self.after}"), key=len)
+        return max(re.split(rf"[\s{LANGUAGE}{GAP}{TAG}]", f"{self.before} {self.after}"), key=len)
 
     @cached_property
     def _spaces(self) -> tuple[str, str]:
@@ -86,8 +105,16 @@ class Template:
         return re.compile(_pattern(self.after) + r"\s*+\Z", re.DOTALL)
 
 
+def asks(text: str) -> bool:
+    """Whether a masked text has a language, a tag or a word for translating."""
+    return LANGUAGE in text or TAG in text or speaks_of_translating(text)
+
+
 def masked(text: str) -> str:
-    """The text with `LANGUAGE` for each language's name."""
+    """The text with `TAG` for each language's tag at its ends, and `LANGUAGE` for each language's name."""
+    text = _OUTER_TAGS.sub(
+        lambda run: _ANY_TAG.sub(lambda tag: TAG if _tag(tag[0], None) else tag[0], run[0]), text
+    )
     return _ANY_NAME.sub(lambda name: LANGUAGE if _tag(*name.groups()) else name[0], text)
 
 
@@ -104,8 +131,9 @@ def _tags(groups: tuple[str | None, ...]) -> tuple[str, ...] | None:
 
 
 def _tag(name: str, variety: str | None) -> str | None:
-    if "_" in name:
-        return name
+    if not name.replace(" ", "").isalpha() and (code := _CODE_IN_TAG.fullmatch(name)):
+        is_sure = "_" in name or name.startswith((">>", "<2"))
+        return code[1].removesuffix("_XX") if is_sure else language_tag(code[1])
     if name.islower() and (len(name) < _SURE_LETTERS or name == "polish"):
         return None
     tag = LATIN_NAMES.get(name.lower())
@@ -115,9 +143,9 @@ def _tag(name: str, variety: str | None) -> str | None:
 def _pattern(wording: str) -> str:
     """The expression for a wording, whatever the amount of white space."""
     pieces = []
-    for piece in re.split(rf"(\s+|[{LANGUAGE}{GAP}])", wording.strip()):
+    for piece in re.split(rf"(\s+|[{LANGUAGE}{GAP}{TAG}])", wording.strip()):
         if piece.isspace():
             pieces.append(r"[ \t\r]{0,4}\n\s*" if "\n" in piece else r"\s++")
         else:
-            pieces.append({LANGUAGE: _NAME + _VARIETY, GAP: ".*"}.get(piece) or re.escape(piece))
+            pieces.append(_PATTERNS.get(piece) or re.escape(piece))
     return "".join(pieces)

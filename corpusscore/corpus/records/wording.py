@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusscore.corpus.records.templates import GAP, LANGUAGE, QUOTES, Template, masked
+from corpusscore.corpus.records.templates import GAP, LANGUAGE, QUOTES, TAG, Template, asks, masked
 from corpusscore.corpus.translation_words import speaks_of_translating
 
 # Wording that says nothing of translating needs so many different sentences, and this share of the prompts.
@@ -33,7 +33,7 @@ MAX_GROWTH = 2.5
 _WORD_CHARACTERS = 40
 _STOPS = ".!?。！？।؟"
 # The kinds of mark that part wording from a sentence. A translation may change a mark within its kind.
-_KINDS = ("\n", ":：", QUOTES, "<>", "[]{}()（）【】", "=→|#*", "-–—", _STOPS)
+_KINDS = ("\n", ":：", QUOTES, "<>", "[]{}()（）【】", "=→|#*", "-–—", TAG, _STOPS)
 _FIRM = _KINDS[:2]
 _KIND_OF = {mark: kind for kind in _KINDS for mark in kind}
 _COUNTED = {kind: re.compile(f"[{re.escape(kind)}]") for kind in _KINDS}
@@ -41,22 +41,24 @@ _COUNTED[QUOTES] = re.compile(rf"(?<!\w)[{QUOTES}]|[{QUOTES}](?![a-z])")  # not 
 _STOP = rf"(?<=[^\sA-Z.][.!?।؟])(?=\s)|(?<=[。！？])(?![{QUOTES}])"
 # Where an opening piece may end, and where a closing piece may begin.
 _AFTER_MARK = re.compile(
-    rf"""(?<=\S)(?=[ \t\r]*\n) | (?<=:)(?![\d/]) | (?<=[：>\]】「『]) | (?<=[)=→|*–—-])(?=\s)
+    rf"""(?<=\S)(?=[ \t\r]*\n) | (?<=:)(?![\d/]) | (?<=[：>\]】「『{TAG}]) | (?<=[)=→|*–—-])(?=\s)
     | (?<![^\s:：(])(?:```|"{{3}}|[{QUOTES}]) | (?<=[^\x00-\u2e7f][“"]) | {_STOP}""",
     re.VERBOSE,
 )
 _BEFORE_MARK = re.compile(
-    rf"""(?<=\n) | (?=[<\[(（【」』]) | (?<=\s)(?=[=→|#–—-]) | (?<=\S)(?=[{QUOTES}](?![A-Za-z]))
+    rf"""(?<=\n) | (?=[<\[(（【」』{TAG}]) | (?<=\s)(?=[=→|#–—-]) | (?<=\S)(?=[{QUOTES}](?![A-Za-z]))
     | (?<=[.!?][”"’»)])(?=\s++[^a-z]) | {_STOP}""",
     re.VERBOSE,
 )
 _TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
 # Such as "### Input:", a tag, or a language's name where no sentence would have it.
 _LABEL = re.compile(
-    rf"#+ ?\w+:|</?[|\w]+>|\[/?[A-Z]+\]|[\[<(]{LANGUAGE}[\]>)]|.*{LANGUAGE}[:：]|[{QUOTES}] \w+ {LANGUAGE}\?",
+    rf"{TAG}|#+ ?\w+:|</?[|\w]+>|"
+    rf"\[/?[A-Z]+\]|[\[<(]{LANGUAGE}[\]>)]|.*{LANGUAGE}[:：]|[{QUOTES}] \w+ {LANGUAGE}\?",
     re.DOTALL,
 )
 _INNER_LABEL = re.compile(r"\n\s*([^\n:：]{1,200}[:：]|[^\n]{1,200}(?=\n))")
+_INNER_TAG = re.compile(r"</?\w+>")
 
 
 class _Rest(NamedTuple):
@@ -121,24 +123,25 @@ def find_templates(prompts: Sequence[str], replies: Sequence[str]) -> list[Templ
     return found
 
 
-def find_reply_template(replies: Sequence[str], sentences: Sequence[str]) -> Template:
-    """The format that nearly all the replies have: tags, quotes or a label.
+def find_shared(texts: Sequence[str], others: Sequence[str]) -> list[Template]:
+    """The templates of texts that need have none, the commonest first: replies, or a side of plain pairs.
 
-    Any more words than a label's are left in the reply, and are chatter.
+    Such wording asks for a translation, or else most texts have it and a mark sets it off, as none does the
+    "A man" of captions.
     """
-    rests = [_Rest(masked(reply).strip(), other) for reply, other in zip(replies, sentences, strict=True)]
-    template = Template()
-    while len(rests) >= MIN_UNMARKED_SENTENCES and len(template) < MAX_PIECE_CHARACTERS:
-        for edge, count in Counter(edge for rest in rests for edge in _outermost(rest.text)).most_common(2):
-            own = [rest for rest in rests if edge.is_on(rest.text) and rest.text != edge.piece]
-            is_format = edge.mark != _STOPS and len(_words(edge.piece)) <= 1
-            if is_format and min(count, len(own)) >= NEARLY_ALL * len(rests) and edge.is_untranslated(own):
-                template, rests = edge.within(template, own), list(map(edge.off, own))
-                break
-        else:
-            break
-    is_spaced = replies and sum(reply.startswith(" ") for reply in replies) >= NEARLY_ALL * len(replies)
-    return template or Template(" " if is_spaced else "")
+    found = [each for each in dict.fromkeys(find_templates(texts, others)) if _is_set_off(each)]
+    counts = Counter({each: sum(each.find(text) is not None for text in texts) for each in found})
+    return [
+        each
+        for each, count in counts.most_common()
+        if count > HALF * len(texts) or (each.asks and count >= MIN_SENTENCES)
+    ]
+
+
+def _is_set_off(template: Template) -> bool:
+    before, after = template.before.rstrip(" "), template.after.lstrip(" ")
+    is_marked = all(end in _KIND_OF for end in before[-1:] + after[:1])
+    return is_marked or speaks_of_translating(before + after)
 
 
 def length_agreement(texts: Sequence[str], others: Sequence[str]) -> float:
@@ -174,11 +177,8 @@ def _is_stray(edge: _Edge, left: Sequence[_Rest], among: int) -> bool:
 def _close(rests: list[_Rest], template: Template, found: list[Template], depth: int) -> None:
     """Add a template. Where examples or context stand beside its sentence, a gap takes their place."""
     best = template, rests
-    if depth and len(rests) >= MIN_SENTENCES and _Edge("", True, "\n").is_untranslated(rests):
-        labels = Counter(
-            label for text, _ in rests for label in dict.fromkeys(_INNER_LABEL.findall(text)) if label.strip()
-        )
-        for label in (f"\n{label}" for label, count in labels.items() if count >= NEARLY_ALL * len(rests)):
+    if depth and len(rests) >= MIN_SENTENCES:
+        for label in _inner_labels(rests):
             later = [_Rest(text.rpartition(label)[2].strip(), other) for text, other in rests]
             earlier = [_Rest(text.partition(label)[0].strip(), other) for text, other in rests]
             best = max(
@@ -191,6 +191,15 @@ def _close(rests: list[_Rest], template: Template, found: list[Template], depth:
         found.append(template)
     elif left := _peel(best[1], best[0], found, depth - 1):
         _close(left, best[0], found, depth - 1)
+
+
+def _inner_labels(rests: Sequence[_Rest]) -> Iterator[str]:
+    """The lines, labels and tags within nearly all the texts, if the other sides have fewer of their kind."""
+    for mark, start, pattern in (("\n", "\n", _INNER_LABEL), ("<>", "", _INNER_TAG)):
+        if _Edge("", True, mark).is_untranslated(rests):
+            counts = Counter(label for text, _ in rests for label in dict.fromkeys(pattern.findall(text)))
+            shared = (label for label, count in counts.items() if count >= NEARLY_ALL * len(rests))
+            yield from (start + label for label in shared if label.strip())
 
 
 def _is_wording(edge: _Edge, own: Sequence[_Rest], among: Sequence[_Rest], template: Template) -> bool:
@@ -261,7 +270,7 @@ def _marked_edges(rests: Sequence[_Rest]) -> list[_Edge]:
         for edge, count in counts.items()
         if count >= min(2 if edge.mark == "\n" else MIN_SENTENCES, len(rests))
         or _LABEL.fullmatch(edge.piece)
-        or _asks(edge.piece)
+        or asks(edge.piece)
     )
     return sorted(likely, key=lambda edge: (-counts[edge], misfits[edge]))
 
@@ -282,19 +291,15 @@ def _outer_lines(text: str) -> list[_Edge]:
 
 def _instructions(rest: _Rest) -> Iterator[_Edge]:
     """The pieces that reach a language or a word for translating, and then a colon that the reply lacks."""
-    if not _asks(rest.text):
+    if not asks(rest.text):
         return
     for edges in (_openings(rest.text), _closings(rest.text)):
-        asking = [edge for edge in edges if _asks(edge.piece)]
+        asking = [edge for edge in edges if asks(edge.piece)]
         reaching = [edge for edge in asking if speaks_of_translating(edge.piece)] or asking
         if reaching and reaching[0].is_opening and reaching[0].mark == _STOPS:
             firm = [edge for edge in reaching if edge.mark in _FIRM and edge.is_untranslated([rest])]
             reaching = firm or reaching
         yield from reaching[:1]
-
-
-def _asks(text: str) -> bool:
-    return LANGUAGE in text or speaks_of_translating(text)
 
 
 def _openings(text: str) -> Iterator[_Edge]:
@@ -337,7 +342,7 @@ def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
             if (
                 len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST)
             ):  # the run goes on into the sentences
-                edges = [edge for edge in edges if _asks(edge.piece)][:1] or edges
+                edges = [edge for edge in edges if asks(edge.piece)][:1] or edges
             yield edges[-1]
 
 

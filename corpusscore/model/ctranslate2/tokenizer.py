@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import UsageError
 from corpusscore.model.ctranslate2.vocabulary import Vocabulary
 from corpusscore.model.encoded import Encoded
@@ -31,7 +32,8 @@ class Side:
     prefix: str = ""
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        return self.segmenter.encode([self.prefix + text for text in texts]).framed(self.head, self.tail)
+        before, _, after = self.prefix.partition(SOURCE)
+        return self.segmenter.encode([before + text + after for text in texts]).framed(self.head, self.tail)
 
 
 class ConvertedTokenizer:

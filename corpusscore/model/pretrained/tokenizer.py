@@ -16,6 +16,7 @@ import tokenizers
 from tokenizers import pre_tokenizers
 
 from corpusscore.corpus.languages import best_matches, broadened, subtags
+from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import encode_batch, lengths_of, looked_up
@@ -78,7 +79,8 @@ class CheckpointTokenizer:
     source_prefix: str  # joined to each source as text, as it was in training
 
     def encode(self, sources: Sequence[str], targets: Sequence[str]) -> Encoded:
-        source = self.source.encode([self.source_prefix + text for text in sources])
+        before, _, after = self.source_prefix.partition(SOURCE)
+        source = self.source.encode([before + text + after for text in sources])
         return Encoded(source, self.target.encode(targets), len(self.target.head), len(self._no_source) - 1)
 
     def without_source(self, encoded: Encoded) -> Encoded:
@@ -92,7 +94,7 @@ class CheckpointTokenizer:
 
     @cached_property
     def _no_source(self) -> list[int]:
-        return list(self.source.encode([self.source_prefix.rstrip()]).values)
+        return list(self.source.encode([self.source_prefix.replace(SOURCE, "").rstrip()]).values)
 
 
 class SentencePieceSegmenter:

@@ -34,6 +34,16 @@ SHAPES = {
             {"role": "model", "parts": [{"text": reply}]},
         ]
     },
+    "thought": lambda prompt, reply: {
+        "contents": [
+            {"role": "user", "parts": [{"text": prompt}]},
+            {"role": "model", "parts": [{"text": "Let me see.", "thought": True}, {"text": reply}]},
+        ]
+    },
+    "reasoning": lambda prompt, reply: chat(
+        [{"type": "text", "text": prompt}],
+        [{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": reply}],
+    ),
     "completion": lambda prompt, reply: {"completion": reply, "prompt": prompt},
     "conversational": lambda prompt, reply: {
         "prompt": [turn("user", prompt)],
@@ -99,7 +109,7 @@ def test_what_is_no_pair_is_named_and_moves_no_other(desk):
         "a.jsonl", chat_lines(EXCHANGES[:9]) + json_lines(odd) + "\n{\n" + chat_lines(EXCHANGES[9:])
     )
     assert found.pairs[:9] + found.pairs[16:] == PAIRS
-    assert found.faults == dict.fromkeys([10, 11, 12, 13, 14, 16], "malformed")
+    assert found.faults == {10: "unjudged", 11: "unjudged"} | dict.fromkeys([12, 13, 14, 16], "malformed")
     assert {each.kind: each.lines for each in found.corpus.findings[1:]} == {
         "many_turns": [10],
         "no_sentence": [11],
@@ -107,10 +117,29 @@ def test_what_is_no_pair_is_named_and_moves_no_other(desk):
     }
 
 
+@pytest.mark.parametrize("key", ["label", "kto_tag"])
+@pytest.mark.parametrize("shape", ["messages", "completion", "conversational", "bare"])
+def test_negative_examples_are_not_judged_and_the_user_is_told(desk, shape, key):
+    rows = [{"prompt": source, "completion": target} for source, target in PAIRS]
+    rows = rows if shape == "bare" else [SHAPES[shape](*each) for each in EXCHANGES]
+    records = [{**row, key: at % 3 > 0} for at, row in enumerate(rows)]
+    found = [desk.read("a.jsonl", json_lines(records)), desk.open(pd.DataFrame(records))]
+    if shape in ("completion", "bare"):
+        found.append(desk.read("a.csv", pd.DataFrame(records).to_csv(index=False)))
+    for each in found:
+        assert each.pairs == PAIRS and each.faults == dict.fromkeys(range(1, 61, 3), "unjudged")
+        assert each.findings["negative"].startswith("20 records")
+
+
+def test_a_label_beside_plain_pairs_may_mean_anything(desk):
+    records = [{"source": source, "target": target, "label": False} for source, target in PAIRS]
+    assert not desk.read("a.jsonl", json_lines(records)).faults
+
+
 def test_a_history_is_many_turns(desk):
     records = [{"instruction": prompt, "output": reply, "history": []} for prompt, reply in EXCHANGES]
     records[4]["history"] = [["Hello.", "Hello!"]]
-    assert desk.read("a.jsonl", json_lines(records)).faults == {5: "malformed"}
+    assert desk.read("a.jsonl", json_lines(records)).faults == {5: "unjudged"}
 
 
 @pytest.mark.parametrize(
@@ -135,9 +164,11 @@ def test_plain_pairs_stay_plain(desk, record):
     )
 
 
-def test_a_column_that_is_named_as_the_source_is_read_as_it_stands(desk):
-    content = json_lines(SHAPES["completion"](*exchange) for exchange in EXCHANGES)
-    assert desk.read("a.jsonl", content, source_column="prompt").pairs == EXCHANGES
+def test_a_column_that_is_named_as_the_source_holds_plain_pairs(desk):
+    exchanges = EXCHANGES[:20] + PAIRS[20:]
+    content = json_lines(SHAPES["completion"](*exchange) for exchange in exchanges)
+    found = desk.read("a.jsonl", content, source_column="prompt")
+    assert found.pairs == exchanges and not found.faults
 
 
 def test_records_are_read_again_as_described_and_written_byte_for_byte(desk):

@@ -3,15 +3,11 @@ from random import Random
 import pytest
 
 from corpusscore.corpus.records import census
-from tests.support.records import TEMPLATES, chat, chat_lines, json_lines, prompted, sound_pairs
+from tests.support.records import TEMPLATES, chat, chat_lines, directions, json_lines, prompted, sound_pairs
+from tests.support.sample import in_han
 
 PAIRS = sound_pairs()
 TURNED = [pair[::-1] for pair in PAIRS]
-
-
-def directions(found):
-    chunks = found.corpus.chunks(10_000)
-    return [tags for chunk in chunks for tags in zip(*list(chunk.labels.values())[:2], strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -78,15 +74,44 @@ def test_another_task_is_not_read_as_a_translation(desk):
 
 
 @pytest.mark.parametrize(
-    "wrapper", [" {}", "<de>{}</de>", "German: {}", "<think>\nLet me see: yes.\n</think>\n\n{}"]
+    "wrapper",
+    [
+        *(" {}", "<de>{}</de>", "German: {}", "Here is the translation: {}"),
+        "<draft>{1}</draft><de>{0}</de>",
+        "A first try is {1}\nFinal version: {0}",
+    ],
 )
 def test_a_format_that_all_replies_have_is_no_part_of_the_target(desk, wrapper):
-    exchanges = [(prompt, wrapper.format(reply)) for prompt, reply in prompted(PAIRS[:50])]
+    exchanges = [
+        (prompt, wrapper.format(reply, PAIRS[-at][1]))
+        for at, (prompt, reply) in enumerate(prompted(PAIRS[:50]))
+    ]
     assert desk.read("a.jsonl", chat_lines(exchanges)).pairs == PAIRS[:50]
 
 
-def test_a_preamble_stays_though_all_replies_have_it(desk):
-    pairs = [(source, f"Here is the translation: {target}") for source, target in PAIRS[:50]]
+REASONING = (
+    "<think>\nLet me see: {1}\n</think>\n\n{0}",
+    "<think>{1}</think><translate>{0}</translate>",
+    "So it is {1}\n</think>\n{0}",
+    "<reasoning>{1}</reasoning>\n<answer>\n{0}\n</answer>\n",
+    "[THINK]{1}[/THINK]{0}",
+    "{0}",
+)
+
+
+@pytest.mark.parametrize("forms", [*([form] for form in REASONING[:-1]), REASONING])
+@pytest.mark.parametrize("pairs", [PAIRS[:60], [(in_han(de), en) for en, de in PAIRS[:60]]])
+def test_the_answer_is_judged_without_the_reasoning(desk, forms, pairs):
+    replies = [forms[at % len(forms)].format(pair[1], PAIRS[-at][0]) for at, pair in enumerate(pairs)]
+    bare = [{"prompt": pair[0], "completion": reply} for pair, reply in zip(pairs, replies, strict=True)]
+    asked = "Think in <think></think>, and translate in <translate></translate>.\n"
+    for records in (bare, [chat(asked + each["prompt"], each["completion"]) for each in bare]):
+        found = desk.read("a.jsonl", json_lines(records))
+        assert found.pairs == pairs and not found.faults
+
+
+def test_a_preamble_that_few_replies_have_stays(desk):
+    pairs = [(source, f"Here is the translation: {target}") for source, target in PAIRS[:15]] + PAIRS[15:50]
     assert desk.read("a.jsonl", chat_lines(prompted(pairs))).pairs == pairs
 
 
@@ -100,9 +125,26 @@ def test_both_directions_in_one_file(desk, template):
     assert directions(found) == [("en", "de")] * 60 + [("de", "en")] * 40
 
 
-def test_a_few_swapped_pairs_are_noise_and_no_direction(desk):
-    found = desk.read("a.jsonl", chat_lines(prompted(PAIRS[:280] + TURNED[280:])))
+@pytest.mark.parametrize("template", [*TEMPLATES[:4], "Translate into {b}: {s}"])
+def test_a_few_pairs_against_their_wording_are_noise_and_no_direction(desk, template):
+    found = desk.read("a.jsonl", chat_lines(prompted(PAIRS[:280] + TURNED[280:], [template])))
     assert found.languages == ("en", "de")
+
+
+@pytest.mark.parametrize("few", [5, 45])
+@pytest.mark.parametrize(
+    "template", ["Translate: {s}", "{s}", "请翻译：{s}", "Translate between {a} and {b}: {s}", TEMPLATES[4]]
+)
+def test_a_small_direction_is_its_own_where_the_wording_leaves_that_open(desk, template, few):
+    exchanges = prompted(PAIRS[few:] + TURNED[:few], [template])
+    expected = [("en", "de")] * (len(PAIRS) - few) + [("de", "en")] * few
+    assert directions(desk.read("a.jsonl", chat_lines(exchanges))) == expected
+
+
+def test_a_small_direction_with_an_instruction_of_its_own(desk):
+    asks = "Translate from English to German.", "Give the English for this German."
+    records = [chat(*pair, system=asks[at >= 280]) for at, pair in enumerate(PAIRS[:280] + TURNED[280:])]
+    assert directions(desk.read("a.jsonl", json_lines(records))) == [("en", "de")] * 280 + [("de", "en")] * 20
 
 
 def test_a_system_prompt_names_the_languages(desk):
@@ -137,4 +179,4 @@ def test_a_chat_without_translations_has_no_pairs(desk):
 def test_a_system_prompt_does_not_pass_a_rare_wording_off_as_a_sentence(desk):
     exchanges = prompted(PAIRS[:10]) + prompted(PAIRS[10:11], ["Do it for {s} as well"])
     found = desk.read("a.jsonl", json_lines(chat(*each, system="You translate.") for each in exchanges))
-    assert found.pairs[:10] == PAIRS[:10] and found.faults == {11: "malformed"}
+    assert found.pairs[:10] == PAIRS[:10] and found.faults == {11: "unjudged"}
