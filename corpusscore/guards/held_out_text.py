@@ -1,10 +1,11 @@
 """The sentences of a test set: its texts and the sentences of its paragraphs, less its prompts' wording."""
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -21,21 +22,21 @@ LIKELY_SHARED = (3, 0.02)
 MIN_DOUBTFUL_CHARACTERS = 48
 # A file holds prompts if more than this share of its records speak of translating.
 PROMPTS_SHARE = 0.125
+MIN_PARAGRAPH_CHARACTERS = 160
 SAMPLE_RECORDS = 200
 
 _COLONS = (":", "：")
 _CLOSERS = r"""["'”“’»«)\]」』]*+"""
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
 _LINE_END = r"[\n\r\t\u2028\u2029]|\\n|<br ?/?>|</p>"
 _STOP = rf"[.!?…।॥؟۔።։။។᱾]++{_CLOSERS}(?=\s)|[。！？]++{_CLOSERS}"
 _CLAUSE = re.compile(
     rf"""((?:{_LINE_END}|{_STOP}|:(?![\d/])|[：“”„«»「」『』"`→>\]】]|[-=–—|]\s|'(?!\w)|(?<!\w)'|(?=<))\s*)"""
 )
 # A full stop may end an abbreviation or an ordinal, and Thai has only a space between its sentences.
-_END = re.compile(
-    rf"{_LINE_END}|(?P<stop>{_STOP})|(?P<space> (?<=[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff] ))"
-)
+_END = re.compile(rf"{_LINE_END}|(?P<stop>{_STOP})|(?P<space> (?:(?<=[{_UNSPACED}] )|(?=.?[{_UNSPACED}])))")
 _ABBREVIATION = re.compile(r"(?<!\w)(?:[A-ZÀ-ÞА-Я]\w?|\w|\d\d|Mrs|Prof|Gen|Sen|Rep|Gov)\Z")
-_MAY_END = re.compile(r"[\n\r\t\u2028\u2029\\<\u0e00-\u0eff\u1000-\u109f.!?…।॥؟۔።։\u1780-\u17ff᱾。！？]..")
+_MAY_END = re.compile(rf"[\n\r\t\u2028\u2029\\<.!?…।॥؟۔።։᱾。！？{_UNSPACED}](?s:..)")
 _PART_OF_A_WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]{1,40}\Z")
 _LABEL = re.compile(r"[a-z\d_.-]+")
 
@@ -43,8 +44,10 @@ _LABEL = re.compile(r"[a-z\d_.-]+")
 class HeldOutText(NamedTuple):
     """What one file of a test set gives."""
 
-    sentences: list[str]
-    prompts: list[str]  # the texts that had wording, whole, in case some of it was none
+    passages: list[str]  # its texts, less the wording
+    inner: list[str]  # the sentences of those that have several
+    paragraphs: list[str]  # those, and the long ones, in which a sentence's ends may not show
+    doubtful: list[str]  # what else may be a sentence, or hold one: whole prompts, stretches of Thai
     wording: list[str]  # the commonest first
 
 
@@ -61,10 +64,18 @@ def held_out_text(records: Iterable[Record]) -> HeldOutText:
             text[found.start : found.end] if (found := template.find(text)) else text for text in passages
         ]
         wording[template.shown("…")] = len(distinct)
-    inner = chain.from_iterable(map(_inner_sentences, filter(_MAY_END.search, passages)))
-    sentences = dict.fromkeys([*passages, *inner])
-    prompts = [text for text, own in within.items() if own and text not in sentences]
-    return HeldOutText(list(sentences), prompts, [clause for clause, _ in wording.most_common()])
+    split = {text: _split(text) for text in passages if _MAY_END.search(text)}
+    known = dict.fromkeys(passages)
+    inner = dict.fromkeys(each for sentences, _ in split.values() for each in sentences if each not in known)
+    several = {text for text, (sentences, _) in split.items() if len(sentences) > 1}
+    prompts = (text for text, own in within.items() if own and text not in known)
+    return HeldOutText(
+        list(known),
+        list(inner),
+        [text for text in known if text in several or len(text) >= MIN_PARAGRAPH_CHARACTERS],
+        [*prompts, *(each for _, stretches in split.values() for each in stretches)],
+        [clause for clause, _ in wording.most_common()],
+    )
 
 
 def _clauses(text: str) -> list[str]:
@@ -125,8 +136,8 @@ def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template
                 yield Template(shared) if way == 1 else Template(after=shared)
 
 
-def _inner_sentences(text: str) -> Iterator[str]:
-    """The sentences of a paragraph. Where an end is in doubt, the shortest stretches that are long enough."""
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """A text's sentences, and where an end is in doubt, the shortest stretches that are long enough."""
     ends, firm = [0], [0]
     for end in _END.finditer(text):
         ends.append(end.end())
@@ -134,9 +145,8 @@ def _inner_sentences(text: str) -> Iterator[str]:
         is_abbreviation = end[0] == "." and _ABBREVIATION.search(text, max(end.start() - 4, 0), end.start())
         if not (end["space"] or (end["stop"] and (goes_on or is_abbreviation))):
             firm.append(end.end())
-    yield from (text[start:stop].strip() for start, stop in zip(firm, [*firm[1:], None], strict=True))
-    if len(ends) > len(firm):
-        ends.append(len(text))
-        for at, start in enumerate(ends):
-            stops = ends[at : at + MIN_DOUBTFUL_CHARACTERS + 1]
-            yield next((text[start:stop] for stop in stops if stop - start >= MIN_DOUBTFUL_CHARACTERS), "")
+    sentences = [text[start:stop].strip() for start, stop in pairwise([*firm, len(text)])]
+    ends = [*ends, len(text)] if len(ends) > len(firm) else []
+    stops = (bisect_left(ends, start + MIN_DOUBTFUL_CHARACTERS) for start in ends)
+    stretches = [text[start : ends[at]] for start, at in zip(ends, stops, strict=True) if at < len(ends)]
+    return list(filter(None, sentences)), stretches

@@ -22,7 +22,6 @@ from corpusscore.errors import InputError
 from corpusscore.text.display import shortened
 
 MTDATA_SIGNATURE = "mtdata.signature.txt"
-TEST_SETS = "test_sets"  # a kind of finding
 
 _ROLES = {"src": 0, "source": 0, "tgt": 1, "trg": 1, "target": 1}
 _PLAIN_SUFFIX = re.compile(r"\.(txt|sgm)$", re.IGNORECASE)
