@@ -16,8 +16,8 @@ from corpusscore.corpus.translation_words import speaks_of_translating
 # Wording is in at least so many records and this share of them. Less would take in a sentence of a small
 # test set that is asked for in several languages, or drawn as an example.
 SHARED = ((3, 0.8), (10, 0.125))
-# The same for what looks like wording: a label with its colon, or words on translating.
-LIKELY_SHARED = (3, 0.02)
+# The same for what looks like wording: a label, words on translating, or what has rarer text beside it.
+LIKELY_SHARED = (2, 0.02)
 # Between doubtful ends, fewer characters are more often a name or a stock phrase than a sentence.
 MIN_DOUBTFUL_CHARACTERS = 48
 # A file holds prompts if more than this share of its records speak of translating.
@@ -45,7 +45,7 @@ class HeldOutText(NamedTuple):
     """What one file of a test set gives."""
 
     passages: list[str]  # its texts, less the wording
-    inner: list[str]  # the sentences of those that have several
+    inner: list[str]  # the sentences of those that have several, or that start or end alike
     paragraphs: list[str]  # those, and the long ones, in which a sentence's ends may not show
     doubtful: list[str]  # what else may be a sentence, or hold one: whole prompts, stretches of Thai
     wording: list[str]  # the commonest first
@@ -59,19 +59,18 @@ def held_out_text(records: Iterable[Record]) -> HeldOutText:
     texts = [text for text, count in counts.items() if count < 3 or not _LABEL.fullmatch(text)]
     within = {text: list(_passages(text, wording)) if wording else [text] for text in texts}
     passages = list(dict.fromkeys(chain.from_iterable(within.values())))
+    unmarked = passages
     for template in _unmarked_templates(passages, len(distinct)):
-        passages = [
-            text[found.start : found.end] if (found := template.find(text)) else text for text in passages
-        ]
-        wording[template.shown("…")] = len(distinct)
-    split = {text: _split(text) for text in passages if _MAY_END.search(text)}
+        found = ((text, template.find(text)) for text in unmarked)
+        unmarked = [*unmarked, *(text[place.start : place.end] for text, place in found if place)]
+    split = {text: _split(text) for text in unmarked if _MAY_END.search(text)}
     known = dict.fromkeys(passages)
-    inner = dict.fromkeys(each for sentences, _ in split.values() for each in sentences if each not in known)
+    inner = dict.fromkeys(chain(unmarked, *(sentences for sentences, _ in split.values())))
     several = {text for text, (sentences, _) in split.items() if len(sentences) > 1}
     prompts = (text for text, own in within.items() if own and text not in known)
     return HeldOutText(
         list(known),
-        list(inner),
+        [text for text in inner if text not in known],
         [text for text in known if text in several or len(text) >= MIN_PARAGRAPH_CHARACTERS],
         [*prompts, *(each for _, stretches in split.values() for each in stretches)],
         [clause for clause, _ in wording.most_common()],
@@ -92,10 +91,19 @@ def _clauses_in(record: Record) -> list[str]:
 def _wording(records: Sequence[Record]) -> Counter[str]:
     """The clauses that are wording, each with a count of its records."""
     sample = records[:: len(records) // SAMPLE_RECORDS + 1]
+    counts = Counter(chain.from_iterable(map(_clauses_in, sample)))
+    likely = {
+        clause for clause, count in counts.items() if count > 1 and (_is_label(clause) or _asks(clause))
+    }
+    rarest: set[str] = set()
+    for text in chain.from_iterable(sample):
+        clauses = [clause for clause in _clauses_in([text]) if clause not in likely]
+        fewest = min(map(counts.__getitem__, clauses), default=0)
+        rarest.update(clause for clause in clauses if counts[clause] < 2 * fewest)
     wording: Counter[str] = Counter()
-    for clause, count in Counter(chain.from_iterable(map(_clauses_in, sample))).items():
-        likely = [LIKELY_SHARED] if count > 1 and (_is_label(clause) or speaks_of_translating(clause)) else []
-        if any(count >= max(least, share * len(sample)) for least, share in (*SHARED, *likely)):
+    for clause, count in counts.items():
+        bounds = SHARED if clause in rarest else [LIKELY_SHARED]
+        if any(count >= max(least, share * len(sample)) for least, share in bounds):
             wording[clause] = count
     if sum(any(map(speaks_of_translating, record)) for record in sample) > PROMPTS_SHARE * len(sample):
         # Each prompt may have an instruction of its own, which comes first or ends in a colon.
@@ -122,7 +130,7 @@ def _passages(text: str, wording: Collection[str]) -> Iterator[str]:
 
 
 def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template]:
-    """The words that many texts start or end with, where no mark sets them off."""
+    """The words that most texts start or end with, or some if they ask for a translation."""
     sample = [masked(text) for text in texts[:: records // SAMPLE_RECORDS + 1]]
     for way in (1, -1):
         groups = defaultdict(list)
@@ -130,9 +138,8 @@ def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template
             groups[text[::way][:5]].append(text[::way])
         for group in groups.values():
             shared = _PART_OF_A_WORD.sub("", commonprefix(group))[::way]  # noqa: RUF071
-            is_usual = len(group) >= max(0.8 * min(records, SAMPLE_RECORDS), 8) and len(shared.split()) > 1
-            asks = len(group) >= 3 and (LANGUAGE in shared or speaks_of_translating(shared))
-            if is_usual or asks:
+            is_usual = len(group) >= SHARED[0][1] * min(records, SAMPLE_RECORDS) and shared.strip()
+            if len(group) >= SHARED[0][0] and (is_usual or LANGUAGE in shared or _asks(shared)):
                 yield Template(shared) if way == 1 else Template(after=shared)
 
 

@@ -81,8 +81,7 @@ def read_held_out(paths: Sequence[Path], corpus: Corpus) -> HeldOutSentences | N
         read = [_read(file, corpus.options.encoding) for file in files.values()]
     if not read:
         return None
-    sentences, paragraphs = (list(chain(*column)) for column in zip(*read, strict=True))
-    index = index_sentences(*([*texts, *_bare_forms(texts).values()] for texts in (sentences, paragraphs)))
+    index = index_sentences(*(list(chain(*column)) for column in zip(*read, strict=True)))
     names = [file.name for file in files.values()]
     message = f"Searched for the sentences of {shortened(', '.join(names), 400)}."
     return HeldOutSentences(index, (Finding(TEST_SETS, message, {"files": names}),))
@@ -92,17 +91,20 @@ def _read(file: InputFile, encoding: str | None) -> tuple[list[str], list[str]]:
     """A file's sentences and its paragraphs. It says what the file gave."""
     text = held_out_text(records_of(file, encoding))
     sentences = [*text.passages, *compress(text.inner, letters_of(text.inner).weights >= MIN_PART_WEIGHT)]
-    weights = letters_of(sentences).weights
+    bare = _bare_forms(sentences)
+    shown = [bare.get(row, sentence) for row, sentence in enumerate(sentences)]
+    weights = letters_of(shown).weights
     if not weights.any():
         raise InputError(f"The test set {file.name} holds no sentences.")
     gave = counted(int((weights >= EVIDENCE).sum()), "sentence")
     if short := int(((weights > 0) & (weights < EVIDENCE)).sum()):
         gave += f" and {counted(short, 'short phrase')}"
-    gave += f', such as "{shortened(sentences[np.minimum(weights, EVIDENCE).argmax()], 70)}"'
+    gave += f', such as "{shortened(shown[np.minimum(weights, EVIDENCE).argmax()], 70)}"'
     if text.wording:
         gave += f', without the wording "{shortened(max(text.wording[:5], key=len), 70)}"'
     say(printable(f"Test set {file.name}: {gave}."))
-    return sentences + text.doubtful, text.paragraphs
+    doubtful, paragraphs = ([*each, *_bare_forms(each).values()] for each in (text.doubtful, text.paragraphs))
+    return [*sentences, *bare.values(), *doubtful], paragraphs
 
 
 def _texts_in_cell(cell: str) -> list[str]:

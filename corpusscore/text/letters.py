@@ -52,7 +52,7 @@ def letters_of(texts: Sequence[str]) -> Letters:
 
 
 def index_sentences(sentences: Sequence[str], paragraphs: Sequence[str]) -> SentenceIndex:
-    keys = map(np.unique, _sentence_keys(letters_of(sentences)))
+    keys = _sentence_keys(letters_of(sentences))
     whole, beginnings, phrases = (tabulate(each, np.empty((len(each), 0), np.float32))[0] for each in keys)
     letters = letters_of(paragraphs)
     places = np.flatnonzero(letters.breaks[:-MIN_LETTERS])

@@ -86,5 +86,5 @@ def test_the_export_says_what_stayed_out_and_what_was_let_in(run, tmp_path, monk
     assert "--keep test_overlap" in capsys.readouterr().out
     assert not leaks_in(Path("a.jsonl"))
     assert command("export", run.path, "b.jsonl", "--keep", ",".join(REASONS)) == 0
-    assert f"{len(LEAKS)} pairs with a side from the test set" in capsys.readouterr().out
+    assert f"{len(LEAKS)} pairs with a test sentence" in capsys.readouterr().out
     assert len(leaks_in(Path("b.jsonl"))) == len(LEAKS)

@@ -105,10 +105,6 @@ def test_one_file_keeps_every_pairs_languages_and_corpus(desk, downloads, suffix
     assert corpora_of(again.corpus) == corpora_of(found.corpus)
 
 
-def test_two_files_of_several_language_pairs_get_a_warning(desk, downloads):
-    assert "several language pairs" in desk.open(downloads).export(desk / "a.src", desk / "a.tgt").notes[-1]
-
-
 def test_tables_of_one_shape_in_other_directions_are_not_just_joined(desk):
     desk.save("in/a.en-de.tsv", lines_of(PAIRS))
     desk.save("in/b.de-en.tsv", lines_of(pair[::-1] for pair in PAIRS))

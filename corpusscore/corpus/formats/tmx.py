@@ -94,7 +94,7 @@ class TmxReader(Reader):
 
     def rows(self) -> Iterator[Chunk]:
         units, again = tee(self.xml.units())
-        chunks = batched(map(self._row, units), self.layout.meta_names)
+        chunks = batched(map(self.row, units), self.layout.meta_names)
         return with_rest(chunks, (unit.text for unit in again))
 
     def locate(self, index: int) -> str:
@@ -135,7 +135,7 @@ class TmxReader(Reader):
     def _variants(self, tags: Tags) -> Choice:
         return choose_variants(tags, *self._direction(tags))
 
-    def _row(self, unit: Unit) -> Row:
+    def row(self, unit: Unit) -> Row:
         tree, fault = self.xml.parse(unit)
         names = self.layout.meta_names
         if tree is None:

@@ -8,7 +8,7 @@ short. Neither parser sees an entity that it could expand, and no DTD is fetched
 import codecs
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -73,15 +73,19 @@ class XmlFile(DecodedText):
             line += lines
         frame.close()
 
-    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
-        """Write the file without the dropped units and the white space before each."""
+    def copy(self, keep: Keep, sink: IO[bytes], edit: Callable[[int, str], str] | None = None) -> None:
+        """Write the file without the dropped units and the white space before each.
+
+        `edit` takes a kept unit's number from 1 and its text, and gives what to write.
+        """
         encoder = codecs.getincrementalencoder(self.form.encoding)(self.form.lossless)
         sink.write(self.form.mark)
         index, space = 0, ""
         for text, is_unit in self._pieces():
             if is_unit:
                 index += 1
-                text, space = space + text if index <= len(keep) and keep[index - 1] else "", ""
+                is_kept = index <= len(keep) and keep[index - 1]
+                text, space = space + (edit(index, text) if edit else text) if is_kept else "", ""
             else:
                 content = text.rstrip(" \t\r\n")
                 if content or len(space) > _TAG_CHARACTERS:
