@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,8 @@ from corpusscore.corpus.files import InputFile, read_blocks
 from corpusscore.corpus.formats.aligned import AlignedReader, UnequalLines
 from corpusscore.corpus.formats.delimited import split_rows
 from corpusscore.corpus.formats.dialect import Dialect
-from corpusscore.corpus.formats.jsonl import JsonLinesStream, holds_objects
+from corpusscore.corpus.formats.json_rows import JsonRows
+from corpusscore.corpus.formats.jsonl import holds_objects
 from corpusscore.corpus.formats.parts import PartsReader
 from corpusscore.corpus.formats.recognition import open_file, open_parts, open_sides
 from corpusscore.corpus.inputs import Inputs, copied_input, find_again, find_inputs
@@ -34,7 +36,9 @@ from corpusscore.corpus.lines import (
 )
 from corpusscore.corpus.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions, Resolved
 from corpusscore.corpus.reader import Reader
-from corpusscore.corpus.records.census import listed_templates
+from corpusscore.corpus.records.findings import listed_templates
+from corpusscore.corpus.records.prompts import Revision
+from corpusscore.corpus.records.stream import StreamWording
 from corpusscore.corpus.separators import lines_to_pass
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
@@ -79,6 +83,12 @@ class Corpus:
             return folder.name
         files = self.inputs.files
         return " and ".join(each.file.name if each.copied else Path(each.file.name).name for each in files)
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether its lines could not be told apart by language, as they can by their own tags."""
+        prompts = self.reader.prompts
+        return bool(self.language_pairs) and not (prompts and prompts.is_plain and prompts.templates)
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -170,6 +180,16 @@ class Corpus:
         place = self.locate(line)
         return place if place.endswith((f":{line}", f"row {line}")) else f"Pair {line} at {place}"
 
+    def revised(self, revise: Revision) -> Self:
+        """A copy that reads its prompts in another way."""
+        corpus = copy(self)
+        corpus.reader = self.reader.revised(revise)
+        return corpus
+
+    def as_written(self) -> Self:
+        """The same pairs for an export, in which plain pairs keep their wording and their tags."""
+        return self.revised(lambda prompts: replace(prompts, keeps_wording=prompts.is_plain))
+
     def as_first_read(self) -> "Corpus":
         """The same pairs without inline codes, as decisions saved before those were kept know them."""
         options = replace(self.options, inline_codes=CODES_AS_FIRST_READ)
@@ -226,7 +246,7 @@ def reopen_corpus(description: Mapping[str, Any], spool: Path, moved: Sequence[P
     """
     found = find_again(description, spool, list(map(as_path, moved)))
     # The release that wrote such descriptions knew no records, and its table has the whole prompts.
-    options = InputOptions(**description["options"], stays_whole=lambda _: "resolved" not in description)
+    options = InputOptions(**description["options"], as_written="resolved" not in description)
     corpus = Corpus(_reader(found, options, description.get("resolved")), found, options)
     layout = corpus.reader.layout
     if [layout.format, list(layout.sides)] != [description["format"], description["sides"]]:
@@ -235,7 +255,10 @@ def reopen_corpus(description: Mapping[str, Any], spool: Path, moved: Sequence[P
 
 
 def stream_pairs(
-    stream: IO[bytes], options: InputOptions, preamble: IO[bytes] | None = None
+    stream: IO[bytes],
+    options: InputOptions,
+    preamble: IO[bytes] | None = None,
+    revise: Revision | None = None,
 ) -> Iterator[tuple[Chunk, list[bytes]]]:
     """Each chunk of TSV or JSON Lines, with its lines as they came. A mark and a header go to `preamble`."""
     if options.quoting == "csv":
@@ -255,15 +278,18 @@ def stream_pairs(
         lines, raws = (form.decode(data), form.split(data)) if whole else (start_of_line(data, form), [b""])
         if read is None:
             if is_json := holds_objects(lines.texts):
-                read, skipped = JsonLinesStream(lines.texts, options, file).chunks, 0
+                json = JsonRows.detect(lines.texts[:SAMPLE_LINES], lines.texts.copy, options, file)
+                read, skipped, columns = json.of_lines, 0, json.columns
             else:
                 table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), options, file)
                 read, skipped = partial(split_rows, dialect=_TABS, table=table), table.first_row
+                columns = table.columns
+            wording = StreamWording(columns, options, _STANDARD_INPUT, revise)
             if preamble:
                 preamble.write(form.mark + b"".join(raws[:skipped]))
             lines, raws = lines.after(skipped), raws[skipped:]
         first, raws = line, lines_to_pass(raws, form, is_json=is_json)
-        for chunk in read(lines):
+        for chunk in wording.pairs(read(lines)):
             _cut_to_limit(chunk)
             yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
             line += len(chunk)

@@ -8,7 +8,7 @@ from typing import Any
 
 from corpusscore.corpus.files import InputFile, opened_zip
 from corpusscore.corpus.formats.decoded_text import DecodedText
-from corpusscore.corpus.formats.delimited import _find_dialect as find_dialect
+from corpusscore.corpus.formats.delimited import find_dialect
 from corpusscore.corpus.formats.dialect import Dialect
 from corpusscore.corpus.formats.downloads import beside_the_data, is_training_name
 from corpusscore.corpus.formats.inline_codes import read_sides

@@ -4,9 +4,10 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,8 @@ from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.lines import TextFile
 from corpusscore.corpus.options import MAX_RECORD_BYTES, InputOptions, Resolved
 from corpusscore.corpus.records.census import read_records
-from corpusscore.corpus.records.prompts import Prompts
-from corpusscore.corpus.records.shapes import CHAT
+from corpusscore.corpus.records.findings import census_findings
+from corpusscore.corpus.records.prompts import Prompts, Revision
 from corpusscore.findings import Finding
 from corpusscore.reasons import Fault
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
@@ -86,16 +87,16 @@ class Reader(ABC):
             self.layout, self._language_columns = replace(layout, languages=directions[0]), columns
 
     def read_prompts(self, name: str, options: InputOptions, resolved: Resolved | None) -> None:
-        """Find the wording of any prompts, and the languages that it gives. That takes two passes or more."""
+        """Find any wording around the sentences, and its languages. If there is some, that takes a pass."""
         layout = self.layout
         if resolved and "prompts" in resolved:
             self.prompts = Prompts.restore(resolved["prompts"])
             directions = list(map(tuple, resolved["prompts"]["languages"]))
-        elif not resolved and layout.records:
-            if not (census := read_records(self.rows, options, name, is_chat=layout.records == CHAT)):
+        elif not (resolved or options.as_written):
+            if not (census := read_records(self.rows, options, name, layout.records, layout.languages)):
                 return
             self.prompts, directions = census.prompts, census.directions()
-            layout = replace(layout, findings=(*layout.findings, *census.findings(name)))
+            layout = replace(layout, findings=(*layout.findings, *census_findings(census, name)))
             if len(directions) == 1:
                 directions = [census.completed(directions[0], layout.languages)]
             if not self._language_columns and (guessed := census.guessed(directions, layout.languages)):
@@ -110,6 +111,12 @@ class Reader(ABC):
             self.layout = replace(layout, languages=(None, None), directions=tuple(directions))
         else:
             self.layout = replace(layout, languages=directions[0])
+
+    def revised(self, revise: Revision) -> Self:
+        """A copy that reads its prompts in another way."""
+        reader = copy(self)
+        reader.prompts = self.prompts and revise(self.prompts)
+        return reader
 
     def resolved(self) -> Resolved:
         """What `describe` gives, the columns of languages, and the wording of prompts."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from corpusscore.errors import UsageError
 from corpusscore.noise.reason_lists import has_reason
 from corpusscore.progress import say
-from corpusscore.reasons import INFORMING, REASONS, SCORED
+from corpusscore.reasons import INFORMING, REASONS, SCORED, UNJUDGED
 from corpusscore.run import quotas, repeats
 from corpusscore.run.criteria import Criteria, line_mask
 from corpusscore.run.decisions import carried_over, content_hashes, decision_files, read_decisions
@@ -80,6 +80,7 @@ def choose(rows: pa.RecordBatch | pa.Table, criteria: Criteria, pairs: int) -> C
     choices = np.full(len(rows), Choice.KEPT, np.uint8)
     choices[_over_the_cut(rows, criteria, pairs)] = Choice.DROPPED_BY_CUT
     choices[np.asarray(pc.not_equal(rows["status"], SCORED))] = Choice.DROPPED_BY_STATUS
+    choices[np.asarray(pc.equal(rows["status"], UNJUDGED))] = Choice.KEPT_BY_REASON
     for reason in criteria.drop:
         choices[has_reason(rows["reasons"], reason)] = Choice.DROPPED_BY_REASON
     if criteria.keep:

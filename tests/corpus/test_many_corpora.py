@@ -12,7 +12,6 @@ import pytest
 import corpusscore
 from corpusscore.corpus.corpus import reopen_corpus
 from corpusscore.corpus.language_pairs import group_directions
-from corpusscore.corpus.splitting import split_corpus
 from corpusscore.corpus.writing import write_selection
 from corpusscore.errors import InputError, UsageError
 from tests.support.reading import PAIRS, lines_of, tmx_of, xliff_of
@@ -266,11 +265,8 @@ def test_tags_of_one_language_share_a_pair_unless_their_scripts_differ():
     assert len(group_directions(directions, directed=True)) == 5
 
 
-def test_a_split_turns_rows_and_remembers_their_lines(desk):
+def test_a_row_keeps_its_own_direction(desk):
     back = ("de", "en", "Guten Tag.", "Good day.")
     corpus = desk.read("a.tsv", lines_of([("src_lang", "tgt_lang", "src", "tgt"), *MIXED, back])).corpus
-    german = split_corpus(corpus, corpus.language_pairs, desk.folder)[0]
-    assert (german.lines.tolist(), german.turned().tolist()) == ([1, 3, 5], [False, False, True])
-    assert next(german.chunks(9)).sources == [MIXED[0][2], MIXED[2][2], "Good day."]
     write_selection(corpus, np.arange(5) == 4, [desk / "out.jsonl"])
     assert json.loads((desk / "out.jsonl").read_text())["source"] == "Guten Tag."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from corpusscore.corpus.languages import LanguagePair, primary, settle
 from corpusscore.corpus.lines import SURROGATE, changed_while_read
 from corpusscore.corpus.options import InputOptions, Resolved
 from corpusscore.corpus.reader import Keep, Layout, LineReader, Reader
+from corpusscore.corpus.records.prompts import Revision
 from corpusscore.findings import Finding
 from corpusscore.run_files import CORPUS, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.display import counted
@@ -74,6 +75,11 @@ class PartsReader(Reader):
         found = {name: {**asdict(part), "files": list(part.files)} for name, part in self.found.items()}
         parts = {name: part.resolved() for name, part in self.parts.items()}
         return {"reader": "parts", "parts": parts, **({"found": found} if found else {})}
+
+    def revised(self, revise: Revision) -> Self:
+        reader = super().revised(revise)
+        reader.parts = {name: part.revised(revise) for name, part in self.parts.items()}
+        return reader
 
     def rows(self) -> Iterator[Chunk]:
         for name, part in self.parts.items():

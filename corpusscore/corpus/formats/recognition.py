@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from corpusscore.corpus.files import InputFile, opened_zip, unreadable, without_compression_suffix
 from corpusscore.corpus.formats import po
-from corpusscore.corpus.formats.aligned import AlignedReader
+from corpusscore.corpus.formats.aligned import AlignedReader, UnequalLines
 from corpusscore.corpus.formats.delimited import DelimitedReader
 from corpusscore.corpus.formats.downloads import (
     Part,
@@ -128,7 +129,10 @@ def open_sides(
     roots = (root_of(start_of(file, options.encoding)) for file in (source, target))
     if resolved["reader"] == "wmt" if resolved else "wmt" in roots:
         return WmtReader.of_two(source, target, options, resolved)
-    return AlignedReader(source, target, options, resolved)
+    reader = AlignedReader(source, target, options, resolved)
+    with suppress(UnequalLines):  # whatever reads the pairs explains that
+        reader.read_prompts(source.name, options, resolved)
+    return reader
 
 
 def open_parts(
