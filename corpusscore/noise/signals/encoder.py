@@ -1,5 +1,6 @@
 """Signals from a pretrained multilingual encoder: how alike the sentences are, and their tokens."""
 
+import re
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,6 +31,8 @@ BLOCK_PAIRS = 512
 KEPT_TOKENS = 2**17
 # An encoder is wide, so on a CPU larger batches only add padding.
 MAX_CPU_BATCH_TOKENS = 1024
+# What encoders with several prompts call the one for comparing two sentences, the most fitting first.
+SYMMETRIC_PROMPTS = ("BitextMining", "STS", "text-matching")
 
 
 class _Sentence(NamedTuple):
@@ -56,11 +59,16 @@ class Encoder:
             ) from error
         self.chance = dict(chance or {})
         self._hardware = hardware
+        self._prompt = _prompt_of(self._model, name)
         self._kept: OrderedDict[str, _Sentence] = OrderedDict()
         # A model of static embeddings has no layers, and gives only the sentences' similarity.
         self._has_layers = hasattr(self._model[0], "auto_model") and self._model.tokenizer.is_fast
         if self._has_layers:
             self._model[0].auto_model.config.output_hidden_states = True
+            self._model[0].register_forward_hook(_keep_layers)
+            # The tokens of prompt and template before a sentence and after it are those that two share.
+            one, other = (ids for ids, _, _ in self._forward(["a", "7"]))
+            self._head, self._tail = _common_start(one, other), _common_start(one[::-1], other[::-1])
 
     def calibrate(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         """Measure `chance` on the first of these pairs. It differs widely between encoders."""
@@ -123,38 +131,43 @@ class Encoder:
         return sentences
 
     def _run_whole(self, texts: list[str]) -> Iterator[tuple[str, _Sentence]]:
-        vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        vectors = self._model.encode(
+            texts, prompt=self._prompt, normalize_embeddings=True, show_progress_bar=False
+        )
         for text, vector in zip(texts, vectors, strict=True):
             yield text, _Sentence(vector, np.zeros((len(LAYERS), 0, 0), np.float16), [])
 
     def _run_layers(self, texts: list[str]) -> Iterator[tuple[str, _Sentence]]:
         if not texts:
             return
-        model, device = self._model, self._hardware.devices[0]
-        prompt = model.prompts.get(model.default_prompt_name) or ""
-        tokenised = model.tokenizer(
-            [prompt + text.strip() for text in texts],
-            truncation=True,
-            max_length=model.max_seq_length,
-            return_offsets_mapping=True,
+        prompt, limit = self._prompt, self._model.max_seq_length
+        prompted = [prompt + text for text in texts]
+        offsets = self._model.tokenizer(
+            prompted, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )["offset_mapping"]
+        offsets = [[span for span in spans if span[1] > len(prompt)] for spans in offsets]
+        for rows in self._batches([min(self._head + len(spans) + self._tail, limit) for spans in offsets]):
+            for row, (ids, vector, states) in zip(
+                rows, self._forward([texts[row] for row in rows]), strict=True
+            ):
+                tokens, spans = range(self._head, len(ids) - self._tail), offsets[row]
+                # A template may split the first word in another way, so an uncut text is paired from its end.
+                step = -1 if len(ids) < limit else 1
+                paired = list(zip(tokens[::step], spans[::step], strict=False))[::step]
+                yield texts[row], _sentence(prompted[row], paired, vector, states)
+
+    def _forward(self, texts: list[str]) -> Iterator[tuple[list[int], Floats, Floats]]:
+        """Each text's ids, vector and states, from one batch of `encode`, which knows how the model reads."""
+        outputs = self._model.encode(
+            texts, prompt=self._prompt, output_value=None, batch_size=len(texts), show_progress_bar=False
         )
-        offsets = tokenised.pop("offset_mapping")
-        for rows in self._batches([len(ids) for ids in tokenised["input_ids"]]):
-            batch = {name: [values[row] for row in rows] for name, values in tokenised.items()}
-            padded = model.tokenizer.pad(batch, padding_side="right", return_tensors="pt")
-            output = model({name: values.to(device) for name, values in padded.items()})
-            vectors = torch.nn.functional.normalize(output["sentence_embedding"].float()).cpu().numpy()
-            layers = output["all_layer_embeddings"]
-            chosen = [layers[round(depth * (len(layers) - 1))] for depth in LAYERS.values()]
-            states = torch.stack(chosen, dim=1).float().cpu().numpy()
-            for number, row in enumerate(rows):
-                text = texts[row]
-                yield (
-                    text,
-                    _sentence(
-                        prompt + text.strip(), len(prompt), offsets[row], vectors[number], states[number]
-                    ),
-                )
+        masks, ids, vectors, states = (
+            torch.stack([output[name] for output in outputs]).cpu()
+            for name in ("attention_mask", "input_ids", "sentence_embedding", "matched_layers")
+        )
+        vectors = torch.nn.functional.normalize(vectors.float())
+        for row, real in enumerate(masks.bool()):
+            yield ids[row, real].tolist(), vectors[row].numpy(), states[row][:, real].float().numpy()
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         """Rows of like length, up to the budget of padded tokens."""
@@ -163,9 +176,30 @@ class Encoder:
             budget = min(budget, MAX_CPU_BATCH_TOKENS)
         order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
         while order:
-            size = max(budget // lengths[order[0]], 1)
+            size = max(budget // max(lengths[order[0]], 1), 1)
             yield order[:size]
             order = order[size:]
+
+
+def _prompt_of(model: Any, name: str) -> str:
+    """What the model wants before each of two sentences that are to be compared."""
+    for key in (*SYMMETRIC_PROMPTS, model.default_prompt_name):
+        if prompt := model.prompts.get(key):
+            return prompt
+    # E5 and the models tuned from it say so only in their cards.
+    card = getattr(model, "_model_card_text", None) or ""
+    return "query: " if '"query: "' in card or re.search(r"\be5-(small|base|large)(-v2)?/?$", name) else ""
+
+
+def _keep_layers(module: torch.nn.Module, args: tuple, features: Any) -> None:
+    """Leave only the `LAYERS` among a batch's features, as [texts, layers, tokens, width]."""
+    layers = features.pop("all_layer_embeddings")
+    chosen = [layers[round(depth * (len(layers) - 1))] for depth in LAYERS.values()]
+    features["matched_layers"] = torch.stack(chosen, dim=1)
+
+
+def _common_start(one: list[int], other: list[int]) -> int:
+    return next((at for at, ids in enumerate(zip(one, other, strict=False)) if ids[0] != ids[1]), 0)
 
 
 def match_signals(measured: Measurements) -> Columns:
@@ -193,11 +227,11 @@ def _lowest_means(values: Floats, starts: Starts, window: int) -> Floats:
     return lowest
 
 
-def _sentence(text: str, prompt: int, offsets: list[Any], vector: Floats, states: Floats) -> _Sentence:
-    """A sentence without its special tokens, and without the first `prompt` characters."""
-    tokens = [token for token, (start, end) in enumerate(offsets) if end > max(start, prompt)]
-    sizes = [len(text[slice(*offsets[token])].strip()) for token in tokens]
-    beyond = len("".join(text[offsets[tokens[-1]][1] :].split())) if tokens else 0
+def _sentence(text: str, paired: list[tuple[int, Any]], vector: Floats, states: Floats) -> _Sentence:
+    """A sentence of these tokens, each with its span of the text."""
+    spans = {token: (start, end) for token, (start, end) in paired if end > start}
+    tokens, sizes = list(spans), [len(text[start:end].strip()) for start, end in spans.values()]
+    beyond = len("".join(text[spans[tokens[-1]][1] :].split())) if tokens else 0
     own = states[:, tokens]
     if len(tokens) > 1:
         # What all of a sentence's tokens share is mostly its language.
