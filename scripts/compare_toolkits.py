@@ -10,7 +10,6 @@ checkpoint, and `diagnose` must trace it to the pairs with that token.
 import argparse
 import json
 import re
-import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -92,7 +91,7 @@ def compare_t5(folder: Path, sides: list[Path]) -> bool:
 
 
 def compare_losses(run: Shell, trained: Trained) -> bool:
-    """Whether the losses are CTranslate2's and, once the converter's faults are mended, the toolkit's."""
+    """Whether the losses are the toolkit's. CTranslate2's differ where the converter has a fault."""
     folder, split = run.folder / "ct2", read_corpus(run, f"{trained.split}-test")
     run(trained.converter.format(trained.checkpoint), "--output_dir", folder.name)
 
@@ -102,22 +101,11 @@ def compare_losses(run: Shell, trained: Trained) -> bool:
         return largest <= TOLERANCE
 
     table = losses(folder, *split, tokenizer="none")
-    passed = [matches_ctranslate2(table, folder, *([line.split(" ") for line in side] for side in split))]
-    as_converted = matches_toolkit("as converted", table)
-    if trained.mended:
-        folder = run.folder / "mended"
-        run(trained.converter.format(trained.mended), "--output_dir", folder.name)
-    elif trained.norm_epsilon:
-        folder = shutil.copytree(folder, run.folder / "mended")
-        config = json.loads((folder / "config.json").read_bytes())
-        (folder / "config.json").write_text(json.dumps(config | {"layer_norm_epsilon": trained.norm_epsilon}))
-    is_mended = trained.mended or trained.norm_epsilon
-    passed.append(
-        matches_toolkit("mended", losses(folder, *split, tokenizer="none")) if is_mended else as_converted
-    )
+    matches_ctranslate2(table, folder, *([line.split(" ") for line in side] for side in split))
+    passed = [matches_toolkit("from split text", table)]
     if trained.split == "spm":
         plain = losses(folder, *read_corpus(run, "raw-test"), tokenizer=run.folder / "spm.model")
-        passed.append(matches_toolkit("the same from plain text", plain))
+        passed.append(matches_toolkit("from plain text", plain))
     return all(passed)
 
 

@@ -19,16 +19,12 @@ LANGUAGES = ("en", "de")
 TEST_PAIRS = 200
 UPDATES = 400
 
-# The converter fails on the zeros after the stored options, and makes other sinusoids than Marian does.
+# The converter fails on the zeros after the stored options.
 MEND_MARIAN = """
 import numpy as np
 model = dict(np.load("model.npz"))
 model["special:model.yml"] = np.append(np.trim_zeros(model["special:model.yml"]), np.int8(0))
 np.savez("trimmed.npz", **model)
-half = len(model["decoder_l1_self_Wq"]) // 2
-angles = np.arange(2048)[:, None] / 10000 ** (np.arange(half) / (half - 1))
-model.setdefault("Wpos", np.hstack([np.sin(angles), np.cos(angles)]).astype("float32"))
-np.savez("mended.npz", **model)
 """
 
 
@@ -66,9 +62,6 @@ class Trained:
     loss_sums: list[float]
     # Python that copies the checkpoint argv[1] to argv[2], with a NaN in row argv[3] of the source's table.
     poisoner: str | None = None
-    # What the converter gets wrong: the norms' epsilon, or something that this other checkpoint mends.
-    norm_epsilon: float | None = None
-    mended: str | None = None
 
 
 def _torch_poisoner(table: str) -> str:
@@ -135,7 +128,7 @@ def opennmt_py(run: Shell, split: str, options: dict) -> Trained:
     sums = [-float(score) for score in re.findall(r"^GOLD SCORE: (\S+)$", printed, re.M)]
     converter = "ct2-opennmt-py-converter --model_path {} --unsafe_deserialization"
     poisoner = _torch_poisoner("encoder.embeddings.make_embedding.emb_luts.0.weight")
-    return Trained(checkpoint, converter, split, sums, poisoner, norm_epsilon=1e-6)
+    return Trained(checkpoint, converter, split, sums, poisoner)
 
 
 def opennmt_tf(run: Shell, options: str) -> Trained:
@@ -168,7 +161,7 @@ def opennmt_tf(run: Shell, options: str) -> Trained:
     lines = (run.folder / "scores").read_text(encoding="utf-8").splitlines()
     sums = [float(line.split()[0]) for line in lines]
     converter = "ct2-opennmt-tf-converter --config config.yaml --model_path {}"
-    return Trained("checkpoints", converter, "spm", sums, norm_epsilon=1e-3)
+    return Trained("checkpoints", converter, "spm", sums)
 
 
 def marian(run: Shell, options: str) -> Trained:
@@ -186,7 +179,7 @@ def marian(run: Shell, options: str) -> Trained:
         "stored['encoder_Wemb'][int(sys.argv[3]), 0] = numpy.nan; numpy.savez(sys.argv[2], **stored)"
     )
     converter = "ct2-marian-converter --model_path {} --vocab_paths vocab.en.yml vocab.de.yml"
-    return Trained("trimmed.npz", converter, "spm", sums, poisoner, mended="mended.npz")
+    return Trained("trimmed.npz", converter, "spm", sums, poisoner)
 
 
 # By toolkit and then by name.

@@ -1,13 +1,10 @@
-"""What a user should know of a converted model's weights, and of what the conversion did to them."""
+"""What a user should know of a converted model's weights."""
 
 from dataclasses import replace
 
-import torch
-
 from corpusscore.findings import Finding
-from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
-from corpusscore.model.positions import sinusoids
-from corpusscore.model.transformer import Transformer, TransformerConfig
+from corpusscore.model.ctranslate2.vocabulary import Vocabulary
+from corpusscore.model.transformer import Transformer
 from corpusscore.model.weights import weight_findings
 
 TOKENS_NAMED = 5
@@ -33,43 +30,6 @@ def findings_on_weights(
     if findings and stored_as in SPREADS:
         message += f" {SPREADS[stored_as]} To see what training did, convert with --quantization float32."
     return [*findings, Finding("quantised_weights", message, {"dtype": stored_as})]
-
-
-def findings_on_positions(transformer: Transformer, controls: Controls) -> list[Finding]:
-    """That the sinusoids are those that Marian's converter makes up, which are not quite Marian's own."""
-    config, table = transformer.config, transformer.encoder.position_table
-    if not (config.zero_start and controls.add_source_eos and table is not None):
-        return []
-    made_up = sinusoids(config.position_rows, "sinusoid", config.width, torch.float32, table.weight.device)
-    if made_up.shape != table.weight.shape or not torch.allclose(table.weight, made_up, atol=0.01):
-        return []
-    message = (
-        "Marian's converter gave the model sinusoids that differ a little from Marian's own. Its losses are "
-        "those of CTranslate2, and may differ from Marian's in the second decimal place."
-    )
-    return [Finding("marian_positions", message)]
-
-
-def findings_on_epsilon(config: TransformerConfig, vocabulary: Vocabulary) -> list[Finding]:
-    """For a config.json without an epsilon: that OpenNMT's is another, where that moves a loss.
-
-    Each OpenNMT begins its vocabularies in its own way. OpenNMT-py's epsilon tells only on the small states
-    of embeddings that are not scaled.
-    """
-    if vocabulary.tokens[:3] == ["<blank>", "<s>", "</s>"]:
-        toolkit, epsilon = "OpenNMT-tf", 1e-3
-    elif vocabulary.tokens[:2] == ["<unk>", "<blank>"] and config.embedding_scale == 1:
-        toolkit, epsilon = "OpenNMT-py", 1e-6
-    else:
-        return []
-    if epsilon == config.norm_epsilon:
-        return []
-    message = (
-        f"The model seems to come from {toolkit}, whose norms have an epsilon of {epsilon}. Its "
-        f"converter leaves that out, so CTranslate2 and corpusscore use {config.norm_epsilon}. For the "
-        f'losses of {toolkit} itself, set "layer_norm_epsilon": {epsilon} in config.json.'
-    )
-    return [Finding("norm_epsilon", message, {"epsilon": epsilon})]
 
 
 def _with_tokens(

@@ -7,6 +7,7 @@ token for a model from transformers, whose tokenizer adds it.
 import re
 from dataclasses import dataclass, replace
 
+from corpusscore.corpus.languages import english_name
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
@@ -71,7 +72,10 @@ def choose_framing(
         return Framing(source, target)
     if len(codes := vocabulary.tags(MARIAN_TAG)) > 1:
         return Framing(source.tagged(languages.target_tag(codes, name)), target)
-    if len(codes := vocabulary.tags(NLLB_TAG) | vocabulary.tags(M2M100_TAG)) > 1:
+    codes = vocabulary.tags(NLLB_TAG) | vocabulary.tags(M2M100_TAG)
+    # Placeholders such as __url__ and __num__ are spelt like tags.
+    asked = languages.source_lang, languages.target_lang
+    if sum(code in asked or bool(english_name(code)) for code in codes) > 1:
         own, other = languages.source_tag(codes, name), languages.target_tag(codes, name)
         findings = () if from_transformers else (_assumed_tags(own, other),)
         return Framing(source.tagged(own), target.tagged(other), findings)

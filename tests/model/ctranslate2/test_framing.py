@@ -118,6 +118,16 @@ def test_the_tags_of_a_fairseq_model_are_assumed_aloud_or_placed_by_the_user(tmp
         load_translator(folder)
 
 
+@pytest.mark.parametrize("extra", [["__url__", "__num__"], ["__br__", "__email__", "__tag__", "num_Date"]])
+@pytest.mark.parametrize("languages", [{}, {"source_lang": "en", "target_lang": "de"}])
+def test_placeholders_are_no_language_tags(tmp_path, extra, languages):
+    tokens = [*CONTROLS, *WORDS, *extra]
+    folder = save_spec(random_spec(source=tokens, target=tokens, config=FAIRSEQ), tmp_path / "model")
+    sources = [f"{extra[0]} {line}" for line in SOURCES]
+    found = token_losses(folder, sources, TARGETS, tokenizer="none", **languages)
+    assert largest_difference(found, ctranslate2_losses(folder, sources, TARGETS)) < 1e-4
+
+
 def test_without_a_start_token_each_target_brings_its_own(tmp_path, tmp_path_factory):
     folder = save_spec(random_spec(config={"decoder_start_token": None}), tmp_path / "model")
     targets = [f"</s> {line}" for line in TARGETS]

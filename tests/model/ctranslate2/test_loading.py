@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from ctranslate2.converters import marian
 from ctranslate2.specs import model_spec
 
 import corpusscore
@@ -16,8 +17,10 @@ from tests.support.converted import (
     WIDTH,
     WORDS,
     ctranslate2_losses,
+    largest_difference,
     random_spec,
     save_spec,
+    token_losses,
 )
 from tests.support.runs import ON_THE_CPU, command, sample_lines, score, table_of, write_sides
 
@@ -170,33 +173,43 @@ def test_a_pair_beyond_the_table_of_positions_is_too_long(tmp_path):
         assert table.status.tolist() == ["scored", "too_long", "too_long"]
 
 
+def assert_same_losses(folder, as_trained):
+    """The first folder is scored as CTranslate2 scores the second, and not as it scores the first."""
+    found = token_losses(folder, SOURCES, TARGETS, tokenizer="none")
+    assert largest_difference(found, ctranslate2_losses(as_trained, SOURCES, TARGETS)) < 2e-5
+    assert (
+        folder == as_trained or largest_difference(found, ctranslate2_losses(folder, SOURCES, TARGETS)) > 1e-4
+    )
+
+
 @pytest.mark.parametrize(
-    ("controls", "scaled", "epsilon"),
-    [
-        (["<blank>", "<s>", "</s>", "<unk>"], True, 1e-3),
-        (["<unk>", "<blank>", "<s>", "</s>"], False, 1e-6),
-        (["<unk>", "<blank>", "<s>", "</s>"], True, None),
-        (CONTROLS, False, None),
-    ],
+    ("controls", "epsilon"),
+    [(["<blank>", "<s>", "</s>", "<unk>"], 1e-3), (["<unk>", "<blank>", "<s>", "</s>"], 1e-6)],
 )
-def test_an_epsilon_that_the_converter_left_out_is_named_until_it_is_set(tmp_path, controls, scaled, epsilon):
-    def named(folder, **config):
-        spec = random_spec(target=[*controls, *WORDS], config=config)
-        spec.encoder.scale_embeddings = spec.decoder.scale_embeddings = scaled
-        findings = load_translator(save_spec(spec, tmp_path / folder), tokenizer=("none",)).findings
-        return [finding.epsilon for finding in findings]
+def test_opennmt_gets_the_epsilon_that_its_converter_drops_unless_one_is_stated(tmp_path, controls, epsilon):
+    def converted(name, **config):
+        spec = random_spec(target=[*controls, *WORDS], positions=np.zeros((100, WIDTH)), config=config)
+        spec.decoder.embeddings.weight *= 0.01  # small states, beside which an epsilon tells
+        return save_spec(spec, tmp_path / name)
 
-    assert named("as converted") == ([epsilon] if epsilon else [])
-    assert named("set", layer_norm_epsilon=1e-5) == []
+    assert_same_losses(converted("as converted"), converted("as trained", layer_norm_epsilon=epsilon))
+    stated = converted("stated", layer_norm_epsilon=1e-4)
+    assert_same_losses(stated, stated)
 
 
-@pytest.mark.parametrize(("steps", "kinds"), [(WIDTH // 2, ["marian_positions"]), (WIDTH // 2 - 1, [])])
-def test_the_sinusoids_of_marians_converter_are_named_and_marians_own_are_not(tmp_path, steps, kinds):
-    angles = np.arange(100)[:, None] / 10000 ** (np.arange(WIDTH // 2) / steps)
-    spec = random_spec(positions=np.hstack([np.sin(angles), np.cos(angles)]), config={"add_source_eos": True})
-    spec.decoder.start_from_zero_embedding = True
-    findings = load_translator(save_spec(spec, tmp_path / "model"), tokenizer=("none",)).findings
-    assert [finding.kind for finding in findings] == kinds
+@pytest.mark.parametrize("layout", [{"pre_norm": False}, {"pre_norm": True}])
+def test_marian_gets_its_own_sinusoids_in_place_of_its_converters(tmp_path, layout):
+    def converted(name, positions, is_marian=True):
+        spec = random_spec(positions=positions, config={"add_source_eos": is_marian}, **layout)
+        spec.decoder.start_from_zero_embedding = True
+        return save_spec(spec, tmp_path / name)
+
+    angles = np.arange(2048)[:, None] / 10000 ** (np.arange(WIDTH // 2) / (WIDTH // 2 - 1))
+    made_up = marian._make_sinusoidal_position_encodings(WIDTH)
+    own = converted("own", np.hstack([np.sin(angles), np.cos(angles)]))
+    assert_same_losses(converted("as converted", made_up), own)
+    for unchanged in (own, converted("trained in transformers", made_up, is_marian=False)):
+        assert_same_losses(unchanged, unchanged)
 
 
 def test_a_folder_that_lacks_a_file_or_has_the_wrong_config_is_named(tmp_path):
