@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from corpusscore.commands.task_prefixes import options_for_model
+from corpusscore.commands.model_input import as_trained_on, with_wording
 from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.diagnosis.candidates import (
@@ -34,6 +34,7 @@ from corpusscore.progress import progress, say
 from corpusscore.run.diagnosis import SCHEMA, store_diagnosis
 from corpusscore.run.folder import RunFolder, TranslatorOptions
 from corpusscore.run_files import LABELS
+from corpusscore.settings import Settings
 
 # When more pairs than this are non-finite, the model is at fault, and a sample shows where.
 MAX_NONFINITE = 500
@@ -60,6 +61,10 @@ class Request:
     all: bool = False
     top: int = 20
 
+    @property
+    def settings(self) -> Settings:
+        return Settings(model=self.model, source_prefix=self.source_prefix, prompt=self.prompt)
+
 
 @dataclass(frozen=True)
 class _Setup:
@@ -78,6 +83,10 @@ def diagnose_run(path: str, request: Request) -> Diagnosis:
     fit = None if number is None else folder.manifest.fits[number]
     candidates, options = RunCandidates(folder, number), folder.translator_options(fit)
     request = _with_run_defaults(request, options)
+    worded = with_wording(
+        request.settings, folder.manifest.findings, (options.source_lang, options.target_lang)
+    )
+    request = replace(request, source_prefix=worded.source_prefix, prompt=worded.prompt)
     setup = _load(request)
     changed = setup.translator.model_hash != (fit.hashes if fit else folder.manifest.signature).get(
         "model_hash"
@@ -96,9 +105,10 @@ def diagnose_run(path: str, request: Request) -> Diagnosis:
 def diagnose_corpus(inputs: Sequence[str], options: InputOptions, request: Request) -> Diagnosis:
     """The diagnosis of a corpus under `request.model`."""
     with TemporaryDirectory(prefix="corpusscore-") as spool:
-        options = options_for_model(options, request.model, request.source_prefix)
-        corpus = open_corpus(inputs, options, Path(spool))
-        request = replace(request, source_lang=corpus.source_lang, target_lang=corpus.target_lang)
+        corpus, prefix = as_trained_on(open_corpus(inputs, options, Path(spool)), request.settings)
+        request = replace(
+            request, source_prefix=prefix, source_lang=corpus.source_lang, target_lang=corpus.target_lang
+        )
         return _diagnose(CorpusCandidates(corpus), request, _load(request), None)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import ModelError
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import encodable
@@ -197,7 +198,8 @@ class Seq2SeqTokenizer(AutoTokenizer):
         return self.vocabulary.ends(targets, self._targets(targets))
 
     def _sources(self, prefix: str, sources: Sequence[str]) -> Ragged:
-        return self.vocabulary.ids(sources, prefix).framed(*self.source_frame)
+        before, _, after = prefix.partition(SOURCE)
+        return self.vocabulary.ids(sources, before, after).framed(*self.source_frame)
 
     def _targets(self, targets: Sequence[str]) -> Ragged:
         return self.vocabulary.ids(targets, is_target=True).framed(tail=[self.end])
