@@ -69,7 +69,7 @@ def score(
         encoding: For files that are not Unicode.
         quoting: "csv" if a table's cells are quoted as in CSV, or "none" if a quote is text.
         inline_codes: "drop" reads TMX and XLIFF without their placeholders and tags. By default "keep".
-        against: Test sets. A pair that shares a side with one is flagged as `test_overlap`.
+        against: Test sets. A record that holds one of their sentences is flagged as `test_overlap`.
         model: A folder from `train`, a CTranslate2 folder, or the folder or Hugging Face name of a
             translation model or a causal language model.
         reverse_model: A checkpoint from target to source, beside a pretrained `model`.

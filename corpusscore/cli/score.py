@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="FILE",
-        help="test sets: a pair that shares a side with one is flagged as test_overlap",
+        help="test sets: a record that holds one of their sentences is flagged as test_overlap",
     )
     add_input_arguments(parser)
     model = add_model_arguments(parser)

@@ -1,7 +1,7 @@
 """All the text of a test set's files, whatever their shape, and of the JSON or XML within a record."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,10 +37,14 @@ _SPACE = re.compile(r"\s*")
 
 def files_at(path: Path, spool: Path) -> list[InputFile]:
     """The file at `path`, or those of a folder that are neither paperwork nor training data by name."""
+    found = find_inputs([path], spool)
     if not path.is_dir():
-        return [find_inputs([path], spool).files[0].file]
-    found = (each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file())
-    return [files_at(path / name, spool)[0] for name in _test_names(list(found), str(path))]
+        return [each.file for each in found.files]
+    files = {each.part or "": [each.file] for each in found.files}
+    files |= {name: files_at(path / name, spool) for name in found.skipped if may_be_hidden_data(name)}
+    return [
+        file for name in _test_names([*{*files, *found.skipped}], str(path), files) for file in files[name]
+    ]
 
 
 def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
@@ -54,7 +58,7 @@ def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
     if format == "zip":
         with opened_zip(file) as archive:
             names = [each.filename for each in archive.infolist() if not each.is_dir()]
-        for name in _test_names(names, file.name):
+        for name in _test_names(names, file.name, {*names}):
             yield from records_of(file.inside(name), encoding)
     elif format == "xlsx":
         from corpusscore.corpus.formats.xlsx import every_row
@@ -103,14 +107,14 @@ def texts_in_xml(xml: str) -> list[str]:
     return list(filter(None, _BLOCK_TAG.split(xml)))
 
 
-def _test_names(names: Sequence[str], where: str) -> list[str]:
+def _test_names(names: Sequence[str], where: str, readable: Container[str]) -> list[str]:
     names = in_natural_order([name for name in names if not is_hidden(name) or may_be_hidden_data(name)])
     unread = {*filter(is_paperwork, names), *beside_the_data(names)}
-    tests = [name for name in names if name not in unread and not is_training_name(name)]
-    tests = tests or [name for name in names if name not in unread]
+    data = [name for name in names if name in readable and name not in unread]
+    tests = dict.fromkeys([name for name in data if not is_training_name(name)] or data)
     if skipped := [name for name in names if name not in tests]:
         say(f"Not read in {where}, being no test set by name: {shortened(', '.join(skipped), 200)}.")
-    return tests
+    return list(tests)
 
 
 def _units(xml: XmlFile) -> Iterator[Record]:

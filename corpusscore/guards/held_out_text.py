@@ -16,8 +16,8 @@ from corpusscore.corpus.translation_words import speaks_of_translating
 # Wording is in at least so many records and this share of them. Less would take in a sentence of a small
 # test set that is asked for in several languages, or drawn as an example.
 SHARED = ((3, 0.8), (10, 0.125))
-# The same for what looks like wording: a label, words on translating, or what has rarer text beside it.
-LIKELY_SHARED = (2, 0.02)
+# The same for a label or words on translating, and for what always has rarer text beside it.
+LIKELY_SHARED, SHARED_BESIDE_RARER = (2, 0.02), (2, 0.08)
 # Between doubtful ends, fewer characters are more often a name or a stock phrase than a sentence.
 MIN_DOUBTFUL_CHARACTERS = 48
 # A file holds prompts if more than this share of its records speak of translating.
@@ -38,7 +38,7 @@ _END = re.compile(rf"{_LINE_END}|(?P<stop>{_STOP})|(?P<space> (?:(?<=[{_UNSPACED
 _ABBREVIATION = re.compile(r"(?<!\w)(?:[A-ZÀ-ÞА-Я]\w?|\w|\d\d|Mrs|Prof|Gen|Sen|Rep|Gov)\Z")
 _MAY_END = re.compile(rf"[\n\r\t\u2028\u2029\\<.!?…।॥؟۔።։᱾。！？{_UNSPACED}](?s:..)")
 _PART_OF_A_WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]{1,40}\Z")
-_LABEL = re.compile(r"[a-z\d_.-]+")
+_LABEL = re.compile(r"[a-z\d]+(?:[_.-][A-Za-z\d]+)*")
 
 
 class HeldOutText(NamedTuple):
@@ -85,13 +85,18 @@ def _clauses(text: str) -> list[str]:
 
 def _clauses_in(record: Record) -> list[str]:
     clauses = (clause.strip() for text in record for clause in _clauses(text))
-    return [clause for clause in dict.fromkeys(clauses) if any(map(str.isalpha, clause))]
+    return [clause for clause in dict.fromkeys(clauses) if _is_words(clause)]
+
+
+def _is_words(clause: str) -> bool:
+    return any(map(str.isalpha, clause)) and not _LABEL.fullmatch(clause)
 
 
 def _wording(records: Sequence[Record]) -> Counter[str]:
     """The clauses that are wording, each with a count of its records."""
     sample = records[:: len(records) // SAMPLE_RECORDS + 1]
-    counts = Counter(chain.from_iterable(map(_clauses_in, sample)))
+    sampled = list(map(_clauses_in, sample))
+    counts = Counter(chain.from_iterable(sampled))
     likely = {
         clause for clause, count in counts.items() if count > 1 and (_is_label(clause) or _asks(clause))
     }
@@ -102,9 +107,11 @@ def _wording(records: Sequence[Record]) -> Counter[str]:
         rarest.update(clause for clause in clauses if counts[clause] < 2 * fewest)
     wording: Counter[str] = Counter()
     for clause, count in counts.items():
-        bounds = SHARED if clause in rarest else [LIKELY_SHARED]
+        bounds = SHARED if clause in rarest else [LIKELY_SHARED if clause in likely else SHARED_BESIDE_RARER]
         if any(count >= max(least, share * len(sample)) for least, share in bounds):
             wording[clause] = count
+    if 2 * sum(not wording.keys().isdisjoint(clauses) for clauses in sampled) <= len(sample):
+        wording.clear()  # running text, too, repeats a clause here and there
     if sum(any(map(speaks_of_translating, record)) for record in sample) > PROMPTS_SHARE * len(sample):
         # Each prompt may have an instruction of its own, which comes first or ends in a colon.
         for clauses in map(_clauses_in, records):

@@ -66,18 +66,16 @@ def read_held_out(paths: Sequence[Path], corpus: Corpus) -> HeldOutSentences | N
     """The sentences of the test sets at `paths` and of those that the corpus's folder holds out, if any."""
     with TemporaryDirectory(prefix="corpusscore-") as spool:
         files = {(file.path.resolve(), file.member): file for file in corpus.reader.layout.held_out}
-        own = set(files)
         for path in paths:
-            named = {(file.path.resolve(), None): file for file in files_at(path, Path(spool))}
-            for place in named.keys() - own:
-                if any(is_same_file(place[0], each.file.path) for each in corpus.inputs.files):
-                    name = named[place].name
+            named = files_at(path, Path(spool))
+            for place in (path, *(file.path for file in named)):
+                if any(is_same_file(place, own) for own in corpus.paths):
                     raise UsageError(
-                        f"--against names {name}, which is the corpus itself. Give it the test set."
+                        f"--against names {place}, which is the corpus itself. Give it the test set."
                     )
             if not named:
                 raise InputError(f"The test set {path} holds no sentences.")
-            files |= named
+            files |= {(file.path.resolve(), None): file for file in named}
         read = [_read(file, corpus.options.encoding) for file in files.values()]
     if not read:
         return None
