@@ -95,8 +95,7 @@ class CheckResult:
     def to_json(self) -> dict[str, Any]:
         examples: dict[str, set[int]] = {reason: set() for reason in self.counts}
         for count in self.fault_counts:
-            for reason in FAULTS[count.fault].reasons:
-                examples[reason].update(example.line for example in count.examples)
+            examples[count.reason].update(example.line for example in count.examples)
         return {
             "pairs": self.pairs,
             "flagged": self.flagged,

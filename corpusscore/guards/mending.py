@@ -16,6 +16,7 @@ from corpusscore.guards.markup import has_tags, unescaped
 from corpusscore.guards.sameness import composed
 from corpusscore.reasons import UNSCORABLE, Fault
 
+SIDES = ("source", "target")
 # Each kind of fix with what it does, in the order in which they are tried.
 FIXES = {
     "character_references": "decoded references such as &eacute;",
@@ -96,7 +97,7 @@ def _changes(chunk: Chunk) -> Iterator[Change]:
             continue
         before = chunk.sources[row], chunk.targets[row]
         mended = [mend_text(text) for text in before]
-        for at, side in enumerate(("source", "target")):
+        for at, side in enumerate(SIDES):
             text, fixes = mended[at]
             if (decoration := lone_decoration(text, mended[1 - at][0])) and not decoration.is_doubtful:
                 text = text.removeprefix(decoration.opening).removesuffix(decoration.closing)

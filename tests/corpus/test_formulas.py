@@ -52,3 +52,12 @@ def test_tsv_is_guarded_only_on_request(desk):
     assert export(found, desk / "out.tsv", escape=False) == ()
     export(found, desk / "out.tsv", escape=True)
     assert (desk / "out.tsv").read_text() == "\"Go\t'=1+1\nb\tc\"\n'-d\te\n"
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("space", ["\t", " \t ", "\xa0", "\u3000"])
+def test_white_space_hides_no_formula(desk, separator, space):
+    rows = [["en", "de"], [f"{space}=1+1", "x"], ["y", f"{space}@SUM(A1)"], ["z", f"{space}-3"]]
+    export(desk.read("a.csv", table(rows, separator)), desk / "out.csv", escape=True)
+    rows[1][0], rows[2][1] = f"'{rows[1][0]}", f"'{rows[2][1]}"
+    assert (desk / "out.csv").read_bytes() == table(rows, separator).encode()

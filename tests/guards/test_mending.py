@@ -1,8 +1,10 @@
 import gzip
 import json
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import corpusscore
 from corpusscore.errors import CorpusScoreError
 from corpusscore.guards.mending import mend_text
+from tests.support.reading import PAIRS, tmx_of
 
 
 @pytest.fixture(autouse=True)
@@ -140,3 +143,93 @@ def test_an_earlier_log_needs_overwrite():
     Path("b.fixes.tsv").write_text("mine")
     with pytest.raises(CorpusScoreError, match="--overwrite"):
         fixed(["Door"], ["TÃ¼r"], to="b.tsv")
+
+
+def mended_file(name, content):
+    Path(name).write_text(content)
+    result = fixed(name, to=f"out-{name}")
+    return result, Path(f"out-{name}").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("The café closes", "Das CafÃ© schlie\ufffdt"),
+        ("The café closes", "Das CafÃ© schlie\x1at"),
+        ("The song is ready", "La canciÃ³n est\ufffd lista"),
+        ("Hello, world", "Привет".encode().decode("cp1251") + " \ufffdир"),
+    ],
+)
+def test_text_that_has_lost_a_character_stays_garbled(source, target):
+    result, written = mended_file("a.tsv", f"Tea\tTee\n{source}\t{target}\n")
+    assert (result.lines("garbled"), result.fixed, written) == ([2], {}, "Tea\tTee\n")
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "mended"),
+    [
+        ("The rating is five stars", "Die Bewertung ist ⭐⭐⭐⭐⭐", None),
+        ("I love pizza.", "Я люблю 🍕", None),
+        ("Pizza is tasty.", "🍕很好吃。", None),
+        ("Good food. Five stars.", "Bonne cuisine. ⭐⭐⭐⭐⭐", None),
+        ("Click Play", "Klicke auf ▶", None),
+        ("A star marks a required field.", "* marque un champ obligatoire.", None),
+        ("My heart", "Mon c\x9aur\x81", None),
+        ("Come here.", "Komm her. 😀", "Komm her."),
+        ("Come here.", "• Иди сюда.", "Иди сюда."),
+    ],
+)
+def test_a_sign_that_may_stand_for_a_word_stays(source, target, mended):
+    assert mended_file("a.tsv", f"{source}\t{target}\n")[1] == f"{source}\t{mended or target}\n"
+
+
+def preference(source, target):
+    return {"rejected": target, "prompt": f"Translate to German: {source}", "chosen": target, "note": "Ã¼"}
+
+
+def chat(source, target):
+    turns = [("user", f"Translate to German: {source}"), ("assistant", target)]
+    return {"draft": target, "messages": [{"role": role, "content": text} for role, text in turns]}
+
+
+def nested(source, target):
+    return {"orig": {"de": target}, "translation": {"en": source, "de": target}, "id": 7}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "shape"),
+    [
+        (".jsonl", preference),
+        (".jsonl", chat),
+        (".jsonl", nested),
+        (".csv", preference),
+        (".parquet", nested),
+    ],
+)
+def test_the_string_that_was_read_is_mended_with_its_copies(suffix, shape):
+    def save(name, pairs):
+        frame = pd.DataFrame([shape(*pair) for pair in pairs])
+        writers = {
+            ".jsonl": partial(frame.to_json, orient="records", lines=True),
+            ".parquet": frame.to_parquet,
+        }
+        writers.get(suffix, partial(frame.to_csv, index=False))(name)
+        return pq.read_table(name) if suffix == ".parquet" else Path(name).read_text()
+
+    save(f"a{suffix}", [[side.encode().decode("cp1252") for side in pair] for pair in PAIRS])
+    assert fixed(f"a{suffix}", to=f"b{suffix}").fixed == {"mojibake": 3}
+    written = pq.read_table("b.parquet") if suffix == ".parquet" else Path(f"b{suffix}").read_text()
+    assert written == save(f"c{suffix}", PAIRS)
+
+
+def test_a_translation_memory_keeps_its_other_languages_and_codes():
+    def memory(door, cheese):
+        return tmx_of(
+            {"en": "The " + bold.format("door"), "fr": "La porte Ã©", "de": door},
+            {"en": "Cheese &#38; tea", "fr": "Fromage", "de": cheese},
+        )
+
+    bold = '<bpt i="1">&lt;b&gt;</bpt>{}<ept i="1">&lt;/b&gt;</ept>'
+    Path("a.tmx").write_text(memory("- Die " + bold.format("TÃ¼r"), "K&amp;auml;se &amp; Tee"))
+    fixed("a.tmx", target_lang="de", to="b.tmx")
+    assert Path("b.tmx").read_text() == memory("Die " + bold.format("Tür"), "Käse &amp; Tee")

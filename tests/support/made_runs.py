@@ -88,12 +88,12 @@ def review_by_truth(run, marks):
             run.mark(rows, keep=bad == "0")
 
 
-def make_run(base, pairs, group_rows=GROUP_ROWS, **manifest):
-    """Write `pairs` to base/train.en and base/train.de, and a run of them to base/run."""
+def make_run(base, pairs, group_rows=GROUP_ROWS, inputs=(), signature=(), **manifest):
+    """Write `pairs` to base/train.en and base/train.de, unless `inputs` has them, and a run to base/run."""
     run = base / "run"
     run.mkdir(parents=True)
-    paths = [base / "train.en", base / "train.de"]
-    for path, side in zip(paths, ("source", "target"), strict=True):
+    paths = inputs or [base / "train.en", base / "train.de"]
+    for path, side in () if inputs else zip(paths, ("source", "target"), strict=True):
         path.write_bytes("".join(getattr(pair, side) + "\n" for pair in pairs).encode())
     corpus = open_corpus(paths, InputOptions(), run / run_files.SPOOL)
     pq.write_table(_table(pairs), run / run_files.TABLE, row_group_size=group_rows)
@@ -107,7 +107,7 @@ def make_run(base, pairs, group_rows=GROUP_ROWS, **manifest):
         "first_reasons": Counter(pair.reasons[0] for pair in flagged),
         "statuses": Counter(pair.status for pair in pairs),
         "threshold": THRESHOLD,
-        "signature": {"input": corpus.describe(), "settings": {"preset": "fast"}},
+        "signature": {"input": corpus.describe(), "settings": {"preset": "fast"}, **dict(signature)},
         "fitted": run_files.MODEL,
     }
     write_manifest(Manifest(**{**values, **manifest}), run / run_files.MANIFEST)
