@@ -165,8 +165,10 @@ def _check_paths(folder: RunFolder, corpus: Corpus, to: Destinations) -> bool:
     is_folder = bool(to.outputs) and check_outputs(corpus, to.outputs) == "folder"
     inside = _inside(to) if is_folder else {}
     inputs = [*input_paths(corpus), *_made_from(folder, to.paths)]
-    for paths in ([path for path in to.paths if path not in inside], list(inside)):
-        check_writable(paths, inputs, overwrite=to.overwrite)
+    for is_inside in (False, True):
+        check_writable(
+            [path for path in to.paths if (path in inside) == is_inside], inputs, overwrite=to.overwrite
+        )
     for part in (name for names in names_of_parts(corpus) for name in names) if inside else ():
         for path, name in inside.items():
             if name.is_relative_to(part) or part.is_relative_to(name):

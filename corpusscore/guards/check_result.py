@@ -14,7 +14,7 @@ from corpusscore.findings import Finding
 from corpusscore.guards.mending import FIXES, Change
 from corpusscore.guards.pairs import is_in_target
 from corpusscore.guards.places import locate_fault, read_pairs
-from corpusscore.reasons import FAULTS, FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
+from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
 from corpusscore.text.display import counted, share
 
 MAX_EXAMPLES = 3

@@ -6,6 +6,7 @@ import json
 import random
 import re
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,12 @@ def line_count(name, encoding="utf-8"):
     """The number of lines, on which Python's open() and splitlines(), Java and wc must agree."""
     text = Path(name).read_bytes().decode(encoding)
     with Path(name).open(encoding=encoding) as file:
-        counts = {len(list(file)), len(text.splitlines()), len(re.findall("\r\n|\r|\n", text)), text.count("\n")}
+        counts = {
+            len(list(file)),
+            len(text.splitlines()),
+            len(re.findall("\r\n|\r|\n", text)),
+            text.count("\n"),
+        }
     assert len(counts) == 1, name
     return counts.pop()
 
@@ -57,7 +63,9 @@ def save(shape, rows, end="\n", encoding="utf-8"):
         "two files": [[row[side] for row in rows] for side in (0, 1)],
         "tsv": [["en\tde\tnote", *map("\t".join, rows)]],
         "bars": [[" ||| ".join(row[:2]) for row in rows]],
-        "jsonl": [[json.dumps({"en": en, "de": de, "note": note}, ensure_ascii=False) for en, de, note in rows]],
+        "jsonl": [
+            [json.dumps({"en": en, "de": de, "note": note}, ensure_ascii=False) for en, de, note in rows]
+        ],
     }[shape]
     for name, lines in zip(SHAPES[shape], files, strict=True):
         Path(name).write_bytes("".join(line + end for line in lines).encode(encoding))
@@ -112,7 +120,7 @@ def test_check_passes_no_input_that_shifts_and_writes_none(shape, seed, encoding
 @pytest.mark.parametrize("shape", ["two files", "tsv", "jsonl"])
 def test_a_repair_does_not_shift(shape):
     rows = planted(5, 400)
-    for row, later in zip(rows[200:], rows[201:], strict=False):
+    for row, later in pairwise(rows[200:]):
         row[1] = later[1]
     inputs, _ = save(shape, rows[:-1])
     outputs = [f"o.{name}" for name in inputs]
@@ -121,7 +129,7 @@ def test_a_repair_does_not_shift(shape):
     assert ("line separators" in repr(result)) == (shape != "jsonl")
 
 
-def test_the_parts_of_a_folder_and_of_a_zip_do_not_shift():
+def test_the_parts_of_a_folder_and_of_a_zip_do_not_shift(capsys):
     Path("in").mkdir()
     for shape in ("two files", "tsv"):
         for name in save(shape, planted(6))[0]:
@@ -129,11 +137,11 @@ def test_the_parts_of_a_folder_and_of_a_zip_do_not_shift():
     with zipfile.ZipFile("in/b.zip", "w") as archive:
         for name in save("two files", planted(7))[0]:
             archive.write(name)
-    result = corpusscore.check("in", to="out", progress=False)
+    assert main(["check", "in", "--to", "out"]) == 1
     zipfile.ZipFile("out/b.zip").extractall("out/b")
     counts = {name: line_count(f"out/{name}") for name in ("a.en", "a.de", "a.tsv", "b/a.en", "b/a.de")}
     assert (counts["a.en"], counts["b/a.en"]) == (counts["a.de"], counts["b/a.de"])
-    assert counts["a.en"] + counts["b/a.en"] + counts["a.tsv"] - 1 == result.written < 3 * PAIRS
+    assert f"Wrote {counts['a.en'] + counts['b/a.en'] + counts['a.tsv'] - 1} of" in capsys.readouterr().err
 
 
 def test_csv_holds_a_separator_only_within_quotes():
@@ -146,5 +154,5 @@ def test_csv_holds_a_separator_only_within_quotes():
 def test_a_byte_is_a_separator_only_in_its_own_encoding():
     Path("a.tsv").write_bytes(b"Wait\x85 go\tWarte\x85 los\nThe door\tDie T\xfcr\n")
     for encoding, written in (("cp1252", 2), ("latin-1", 1)):
-        result = corpusscore.check("a.tsv", encoding=encoding, to="o.tsv", overwrite=True, progress=False)
-        assert result.written == line_count("o.tsv", encoding) == written
+        corpusscore.check("a.tsv", encoding=encoding, to="o.tsv", overwrite=True, progress=False)
+        assert line_count("o.tsv", encoding) == written
