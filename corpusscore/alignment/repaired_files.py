@@ -179,7 +179,7 @@ def _cells(corpus: Corpus, side: int) -> Iterator[_Cells]:
     batches = (
         (Chunk(UNNUMBERED, lines.texts, lines.texts, lines.faults) for lines in corpus.sides[side].blocks())
         if corpus.sides
-        else corpus.rows()
+        else corpus.as_written().rows()
     )
     done = 0
     for rows in batches:

@@ -13,14 +13,7 @@ from corpusscore.arguments import whole_number
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, open_outputs
-from corpusscore.corpus.reader import Keep
-from corpusscore.corpus.unwritable import (
-    FORGIVING,
-    is_copy,
-    lone_plural_forms,
-    shifting_pairs,
-    unwritable_notes,
-)
+from corpusscore.corpus.unwritable import FORGIVING, OutputLimits, shifting_pairs
 from corpusscore.corpus.writing import Written, write_selection
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
@@ -42,7 +35,7 @@ from corpusscore.guards.survey import Survey, survey
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.parallel import available_cores
 from corpusscore.progress import say
-from corpusscore.reasons import FLAGGING, faults_behind
+from corpusscore.reasons import FLAGGING, Fault, faults_behind
 from corpusscore.text.display import counted, printable
 
 
@@ -120,7 +113,9 @@ def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: Ch
         fault_counts = count_faults(corpus, found.faults)
         fix_counts = count_fixes(corpus.changes()) if isinstance(corpus, MendedCorpus) else None
         written = (
-            _write_passing(corpus, found.faults, shifting, options, bool(fix_counts)) if options.to else None
+            _write_passing(corpus, found.faults, bool(shifting.any()), options, bool(fix_counts))
+            if options.to
+            else None
         )
         return CheckResult(
             corpus.name,
@@ -170,21 +165,19 @@ def _unequal_lines_result(corpus: Corpus, error: UnequalLines, options: CheckOpt
 
 
 def _write_passing(
-    corpus: Corpus, faults: NDArray[np.uint32], shifting: Keep, options: CheckOptions, changed: bool
+    corpus: Corpus, faults: NDArray[np.uint32], shifts: bool, options: CheckOptions, changed: bool
 ) -> int:
     """Write the pairs that pass, and return their number. --keep forgives its own reasons and no other."""
     keep = faults & ((FLAGGING.value | faults_behind(*options.drop)) & ~faults_behind(*options.keep)) == 0
-    if is_copy(corpus, options.to):
-        shifting = shifting & keep & (FORGIVING not in options.keep)
-        lone_forms = lone_plural_forms(corpus, keep)
-        keep &= ~(shifting | lone_forms)
-        for note in unwritable_notes(corpus, shifting, lone_forms):
-            say(printable(note))
+    limits, forgiven = OutputLimits.of(corpus, options.to), [*options.keep, *([] if shifts else [FORGIVING])]
+    barred = keep & limits.barred(faults & Fault.UNJUDGED.value != 0, forgiven)
+    lone_forms = limits.lone_forms(keep)
+    keep &= ~(barred | lone_forms)
     if isinstance(corpus, MendedCorpus):
         written = _write_with_log(corpus, keep, options, changed)
     else:
         written = write_selection(corpus, keep, options.to, escape_formulas=options.escape_formulas)
-    for note in written.notes:
+    for note in (*limits.notes(barred, lone_forms), *written.notes):
         say(printable(note))
     names = " and ".join(map(str, options.to))
     if written.pairs:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
 from corpusscore import run_files
 from corpusscore.arguments import several
@@ -21,13 +22,7 @@ from corpusscore.corpus.outputs import (
     open_outputs,
 )
 from corpusscore.corpus.prompt import Prompt
-from corpusscore.corpus.unwritable import (
-    FORGIVING,
-    is_copy,
-    lone_plural_forms,
-    shifting_pairs,
-    unwritable_notes,
-)
+from corpusscore.corpus.unwritable import OutputLimits
 from corpusscore.corpus.writing import (
     check_messages,
     names_of_parts,
@@ -36,6 +31,7 @@ from corpusscore.corpus.writing import (
     write_selection,
 )
 from corpusscore.errors import CorpusScoreError, UsageError
+from corpusscore.reasons import UNJUDGED
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import decisions_path
 from corpusscore.run.export_counts import ExportResult, count_export
@@ -80,19 +76,18 @@ def export(
 ) -> ExportResult:
     """Export a run. `moved` says where its corpus is now, if not where it was scored."""
     prompt = None if to.prompt is None else Prompt(to.prompt)
-    copies = () if prompt else to.outputs
     if dry_run:
-        copied = None
-        with suppress(CorpusScoreError):  # only the input tells what a copy cannot hold, but it may be gone
-            copied = corpus if copies and is_copy(corpus := folder.corpus(moved), copies) else None
-        choices, notes = _choose(folder, criteria, copied)
+        limits = None
+        with suppress(CorpusScoreError):  # only the input tells what an output cannot hold. It may be gone.
+            limits = _limits(folder.corpus(moved), to) if to.outputs else None
+        choices, notes = _choose(folder, criteria, limits)
         return ExportResult(count_export(folder, criteria, choices), (), tuple(notes))
     _check_destinations(folder, criteria, to)
     corpus = folder.corpus(moved)
     if prompt:
         check_messages(corpus, to.outputs, prompt)
     is_folder = _check_paths(folder, corpus, to)
-    choices, notes = _choose(folder, criteria, corpus if copies and is_copy(corpus, copies) else None)
+    choices, notes = _choose(folder, criteria, _limits(corpus, to) if to.outputs else None)
     counts = count_export(folder, criteria, choices)
     words = [*to.as_words(), "--input", *moved] if moved else to.as_words()
     # The files appear together or not at all. Those inside a new folder appear with it.
@@ -126,15 +121,21 @@ def export(
     return ExportResult(counts, to.paths, tuple(notes))
 
 
-def _choose(folder: RunFolder, criteria: Criteria, corpus: Corpus | None) -> tuple[Choices, list[str]]:
-    """Each pair's choice. If the bytes of `corpus` are to be copied, also notes on what that leaves out."""
-    if corpus is None:
+def _limits(corpus: Corpus, to: Destinations) -> OutputLimits:
+    return OutputLimits(corpus, is_copy=False) if to.prompt else OutputLimits.of(corpus, to.outputs)
+
+
+def _choose(folder: RunFolder, criteria: Criteria, limits: OutputLimits | None) -> tuple[Choices, list[str]]:
+    """Each pair's choice, and notes on what the output must leave out."""
+    if limits is None:
         return select(folder, criteria), []
-    barred = None if FORGIVING in criteria.keep else shifting_pairs(corpus, folder.manifest.pairs)
-    choices = select(folder, criteria, barred)
-    shifting, lone_forms = choices == Choice.DROPPED_BY_FORMAT, lone_plural_forms(corpus, is_kept(choices))
+    unjudged = np.zeros(folder.manifest.pairs, bool)
+    for batch, own in batches_beside(folder, ["status"], unjudged):
+        own[:] = pc.equal(batch["status"], UNJUDGED)
+    choices = select(folder, criteria, limits.barred(unjudged, criteria.keep))
+    barred, lone_forms = choices == Choice.DROPPED_BY_FORMAT, limits.lone_forms(is_kept(choices))
     choices[lone_forms] = Choice.DROPPED_BY_FORMAT
-    return choices, unwritable_notes(corpus, shifting, lone_forms)
+    return choices, limits.notes(barred, lone_forms)
 
 
 def _write_weights(folder: RunFolder, choices: Choices, path: Path, every_line: bool) -> None:

@@ -44,7 +44,7 @@ class Converter:
         # The labels were taken from the input's columns of the same names, but for a folder's corpora.
         repeated = set(self.label_names) - ({CORPUS} if corpus.reader.layout.corpora else set())
         self.meta_names = [name for name in corpus.meta_names if name not in repeated]
-        self.pairs = 0
+        self.pairs, self._needs_labels = 0, corpus.needs_labels
         self._replaced: Counter[str] = Counter()
         self._removed_breaks = 0
         self._faults: Counter[Fault] = Counter()
@@ -113,8 +113,8 @@ class Converter:
     def _tsv(self, chunks: Iterator[Chunk], sink: IO[bytes]) -> None:
         """Write two columns and no header, as trainers take it. Several language pairs need their labels."""
         self._note_lost_columns()
-        names = self._names()[: 2 + len(LABELS) * self._is_multilingual]
-        if self._is_multilingual:
+        names = self._names()[: 2 + len(LABELS) * self._needs_labels]
+        if self._needs_labels:
             sink.write(("\t".join(names) + "\n").encode())
         row = "\t".join(["{}"] * len(names)) + "\n"
         for chunk in chunks:

@@ -72,7 +72,7 @@ def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
             FORMATS.get(suffix) in ("parquet", "tmx", "jsonl") or suffix in _READ_ONLY for suffix in suffixes
         ):
             raise UsageError(f"Two paths are written as plain lines, which their suffixes deny. {_CHOICES}")
-        if corpus.language_pairs:
+        if corpus.needs_labels:
             raise UsageError(
                 f"{corpus.name} has several language pairs or directions, which two files would mix. "
                 "Give one path that ends in .tsv, .jsonl or .parquet, which names each pair's languages"

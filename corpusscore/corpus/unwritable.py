@@ -1,7 +1,9 @@
-"""The pairs that a byte-for-byte copy must leave out, since its format would not hold them soundly."""
+"""The pairs that an output must leave out, since its format would not hold them soundly."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -12,18 +14,59 @@ from corpusscore.corpus.formats.po import PoReader
 from corpusscore.corpus.outputs import check_outputs
 from corpusscore.corpus.reader import Keep, LineReader, Reader
 from corpusscore.corpus.separators import lines_with_separators
+from corpusscore.reasons import UNJUDGED
 from corpusscore.text.display import counted
 
 # To keep the pairs with this reason is to ask for a space in place of their line separators.
 FORGIVING = "control_characters"
+_SHIFTING = (
+    "pair",
+    "with a line separator, such as a lone CR or U+2028, at which a trainer would lose step. "
+    f"--keep {FORGIVING} writes a space in its place",
+)
+_UNJUDGED = ("unjudged record", "that only the input's own format can hold")
 
 
-def is_copy(corpus: Corpus, outputs: Sequence[Path]) -> bool:
-    """Whether these paths get the input's own bytes."""
-    format = check_outputs(corpus, outputs)
-    if corpus.sides:
-        return format in ("lines", "zip")
-    return format == "folder" or (format == corpus.reader.layout.format and corpus.reader.can_copy())
+@dataclass(frozen=True)
+class OutputLimits:
+    """What an output cannot hold, be it a copy of the corpus's bytes or a conversion."""
+
+    corpus: Corpus
+    is_copy: bool
+
+    @classmethod
+    def of(cls, corpus: Corpus, outputs: Sequence[Path]) -> Self:
+        format, reader = check_outputs(corpus, outputs), corpus.reader
+        if corpus.sides:
+            return cls(corpus, format in ("lines", "zip"))
+        return cls(corpus, format == "folder" or (format == reader.layout.format and reader.can_copy()))
+
+    def barred(self, unjudged: Keep, forgiven: Collection[str]) -> Keep:
+        """The pairs that would shift a copy, or the unjudged records, which a conversion would make pairs."""
+        if (FORGIVING if self.is_copy else UNJUDGED) in forgiven:
+            return np.zeros_like(unjudged)
+        return shifting_pairs(self.corpus, len(unjudged)) if self.is_copy else unjudged
+
+    def lone_forms(self, keep: Keep) -> Keep:
+        """The kept forms of each PO entry that has a dropped one."""
+        whole = keep.copy()
+        for reader, own in _parts_beside(self.corpus.reader, whole) if self.is_copy else ():
+            if isinstance(reader, PoReader):
+                own[:] = reader.whole_entries(own)
+        return keep & ~whole
+
+    def notes(self, barred: Keep, lone_forms: Keep) -> list[str]:
+        """Sentences on the pairs that were left out."""
+        causes = [
+            (barred, *(_SHIFTING if self.is_copy else _UNJUDGED)),
+            (lone_forms, "pair", "that shared a PO entry with a dropped plural form"),
+        ]
+        return [
+            f"Left out {counted(int(found.sum()), noun)} {cause}. "
+            f"The first: {self.corpus.locate_and_number(int(found.argmax()) + 1)}."
+            for found, noun, cause in causes
+            if found.any()
+        ]
 
 
 def shifting_pairs(corpus: Corpus, pairs: int) -> Keep:
@@ -37,30 +80,6 @@ def shifting_pairs(corpus: Corpus, pairs: int) -> Keep:
             if len(rows := lines[lines >= reader.skipped_lines] - reader.skipped_lines):
                 own[reader.kept_lines(np.arange(len(own)))[rows]] = True
     return found
-
-
-def lone_plural_forms(corpus: Corpus, keep: Keep) -> Keep:
-    """True for each kept form of a PO entry that has a dropped one."""
-    whole = keep.copy()
-    for reader, own in _parts_beside(corpus.reader, whole):
-        if isinstance(reader, PoReader):
-            own[:] = reader.whole_entries(own)
-    return keep & ~whole
-
-
-def unwritable_notes(corpus: Corpus, shifting: Keep, lone_forms: Keep) -> list[str]:
-    """Sentences on the pairs that were left out for these two causes."""
-    causes = {
-        "with a line separator, such as a lone CR or U+2028, at which a trainer would lose step. "
-        f"--keep {FORGIVING} writes a space in its place": shifting,
-        "that shared a PO entry with a dropped plural form": lone_forms,
-    }
-    return [
-        f"Left out {counted(int(found.sum()), 'pair')} {cause}. The first: "
-        f"{corpus.locate_and_number(int(found.argmax()) + 1)}."
-        for cause, found in causes.items()
-        if found.any()
-    ]
 
 
 def _parts_beside(reader: Reader, values: Keep) -> Iterator[tuple[Reader, Keep]]:

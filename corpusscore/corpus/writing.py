@@ -79,7 +79,7 @@ def write_selection(
         else:
             converter = Converter(corpus)
             with formulas.watching(sinks[0], format) as sink:
-                converter.write(format, kept_chunks(corpus, keep), [sink, *sinks[1:]])
+                converter.write(format, kept_chunks(corpus.as_written(), keep), [sink, *sinks[1:]])
             notes = converter.notes()
             if format == reader.layout.format:
                 notes.append(

@@ -46,8 +46,13 @@ def log_path(outputs: Sequence[Path]) -> Path | None:
 def check_mendable(corpus: Corpus, outputs: Sequence[Path]) -> None:
     """Refuse, before any work is done, an output that can only be a copy of the input's bytes."""
     format = check_outputs(corpus, outputs)
-    if corpus.reader.prompts and format == corpus.reader.layout.format == "parquet":
-        raise UsageError("--fix cannot put sentences back into records in Parquet. Save them as JSON Lines.")
+    readers = [corpus.reader, *(part.reader for part in corpus.parts())]
+    has_records = any(reader.prompts and not reader.prompts.is_plain for reader in readers)
+    is_anew = format == "parquet" or not _is_edited_in_place(corpus, format)
+    if has_records and is_anew and format == corpus.reader.layout.format:
+        raise UsageError(
+            "--fix can put sentences back into records only in one file of JSON Lines, TSV or CSV."
+        )
     if format not in _CONVERTED and not _is_edited_in_place(corpus, format):
         raise UsageError(
             f"--fix cannot write {outputs[0]} in the input's own format. "
@@ -72,7 +77,9 @@ def write_mended(
     """Write the kept pairs. In the input's own format, all but the mended text stays as it is."""
     format, reader = check_outputs(corpus, outputs), corpus.reader
     if not _is_edited_in_place(corpus, format):
-        written = write_chunks(corpus, kept_chunks(corpus, keep), outputs, escape_formulas=escape_formulas)
+        written = write_chunks(
+            corpus, kept_chunks(corpus.as_written(), keep), outputs, escape_formulas=escape_formulas
+        )
         if format != reader.layout.format:
             return written
         note = "The parts were joined and written anew, with the columns that the table shows."

@@ -21,7 +21,7 @@ MEANINGS = {
     TEST_OVERLAP: f"{REASONS[TEST_OVERLAP]}; no cut keeps these, but --keep {TEST_OVERLAP} does",
     CUT: "not flagged, but over your cut",
     REPEAT: "repeats a better-ranked pair",
-    FORMAT: "a line separator, or a plural form beside a dropped one, which the output cannot hold",
+    FORMAT: "the output's format cannot hold it, as with a line separator",
     DECISION: "your own decision",
 }
 
