@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import permutations
 from typing import Self
 
@@ -49,6 +49,7 @@ MIN_KNOWN = 0.8
 LINES_PER_STRAY_LETTER = 10
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+_ASCII = re.compile(r"[\x00-\x7f]+")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -90,8 +91,9 @@ class Alphabet:
     def _is_misread(self, text: str, other: str) -> bool:
         if any(map(self._is_known, _as_utf8(text))):
             return True
+        present = set(_BEYOND_ASCII.findall(text))
         for (read_as, written_in), letters in self._explained.items():
-            if not letters.isdisjoint(text):
+            if not letters.isdisjoint(present):
                 with suppress(UnicodeError):
                     if self._reads_better(text, text.encode(read_as).decode(written_in), letters, other):
                         return True
@@ -158,15 +160,18 @@ class Alphabet:
         return (is_clear and meant.islower()) or 2 * sum(known) > len(known)
 
 
-def _as_utf8(text: str) -> Iterator[str]:
-    """What the text says if it is UTF-8 that was read in another encoding."""
+def _as_utf8(text: str) -> list[str]:
+    """What the text's characters beyond ASCII say if they are UTF-8 that was read in another encoding."""
+    return _readings(_ASCII.sub(" ", text))
+
+
+@lru_cache(maxsize=1 << 12)  # most texts have the same few quotation marks and accents
+def _readings(text: str) -> list[str]:
+    readings = []
     for page in _TAKEN_FOR_UTF8:
-        try:
-            decoded = text.encode(page).decode()
-        except UnicodeError:
-            continue
-        if not decoded.isascii():
-            yield decoded
+        with suppress(UnicodeError):
+            readings.append(text.encode(page).decode())
+    return [reading for reading in readings if not reading.isascii()]
 
 
 @cache

@@ -1,6 +1,7 @@
 """Amounts of money: one that kept its number and changed its currency, and one that was converted."""
 
 import re
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -91,7 +92,9 @@ def _amounts(text: str) -> list[Amount]:
     amounts: list[Amount] = []
     taken = 0
     for number in _NUMBER.finditer(text):
-        before = _BEFORE.search(text, max(taken, number.start() - _LONGEST_NAME), number.start())
+        start = max(taken, number.start() - _LONGEST_NAME)
+        word = text[start : number.start()].rstrip().rpartition(" ")[2]
+        before = _BEFORE.search(text, start, number.start()) if _ends_in_a_currency(word) else None
         after = _AFTER.match(text, number.end())
         assert after
         if name := after["name"] or (before and before[1]):
@@ -108,6 +111,13 @@ def names_a_currency(text: str) -> bool:
     return bool(_MENTION.search(text))
 
 
+@lru_cache(maxsize=1 << 16)
+def _ends_in_a_currency(word: str) -> bool:
+    """The search is slow, and most numbers follow the same few words."""
+    return bool(_BEFORE.search(word))
+
+
+@lru_cache(maxsize=1 << 10)
 def _meanings(name: str) -> frozenset[str]:
     return frozenset(currency for currency, names in _NAMES.items() if names.fullmatch(name))
 

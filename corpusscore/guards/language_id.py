@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group
+from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.findings import Finding
 from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.text.words import count_words
@@ -15,6 +15,7 @@ from corpusscore.text.words import count_words
 MIN_WORDS = 3
 CHARACTERS_READ = 300
 MIN_CONFIDENCE = 0.6
+USUAL_LINES = 50
 # A side is in a language when this share of its identified lines is, and there are at least so many.
 MAJORITY = 0.7
 MIN_LINES = 2
@@ -81,6 +82,12 @@ def identify(texts: Sequence[str]) -> list[str | None]:
         if confidence >= MIN_CONFIDENCE and label != NO_LANGUAGE:
             labels[row] = label
     return labels
+
+
+def usual_language(texts: Sequence[str]) -> str:
+    """The `language_group` that a side reads as: its own, or else the nearest that the identifier knows."""
+    chances = likelihoods(" ".join(text[:CHARACTERS_READ] for text in texts[:USUAL_LINES]))
+    return max(chances, key=chances.__getitem__)
 
 
 def _swapped(source: _SideLanguages, target: _SideLanguages) -> bool:

@@ -16,7 +16,7 @@ from corpusscore.errors import ModelError
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
 from corpusscore.guards.sample import PairSample
-from corpusscore.guards.titles import is_translatable, learn_translated_words
+from corpusscore.guards.titles import is_translatable, learn_translated_words, word_key
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.hashing import pair_hashes
@@ -40,7 +40,7 @@ class Profile:
     """
 
     alphabets: tuple[Alphabet, Alphabet] = (Alphabet(), Alphabet())
-    translated_words: frozenset[str] = frozenset()
+    translated_words: frozenset[int] = frozenset()
     languages: SideLanguages = (None, None)
     chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
@@ -121,7 +121,9 @@ class Profile:
             )
             first, second = (side and SideLanguage.from_json(side) for side in stored["languages"])
             one, other = map(SideChatter.from_json, stored["chatter"]) if "chatter" in stored else cls.chatter
-            return cls((source, target), frozenset(stored["translated_words"]), (first, second), (one, other))
+            # Format 2 has the words themselves.
+            words = (word_key(each) if isinstance(each, str) else each for each in stored["translated_words"])
+            return cls((source, target), frozenset(words), (first, second), (one, other))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(f"{path} is damaged ({error}). Copy or train the model again.") from error
 

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from xxhash import xxh32_intdigest
+
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.placeholders import without_placeholders
 from corpusscore.guards.sameness import plain_text
@@ -22,8 +24,8 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _SHORTCUT = re.compile(r"[_&~](?=\w)")
 
 
-def learn_translated_words(sources: Sequence[str], targets: Sequence[str]) -> frozenset[str]:
-    """The words that these pairs translate, or none if they do not as a rule translate titles."""
+def learn_translated_words(sources: Sequence[str], targets: Sequence[str]) -> frozenset[int]:
+    """The keys of the words that these pairs translate, or none if they do not as a rule translate titles."""
     titles = [
         _words(one) != _words(other) for one, other in zip(sources, targets, strict=True) if _is_title(one)
     ]
@@ -35,14 +37,19 @@ def learn_translated_words(sources: Sequence[str], targets: Sequence[str]) -> fr
         if own != other:
             uses.update(own)
             kept.update(own & other)
-    return frozenset(word for word, count in uses.items() if kept[word] <= MAX_KEPT_SHARE * count)
+    return frozenset(word_key(word) for word, count in uses.items() if kept[word] <= MAX_KEPT_SHARE * count)
 
 
-def is_translatable(text: str, translated_words: Collection[str]) -> bool:
+def is_translatable(text: str, translated_words: Collection[int]) -> bool:
     """Whether the text is mostly of words that the corpus translates."""
     words = set(_words(without_placeholders(without_tags(plain_text(text)))))
-    known = sum(word in translated_words for word in words)
+    known = sum(word_key(word) in translated_words for word in words)
     return known >= max(MIN_TRANSLATED_WORDS, MIN_TRANSLATED_SHARE * len(words))
+
+
+def word_key(word: str) -> int:
+    """A hash to store in place of the word, which may be a name, or a sentence in a script without spaces."""
+    return xxh32_intdigest(word.encode())
 
 
 def _is_title(text: str) -> bool:

@@ -36,6 +36,7 @@ _OF_PAIR = {
     "similarity": (None, "The encoder finds the sides unlike in meaning."),
 }
 _FOREIGN = "The {side} does not look like the language of the other {side}s."
+ABOUT_LANGUAGE = {_FOREIGN.format(side=side) for side in ("source", "target")}
 _JUMBLED = "The words of the {side} do not follow each other naturally."
 _OF_SIDE = {
     "spelling": (_FOREIGN, None),

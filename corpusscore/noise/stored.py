@@ -1,7 +1,7 @@
 """The fitted scorer's norms and metadata, and their files beside the reference model's. No torch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -40,6 +40,7 @@ class Metadata:
     offset: float = (
         -1.0
     )  # the cut, as `cut.corpus_offset` gives it; format 1 has none, and gets a lenient one
+    read_as: Sequence[str] = ()  # each side's `usual_language`, from format 3 on
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Fitted:
             metadata = stored["origin"]
             if stored["format_version"] == 1:
                 metadata["encoder_chance"] = {"similarity": metadata["encoder_chance"]}
+            metadata["read_as"] = tuple(metadata.get("read_as", ()))
             return cls(Metadata(**metadata), Norms.from_json(stored["norms"]), trained)
 
 

@@ -1,13 +1,18 @@
 """From the combiner's odds and the guards' faults to one score, a flag and reasons."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.corpus.identifier import NO_LANGUAGE, likelihoods
+from corpusscore.guards.language_id import CHARACTERS_READ
 from corpusscore.noise.combiner import KINDS
 from corpusscore.noise.fault_weights import DETAILS, GUARD_EVIDENCE
-from corpusscore.noise.signals.texts import Pairs
+from corpusscore.noise.norms import Baseline
+from corpusscore.noise.signals.catalogue import Columns
+from corpusscore.noise.signals.texts import SIDES, Pairs
 from corpusscore.reasons import SCORED, UNJUDGED, Fault, reasons_of
 from corpusscore.text.ragged import Floats
 
@@ -22,6 +27,11 @@ SECOND_REASON = 0.4
 BRIEF_WORDS, BRIEF_CHARACTERS = 2, 24
 NAME_WORDS, NAME_CHARACTERS = 4, 40
 _ABOUT_LANGUAGE = [KINDS.index(kind) for kind in ("untranslated", "wrong_language", "swapped")]
+_GARBLED, _FOREIGN = KINDS.index("garbled"), KINDS.index("wrong_language")
+# Shuffled words stay within so many spreads of the usual spelling. Scrambled ones read as no sure language.
+STRANGE_SPREADS, SURE_LANGUAGE = 4.0, 0.9
+# A kind whose log odds are this far below the cut, or below another's, is never named.
+_FAR_BEHIND = 3.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,29 @@ def decide(
     return give_verdicts(log_odds, faults, status, overflow, abstain)
 
 
+def name_foreign_sides(
+    log_odds: Floats,
+    pairs: Pairs,
+    read_as: Sequence[str],
+    signals: Columns,
+    baselines: Mapping[str, Baseline],
+) -> None:
+    """Move the odds of `garbled` to `wrong_language` where a strangely spelt side reads as another language.
+
+    To the signals, letters that the corpus does not use look scrambled. The identifier tells the two apart.
+    """
+    own, likeliest = log_odds[:, _GARBLED], log_odds.max(axis=1, initial=0)
+    for side, texts, language in zip(SIDES, pairs, read_as, strict=False):
+        if usual := baselines.get(f"{side}_spelling"):
+            is_strange = signals[f"{side}_spelling"] > usual.centre + STRANGE_SPREADS * usual.spread
+            for row in np.flatnonzero(is_strange & (own > likeliest - _FAR_BEHIND)).tolist():
+                chances = likelihoods(texts[row][:CHARACTERS_READ])
+                read = {each for each, chance in chances.items() if chance >= SURE_LANGUAGE}
+                if read - {language, NO_LANGUAGE} and len(texts[row]) > BRIEF_CHARACTERS:
+                    log_odds[row, _FOREIGN] = np.logaddexp(log_odds[row, _FOREIGN], own[row])
+                    own[row] = -np.inf
+
+
 def give_verdicts(
     log_odds: Floats,
     faults: NDArray[np.uint32],
@@ -70,7 +103,7 @@ def give_verdicts(
     """Join the odds and the faults. Where `abstain` is set, the odds order a pair, and cannot flag it."""
     own = np.logaddexp.reduce(log_odds, axis=1).clip(-MAX_EVIDENCE, MAX_EVIDENCE)
     own = np.where(abstain, -np.logaddexp(0.1, -own), own)
-    own[status == UNJUDGED] = -1e-3  # nothing is known of it, so it ranks next to the cut and is kept
+    own[status == UNJUDGED] = -MAX_EVIDENCE  # no cut drops it, and no estimate counts it as noise
     evidence = own.copy()
     for fault, worth in GUARD_EVIDENCE.items():
         rows = faults & fault.value != 0

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from corpusscore.findings import Finding
 from corpusscore.guards.pairs import quote_fault
+from corpusscore.noise.explaining import ABOUT_LANGUAGE
 from corpusscore.noise.signals.texts import SIDES
 from corpusscore.reasons import FAULTS, REASONS
 from corpusscore.run.diagnosis import diagnosis_sentences
@@ -25,6 +26,8 @@ QUOTE_CHARACTERS = 80
 MAX_QUOTES = 3
 # From this share of a side's words, it is the side that is at fault and not a part of it.
 WHOLE_SIDE = 0.75
+SWAPPED = "The sides are swapped: the source is in the targets' language, and the target in the sources'."
+FOREIGN = "One side does not read as its language."
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,15 @@ def explain_rows(viewer: PairViewer, rows: pa.Table) -> dict[int, list[str]]:
     # A folder given with --model lies outside the run, and may be gone.
     has_norms = len(scored) and folder.fitted_folder.is_dir()
     oddities = viewer.explainer.oddities(scored) if has_norms else [[]] * len(scored)
-    for row, odd in zip(scored.select(["line", *SIDES]).to_pylist(), oddities, strict=True):
+    for row, odd in zip(scored.select(["line", "reasons", *SIDES]).to_pylist(), oddities, strict=True):
         line = row["line"]
-        said[line] += [*(_unmatched_words(row, *words[line]) if line in words else ()), *odd]
+        if "swapped" in row["reasons"]:
+            said[line].append(SWAPPED)
+        elif "wrong_language" in row["reasons"]:
+            # The lexicons cannot read such a side, so they cannot say what it lacks.
+            said[line] += [each for each in odd if each in ABOUT_LANGUAGE] or [FOREIGN]
+        else:
+            said[line] += [*(_unmatched_words(row, *words[line]) if line in words else ()), *odd]
         if has_norms and not said[line]:
             said[line].append("No word or other trait stands out on its own.")
     return {line: list(map(printable, sentences)) for line, sentences in said.items()}

@@ -50,6 +50,12 @@ def scored_words(
     if missing and explainer.folder.is_dir():
         source, target = explainer.word_scores(rows.take(missing))
         scores |= {lines[at]: (source.row(row), target.row(row)) for row, at in enumerate(missing)}
+    # The words of a swapped pair have their translations, once the sides are back in place.
+    swapped = [at for at, reasons in enumerate(rows["reasons"].to_pylist()) if "swapped" in reasons]
+    if swapped and explainer.folder.is_dir():
+        turned = rows.take(swapped).rename_columns({"source": "target", "target": "source"})
+        target, source = explainer.word_scores(turned)
+        scores |= {lines[at]: (source.row(row), target.row(row)) for row, at in enumerate(swapped)}
     sides = [split_words(rows[side].to_pylist()) for side in ("source", "target")]
 
     def of_side(side: int, row: int) -> ScoredWords:

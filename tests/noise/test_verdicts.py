@@ -5,8 +5,9 @@ import pytest
 
 from corpusscore.noise.combiner import KINDS, both_ways, mirror_of
 from corpusscore.noise.network import shipped_weights
+from corpusscore.noise.norms import Baseline
 from corpusscore.noise.signals.catalogue import SIGNALS
-from corpusscore.noise.verdicts import GUARD_EVIDENCE, THRESHOLD, give_verdicts
+from corpusscore.noise.verdicts import GUARD_EVIDENCE, THRESHOLD, give_verdicts, name_foreign_sides
 from corpusscore.reasons import FLAGGING, REASONS, UNSCORABLE, Fault
 
 
@@ -51,7 +52,7 @@ def test_a_pair_without_a_loss_outranks_any_other():
 
 def test_every_flagging_fault_has_a_worth_and_every_kind_is_a_reason():
     only_in_check = Fault.NO_TOKENS | Fault.TOO_MANY_TOKENS | Fault.UNKNOWN_TOKENS | Fault.BEYOND_VOCABULARY
-    assert Fault(sum(GUARD_EVIDENCE)) | UNSCORABLE | only_in_check == FLAGGING
+    assert Fault(sum(GUARD_EVIDENCE)) | UNSCORABLE | only_in_check == FLAGGING | Fault.UNJUDGED
     assert set(KINDS) <= REASONS.keys()
 
 
@@ -72,3 +73,21 @@ def test_every_signal_is_documented():
         name.removeprefix("source_").removeprefix("target_").removeprefix("reverse_") for name in SIGNALS
     }
     assert [name for name in names if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "side_reads_as", "spelling", "reason"),
+    [
+        ("Bana ba ya kwa sekolong mo mosong mme ba boela gae maitseboa.", "zu", 8, "wrong_language"),
+        ("Les enfants vont à l'école le matin et rentrent le soir.", "de", 8, "wrong_language"),
+        ("Die Kimder gehxn am Morgen in die Schnle und kommen abenqs zurück.", "de", 8, "garbled"),
+        ("Schule die Kinder in am gehen und Morgen zurück abends kommen die.", "nl", 0, "garbled"),
+        ("eiD rdeKni nhgee ma ngrMoe ni dei ehlcuS dnu mmnkoe sdnbae kcrzüu.", "de", 8, "garbled"),
+    ],
+)
+def test_fluent_text_in_another_language_is_not_garbled(text, side_reads_as, spelling, reason):
+    log_odds = np.array([[{"garbled": 3, "wrong_language": 1}.get(kind, -9) for kind in KINDS]], np.float32)
+    before = np.logaddexp.reduce(log_odds[0])
+    signals, usual = {"target_spelling": np.array([spelling])}, {"target_spelling": Baseline(0, 1)}
+    name_foreign_sides(log_odds, ([""], [text]), ("en", side_reads_as), signals, usual)
+    assert KINDS[log_odds.argmax()] == reason and np.logaddexp.reduce(log_odds[0]) == pytest.approx(before)

@@ -8,16 +8,16 @@ from math import comb
 from statistics import fmean, median
 from typing import Any, Self
 
-from corpusscore.corpus.identifier import likelihoods
 from corpusscore.guards.chatter.parts import HEAD, Lengths, Part, parts_of
 from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, phrase_evidence
+from corpusscore.guards.language_id import usual_language
 from corpusscore.text.words import MARK, split_words
 
 # The log odds that make a part chatter, and what it counts to be a wording that this side keeps adding.
 ENOUGH, STOCK = 4.5, 6.0
-# A long sentence has a phrase by chance. A unit of evidence in a part's marks sets off so many characters.
+# A long sentence has a phrase by chance. Each unit of a part's marks sets off so many characters.
 SET_OFF = 150
-# A model wrote a side if so many of its texts show that, and this share: three times that of any crawl tried.
+# A model wrote a side if so many of its texts show that, and this share, which is far above a crawl's.
 MIN_USES, MIN_SHARE = 3, 0.0015
 # In a language without phrases, the sign is that this share of the texts has wording that is clearly too much.
 MIN_ADDED_SHARE, CLEAR_GAIN = 0.01, 1.2
@@ -54,8 +54,7 @@ class SideChatter:
         stock = {key: uses for key, uses in added.items() if len(uses) >= MIN_USES and _phrases(uses) >= SIGN}
         beside = {key: uses for key, uses in added.items() if side._gain(uses) >= CLEAR_GAIN}
         if len(set().union(*beside.values())) >= max(2 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
-            chances = likelihoods(" ".join(text[:100] for text in texts[:50]))
-            stock |= {} if max(chances, key=chances.__getitem__) in LANGUAGES else beside
+            stock |= {} if usual_language(texts) in LANGUAGES else beside
         side = replace(side, stock=frozenset(stock))
         if len(side.chatter(texts, partners)) < max(MIN_USES, MIN_SHARE * len(texts)):
             return side
@@ -87,8 +86,10 @@ class SideChatter:
 
     def _bare(self, text: str) -> str:
         """The text without its templates, at either end."""
-        rests = (part.rest for part in parts_of(text) if part.key in self.templates) if self.templates else ()
-        return self._bare(rest) if (rest := min(rests, key=len, default="")) else text
+        for _ in range(2 * bool(self.templates)):
+            rests = (part.rest for part in parts_of(text) if part.key in self.templates)
+            text = min(rests, key=len, default=text)
+        return text
 
     def _gain(self, uses: Uses) -> float:
         return fmean([self.lengths.gain(part, each) for each, part in islice(uses.items(), MAX_USES)])
