@@ -80,7 +80,7 @@ def choose(rows: pa.RecordBatch | pa.Table, criteria: Criteria, pairs: int) -> C
     choices = np.full(len(rows), Choice.KEPT, np.uint8)
     choices[_over_the_cut(rows, criteria, pairs)] = Choice.DROPPED_BY_CUT
     choices[np.asarray(pc.not_equal(rows["status"], SCORED))] = Choice.DROPPED_BY_STATUS
-    choices[np.asarray(pc.equal(rows["status"], UNJUDGED))] = Choice.KEPT_BY_REASON
+    choices[np.asarray(pc.equal(rows["status"], UNJUDGED))] = Choice.KEPT
     for reason in criteria.drop:
         choices[has_reason(rows["reasons"], reason)] = Choice.DROPPED_BY_REASON
     if criteria.keep:
@@ -168,11 +168,13 @@ def _best(criteria: Criteria, pairs: int) -> int | None:
 
 
 def _best_first(folder: RunFolder) -> NDArray[np.uint32]:
-    """The index of every pair, from the best rank to the worst."""
+    """The index of every pair, from the best rank to the worst. Unjudged records come last."""
     pairs = folder.manifest.pairs
     rows = np.empty(pairs, np.uint32)
     for batch in folder.batches(["line", "rank"]):
         rows[pairs - batch["rank"].to_numpy()] = batch["line"].to_numpy() - 1
+    if UNJUDGED in folder.manifest.statuses:
+        return rows[np.argsort((folder.column("status") == UNJUDGED)[rows], kind="stable")]
     return rows
 
 
