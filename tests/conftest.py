@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,34 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run a test of Triton's interpreter in a process of its own: Triton chooses it once, on import."""
+    if not pyfuncitem.get_closest_marker("interpreted") or os.environ.get("TRITON_INTERPRET") == "1":
+        return None
+    # As a worker's, its temporary folder lies beside the sample run that all test processes share.
+    base = pyfuncitem.config._tmp_path_factory.getbasetemp()
+    own = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"interpreted-{os.getpid()}"
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            f"--basetemp={own}",
+            pyfuncitem.nodeid,
+        ],
+        cwd=REPOSITORY,
+        env=os.environ | {"TRITON_INTERPRET": "1", "PYTEST_XDIST_WORKER": "interpreted"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """Muon for the matrices inside the layers, and Adam for the rest.
 
-torch.optim has both, but takes seconds to import, treats one matrix at a time, and orthogonalises in bf16,
-which most CPUs emulate. Here the work comes in independent groups, which threads can share.
+torch.optim has both, but takes seconds to import, treats one matrix at a time, and orthogonalises in bf16
+even on a CPU that emulates it.
+Here the work comes in independent groups, which threads can share.
 """
 
 from collections import defaultdict
@@ -31,57 +32,65 @@ CPU_MATRICES_PER_GROUP = 4
 class Muon:
     """Muon for matrices of one shape: each moves along its momentum, with the singular values made equal."""
 
-    def __init__(self, parameters: Sequence[Tensor], indices: list[int]) -> None:
-        self.indices = indices
+    def __init__(self, parameters: Sequence[Tensor], indices: list[int], dtype: torch.dtype) -> None:
+        self.indices, self.dtype = indices, dtype
         self.matrices = [parameters[index] for index in indices]
         self.momentum = torch.zeros_like(torch.stack(self.matrices))
+        self.state = [*self.matrices, self.momentum]
 
-    def update(self, gradients: Sequence[Tensor], scale: float, rate: float) -> None:
+    def update(self, gradients: Sequence[Tensor], scale: Tensor, rate: float, step: int) -> None:
         gradient = torch.stack([gradients[index] for index in self.indices]).mul_(scale)
         self.momentum.lerp_(gradient, 1 - MOMENTUM)
-        directions = orthogonalised(gradient.lerp_(self.momentum, MOMENTUM))
+        directions = orthogonalised(gradient.lerp_(self.momentum, MOMENTUM).to(self.dtype))
         rows, columns = directions.shape[1:]
-        for matrix, direction in zip(self.matrices, directions, strict=True):
-            matrix.sub_(direction, alpha=rate * max(1, rows / columns) ** 0.5)
+        moves = directions.float().contiguous().unbind()
+        torch._foreach_sub_(self.matrices, moves, alpha=rate * max(1, rows / columns) ** 0.5)
 
 
 class Adam:
-    """Adam for one tensor."""
+    """Adam for tensors of one learning rate. On a GPU, each operation on them all is one kernel."""
 
-    def __init__(self, parameters: Sequence[Tensor], index: int, rate_factor: float) -> None:
-        self.index, self.tensor, self.rate_factor = index, parameters[index], rate_factor
-        self.mean, self.square = torch.zeros_like(self.tensor), torch.zeros_like(self.tensor)
-        self.steps = 0
+    def __init__(self, parameters: Sequence[Tensor], indices: list[int], rate_factor: float) -> None:
+        self.indices, self.rate_factor = indices, rate_factor
+        self.tensors = [parameters[index] for index in indices]
+        self.means, self.squares = ([*map(torch.zeros_like, self.tensors)] for _ in range(2))
+        self.state = [*self.tensors, *self.means, *self.squares]
 
-    def update(self, gradients: Sequence[Tensor], scale: float, rate: float) -> None:
-        self.steps += 1
+    def update(self, gradients: Sequence[Tensor], scale: Tensor, rate: float, step: int) -> None:
         first, second = ADAM_DECAYS
-        gradient = gradients[self.index].mul_(scale)
-        self.mean.lerp_(gradient, 1 - first)
-        self.square.lerp_(gradient.square_(), 1 - second)
-        step = rate * self.rate_factor * (1 - second**self.steps) ** 0.5 / (1 - first**self.steps)
-        self.tensor.addcdiv_(self.mean, self.square.sqrt().add_(ADAM_EPSILON), value=-step)
+        own = [gradients[index] for index in self.indices]
+        torch._foreach_mul_(own, scale)
+        torch._foreach_lerp_(self.means, own, 1 - first)
+        torch._foreach_mul_(own, own)
+        torch._foreach_lerp_(self.squares, own, 1 - second)
+        roots = torch._foreach_sqrt(self.squares)
+        torch._foreach_add_(roots, ADAM_EPSILON)
+        size = rate * self.rate_factor * (1 - second**step) ** 0.5 / (1 - first**step)
+        torch._foreach_addcdiv_(self.tensors, self.means, roots, value=-size)
 
 
-def parameter_groups(transformer: Transformer) -> list[Muon | Adam]:
-    """Optimisers that between them cover every parameter once.
+def parameter_groups(transformer: Transformer, dtype: torch.dtype = torch.float32) -> list[Muon | Adam]:
+    """Optimisers that between them cover every parameter once. Muon orthogonalises in `dtype`.
 
-    Each one's `update` takes the gradients of all the parameters, and may overwrite its own.
+    Each one's `update` takes the gradients of all the parameters, and may overwrite its own. Steps count
+    from 1. Its `state` is all that an update changes.
     """
     weights = transformer.weights()
     parameters = list(weights.values())
-    by_shape = defaultdict(list)
-    others: list[Muon | Adam] = []
+    by_shape, by_rate = defaultdict(list), defaultdict(list)
     for index, (name, tensor) in enumerate(weights.items()):
         if tensor.ndim == 1:
-            others.append(Adam(parameters, index, VECTOR_RATE))
+            by_rate[VECTOR_RATE].append(index)
         elif ".layers." in name:
             by_shape[tensor.shape].append(index)
         else:
-            others.append(Adam(parameters, index, EMBEDDING_RATE if "embedding" in name else OUTPUT_RATE))
-    size = len(parameters) if parameters[0].is_cuda else CPU_MATRICES_PER_GROUP
+            by_rate[EMBEDDING_RATE if "embedding" in name else OUTPUT_RATE].append(index)
+    size = CPU_MATRICES_PER_GROUP if parameters[0].is_cpu else len(parameters)
     stacks = [same[first : first + size] for same in by_shape.values() for first in range(0, len(same), size)]
-    return [*(Muon(parameters, indices) for indices in stacks), *others]
+    return [
+        *(Muon(parameters, indices, dtype) for indices in stacks),
+        *(Adam(parameters, indices, rate) for rate, indices in by_rate.items()),
+    ]
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

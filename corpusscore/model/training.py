@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from corpusscore.errors import InputError, ModelError
 from corpusscore.hardware import Hardware, is_out_of_memory, torch_settings
 from corpusscore.model.batch import Batch
+from corpusscore.model.encoded import Encoded
 from corpusscore.model.examples import MAX_SIDE_TOKENS, Examples, Shard, plan_steps
 from corpusscore.model.initialisation import initial_transformer, reference_config
 from corpusscore.model.kernels.softmax import softmax_errors
@@ -20,9 +22,10 @@ from corpusscore.model.optimiser import parameter_groups
 from corpusscore.model.reference import TrainingRecord, save_reference
 from corpusscore.model.tokenizer import ReferenceTokenizer, learn_vocabulary
 from corpusscore.model.transformer import Transformer, TransformerConfig
+from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 from corpusscore.recipe import Recipe
-from corpusscore.text.ragged import starts_of
+from corpusscore.text.ragged import Ragged, starts_of
 
 # Logits made at a time. On a CPU a block should stay in cache, and on a GPU it should fill the card.
 CPU_BLOCK_LOGITS = 1 << 18
@@ -34,6 +37,8 @@ MAX_GRADIENT_NORM = 1.0
 WARM_UP_SHARE = 0.03
 COOL_DOWN_SHARE = 0.7
 LINES_NAMED = 10
+# A card is asked for its losses only this often, since each answer empties its queue.
+STEPS_PER_WAIT = 32
 
 # Target tokens in a CPU thread's share of a step. With fewer, Python's overhead shows.
 CPU_SHARD_TOKENS = 512
@@ -43,6 +48,7 @@ MAX_CUDA_SHARDS = 4
 # Characters drawn for each token of the budget. That is about three times what the steps read: the rest
 # serves the counts that the weights start from, which cost far less.
 CHARACTERS_PER_TOKEN = 10
+ENCODED_PAIRS = 16_384
 MAX_TEXT_CHARACTERS = MAX_SIDE_TOKENS * 16
 # The recorded loss is the mean over this last share of the steps.
 FINAL_SHARE = 0.1
@@ -60,6 +66,10 @@ class Gradients:
     # float32, in the order of `transformer.parameters()`. They are of the sum of the losses, not the mean,
     # which keeps each token's share within the range of fp16 without a loss scale.
     by_parameter: list[Tensor]
+
+    @cached_property
+    def norm(self) -> Tensor:
+        return torch.nn.utils.get_total_norm(self.by_parameter)
 
 
 def train_reference(
@@ -86,7 +96,8 @@ def train_reference(
     recipe = recipe.fitted_to(sum(map(len, texts)))
     vocabulary = vocabulary or learn_vocabulary(texts, recipe.vocabulary)
     tokenizer = ReferenceTokenizer.from_bytes(vocabulary)
-    examples = Examples.of(tokenizer.encode(sources, targets), tokenizer, np.asarray(lines)[drawn])
+    encoded = _encoded(tokenizer, sources, targets, hardware.workers)
+    examples = Examples.of(encoded, tokenizer, np.asarray(lines)[drawn])
 
     transformer, results = _fit(examples, reference_config(recipe, len(tokenizer)), recipe, rng, hardware)
     save_reference(folder, transformer, vocabulary, _record(results, len(drawn), recipe, seed))
@@ -99,6 +110,18 @@ def _sample_pairs(
     sizes = [len(source) + len(target) for source, target in zip(sources, targets, strict=True)]
     order = rng.permutation(len(sizes))
     return order[: np.searchsorted(np.cumsum(np.minimum(sizes, MAX_TEXT_CHARACTERS)[order]), characters) + 1]
+
+
+def _encoded(
+    tokenizer: ReferenceTokenizer, sources: Sequence[str], targets: Sequence[str], workers: int
+) -> Encoded:
+    """The pairs' ids, from a slice at a time on each core."""
+    slices = [slice(first, first + ENCODED_PAIRS) for first in range(0, len(sources), ENCODED_PAIRS)]
+    parts = list(ordered_map(lambda some: tokenizer.encode(sources[some], targets[some]), slices, workers))
+    source, target = (
+        Ragged.concatenate(getattr(part, side) for part in parts) for side in ("source", "target")
+    )
+    return replace(parts[0], source=source, target=target)
 
 
 def _fit(
@@ -117,11 +140,13 @@ def _fit(
         steps, shards = [[Shard.joined(step)] for step in steps], 1
 
     def start() -> Trainer:
-        return Trainer(
-            initial_transformer(config, examples, rng).to(hardware.devices[0]), examples, dtype, pool
-        )
+        # A card waits for this. On a CPU, more threads would make the model depend on their number.
+        with torch_settings(threads=1 if on_cpu else hardware.workers):
+            transformer = initial_transformer(config, examples, rng)
+        return Trainer(transformer.to(hardware.devices[0]), examples, dtype, pool)
 
-    results = []
+    rates = [recipe.learning_rate * learning_rate_schedule(step, len(steps)) for step in range(len(steps))]
+    results: list[StepResult] = []
     with (
         torch_settings(threads=1),
         ThreadPoolExecutor(min(hardware.workers, shards), initializer=_prepare_thread) as pool,
@@ -130,11 +155,10 @@ def _fit(
         try:
             # On a thread of ours, which the caller's autocast or inference mode does not reach.
             trainer = pool.submit(start).result()
-            for number, step in enumerate(steps):
-                results.append(
-                    trainer.step(step, recipe.learning_rate * learning_rate_schedule(number, len(steps)))
-                )
-                advance(1)
+            for first in range(0, len(steps), STEPS_PER_WAIT):
+                some = slice(first, first + STEPS_PER_WAIT)
+                results += trainer.run(steps[some], rates[some])
+                advance(len(steps[some]))
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -171,23 +195,42 @@ class Trainer:
     ) -> None:
         self.transformer, self.examples, self.dtype, self.pool = transformer, examples, dtype, pool
         self.device = transformer.output.weight.device
-        self.groups = parameter_groups(transformer)
+        # fp16 lacks the range for a gradient's norm.
+        self.groups = parameter_groups(transformer, dtype if dtype == torch.bfloat16 else torch.float32)
+        self.steps = 0  # taken so far
         self.parts = 1  # of each shard, which are taken in turn
 
+    def run(self, steps: Sequence[Sequence[Shard]], rates: Sequence[float]) -> list[StepResult]:
+        """Some steps, with one wait for the device. If one is not finite, all are taken again by `step`."""
+        state, taken = [tensor for group in self.groups for tensor in group.state], self.steps
+        saved, sums, tokens = [tensor.clone() for tensor in state], [], []
+        for shards, rate in zip(steps, rates, strict=True):
+            summed = self._gradients_within_memory(shards, self.dtype)
+            sums.append(torch.stack([summed.token_losses.sum(), summed.norm]))
+            tokens.append(len(summed.token_losses))
+            self._update(summed, rate)
+        found = torch.stack(sums).cpu()
+        if found.isfinite().all():
+            return list(map(StepResult, found[:, 0].tolist(), tokens))
+        torch._foreach_copy_(state, saved)
+        self.steps = taken
+        return list(map(self.step, steps, rates))
+
     def step(self, shards: Sequence[Shard], rate: float) -> StepResult:
-        # A step that overflows at reduced precision is done again in fp32.
+        """One step, which is done again in fp32 if it overflows at reduced precision. Raises ModelError."""
         for dtype in dict.fromkeys([self.dtype, torch.float32]):
             summed = self._gradients_within_memory(shards, dtype)
-            norm = torch.nn.utils.get_total_norm(summed.by_parameter)
-            loss_sum, gradient_norm = torch.stack([summed.token_losses.sum(), norm]).tolist()
-            if math.isfinite(loss_sum) and math.isfinite(gradient_norm):
-                break
-        else:
-            raise ModelError(self._failure_message(shards, summed.token_losses))
-        tokens = len(summed.token_losses)
-        scale = 1 / max(tokens, gradient_norm / MAX_GRADIENT_NORM)
-        list(self.pool.map(lambda group: group.update(summed.by_parameter, scale, rate), self.groups))
-        return StepResult(loss_sum, tokens)
+            loss_sum = summed.token_losses.sum().item()
+            if math.isfinite(loss_sum) and summed.norm.isfinite():
+                self._update(summed, rate)
+                return StepResult(loss_sum, len(summed.token_losses))
+        raise ModelError(self._failure_message(shards, summed.token_losses))
+
+    def _update(self, summed: Gradients, rate: float) -> None:
+        self.steps += 1
+        scale = (summed.norm.double() / MAX_GRADIENT_NORM).clamp_(min=len(summed.token_losses)).reciprocal_()
+        arguments = summed.by_parameter, scale.float(), rate, self.steps
+        list(self.pool.map(lambda group: group.update(*arguments), self.groups))
 
     def _gradients_within_memory(self, shards: Sequence[Shard], dtype: torch.dtype) -> Gradients:
         """The step's gradients. Once memory has run out they are summed over smaller parts."""

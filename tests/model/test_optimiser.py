@@ -13,7 +13,7 @@ def test_a_step_runs_on_the_meta_device():
     transformer = random_transformer().to("meta")
     found = compute_gradients(transformer, Batch.of(PAIRS, "meta"), torch.float32)
     for group in parameter_groups(transformer):
-        group.update(found.by_parameter, 1.0, 0.1)
+        group.update(found.by_parameter, torch.ones((), device="meta"), 0.1, 1)
     assert [gradient.shape for gradient in found.by_parameter] == [
         weight.shape for weight in transformer.parameters()
     ]
@@ -24,7 +24,7 @@ def test_the_groups_move_every_parameter_downhill():
     before = [weight.detach().clone() for weight in transformer.parameters()]
     gradients = compute_gradients(transformer, Batch.of(PAIRS), torch.float32).by_parameter
     for group in parameter_groups(transformer):
-        group.update([gradient.clone() for gradient in gradients], 1.0, 0.01)
+        group.update([gradient.clone() for gradient in gradients], torch.ones(()), 0.01, 1)
     for old, new, gradient in zip(before, transformer.parameters(), gradients, strict=True):
         assert ((new - old) * gradient).sum() < 0
 

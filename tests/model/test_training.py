@@ -218,6 +218,30 @@ def test_a_step_that_overflows_fp16_is_done_in_fp32(folder, examples, pool):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("overflowing", [None, 1])
+def test_steps_without_a_wait_train_the_model_of_single_steps(
+    folder, examples, pool, monkeypatch, overflowing
+):
+    def overflows(transformer, batch, dtype):
+        found = compute_gradients(transformer, batch, dtype)
+        if dtype == torch.float16 and batch.source.pairs == overflowing:
+            found.by_parameter[0][0] = torch.inf
+        return found
+
+    monkeypatch.setattr(training, "compute_gradients", overflows)
+    steps, rates = [[shard_of(0, 1, 2)], [shard_of(3)], [shard_of(4, 5)]], [0.02, 0.01, 0.03]
+    together, singly = (Trainer(load_reference(folder).transformer, examples, torch.half, pool) for _ in "ab")
+    assert together.run(steps, rates) == list(map(singly.step, steps, rates))
+    assert all(map(torch.equal, together.transformer.parameters(), singly.transformer.parameters()))
+
+
+def test_steps_need_no_value_from_their_device_until_the_last(translator, examples, pool):
+    trainer = Trainer(translator.transformer.to("meta"), examples, torch.float32, pool)
+    with pytest.raises(NotImplementedError, match="meta tensor"):
+        trainer.run([[shard_of(0, 1)]] * 3, [0.01] * 3)
+    assert trainer.steps == 3
+
+
 def test_a_step_that_does_not_fit_in_memory_is_summed_from_parts(folder, examples, pool, monkeypatch):
     def step():
         transformer = load_reference(folder).transformer
