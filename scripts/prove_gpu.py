@@ -1,10 +1,11 @@
-"""Prove a GPU: the `cuda` tests, a whole `score` with training, and two checkpoints beside transformers.
+"""Prove a GPU: the `cuda` tests, a whole `score` with training, and each route on two checkpoints.
 
     python scripts/prove_gpu.py
     python scripts/prove_gpu.py --wheels FOLDER   # first unpack the packages that the machine lacks
     python scripts/prove_gpu.py --device cpu      # the same steps at a small size
 
 It needs no network, no data, and no install of corpusscore: only its dependencies, pytest and transformers.
+The routes are timed beside transformers, and beside CTranslate2 where that is installed and runs.
 The table goes to standard output. The status is 1 if a test fails or a result is wrong, and never for speed.
 """
 
@@ -17,16 +18,21 @@ import zipfile
 from importlib import invalidate_caches, metadata
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def requirements() -> list[Requirement]:
+    """All that the proof may count on."""
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return list(map(Requirement, [*project["dependencies"], "pytest", "transformers"]))
 
 
 def unmet_requirements() -> list[str]:
     """The requirements for which a package is missing or too old."""
-    from packaging.requirements import Requirement
-
-    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     unmet = []
-    for requirement in map(Requirement, [*project["dependencies"], "pytest", "transformers"]):
+    for requirement in requirements():
         found = next(iter(metadata.distributions(name=requirement.name)), None)
         if found is None or not requirement.specifier.contains(found.version, prereleases=True):
             unmet.append(str(requirement))

@@ -1,11 +1,13 @@
-"""The losses under one checkpoint, timed by corpusscore and by transformers on batches sorted by length.
+"""The losses under one checkpoint, timed on each of our routes, by transformers and by CTranslate2.
 
-The comparison favours transformers: its time leaves out tokenising and padding, and ours includes them.
+The comparison favours the peers: their time leaves out tokenising and padding, and ours includes them.
 """
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import sentencepiece
@@ -16,7 +18,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 import corpusscore
 from corpusscore.hardware import Hardware, torch_settings
-from corpusscore.inference.verify import TOLERANCES
+from corpusscore.inference import engine
+from corpusscore.inference.routes import best_route, plain_route
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.loading import load_translator
 from corpusscore.text.ragged import Ragged
@@ -29,15 +32,17 @@ TOKENIZER_PAIRS = 20_000
 # transformers holds a batch's logits whole: as they come, in fp32, and as log-probabilities.
 BYTES_PER_LOGIT = 12
 IGNORED = -100
+# The most tokens on a side of a peer's batch.
+TRANSFORMERS_TOKENS, CTRANSLATE2_TOKENS = 32_768, 16_384
 
 
 @dataclass(frozen=True)
-class Comparison:
-    pairs: int
-    ours: Reading
-    theirs: Reading
-    difference: float  # the largest in a pair's mean loss
-    passed: bool
+class Timing:
+    """One route or peer on some pairs."""
+
+    name: str
+    reading: Reading
+    losses: np.ndarray | None = None  # each pair's mean, where it is comparable
 
 
 def train_tokenizer(corpus: MadeUpCorpus, work: Path, pieces: int) -> Path:
@@ -53,33 +58,67 @@ def train_tokenizer(corpus: MadeUpCorpus, work: Path, pieces: int) -> Path:
     return work / "pieces.model"
 
 
-def compare(folder: Path, corpus: MadeUpCorpus, hardware: Hardware, trial: int, seconds: float) -> Comparison:
-    """Time both on as many pairs as corpusscore needs about `seconds` for, judged by `trial` pairs."""
+def time_routes(
+    folder: Path, corpus: MadeUpCorpus, hardware: Hardware, trial: int, seconds: float
+) -> list[Timing]:
+    """`Scorer` on its best route, and then on any other. They get the pairs that take the first `seconds`."""
     options = {"device": hardware.devices[0], "precision": hardware.precision, "workers": hardware.workers}
-    scorer = corpusscore.Scorer(folder, **LANGUAGES, **options, progress=False)
-    for _ in ("warm-up and hardware check", "trial"):
-        with metered(hardware) as tried:
-            scorer.score(corpus.sources[:trial], corpus.targets[:trial])
-    pairs = max(int(trial * seconds / tried.seconds), trial)
-    sides = corpus.sources[:pairs], corpus.targets[:pairs]
-    with metered(hardware) as ours:
-        found = scorer.score(*sides).loss.to_numpy()
-    del scorer
-    torch.cuda.empty_cache()
+    timings: list[Timing] = []
+    plain = plain_route(hardware.devices[0])
+    for choose in (best_route, lambda *_: plain):
+        with patch.object(engine, "best_route", choose):
+            scorer = corpusscore.Scorer(folder, **LANGUAGES, **options, progress=False)
+        for _ in ("warm-up and hardware check", "trial"):
+            with metered(hardware) as tried:
+                scorer.score(corpus.sources[:trial], corpus.targets[:trial])
+        if not timings:
+            pairs = max(int(trial * seconds / tried.seconds), trial)
+        with metered(hardware) as reading:
+            losses = scorer.score(corpus.sources[:pairs], corpus.targets[:pairs]).loss.to_numpy()
+        route, cause = scorer._stream.engine.route, scorer._stream.engine.stock_cause
+        timings.append(
+            Timing(f"`Scorer`, {route}" + (f", because {cause}" if cause else ""), reading, losses)
+        )
+        del scorer
+        torch.cuda.empty_cache()
+        if route == plain:
+            break
+    return timings
 
-    encoded = load_translator(folder, **LANGUAGES).tokenizer.encode(*sides)
-    wanted, theirs = _by_transformers(folder, encoded, hardware)
-    differences, (nats, share) = np.abs(found - wanted), TOLERANCES[hardware.precision]
-    passed = bool((differences <= nats + share * wanted).all())
-    return Comparison(len(found), ours, theirs, float(differences.max()), passed)
+
+def encode(folder: Path, corpus: MadeUpCorpus, pairs: int) -> Encoded:
+    return load_translator(folder, **LANGUAGES).tokenizer.encode(
+        corpus.sources[:pairs], corpus.targets[:pairs]
+    )
+
+
+def time_ctranslate2(folder: Path, encoded: Encoded, hardware: Hardware) -> Timing:
+    """Only the time: its converter takes Marian's start token for zeros, which random weights lack."""
+    import ctranslate2
+
+    converted = ctranslate2.converters.TransformersConverter(str(folder)).convert(str(folder / "converted"))
+    tokens = np.array(json.loads(Path(converted, "shared_vocabulary.json").read_bytes()), object)
+    kind = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}[hardware.precision]
+    index = torch.device(hardware.devices[0]).index or 0
+    translator = ctranslate2.Translator(
+        converted, hardware.device_type, device_index=index, compute_type=kind, intra_threads=hardware.workers
+    )
+    sides = encoded.source, encoded.target.trimmed(head=1, tail=1)
+    sources, targets = (
+        [row.tolist() for row in np.split(tokens[each.values], each.starts[1:-1])] for each in sides
+    )
+    options = {"max_batch_size": min(hardware.batch_tokens // 2, CTRANSLATE2_TOKENS), "batch_type": "tokens"}
+    translator.score_batch(sources[:64], targets[:64], **options)
+    with metered(hardware) as reading:
+        translator.score_batch(sources, targets, **options)
+    return Timing("CTranslate2, already tokenised", reading)
 
 
 @torch.inference_mode()
-def _by_transformers(folder: Path, encoded: Encoded, hardware: Hardware) -> tuple[np.ndarray, Reading]:
-    """Each pair's mean loss, and the time that they took."""
+def time_transformers(folder: Path, encoded: Encoded, hardware: Hardware) -> Timing:
     from transformers import AutoModelForSeq2SeqLM
 
-    device, budget = hardware.devices[0], hardware.batch_tokens // 2
+    device, budget = hardware.devices[0], min(hardware.batch_tokens // 2, TRANSFORMERS_TOKENS)
     model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=hardware.dtype).to(device)
     if hardware.device_type == "cuda":
         room = torch.cuda.mem_get_info(device)[0] // 2
@@ -101,7 +140,9 @@ def _by_transformers(folder: Path, encoded: Encoded, hardware: Hardware) -> tupl
         mean_losses(*batches[0]).cpu()
         with metered(hardware) as reading:
             losses = torch.cat([mean_losses(*batch) for batch in batches]).cpu().numpy()
-    return losses[np.argsort(np.concatenate(groups))], reading
+    return Timing(
+        "transformers, sorted, already tokenised", reading, losses[np.argsort(np.concatenate(groups))]
+    )
 
 
 def _sorted_batches(encoded: Encoded, tokens: int) -> Iterator[np.ndarray]:

@@ -12,12 +12,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from corpusscore.hardware import Hardware
+from corpusscore.inference.verify import TOLERANCES
 from proof.corpus import MadeUpCorpus, made_up_corpus
 from proof.cuda_tests import run_cuda_tests
-from proof.forward import compare, train_tokenizer
+from proof.forward import encode, time_ctranslate2, time_routes, time_transformers, train_tokenizer
 from proof.meter import Reading, metered
 from proof.whole_run import score_with_training
 from shapes import MARIAN_BASE, NLLB_600M, Shape, save_checkpoint
@@ -111,14 +113,27 @@ def _whole_run(hardware: Hardware, size: Size, corpus: MadeUpCorpus, work: Path)
 def _forward(hardware: Hardware, size: Size, corpus: MadeUpCorpus, name: str, spm: Path) -> Iterator[Row]:
     folder = spm.with_name(size.shapes[name].family)
     save_checkpoint(folder, size.shapes[name], spm, hardware.devices[0])
-    found = compare(folder, corpus, hardware, size.trial_pairs, size.seconds)
+    routes = time_routes(folder, corpus, hardware, size.trial_pairs, size.seconds)
+    encoded = encode(folder, corpus, len(routes[0].losses))
+    peer, (nats, share) = time_transformers(folder, encoded, hardware), TOLERANCES[hardware.precision]
+    for route in routes:
+        differences = np.abs(route.losses - peer.losses)
+        result = (
+            f"{peer.reading.seconds / route.reading.seconds:.2f} times as fast as transformers, "
+            f"and a pair's loss differs by at most {differences.max():.4f}"
+        )
+        passed = bool((differences <= nats + share * peer.losses).all())
+        yield Row(f"{name}: {route.name}", route.reading, len(encoded), result, passed)
+    yield Row(f"{name}: {peer.name}", peer.reading, len(encoded))
+    torch.cuda.empty_cache()
+    try:
+        peer = time_ctranslate2(folder, encoded, hardware)
+    except Exception as error:  # it is not installed, or was built for another CUDA
+        yield Row(f"{name}: CTranslate2", result=f"did not run: {type(error).__name__}: {error}")
+    else:
+        result = f"corpusscore is {peer.reading.seconds / routes[0].reading.seconds:.2f} times as fast"
+        yield Row(f"{name}: {peer.name}", peer.reading, len(encoded), result)
     shutil.rmtree(folder)
-    speed = f"{found.theirs.seconds / found.ours.seconds:.2f} times as fast as transformers"
-    yield Row(f"{name}: corpusscore", found.ours, found.pairs, speed)
-    agreement = f"a pair's loss differs by at most {found.difference:.4f}"
-    yield Row(
-        f"{name}: transformers, sorted, already tokenised", found.theirs, found.pairs, agreement, found.passed
-    )
 
 
 def _print_table(rows: list[Row], hardware: Hardware, seconds: float) -> None:

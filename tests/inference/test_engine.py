@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.inference import cross_entropy, fused, routes
 from corpusscore.inference.engine import Engine
+from corpusscore.inference.launching import Transfer
 from corpusscore.inference.replica import Replica
 from corpusscore.inference.verify import TOLERANCES
 from corpusscore.model.transformer import StackConfig, Transformer
@@ -70,6 +72,23 @@ def test_identical_pairs_are_scored_once_and_all_counted(monkeypatch):
     losses = Engine(random_transformer(), Hardware()).losses(PAIRS.select([3, 0, 3, 3, 1]), done.append)
     assert (sum(seen), sum(done)) == (3, 5)
     assert losses.means[0] == losses.means[2] == losses.means[3] != losses.means[1]
+
+
+def test_passes_in_one_call_have_the_losses_of_separate_calls():
+    engine, passes = (
+        Engine(random_transformer(), Hardware()),
+        [PAIRS, PAIRS.select([]), PAIRS.select([4, 1, 4])],
+    )
+    for together, alone in zip(engine.passes(passes), map(engine.losses, passes), strict=True):
+        np.testing.assert_array_equal(together.token_losses, alone.token_losses)
+
+
+def test_a_call_is_queued_while_the_last_is_read_back(monkeypatch):
+    engine, both, wait = Engine(random_transformer(), ONE_BATCH), Barrier(2, timeout=60), Transfer.wait
+    monkeypatch.setattr(Transfer, "wait", lambda self: (both.wait(), wait(self))[1])
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(engine.losses, [PAIRS, PAIRS])
+    np.testing.assert_array_equal(first.token_losses, second.token_losses)
 
 
 def test_a_callers_autocast_changes_nothing():
@@ -198,6 +217,16 @@ def test_gpus_agree_with_the_cpu(family, precision, tolerance):
     np.testing.assert_allclose(
         found.means, Engine(transformer, Hardware()).losses(PAIRS).means, atol=tolerance
     )
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("positions", "route"), [("learnt", "triton"), ("shaw", "stock")])
+def test_a_gpu_scores_the_layouts_of_converted_models(positions, route):
+    layout = {"positions": positions, "position_rows": 100, "embedding_norm": True, "zero_start": True}
+    transformer = random_transformer(replace(CONFIGS["marian"], **layout))
+    engine, wanted = Engine(transformer, resolve_hardware("cuda", "fp16")), Engine(transformer, Hardware())
+    np.testing.assert_allclose(engine.losses(PAIRS).means, wanted.losses(PAIRS).means, atol=0.02)
+    assert engine.route == route
 
 
 @pytest.mark.cuda

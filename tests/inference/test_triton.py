@@ -194,12 +194,12 @@ def test_an_old_card_takes_stock_operations(monkeypatch):
 def test_score_records_the_route_and_flags_what_the_cpu_flags(
     hardware, sample_corpus, sample_model, tmp_path
 ):
-    sources, targets = (lines[:6] for lines in sample_lines(sample_corpus))
-    corpus = write_sides(tmp_path, sources, [*targets[:4], targets[5], targets[4]])
+    sources, targets = sample_lines(sample_corpus, 6)
+    corpus = write_sides(tmp_path, b"".join(sources), b"".join([*targets[:4], targets[5], targets[4]]))
     for run, device, precision in (("plain", "cpu", "fp32"), ("kernels", hardware.devices[0], "fp16")):
         options = ["--model", sample_model, "--device", device, "--precision", precision]
         assert command("score", *corpus, "-o", tmp_path / run, *options) == 0
-    wanted, found = (table_of(tmp_path / run) for run in ("plain", "kernels"))
+    wanted, found = (table_of(tmp_path / run).to_pandas() for run in ("plain", "kernels"))
     assert manifest_of(tmp_path / "kernels")["signature"]["route"] == "triton"
     assert found["flagged"].tolist() == wanted["flagged"].tolist() and found["flagged"].any()
     np.testing.assert_allclose(found["loss"], wanted["loss"], atol=0.02)

@@ -41,7 +41,7 @@ def test_each_launch_compiles_and_fits_the_card(monkeypatch, tmp_path, family, d
 
     def note(kernel, grid, *arguments, **options):
         source = source_of(kernel, arguments)
-        launches[source.hash()] = source, options
+        launches[source.hash()] = source, options | cuda.COMPILER_OPTIONS
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cuda, "_launch", note)

@@ -25,6 +25,8 @@ TILE = 128, 128, 64, 4, 3
 SPAN = 8192
 # `tl.dot` takes no shorter vectors.
 MIN_DEPTH = 16
+# The kernels were timed with fused multiply-adds, which Triton 3.10 no longer makes unasked.
+COMPILER_OPTIONS = {"enable_fp_fusion": True}
 
 LOG2E = tl.constexpr(1.4426950408889634)
 LN2 = tl.constexpr(0.6931471805599453)
@@ -37,7 +39,7 @@ def _launch(kernel: Any, grid: tuple[int, ...], *arguments: object, **options: i
     """Queue a kernel, which Triton first compiles for any new kind of arguments. Raises KernelFailure."""
     try:
         with _turn:
-            kernel[grid](*arguments, **options)
+            kernel[grid](*arguments, **options, **COMPILER_OPTIONS)
     except Exception as error:  # from the compiler, the assembler, the C compiler or the driver
         if is_out_of_memory(error):
             raise

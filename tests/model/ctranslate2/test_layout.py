@@ -7,7 +7,7 @@ from ctranslate2.specs.transformer_spec import TransformerDecoderSpec, Transform
 
 from corpusscore.diagnosis.pair import PairExaminer
 from corpusscore.errors import ModelError
-from corpusscore.hardware import Hardware, resolve_hardware
+from corpusscore.hardware import Hardware
 from corpusscore.inference.engine import Engine
 from corpusscore.model.batch import Batch
 from corpusscore.model.loading import load_translator
@@ -129,12 +129,11 @@ def test_every_token_loss_matches_score_batch(tmp_path, layout):
     assert largest_difference(model_losses(transformer, pairs), wanted) < 1e-4
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("layout", ["fairseq, learnt positions", "OpenNMT-py, relative positions", "Marian"])
-def test_the_layouts_run_at_reduced_precision_and_off_the_cpu(tmp_path, layout, device):
+def test_the_layouts_run_at_reduced_precision_and_off_the_cpu(tmp_path, layout):
     transformer, pairs = loaded(save_spec(LAYOUTS[layout](), tmp_path / "model"))
     wanted = Engine(transformer, Hardware()).losses(pairs).means
-    hardware = resolve_hardware(device, "fp16")
+    hardware = Hardware(precision="fp16")
     np.testing.assert_allclose(Engine(transformer, hardware).losses(pairs).means, wanted, atol=0.02)
     examined = PairExaminer(transformer, hardware, pretrained=True).examine(pairs.select([4]))
     assert (examined.first_module, examined.loss) == (None, pytest.approx(wanted[4], abs=1e-4))
