@@ -42,9 +42,6 @@ STEPS_PER_WAIT = 32
 
 # Target tokens in a CPU thread's share of a step. With fewer, Python's overhead shows.
 CPU_SHARD_TOKENS = 512
-# A shard holds sentences of one length. A GPU joins this many into one batch, so that a step sees as many
-# lengths as on a CPU. More would add padding.
-MAX_CUDA_SHARDS = 4
 # Characters drawn for each token of the budget. That is about three times what the steps read: the rest
 # serves the counts that the weights start from, which cost far less.
 CHARACTERS_PER_TOKEN = 10
@@ -132,12 +129,12 @@ def _fit(
     hardware: Hardware,
 ) -> tuple[Transformer, list[StepResult]]:
     """The trained model, on the CPU, and the result of each step."""
-    on_cpu, shards = hardware.device_type == "cpu", max(recipe.step_tokens // CPU_SHARD_TOKENS, 1)
+    on_cpu = hardware.device_type == "cpu"
+    # A shard holds sentences of one length, so a GPU that takes one at a time pads next to nothing.
+    shards = max(recipe.step_tokens // CPU_SHARD_TOKENS, 1) if on_cpu else 1
+    steps = plan_steps(examples, recipe, shards, rng)
     # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
     dtype = torch.float32 if on_cpu else hardware.dtype
-    steps = plan_steps(examples, recipe, shards if on_cpu else min(shards, MAX_CUDA_SHARDS), rng)
-    if not on_cpu:
-        steps, shards = [[Shard.joined(step)] for step in steps], 1
 
     def start() -> Trainer:
         # A card waits for this. On a CPU, more threads would make the model depend on their number.

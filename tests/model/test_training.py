@@ -264,12 +264,9 @@ def test_a_step_that_does_not_fit_in_memory_is_summed_from_parts(folder, example
         train(folder / "cramped", SOURCES[:20], TARGETS[:20])
 
 
-def test_the_joined_shards_of_a_gpu_train_the_model_of_a_cpu(translator, tmp_path):
-    joined = train(
-        tmp_path, hardware=SimpleNamespace(**vars(Hardware()), device_type="cuda", dtype=torch.float32)
-    )
-    pairs = translator.tokenizer.encode(*HELD_OUT)
-    assert mean_losses(joined, pairs).mean() == pytest.approx(mean_losses(translator, pairs).mean(), abs=0.01)
+def test_the_steps_of_a_gpu_train_a_model_that_translates(tmp_path):
+    like_a_gpu = SimpleNamespace(**vars(Hardware(workers=2)), device_type="cuda", dtype=torch.bfloat16)
+    assert_it_translates(train(tmp_path, hardware=like_a_gpu), *HELD_OUT)
 
 
 def test_a_non_finite_loss_names_its_pair_and_spoils_no_weight(translator, examples, pool):
