@@ -12,6 +12,8 @@ import pyarrow as pa
 from corpusscore.arguments import PathLike, as_path, checking_keywords, paths, several, whole_number
 from corpusscore.commands.export import Destinations, export
 from corpusscore.commands.learn import LearnRequest, learn
+from corpusscore.corpus.records.findings import has_plain_wording
+from corpusscore.corpus.writing import kept_chunks
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.progress import say
@@ -375,7 +377,12 @@ class Run:
             return self._original.select(np.flatnonzero(chosen))
         schema = self._folder.schema
         batches = [batch.filter(own) for batch, own in batches_beside(self._folder, schema.names, chosen)]
-        return as_frame(pa.Table.from_batches(batches, schema)).set_axis(np.flatnonzero(chosen))
+        rows = as_frame(pa.Table.from_batches(batches, schema)).set_axis(np.flatnonzero(chosen))
+        if has_plain_wording(self.findings):  # the table has the sentences without it
+            chunks = list(kept_chunks(self._folder.corpus().as_written(), chosen))
+            rows["source"] = [text for chunk in chunks for text in chunk.sources]
+            rows["target"] = [text for chunk in chunks for text in chunk.targets]
+        return rows
 
 
 def _line_numbers(lines: int | Iterable[int] | pd.DataFrame) -> list[int]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corpusscore.commands.task_prefixes import options_for_model
+from corpusscore.commands.model_input import as_trained_on, for_losses
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
 from corpusscore.corpus.options import InputOptions
@@ -17,6 +17,7 @@ from corpusscore.hardware import Hardware
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.progress import progress, say
 from corpusscore.reasons import SCORED
+from corpusscore.settings import Settings
 from corpusscore.text.display import counted
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def loss_lines(
 
     Torch is imported, and `get_hardware` called, only once the input is open: a bad one is refused at once.
     """
-    with _open_input(inputs, options_for_model(options, model, source_prefix)) as corpus:
+    settings = Settings(model=model, source_prefix=source_prefix, prompt=prompt)
+    with _open_input(inputs, options, settings) as corpus:
         from corpusscore.inference.stream import LossStream
         from corpusscore.model.loading import load_translator
 
@@ -51,7 +53,7 @@ def loss_lines(
             model,
             source_lang=corpus.source_lang,
             target_lang=corpus.target_lang,
-            source_prefix=source_prefix,
+            source_prefix=corpus.source_prefix,
             prompt=prompt,
             tokenizer=tokenizer,
         )
@@ -74,17 +76,20 @@ class _Input:
     pairs: int | None
     source_lang: str | None
     target_lang: str | None
+    source_prefix: str | None
 
 
 @contextmanager
-def _open_input(inputs: Sequence[str], options: InputOptions) -> Iterator[_Input]:
+def _open_input(inputs: Sequence[str], options: InputOptions, settings: Settings) -> Iterator[_Input]:
     if list(inputs) == ["-"]:
-        chunks = (chunk for chunk, _ in stream_pairs(sys.stdin.buffer, options))
-        yield _Input(lambda size: chunks, None, options.source_lang, options.target_lang)
+        chunks = (chunk for chunk, _ in stream_pairs(sys.stdin.buffer, options, revise=for_losses(settings)))
+        yield _Input(
+            lambda size: chunks, None, options.source_lang, options.target_lang, settings.source_prefix
+        )
         return
     with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus = open_corpus(inputs, options, Path(spool))
-        yield _Input(corpus.chunks, _count_pairs(corpus), corpus.source_lang, corpus.target_lang)
+        corpus, prefix = as_trained_on(open_corpus(inputs, options, Path(spool)), settings)
+        yield _Input(corpus.chunks, _count_pairs(corpus), corpus.source_lang, corpus.target_lang, prefix)
 
 
 def _count_pairs(corpus: Corpus) -> int:

@@ -48,7 +48,7 @@ def test_score_export_and_filter_agree_and_keep_the_bytes(records, sample_model,
     assert list(table.source_lang[:120]) == ["en"] * 70 + ["de"] * 50
     assert (
         table.reasons[CHATTY][0] == "chatter"
-        and table.status[120] == "malformed"
+        and table.status[120] == "unjudged"
         and table.flagged.sum() < 10
     )
 
@@ -63,7 +63,7 @@ def test_score_export_and_filter_agree_and_keep_the_bytes(records, sample_model,
 
     assert command("export", run, tmp_path / "anew.jsonl", "--prompt", "To {target_lang}: {source}") == 0
     anew = pd.read_json(tmp_path / "anew.jsonl", lines=True).messages
-    rows = table[~table.flagged]
+    rows = table[~table.flagged & (table.status == "scored")]
     names = rows.target_lang.map({"en": "English", "de": "German"})
     assert [turns[0]["content"] for turns in anew] == list("To " + names + ": " + rows.source)
 

@@ -236,6 +236,3 @@ def _is_padded(separator: str, lines: Sequence[str]) -> bool:
     unquoted = QUOTED_CELL.sub("", "\n".join(lines))
     mark = re.escape(separator)
     return f"{separator} " in unquoted and not re.search(rf"{mark}[^\s{mark}]", unquoted)
-
-
-_find_dialect = find_dialect

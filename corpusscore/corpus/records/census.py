@@ -5,20 +5,27 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from random import Random
 
 from xxhash import xxh3_64_intdigest
 
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.languages import LanguagePair, primary, settle
-from corpusscore.corpus.options import MAX_LANGUAGE_PAIRS, InputOptions
+from corpusscore.corpus.options import MAX_LANGUAGE_PAIRS, MAX_RECORD_BYTES, InputOptions
 from corpusscore.corpus.records.directions import Wording, find_directions
 from corpusscore.corpus.records.prompts import BARE, ITS_OWN, Kind, Prompts
 from corpusscore.corpus.records.shapes import CHAT, VERDICTS, Exchange, answer_in
-from corpusscore.corpus.records.templates import LANGUAGE, Template, asks, masked
-from corpusscore.corpus.records.wording import HALF, NEARLY_ALL, find_shared, find_templates, length_agreement
+from corpusscore.corpus.records.templates import LANGUAGE, TAGS, Template, asks, masked
+from corpusscore.corpus.records.wording import (
+    HALF,
+    MIN_SHARE,
+    NEARLY_ALL,
+    find_shared,
+    find_templates,
+    length_agreement,
+)
 from corpusscore.corpus.translation_words import speaks_of_translating
 from corpusscore.errors import InputError
-from corpusscore.findings import Finding
 
 # Templates are learnt from so many records, and then from as many of those that are left, so many times.
 SAMPLE_RECORDS, MAX_ROUNDS = 3000, 4
@@ -36,7 +43,8 @@ MIN_MEASURED, MIN_AGREEMENT = 8, 0.5
 # Among more records, wording that only one has is no template, though it is still taken off.
 _FEW_RECORDS = 12
 
-# Plain pairs are searched for wording only if the ends of so many of the first rows hint at some.
+# Plain pairs are searched for wording among so many first ones, if the ends of a few of those hint at some.
+FIRST_PAIRS = 20_000
 _GLANCED_ROWS, _GLANCED_CHARACTERS = 200, 3
 LISTED_LINES = 5
 # Such as "between English and German", or "English to German, or German to English".
@@ -126,11 +134,12 @@ class Census:
                 sample.cut(self._sample_size)
 
     def decide(self, options: InputOptions, stated: LanguagePair) -> None:
-        """Give `prompts` the directions of each new kind of record that holds translations."""
+        """Give `prompts` the directions of each kind of record that holds translations."""
         prompts = self.prompts
-        wordings = {
-            kind: self._wording(kind, stated) for kind in self.kinds if kind not in prompts.directions
-        }
+        wordings = {kind: self._wording(kind, stated) for kind in self.kinds}
+        # Where the wording leaves the direction open, each block of a stream shows its own.
+        settled = {kind for kind in prompts.directions if kind in wordings and wordings[kind].asks_one_way}
+        wordings = {kind: each for kind, each in wordings.items() if kind not in settled}
         if prompts.is_plain and not any(kind.names or prompts.template_of(kind).asks for kind in self.kinds):
             prompts.directions |= {kind: [stated] for kind in wordings}
             return
@@ -147,8 +156,8 @@ class Census:
         prompts.aliases |= aliases
         is_one = len({pair for pairs in prompts.directions.values() for pair in pairs}) == 1
         for kind in translating:
-            settled = (_as_told(pair, options, is_one) for pair in prompts.directions[kind])
-            prompts.directions[kind] = list(dict.fromkeys(settled))
+            told = (_as_told(pair, options, is_one) for pair in prompts.directions[kind])
+            prompts.directions[kind] = list(dict.fromkeys(told))
 
     def _wording(self, kind: Kind, stated: LanguagePair) -> Wording:
         """A kind's sample, with its languages: those that it names, completed by those of the file."""
@@ -208,32 +217,19 @@ class Census:
             dict.fromkeys(tag for pair in directions for tag in pair if tag and tag not in named)
         )
 
-    def findings(self, name: str, earlier: int = 0) -> list[Finding]:
-        from corpusscore.corpus.records.findings import census_findings
-
-        return census_findings(self, name, earlier)
-
-
-def listed_templates(findings: Iterable[Finding]) -> Iterator[str]:
-    from corpusscore.corpus.records import findings as told
-
-    return told.listed_templates(findings)
-
 
 def read_records(
     rows: Rows,
     options: InputOptions,
     name: str,
-    shape: str | None = None,
+    shape: str | None,
     stated: LanguagePair = (None, None),
     known: Prompts | None = None,
-    is_chat: bool | None = None,
 ) -> Census | None:
     """Learn the wording of these rows, or None if they have none. A stream adds to what is `known`.
 
     `shape` is that of records, or None for plain pairs. `stated` are the file's languages.
     """
-    shape = shape if is_chat is None else CHAT if is_chat else "text"
     prompts = known or (_as_records(rows, shape) if shape else None) or _as_plain_pairs(rows, shape)
     if prompts is None:
         return None
@@ -264,35 +260,38 @@ def _as_records(rows: Rows, shape: str) -> Prompts | None:
 
 
 def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
-    """The wording of the first pairs, if most have some. Other corpora cost no more than a glance."""
-    if not (first := next(iter(rows()), None)):
-        return None
+    """The wording that most of the first pairs have, or their tags. Other corpora cost only a glance."""
+    first = Chunk(1, [], [])
+    for chunk in rows():
+        first.extend(chunk)
+        if len(first) >= FIRST_PAIRS or sum(map(len, first.sources)) > MAX_RECORD_BYTES:
+            break
     has_negatives = bool(shape) and any(name.lower() in VERDICTS for name in first.meta)
     prompts = Prompts(is_plain=True, has_negatives=has_negatives)
-    rows_read = (each for _, each in _numbered(prompts, lambda: [first.slice(0, PAIRS_OF_A_KIND)]))
-    exchanges = [
-        Exchange("", _ends(each.prompt), _ends(each.reply)) for each in rows_read if not each.problem
-    ]
+    drawn = Random(0).sample(range(len(first)), min(len(first), PAIRS_OF_A_KIND))
+    sound = [at for at in drawn if at not in first.faults and first.sources[at].strip()]
+    exchanges = [Exchange("", _ends(first.sources[at]), _ends(first.targets[at])) for at in sound]
     answers = sum(answer_in(each.reply) != each.reply for each in exchanges)
     prompts.has_answers = answers > (0 if shape else MIN_WORDED_SHARE * len(exchanges))
     if _may_share_wording([each.prompt for each in exchanges]):
         _add_templates(prompts, exchanges)
-    read = [prompts.read(each) for each in exchanges]
-    if sum(kind.template != BARE for kind, *_ in read) <= HALF * len(read):
-        prompts = replace(prompts, templates=[])
-    if _may_share_wording(replies := [reply for *_, reply in read]):
-        reply = _reply_template(replies, [each[1] for each in read])
+    kinds, sentences, replies = zip(*map(prompts.read, exchanges), strict=True) if exchanges else ((), (), ())
+    worded = [prompts.template_of(kind) for kind in kinds if kind.template != BARE]
+    if len(worded) <= HALF * len(kinds):  # the guards judge such wording, but many a corpus tags only a part
+        prompts = replace(prompts, templates=[each for each in prompts.templates if each.is_tags])
+    if _may_share_wording(replies):
+        reply = _reply_template(replies, sentences)
         prompts.reply = reply if _has_words(reply) else Template()
     return prompts if prompts.templates or prompts.reply or prompts.has_answers or has_negatives else None
 
 
 def _may_share_wording(texts: Sequence[str]) -> bool:
-    """Whether most texts open alike, close alike, or ask for a translation."""
-    texts = texts[:: len(texts) // _GLANCED_ROWS + 1]
+    """Whether most texts open alike, close alike or ask for a translation, or a fair share have tags."""
+    texts = [masked(text) for text in texts[:_GLANCED_ROWS]]
     openings = Counter(text[:_GLANCED_CHARACTERS] for text in texts)
     closings = Counter(text[-_GLANCED_CHARACTERS:] for text in texts)
-    asking = sum(asks(masked(text)) for text in texts)
-    return max(asking, *openings.values(), *closings.values(), 0) > HALF * len(texts)
+    alike = max(sum(map(asks, texts)), *openings.values(), *closings.values(), 0)
+    return alike > HALF * len(texts) or sum(bool(TAGS.match(text)) for text in texts) > MIN_SHARE * len(texts)
 
 
 def _has_words(template: Template) -> bool:
@@ -332,7 +331,11 @@ def _add_templates(prompts: Prompts, exchanges: list[Exchange], *, is_first: boo
     if not prompts.is_plain:
         found = find_templates(*sides)
     else:
-        found = [each for each in find_shared(*sides) if each.asks or (is_first and _has_words(each))]
+        found = [
+            each
+            for each in find_shared(*sides)
+            if each.asks or each.is_tags or (is_first and _has_words(each))
+        ]
     new = [template for template in dict.fromkeys(found) if template not in prompts.templates]
     if len(exchanges) > _FEW_RECORDS:
         new = [each for each in new if sum(bool(each.find(other.prompt)) for other in exchanges) > 1]

@@ -28,10 +28,10 @@ _ROLES = {
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "parts", "text")
 _THINKING = "think|thought|reason"
 _THOUGHT = re.compile(
-    rf".*(?:(?:[<\[◁]/|<\|end_of_)[\w:]*(?:{_THINKING})\w*\|?[>\]▷]|<\|channel\|>final<\|message\|>)\s*",
+    rf".*(?:(?:[<\[◁]/|<\|end_of_)[\w:]{{0,9}}(?:{_THINKING})\w{{0,9}}\|?[>\]▷]|<\|channel\|>final<\|message\|>)\s*",
     re.DOTALL | re.IGNORECASE,
 )
-_ANSWER = re.compile(r"<(translat\w*|answer|final\w*)>\s*(.*)</\1>\s*", re.DOTALL | re.IGNORECASE)
+_END_OF_ANSWER = re.compile(r"</(translat\w*+|answer|final\w*+)>\s*+\Z", re.IGNORECASE)
 
 
 class Exchange(NamedTuple):
@@ -85,7 +85,9 @@ def answer_in(reply: str) -> str:
         return reply
     if thought := _THOUGHT.match(reply):
         reply = reply[thought.end() :]
-    return answer[2].rstrip() if (answer := _ANSWER.fullmatch(reply)) else reply
+    if (end := _END_OF_ANSWER.search(reply)) and (opening := f"<{end[1]}>") in reply:
+        return reply[: end.start()].rpartition(opening)[2].strip()
+    return reply
 
 
 def negatives(meta: Mapping[str, Sequence[str | None]]) -> set[int]:

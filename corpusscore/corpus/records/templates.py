@@ -21,12 +21,15 @@ _NAME = rf"(?<![A-Za-zÀ-ž])((?i:{_PHRASES})|[a-z]{{3}}_[A-Z][a-z]{{3}}|{_WORD}
 _VARIETY = r"(?: \(([\w -]{2,24})\))?"
 _ANY_NAME = re.compile(_NAME + _VARIETY)
 _CODE = r"[a-z]{2,3}(?:[_-][A-Za-z]{2,4})?"
+_NO_HTML = r"(?!br|hr|li|t[dhrt]>|h\d|div|em>)"
 # The tags of Marian, MADLAD, M2M100 and mBART, and home-made ones that are not HTML's.
 _TAG = (
-    rf">>{_CODE}<<|<(?:2|to_|lang:){_CODE}>|__{_CODE}__|\b[a-z]{{2}}_[A-Z]{{2}}\b|\[{_CODE}\]"
-    r"|<(?!br|hr|li|th|tr|tt)[a-z]{2}>(?= )"
+    rf">>{_CODE}<<|<(?:2|to_|lang:){_CODE}>|__{_CODE}__|｟{_CODE}｠|\b[a-z]{{2}}_[A-Z]{{2}}\b|\[{_CODE}\]"
+    rf"|<{_NO_HTML}[a-z]{{2}}>(?= )"
 )
 _OPENING_TAG = rf"{_TAG}|[a-z]{{3}}_[A-Z][a-z]{{3}}(?= )"  # NLLB's is a name anywhere else
+# What opens a masked text with tags of any kind: of a language, of a domain, of back-translation.
+TAGS = re.compile(rf"(?:{TAG} ?|(?:<{_NO_HTML}\w{{2,}}>|\[[A-Z]{{2,}}\]) )+")
 _ANY_TAG = re.compile(_OPENING_TAG)
 _OUTER_TAGS = re.compile(rf"\A\s*+(?:(?:{_OPENING_TAG}) *+)+|(?:{_TAG})\s*+\Z")
 _CODE_IN_TAG = re.compile(rf"(?:<2|<to_|<lang:|\W+|__)?({_CODE})[\W_]*")
@@ -86,6 +89,10 @@ class Template:
     def asks(self) -> bool:
         """Whether the wording asks for a translation or for a language."""
         return asks(self.before + self.after)
+
+    @cached_property
+    def is_tags(self) -> bool:
+        return bool(TAGS.fullmatch(self.before)) and not self.after
 
     @cached_property
     def _longest_word(self) -> str:

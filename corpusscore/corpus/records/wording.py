@@ -58,6 +58,8 @@ _LABEL = re.compile(
     re.DOTALL,
 )
 _INNER_LABEL = re.compile(r"\n\s*([^\n:：]{1,200}[:：]|[^\n]{1,200}(?=\n))")
+# Tokens such as 2de, en-de and __opt_tgt_de, which are no words of a sentence.
+_CODES = re.compile(r"(?:(?:[a-z]{2,3}-[a-z]{2}|\S*?(?:[_｟]|\d[a-z]{2})\S*+)(?: |\Z))++")
 _INNER_TAG = re.compile(r"</?\w+>")
 
 
@@ -126,22 +128,23 @@ def find_templates(prompts: Sequence[str], replies: Sequence[str]) -> list[Templ
 def find_shared(texts: Sequence[str], others: Sequence[str]) -> list[Template]:
     """The templates of texts that need have none, the commonest first: replies, or a side of plain pairs.
 
-    Such wording asks for a translation, or else most texts have it and a mark sets it off, as none does the
-    "A man" of captions.
+    Such wording is a tag, or asks for a translation. Or else most texts have it and a mark sets it off, as
+    none does the "A man" of captions.
     """
     found = [each for each in dict.fromkeys(find_templates(texts, others)) if _is_set_off(each)]
     counts = Counter({each: sum(each.find(text) is not None for text in texts) for each in found})
     return [
         each
         for each, count in counts.most_common()
-        if count > HALF * len(texts) or (each.asks and count >= MIN_SENTENCES)
+        if count > HALF * len(texts) or ((each.asks or each.is_tags) and count >= MIN_SENTENCES)
     ]
 
 
 def _is_set_off(template: Template) -> bool:
     before, after = template.before.rstrip(" "), template.after.lstrip(" ")
     is_marked = all(end in _KIND_OF for end in before[-1:] + after[:1])
-    return is_marked or speaks_of_translating(before + after)
+    is_code = template.is_tags or bool(_CODES.fullmatch(before + after))
+    return is_marked or is_code or speaks_of_translating(before + after)
 
 
 def length_agreement(texts: Sequence[str], others: Sequence[str]) -> float:
@@ -222,11 +225,10 @@ def _is_wording(edge: _Edge, own: Sequence[_Rest], among: Sequence[_Rest], templ
             return True
         if not is_common or (sentences < MIN_UNMARKED_SENTENCES and not (template and is_usual)):
             return False
-        return translates or (
-            (names or is_usual)
-            and len(words) >= 2
-            and not edge.is_echoed(own, among, MOST if template else HALF)
+        is_likely = ((names or is_usual) and len(words) >= 2) or (
+            share > HALF and bool(_CODES.fullmatch(edge.piece))
         )
+        return translates or (is_likely and not edge.is_echoed(own, among, MOST if template else HALF))
     # Some languages use a mark far more than others do, so a long piece needs less of this evidence.
     is_long = len(words) > 2
     is_untranslated = edge.is_untranslated(own, HALF if is_long and is_common else MOST)
@@ -339,10 +341,9 @@ def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
             # The sentence keeps its own full stop.
             edges = [_Edge(run[way].lstrip("" if is_opening else _STOPS + " "), is_opening) for run in runs]
             own = [rest for rest in rests if edges[-1].is_on(rest.text)]
-            if (
-                len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST)
-            ):  # the run goes on into the sentences
-                edges = [edge for edge in edges if asks(edge.piece)][:1] or edges
+            if len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST):
+                # The run goes on into the sentences, so the wording ends with its last word that asks.
+                edges = [edge for edge in edges if asks(edge.piece[way].rpartition(" ")[2][way])] or edges
             yield edges[-1]
 
 

@@ -189,6 +189,14 @@ def test_a_stream_learns_a_template_that_comes_late(monkeypatch):
     assert [b"".join(lines) for _, lines in read] == blocks and not any(chunk.faults for chunk, _ in read)
 
 
+def test_a_stream_learns_a_direction_that_comes_late(monkeypatch):
+    turned = [pair[::-1] for pair in PAIRS]
+    blocks = [chat_lines(prompted(pairs, ["Translate: {s}"])).encode() for pairs in (PAIRS, turned)]
+    monkeypatch.setattr("corpusscore.corpus.corpus.read_blocks", lambda *_: iter(blocks))
+    read = stream_pairs(io.BytesIO(), InputOptions())
+    assert [set(chunk.labels["source_lang"]) for chunk, _ in read] == [{"en"}, {"de"}]
+
+
 def test_half_a_character_in_a_turn_is_undecodable(desk):
     records = [chat(*exchange) for exchange in EXCHANGES]
     records[2]["messages"][1]["content"] += "\ud83d"

@@ -95,6 +95,7 @@ REASONING = (
     "So it is {1}\n</think>\n{0}",
     "<reasoning>{1}</reasoning>\n<answer>\n{0}\n</answer>\n",
     "[THINK]{1}[/THINK]{0}",
+    "It says {1}\n<translation>{0}</translation>",
     "{0}",
 )
 
@@ -164,7 +165,7 @@ def test_a_guessed_language_is_said_to_be_one_and_yields_to_the_options(desk, ca
     assert desk.read("a.jsonl", content, source_lang="sco").languages == ("sco", "de")
 
 
-@pytest.mark.parametrize("templates", [TEMPLATES, ["Translate {s} into {b}"]])
+@pytest.mark.parametrize("templates", [TEMPLATES, ["Translate {s} into {b}"], ["translate {a} to {b} {s}"]])
 def test_sentences_that_all_begin_alike_keep_their_beginning(desk, templates):
     pairs = [(f"This is sentence number {at}.", f"Das ist Satz Nummer {at}.") for at in range(40)]
     assert desk.read("a.jsonl", chat_lines(prompted(pairs, templates))).pairs == pairs
