@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
 
-from corpusscore.atomic import TEMPORARY_PREFIX, write_text
+from corpusscore.atomic import TEMPORARY_PREFIX, replacing, write_text
 from corpusscore.errors import DamagedFile, ModelError
 from corpusscore.text.hashing import hash_files
 
@@ -15,6 +15,21 @@ from corpusscore.text.hashing import hash_files
 CHECKSUMS_FILE = "checksums.json"
 # In a JSON file, the entry that holds the checksum of the others.
 SEAL = "seal"
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """Write a file of work in progress, whole or not at all, and its checksum at its end."""
+    with replacing(path) as (temporary,), temporary.open("wb") as file:
+        file.write(content)
+        file.write(xxh3_128_digest(content))
+
+
+def read_checked(path: Path) -> bytes:
+    """What `write_checked` wrote. Raises DamagedFile, since a power cut can still empty or zero it."""
+    stored, size = path.read_bytes(), xxh3_128().digest_size
+    if xxh3_128_digest(content := stored[:-size]) != stored[-size:]:
+        raise DamagedFile(f"{path} is damaged.")
+    return content
 
 
 def write_sealed(path: Path, record: Mapping[str, Any]) -> None:

@@ -3,11 +3,12 @@
 
     python scripts/kill_and_resume.py train.en train.de [--kills 20] [-- options for `corpusscore score`]
 
-The kills are SIGKILL, and go in turn to training, scoring, ranking and export. Exits 1 on any difference.
+The kills are SIGKILL. They go in turn to the command in each of its stages, and to a worker, whose run must
+end well by itself. However small the corpus, it is cut into many shards for two workers. Exits 1 on any
+difference.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import random
@@ -16,20 +17,33 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.cli.main import main as corpusscore
+from corpusscore.commands import scoring
+from corpusscore.executors import pool
 from corpusscore.progress import showing_progress
 
-STAGES = ("training", "scoring", "ranking", "export")
+STAGES = ("checking", "training", "scoring", "ranking", "export")
+KILLS = (
+    ("command", "scoring"),
+    ("worker", "scoring"),
+    ("command", "checking"),
+    ("worker", "checking"),
+    *(("command", stage) for stage in ("training", "ranking", "export")),
+)
+SHARD_PAIRS = 64
 POLL_SECONDS = 0.002
 MAX_ATTEMPTS = 8
+SECONDS_TO_FOLLOW = 30
 
 # Every command is a process of its own, forked from one that has paid for the imports.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -53,7 +67,7 @@ class Trial:
         return self.folder / "clean.tsv"
 
     def score(self) -> BaseProcess:
-        return start(["score", *self.corpus, "-o", str(self.run), *self.options])
+        return start(["score", *self.corpus, "-o", str(self.run), "--workers", "2", *self.options])
 
     def export(self) -> BaseProcess:
         return start(["export", str(self.run), str(self.exported), "--overwrite"])
@@ -63,19 +77,22 @@ class Trial:
         work = self.run / run_files.UNFINISHED
         if any(self.folder.glob(f"{TEMPORARY_PREFIX}*")):
             return "export"
-        try:
-            plan = json.loads((work / run_files.PLAN).read_bytes())
-            seconds = json.loads((work / "seconds.json").read_bytes())
-        except FileNotFoundError:
+        if not (work / run_files.PLAN).exists():
             return None
-        if not plan["self_tested"]:
-            return "training"
-        return "ranking" if "score" in seconds else "scoring"
+        if not (self.run / f"{TEMPORARY_PREFIX}scratch").exists():
+            return "ranking"
+        try:
+            surveyed, tested = (len(list(work.glob(name))) for name in ("*/survey", "*/tested.json"))
+            is_checking = not surveyed or any(work.glob("*/guarded"))
+        except FileNotFoundError:  # a folder went while it was listed
+            return None
+        return "checking" if is_checking else "training" if tested < surveyed else "scoring"
 
 
 def quietly(arguments: list[str]) -> None:
     """Only errors are shown."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    scoring.SHARD_PAIRS = pool.PAIRS_A_WORKER = SHARD_PAIRS
     with showing_progress(False):
         sys.exit(corpusscore(arguments))
 
@@ -106,18 +123,45 @@ def time_stages(trial: Trial) -> dict[str, float]:
     return seconds
 
 
-def kill_in(trial: Trial, stage: str, delay: float) -> float:
+def workers_of(process: BaseProcess) -> list[psutil.Process]:
+    try:
+        return psutil.Process(process.pid).children()
+    except psutil.NoSuchProcess:
+        return []
+
+
+def kill_command(process: BaseProcess) -> None:
+    """Kill it, and wait for its workers to follow."""
+    workers = workers_of(process)
+    process.kill()
+    process.join()
+    deadline = time.monotonic() + SECONDS_TO_FOLLOW
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() > deadline:
+                    raise SystemExit(f"Worker {worker.pid} has outlived its parent.")
+                time.sleep(POLL_SECONDS)
+
+
+def kill_in(trial: Trial, victim: str, stage: str, delay: float) -> float:
     """Return how far into the stage the kill came. One that comes too late is tried again, sooner."""
     if stage == "export":
         complete(trial.score())
     for _ in range(MAX_ATTEMPTS):
         process = trial.export() if stage == "export" else trial.score()
-        while process.is_alive() and trial.stage() != stage:
+        while process.is_alive() and (
+            trial.stage() != stage or (victim == "worker" and not workers_of(process))
+        ):
             time.sleep(POLL_SECONDS)
         time.sleep(delay)
-        process.kill()
-        process.join()
-        if trial.stage() == stage:
+        if victim == "worker" and (workers := workers_of(process)) and trial.stage() == stage:
+            random.choice(workers).kill()
+            if not complete(process):
+                raise SystemExit("A run failed on losing a worker.")
+            return delay
+        kill_command(process)
+        if victim == "command" and trial.stage() == stage:
             return delay
         if stage == "export":
             trial.exported.unlink(missing_ok=True)
@@ -162,13 +206,13 @@ def main(argv: list[str]) -> int:
         unbroken = Trial(Path(scratch, "unbroken"), arguments.corpus, options)
         seconds = time_stages(unbroken)
         for number in range(arguments.kills):
-            stage = STAGES[number % len(STAGES)]
+            victim, stage = KILLS[number % len(KILLS)]
             trial = Trial(Path(scratch, str(number)), arguments.corpus, options)
-            delay = kill_in(trial, stage, moments.uniform(0, seconds[stage]))
+            delay = kill_in(trial, victim, stage, moments.uniform(0, seconds[stage]))
             faults = resume(trial, unbroken)
             failures += bool(faults)
             outcome = "; ".join(faults) or "same as the unbroken run"
-            print(f"{delay:7.3f} s into {stage:8}  {outcome}", flush=True)
+            print(f"{victim:7} {delay:7.3f} s into {stage:8}  {outcome}", flush=True)
     print(f"{arguments.kills - failures} of {arguments.kills} killed runs resumed to the same result")
     return 1 if failures else 0
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from corpusscore.alignment.coarse_path import EAGER_SWITCH_COST, find_coarse_path
 from corpusscore.alignment.fine_path import LIKELIER_THAN_NOT, MIN_SUPPORT, Stretch, bridged, find_fine_path
-from corpusscore.alignment.sides import SIDE_NAMES, SOURCE, TARGET, Sides, read_blocks, sketch_sides
+from corpusscore.alignment.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
 from corpusscore.alignment.sketches import is_blank, sketch_lines
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.lines import TextFile
+from corpusscore.corpus.shards import Partition
 from corpusscore.findings import Finding
 from corpusscore.text.display import command_line, counted, printable, shortened
 
@@ -34,9 +35,9 @@ MIN_SUSPECT_LINES, REACH_LINES = 3, 16
 DOUBTFUL_LINES = 3
 
 
-def find_shifts(corpus: Corpus, sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
-    """One finding for each shifted stretch, in order. `sketches` are those of all the corpus's chunks."""
-    sides = Sides(sketches[:, SOURCE], sketches[:, TARGET], lambda: read_blocks(corpus))
+def find_shifts(partition: Partition, sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
+    """One finding for each shifted stretch, in order, with the partition's pairs numbered from 1."""
+    sides = Sides(sketches[:, SOURCE], sketches[:, TARGET], partition.sides)
     lines = len(sides.sources)
     if lines <= MIN_SUPPORT:
         return []
@@ -52,13 +53,18 @@ def find_shifts(corpus: Corpus, sketches: NDArray[np.uint8], workers: int) -> li
     )
 
 
-def in_the_input(shift: Finding, corpus: Corpus, lines: int) -> Finding:
-    """A shift among the `lines` of one corpus of many, by the input's numbers, and with its place."""
-    if not corpus.is_labelled:
-        return shift
-    first, last = corpus.number(shift.first_line), corpus.number(shift.last_line)
-    moved = _finding(first, last, shift.offset, corpus.pairs_in_input(lines))
-    return replace(moved, message=f"{moved.message} It begins at {corpus.locate(first)}.")
+def in_the_input(shifts: Sequence[Finding], partition: Partition) -> Sequence[Finding]:
+    """The shifts by the input's numbers and with their places, if it has many corpora or language pairs."""
+    if not (shifts and partition.corpus.is_labelled):
+        return shifts
+    lines, placed = partition.numbers("line"), []
+    for shift in shifts:
+        first, last = int(lines[shift.first_line - 1]), int(lines[shift.last_line - 1])
+        moved = _finding(first, last, shift.offset, partition.pairs_in_input)
+        placed.append(
+            replace(moved, message=f"{moved.message} It begins at {partition.corpus.locate(first)}.")
+        )
+    return placed
 
 
 def sketch_chunk(chunk: Chunk) -> NDArray[np.uint8]:

@@ -15,12 +15,8 @@ from corpusscore.corpus.language_pairs import group_directions
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import CorpusScoreError, UsageError
-from corpusscore.guards.overlap import HeldOutSentences
-from corpusscore.guards.pairs import MAX_WORDS
-from corpusscore.guards.profile import Profile
-from corpusscore.guards.survey import Survey, survey
 from corpusscore.hardware import Hardware, resolve_hardware
-from corpusscore.noise.stored import DESCRIPTION_FILE, model_for, models_within
+from corpusscore.noise.stored import model_for, models_within
 from corpusscore.settings import NO_TOKENIZER, Settings
 from corpusscore.text.display import printable
 
@@ -34,10 +30,8 @@ class HardwareRequest:
     workers: int | None = None
     batch_tokens: int | None = None
 
-    def resolve(self, stored_precision: str | None = None) -> Hardware:
-        """The hardware to use. On a resumed run, `auto` means the precision that the run began with."""
-        precision = stored_precision if stored_precision and self.precision == "auto" else self.precision
-        return resolve_hardware(self.device, precision, self.workers, self.batch_tokens)
+    def resolve(self) -> Hardware:
+        return resolve_hardware(self.device, self.precision, self.workers, self.batch_tokens)
 
 
 @dataclass(frozen=True)
@@ -74,21 +68,6 @@ def open_trusted(job: Job, spool: Path) -> Corpus | None:
         with suppress(CorpusScoreError):
             return open_corpus(job.trusted, job.options, spool)
     return open_corpus(job.trusted, without_columns, spool)
-
-
-def survey_for(
-    corpus: Corpus,
-    settings: Settings,
-    hardware: Hardware,
-    against: Sequence[Path] | HeldOutSentences = (),
-    trusted: Corpus | None = None,
-) -> Survey:
-    """Survey a corpus. What is usual comes from a model from `train`, the trusted corpus, or else its own."""
-    profile = Profile.of(trusted) if trusted else None
-    if settings.model and Path(settings.model, DESCRIPTION_FILE).is_file():
-        profile = Profile.load(Path(settings.model))
-    max_words = max(MAX_WORDS, settings.max_length or 0)
-    return survey(corpus, against=against, workers=hardware.workers, max_words=max_words, profile=profile)
 
 
 def resolve_settings(settings: Settings, corpus: Corpus) -> Settings:

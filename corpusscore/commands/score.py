@@ -3,149 +3,188 @@
 import dataclasses
 import shutil
 import time
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
 
 from corpusscore import run_files
-from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import write_checksums
-from corpusscore.commands.chunks import ScorerSpec, Scoring, choose_chunk_pairs, score_chunks, score_here
-from corpusscore.commands.cluster import score_on_cluster
-from corpusscore.commands.job import Job, survey_for
-from corpusscore.commands.language_pairs import score_language_pairs
+from corpusscore.commands.job import Job
+from corpusscore.commands.language_pairs import (
+    Outcome,
+    Task,
+    fitted_name,
+    for_manifest,
+    is_pretrained,
+    make_tasks,
+    needs_fit,
+)
 from corpusscore.commands.resuming import OpenRun, open_run
-from corpusscore.guards.survey import Survey
+from corpusscore.commands.scoring import ModelSource, choose_shard_pairs, score_shards
+from corpusscore.errors import ModelError
+from corpusscore.executors.cluster import Cluster, connected
+from corpusscore.executors.executor import Executor
+from corpusscore.executors.pool import local_executor
+from corpusscore.guards.overlap import read_held_out
+from corpusscore.guards.survey import Guards, Survey, input_findings, profile_of, survey_partition
+from corpusscore.hardware import Hardware
 from corpusscore.noise.fitting import fit_scorer
 from corpusscore.noise.sample import Sample, draw_sample
-from corpusscore.noise.scorer import NoiseScorer
+from corpusscore.noise.scorer import NoiseScorer, load_scorer
 from corpusscore.noise.self_test import run_self_test
+from corpusscore.noise.stored import MIN_PAIRS
 from corpusscore.noise.verdicts import THRESHOLD
+from corpusscore.progress import say, showing_progress
 from corpusscore.run import ownership
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.integrity import with_checksums
 from corpusscore.run.manifest import Manifest, write_manifest
 from corpusscore.run.table import write_table
 from corpusscore.run.tallies import with_tallies
-from corpusscore.run.workspace import Plan
+from corpusscore.run.workspace import Plan, Tested
+from corpusscore.text.display import counted
 from corpusscore.views.outliers import write_outliers
 from corpusscore.views.report import write_report
 
 
 def score_corpus(job: Job, out: Path) -> RunFolder:
     """Score the job's corpus into the run folder `out`, or go on with the run that is there."""
-    with open_run(job, out) as run:
+    with connected(job.scheduler) as client, open_run(job, out) as run:
         if finished := run.already_finished():
             return finished
-        plan = score_language_pairs(run, _score_pairs) if run.corpus.language_pairs else _score_pairs(run)
-        manifest = _rank(run, plan)
+        plan, tasks = _begin(run)
+        hardware = run.hardware(plan.signature)
+        executor = local_executor(tasks[0].partition.pairs_in_input, hardware.workers, run.scratch)
+        with closing(Cluster(hardware.workers, client) if client else executor) as executor:
+            outcomes = []
+            for task in _announced(tasks):
+                with showing_progress(task.partition.pairs >= MIN_PAIRS or len(tasks) == 1):
+                    outcomes.append(_score_task(run, task, hardware, executor))
+        shutil.rmtree(run.scratch, ignore_errors=True)
+        findings = input_findings(run.corpus, tasks[0].held_out)
+        manifest = _rank(run, tasks, for_manifest(job, outcomes, plan.signature, findings))
         _write_views(run, manifest)
         return _finish(run, manifest)
 
 
-def _score_pairs(run: OpenRun) -> Plan:
-    """The steps from the guards to the scored chunks, for a corpus of one language pair."""
-    plan = run.resumable_plan() or _begin(run)
-    if not run.workspace.has_survey():
-        run.workspace.store_survey(_survey(run))
-    if not plan.self_tested:
-        with run.withdrawing_on_error():
-            plan = _self_test(run, plan, _sample_and_fit(run, plan))
-    _score(run, plan)
-    return plan
-
-
-def _survey(run: OpenRun) -> Survey:
-    return survey_for(run.corpus, run.settings, run.hardware, run.against, run.trusted)
-
-
-def _begin(run: OpenRun) -> Plan:
-    """Run the guards on every pair. An earlier run is deleted only once the new input has proved readable."""
-    workspace = run.workspace
+def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
+    """Parse the input into shards. An earlier run is deleted only once the new input has proved readable."""
+    began, resumed, hardware = time.monotonic(), run.resumable_plan(), run.hardware()
     run.check_model_names()
-    began = time.monotonic()
-    signature = run.signature()
-    surveyed = _survey(run)
-
-    run.clear()
-    workspace.store_survey(surveyed)
-    workspace.add_seconds("survey", time.monotonic() - began)
-    chunk_pairs = choose_chunk_pairs(surveyed.pairs, run.hardware, run.is_pretrained)
-    plan = Plan(signature, surveyed.pairs, chunk_pairs, surveyed.findings)
-    workspace.store_plan(plan)
-    return plan
-
-
-def _sample_and_fit(run: OpenRun, plan: Plan) -> Sample:
-    """Draw the sample, and fit the scorer on it or on the trusted corpus, unless `--model` has one."""
-    workspace = run.workspace
-    with workspace.timing("sample"):
-        surveyed = workspace.survey(plan)
-        sample = draw_sample(run.corpus, surveyed, run.settings, to_fit=run.fits and not run.trusted)
-    if run.fits:
-        with workspace.timing("fit"):
-            if not workspace.fitted.exists():
-                fitting = run.out / f"{TEMPORARY_PREFIX}fitting"
-                fitting.mkdir()
-                run.scorer = _fit(run, sample, fitting)
-                surveyed.profile.save(fitting)
-                write_checksums(fitting)
-                fitting.rename(workspace.fitted)
-            ownership.publish(workspace.fitted, run.out, run.fitted_name)
-    return sample
-
-
-def _fit(run: OpenRun, sample: Sample, folder: Path) -> NoiseScorer:
-    if run.trusted is None:
-        return fit_scorer(sample, run.settings, run.hardware, folder)
-    trusted = draw_sample(run.trusted, survey_for(run.trusted, run.settings, run.hardware), run.settings)
-    return fit_scorer(trusted, run.settings, run.hardware, folder, untrusted=sample)
-
-
-def _self_test(run: OpenRun, plan: Plan, sample: Sample) -> Plan:
-    """Check the hardware, and measure what the ranking is worth on this corpus."""
-    with run.workspace.timing("review"):
-        difference = run.check_hardware(*sample.pairs)
-        result = run_self_test(run.scorer, sample, has_stored_cut=not run.fits)
-    plan = dataclasses.replace(
-        plan,
-        signature={**plan.signature, **run.scorer.hashes(), "hardware_check": difference},
-        findings=(*plan.findings, *result.findings),
-        self_tested=True,
-        self_test=result.caught,
+    plan = resumed or Plan(run.signature(), choose_shard_pairs(hardware, is_pretrained(run.settings)))
+    held_out = read_held_out(run.job.against, run.corpus)
+    tasks = make_tasks(
+        run.corpus, run.settings, run.scratch, hardware.workers, run.trusted, held_out, plan.shard_pairs
     )
-    run.workspace.store_plan(plan)
-    return plan
+    if not resumed:
+        run.clear()
+        run.workspace.store_plan(plan)
+    run.workspace.add_seconds("survey", time.monotonic() - began)
+    return plan, tasks
 
 
-def _score(run: OpenRun, plan: Plan) -> None:
-    """Score the chunks, here or on the cluster, and let go of the models."""
-    scoring: Scoring = partial(score_here, run.scorer)
-    if run.client:
-        request = dataclasses.replace(run.job.hardware, precision=run.hardware.precision)
-        spec = ScorerSpec(run.out / run.fitted_name, run.settings, request, run.scorer.hashes())
-        scoring = partial(score_on_cluster, run.client, spec)
-    with run.workspace.timing("score"):
-        score_chunks(run.corpus, plan, run.workspace, scoring)
-    del run.scorer
+def _announced(tasks: Sequence[Task]) -> Iterator[Task]:
+    """The tasks. Each of many language pairs is named as its turn comes."""
+    for number, task in enumerate(tasks, 1):
+        if task.partition.corpus.language_pairs:
+            say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(task.partition.pairs, 'pair')}.")
+        yield task
 
 
-def _rank(run: OpenRun, plan: Plan) -> Manifest:
-    """Rank the scored chunks, and join them into the table."""
+def _score_task(run: OpenRun, task: Task, hardware: Hardware, executor: Executor) -> Outcome:
+    """The steps from the guards to the scored shards, for one language pair."""
+    work, timing = run.workspace.partition(task.name), run.workspace.timing
+    scorer = run.resumed_scorer(task, hardware)
+    if not (surveyed := work.survey()):
+        with timing("survey"):
+            work.store_survey(
+                surveyed := survey_partition(task.partition, task.guards(), work.guarded, executor)
+            )
+    if not scorer:
+        with run.withdrawing_on_error():
+            scorer = _fit_and_test(run, task, surveyed, hardware, executor)
+    with timing("score"):
+        request = dataclasses.replace(run.job.hardware, precision=hardware.precision)
+        source = ModelSource(run.out / task.fitted_name, task.settings, request)
+        score_shards(task.partition, surveyed.faults, scorer, source, work.scored, executor)
+    tested = work.tested()
+    assert tested is not None
+    return Outcome(task, (*surveyed.findings, *tested.findings), tested, scorer.models.engine.route)
+
+
+def _fit_and_test(
+    run: OpenRun, task: Task, surveyed: Survey, hardware: Hardware, executor: Executor
+) -> NoiseScorer:
+    """Draw the sample, fit the scorer unless `--model` has one, and test it on this corpus."""
+    work, timing, fits = run.workspace.partition(task.name), run.workspace.timing, needs_fit(task.settings)
+    with timing("sample"):
+        sample = draw_sample(task.partition, surveyed.faults, task.settings, to_fit=fits and not task.trusted)
+    if fits and not work.fitted.exists():
+        with timing("fit"):
+            scorer = _fit(run, task, surveyed, sample, hardware, executor)
+    else:
+        scorer = load_scorer(run.out / task.fitted_name, task.settings, hardware)
+    with timing("review"):
+        difference = _check_hardware(run, scorer, sample)
+        result = run_self_test(scorer, sample, has_stored_cut=not fits)
+    work.store_tested(Tested(scorer.hashes(), difference, result.caught, result.findings))
+    return scorer
+
+
+def _fit(
+    run: OpenRun, task: Task, surveyed: Survey, sample: Sample, hardware: Hardware, executor: Executor
+) -> NoiseScorer:
+    """Fit a scorer on the sample or on the trusted corpus, and put its files into the run."""
+    folder, fitted = run.scratch / "fitting", run.workspace.partition(task.name).fitted
+    folder.mkdir()
+    if trusted := task.trusted:
+        guards = Guards(trusted.tags, profile_of(trusted), max_words=task.max_words)
+        faults = survey_partition(trusted, guards, Path(mkdtemp(dir=run.scratch)), executor).faults
+        scorer = fit_scorer(
+            draw_sample(trusted, faults, task.settings), task.settings, hardware, folder, sample
+        )
+    else:
+        scorer = fit_scorer(sample, task.settings, hardware, folder)
+    surveyed.profile.save(folder)
+    write_checksums(folder)
+    ownership.publish(folder.rename(fitted), run.out, task.fitted_name)
+    return scorer
+
+
+def _check_hardware(run: OpenRun, scorer: NoiseScorer, sample: Sample) -> float | None:
+    """The result of the hardware check. A failure discards the run, so that any remedy starts afresh.
+
+    What was fitted goes too, since the same hardware trained it and measured its norms.
+    """
+    try:
+        return scorer.models.check_hardware(*sample.pairs)
+    except ModelError:
+        run.clear()
+        raise
+
+
+def _rank(run: OpenRun, tasks: Sequence[Task], entries: Mapping[str, Any]) -> Manifest:
+    """Rank the scored shards, and join them into the table. The manifest has these further `entries`."""
+    run.corpus.check_unchanged()
     run.keep_spooled_input()
+    pairs = tasks[0].partition.pairs_in_input
+    parts = {
+        shard.first_line: shard.result_in(run.workspace.partition(task.name).scored)
+        for task in tasks
+        for shard in task.partition.shards
+    }
     with run.workspace.timing("rank"):
-        counts = write_table(run.workspace.parts(), plan.pairs, run.out)
         manifest = Manifest(
             name=run.corpus.name,
-            pairs=plan.pairs,
+            pairs=pairs,
             source_lang=run.corpus.source_lang,
             target_lang=run.corpus.target_lang,
-            findings=plan.findings,
             threshold=THRESHOLD,
-            self_test=plan.self_test,
-            signature=plan.signature,
-            fitted=run.fitted_name,
-            fits=plan.fits,
-            **counts.for_manifest(),
+            fitted=fitted_name(run.settings),
+            **write_table(parts, pairs, run.out).for_manifest(),
+            **entries,
         )
         manifest = with_tallies(RunFolder(run.out, manifest))
     return dataclasses.replace(manifest, seconds=run.workspace.seconds())

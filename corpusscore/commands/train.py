@@ -1,7 +1,7 @@
 """The steps of `corpusscore train`: those of a run up to the fit, into a folder of its own."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import files_under, write_checksums
-from corpusscore.commands.job import Job, resolve_settings, survey_for
-from corpusscore.corpus.corpus import Corpus, open_corpus
+from corpusscore.commands.job import Job, resolve_settings
+from corpusscore.commands.language_pairs import Task, make_tasks
+from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.language_pairs import group_directions
-from corpusscore.corpus.splitting import split_corpus
 from corpusscore.errors import UsageError
+from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
-from corpusscore.guards.survey import explaining_unequal_lines
+from corpusscore.guards.survey import Survey, survey_partition
 from corpusscore.hardware import Hardware
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.tokenizer import ReferenceTokenizer, learn_vocabulary
@@ -37,29 +38,29 @@ def train_model(job: Job, out: Path) -> None:
         corpus = open_corpus(job.inputs, job.options, out / f"{TEMPORARY_PREFIX}input")
         settings = resolve_settings(job.settings, corpus)
         hardware = job.hardware.resolve()
-        fitting, scratch = (out / f"{TEMPORARY_PREFIX}{name}" for name in ("fitting", "languages"))
-        if corpus.language_pairs:
-            _say_findings(corpus.findings)
-            scratch.mkdir()
-            with explaining_unequal_lines(corpus, hardware.workers):
-                parts = split_corpus(corpus, corpus.language_pairs, scratch)
-            for part in parts:
-                say(f"{part.languages.name}: {counted(part.pairs, 'pair')}.")
-                _fit(part, settings, hardware, fitting / part.languages.name)
-        else:
-            _fit(corpus, settings, hardware, fitting)
+        fitting, scratch = (out / f"{TEMPORARY_PREFIX}{name}" for name in ("fitting", "scratch"))
+        scratch.mkdir()
+        tasks = make_tasks(corpus, settings, scratch, hardware.workers)
+        _say_findings(corpus.findings)
+        with closing(
+            local_executor(tasks[0].partition.pairs_in_input, hardware.workers, scratch)
+        ) as executor:
+            for task in tasks:
+                if corpus.language_pairs:
+                    say(f"{task.name}: {counted(task.partition.pairs, 'pair')}.")
+                surveyed = survey_partition(task.partition, task.guards(), scratch / task.name, executor)
+                _fit(task, surveyed, hardware, fitting / task.name if corpus.language_pairs else fitting)
         _delete_other_models(out, fitting)
         for model in (fitting, *models_within(fitting)):
             save_lessons(out / model.relative_to(fitting), ())  # they corrected the model that is replaced
         move_files(fitting, out)
 
 
-def _fit(corpus: Corpus, settings: Settings, hardware: Hardware, folder: Path) -> None:
-    surveyed = survey_for(corpus, settings, hardware)
+def _fit(task: Task, surveyed: Survey, hardware: Hardware, folder: Path) -> None:
     _say_findings(surveyed.findings)
     folder.mkdir(parents=True)
-    sample = _within_max_length(draw_sample(corpus, surveyed, settings), settings, hardware)
-    fit_scorer(sample, settings, hardware, folder)
+    sample = draw_sample(task.partition, surveyed.faults, task.settings)
+    fit_scorer(_within_max_length(sample, task.settings, hardware), task.settings, hardware, folder)
     surveyed.profile.save(folder)
     write_checksums(folder)
 

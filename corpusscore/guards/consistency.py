@@ -1,15 +1,16 @@
 """Sources that are translated in more than one way."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.shards import Partition
 from corpusscore.findings import Finding
 from corpusscore.guards import scan
 from corpusscore.guards.pairs import GuardedChunk
-from corpusscore.guards.places import read_pairs
-from corpusscore.reasons import FLAGGING
+from corpusscore.reasons import FLAGGING, UNSCORABLE
 from corpusscore.text.display import counted, shortened
 from corpusscore.text.hashing import pair_hashes
 
@@ -24,65 +25,77 @@ CHARACTERS_QUOTED = 40
 
 # A source with another context or plural form is another message.
 _CONTEXT_COLUMNS = ("context", "msgctxt", "plural_form")
-_ENTRY = np.dtype([("source", np.uint64), ("target", np.uint64), ("line", np.int64)])
+# The keys of a pair's sides, and whether its source has letters.
+TRANSLATION = np.dtype([("source", np.uint64), ("target", np.uint64), ("counts", np.bool_)])
+_ENTRY = np.dtype([("source", np.uint64), ("target", np.uint64), ("row", np.int64)])
 
 
-def translation_entries(chunk: Chunk, guarded: GuardedChunk) -> NDArray[np.void]:
-    """The keys of each pair's source and target. A question is another source than its statement."""
-    entries = np.empty(len(chunk), _ENTRY)
+def translation_keys(chunk: Chunk, guarded: GuardedChunk) -> NDArray[np.void]:
+    """A `TRANSLATION` for each pair. A question is another source than its statement."""
+    entries = np.empty(len(chunk), TRANSLATION)
     keys = scan.combine_keys(guarded.source.key(), guarded.source.last.astype(np.uint64))
     for name in _CONTEXT_COLUMNS:
         if name in chunk.meta:
             contexts = [value or "" for value in chunk.meta[name]]
             keys = scan.combine_keys(keys, pair_hashes(contexts, contexts))
     entries["source"], entries["target"] = keys, guarded.target.key()
-    entries["line"] = np.arange(len(chunk)) + chunk.first_line
-    return entries[guarded.source.having(scan.LETTERS)]
+    entries["counts"] = guarded.source.having(scan.LETTERS)
+    return entries
 
 
-class Translations:
-    """The translations of each source, gathered chunk by chunk in bounded memory."""
+def inconsistency_finding(
+    partition: Partition, keys: Iterable[NDArray[np.void]], faults: NDArray[np.uint32]
+) -> Finding | None:
+    """A finding on the sources with several translations, among the pairs that no guard flags.
 
-    def __init__(self) -> None:
-        self._parts: list[NDArray[np.void]] = []
-        self._halvings = 0
+    `keys` has the `translation_keys` of each shard.
+    """
+    entries, halvings = _followed(partition, keys, faults)
+    _, starts, counts = np.unique(entries["source"], return_index=True, return_counts=True)
+    varied = np.flatnonzero(counts > 1)
+    share = 0 if partition.corpus.reader.layout.format in _LOCALISATION_FORMATS else MIN_SHARE
+    if not len(varied) or len(varied) < share * len(counts):
+        return None
+    first_rows = np.minimum.reduceat(entries["row"], starts)
+    named = varied[np.lexsort((first_rows[varied], -counts[varied]))[:MAX_SOURCES_NAMED]]
+    rows = [np.sort(entries["row"][starts[at] :][: counts[at]])[:2].tolist() for at in named]
+    found = partition.look_up(row for both in rows for row in both)
+    pairs = [(found[one], found[other]) for one, other in rows]
+    examples = "; ".join(
+        f"{_quoted(source)} as {_quoted(target)} in pair {line:,} and {_quoted(other)} in pair {other_line:,}"
+        for (line, source, target), (other_line, _, other) in pairs
+    )
+    sources = len(varied) << halvings
+    message = (
+        f"{'About ' if halvings else ''}{counted(sources, 'source')} "
+        f"{'is' if sources == 1 else 'are'} translated in more than one way: {examples}."
+    )
+    lines = [[one[0], other[0]] for one, other in pairs]
+    return Finding("inconsistent_translations", message, {"sources": sources, "lines": lines})
 
-    def add(self, entries: NDArray[np.void]) -> None:
-        self._parts.append(self._followed(entries))
-        if sum(map(len, self._parts)) > MAX_PAIRS_HELD:
-            self._parts = [_distinct(np.concatenate(self._parts))]
-            while len(self._parts[0]) > MAX_PAIRS_HELD // 2:
-                self._halvings += 1
-                self._parts = [self._followed(self._parts[0])]
 
-    def finding(self, corpus: Corpus, faults: NDArray[np.uint32]) -> Finding | None:
-        """A finding on the sources with several translations, among the pairs that no guard flags."""
-        entries = np.concatenate(self._parts)
-        entries = _distinct(entries[faults[entries["line"] - 1] & FLAGGING.value == 0])
-        _, starts, counts = np.unique(entries["source"], return_index=True, return_counts=True)
-        varied = np.flatnonzero(counts > 1)
-        share = 0 if corpus.reader.layout.format in _LOCALISATION_FORMATS else MIN_SHARE
-        if not len(varied) or len(varied) < share * len(counts):
-            return None
-        first_lines = np.minimum.reduceat(entries["line"], starts)
-        named = varied[np.lexsort((first_lines[varied], -counts[varied]))[:MAX_SOURCES_NAMED]]
-        lines = [np.sort(entries["line"][starts[at] :][: counts[at]])[:2].tolist() for at in named]
-        texts = read_pairs(corpus, {line for both in lines for line in both})
-        examples = "; ".join(
-            f"{_quoted(texts[one][0])} as {_quoted(texts[one][1])} in pair {corpus.number(one):,} "
-            f"and {_quoted(texts[other][1])} in pair {corpus.number(other):,}"
-            for one, other in lines
+def _followed(
+    partition: Partition, keys: Iterable[NDArray[np.void]], faults: NDArray[np.uint32]
+) -> tuple[NDArray[np.void], int]:
+    """The distinct translations of as many sources as may be held, and how often their share was halved."""
+    parts, halvings = [], 0
+    for shard, own in zip(partition.shards, keys, strict=True):
+        passed = own["counts"] & (shard.part_of(faults) & (FLAGGING | UNSCORABLE).value == 0)
+        rows = np.flatnonzero(passed & _is_followed(own, halvings))
+        parts.append(
+            np.rec.fromarrays([own["source"][rows], own["target"][rows], shard.rows.start + rows], _ENTRY)
         )
-        sources = len(varied) << self._halvings
-        message = (
-            f"{'About ' if self._halvings else ''}{counted(sources, 'source')} "
-            f"{'is' if sources == 1 else 'are'} translated in more than one way: {examples}."
-        )
-        lines = [list(map(corpus.number, both)) for both in lines]
-        return Finding("inconsistent_translations", message, {"sources": sources, "lines": lines})
+        if sum(map(len, parts)) > MAX_PAIRS_HELD:
+            held = _distinct(np.concatenate(parts))
+            while len(held) > MAX_PAIRS_HELD // 2:
+                halvings += 1
+                held = held[_is_followed(held, halvings)]
+            parts = [held]
+    return _distinct(np.concatenate(parts)), halvings
 
-    def _followed(self, entries: NDArray[np.void]) -> NDArray[np.void]:
-        return entries[entries["source"] <= np.uint64((2**64 - 1) >> self._halvings)]
+
+def _is_followed(entries: NDArray[np.void], halvings: int) -> NDArray[np.bool_]:
+    return entries["source"] <= np.uint64((2**64 - 1) >> halvings)
 
 
 def _distinct(entries: NDArray[np.void]) -> NDArray[np.void]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
+from corpusscore.corpus.shards import Rows
 from corpusscore.guards.pairs import GuardedChunk
 from corpusscore.guards.sameness import composed
 from corpusscore.guards.scan import LETTERS, NOT_PLAIN_SIGN, TextScan, combine_keys
@@ -17,40 +17,30 @@ KEYS_PER_PART = 1 << 20
 MAX_PARTS = 32
 _BLOCK = 1 << 18
 
-# Of a pair that is not in Unicode's composed form: its index in the corpus, and the hash of that form.
-RECOMPOSED = np.dtype([("index", np.int64), ("hash", np.uint64)])
 
+def mark_duplicates(faults: NDArray[np.uint32], exact: NDArray[np.uint64], near: NDArray[np.uint64]) -> None:
+    """Add the duplicate faults to every copy of a pair but the first, given their `duplicate_keys`.
 
-def mark_duplicates(
-    faults: NDArray[np.uint32],
-    hashes: NDArray[np.uint64],
-    near: NDArray[np.uint64],
-    recomposed: NDArray[np.void] | None = None,
-    turned: NDArray[np.bool_] | None = None,
-) -> None:
-    """Add the duplicate faults to every copy of a pair but the first.
-
-    A flagged pair does not count as a first copy, or its sound variant would be dropped too. A pair that
-    was `turned` for judging trains the other direction, and repeats only others that were.
+    A flagged pair does not count as a first copy, or its sound variant would be dropped too.
     """
-    if recomposed is not None and len(recomposed):
-        hashes = hashes.copy()
-        hashes[recomposed["index"]] = recomposed["hash"]
-    if turned is not None:
-        hashes, near = np.where(turned, ~hashes, hashes), np.where(turned, ~near, near)
-    _mark_later_copies(faults, hashes, Fault.DUPLICATE, UNSCORABLE)
-    _mark_later_copies(faults, near, Fault.NEAR_DUPLICATE, FLAGGING | Fault.DUPLICATE)
+    _mark_later_copies(faults, exact, Fault.DUPLICATE, UNSCORABLE)
+    _mark_later_copies(faults, near, Fault.NEAR_DUPLICATE, FLAGGING | UNSCORABLE | Fault.DUPLICATE)
 
 
-def recomposed_hashes(chunk: Chunk, guarded: GuardedChunk) -> NDArray[np.void]:
-    """A `RECOMPOSED` entry for each pair that composition changes. Its own hash stays, for decisions."""
-    rows = np.flatnonzero(guarded.source.having(NOT_PLAIN_SIGN) | guarded.target.having(NOT_PLAIN_SIGN))
-    pairs = {row: (composed(chunk.sources[row]), composed(chunk.targets[row])) for row in rows.tolist()}
-    changed = {row: pair for row, pair in pairs.items() if pair != (chunk.sources[row], chunk.targets[row])}
-    entries = np.empty(len(changed), RECOMPOSED)
-    entries["index"] = [chunk.first_line - 1 + row for row in changed]
-    entries["hash"] = pair_hashes(*([pair[side] for pair in changed.values()] for side in (0, 1)))
-    return entries
+def duplicate_keys(rows: Rows, guarded: GuardedChunk) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Each pair's hash in Unicode's composed form, and its near key.
+
+    A pair that was turned for judging trains the other direction, and repeats only others that were.
+    """
+    exact, turned, chunk = rows.numbers("hash"), rows.numbers("turned"), rows.chunk
+    near = near_keys(guarded.source, guarded.target, exact)
+    odd = np.flatnonzero(
+        guarded.source.having(NOT_PLAIN_SIGN) | guarded.target.having(NOT_PLAIN_SIGN)
+    ).tolist()
+    exact[odd] = pair_hashes(
+        *([composed(side[row]) for row in odd] for side in (chunk.sources, chunk.targets))
+    )
+    return np.where(turned, ~exact, exact), np.where(turned, ~near, near)
 
 
 def near_keys(source: TextScan, target: TextScan, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -14,7 +14,6 @@ def locate_fault(corpus: Corpus, line: int, *, in_source: bool | None) -> str:
     Under a header the file's own line would pass for another pair's number, so it is given only for XML and
     folders, where a pair could not be found without it. `in_source` is None where the side is not known.
     """
-    line = corpus.number(line)
     if corpus.sides:
         if in_source is None:
             return f"pair {line}"

@@ -1,37 +1,38 @@
-"""A sample of a corpus that is drawn while it streams past."""
+"""A sample of a partition's text, for the guards that judge a whole side."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.text.hashing import is_among
+from corpusscore.corpus.shards import Partition
 
-# The start of a longer text says as much about its language and its letters.
+# The two ends of a longer text say as much about its language, and hold its templates and notes.
 MAX_CHARACTERS = 1000
+
+_BLOCK = 1 << 18
 
 
 class PairSample:
     """The distinct pairs with the lowest hashes, so that the order of the corpus plays no part."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._by_hash: dict[int, tuple[str, str]] = {}
-        self._hashes = np.zeros(0, np.uint64)  # the keys of `_by_hash`, sorted
-
-    def offer(
-        self, chunk: Chunk, hashes: NDArray[np.uint64], eligible: NDArray[np.bool_] | bool = True
-    ) -> None:
-        highest = self._hashes[-1] if len(self._hashes) == self._size else np.iinfo(np.uint64).max
-        rows = np.flatnonzero((hashes <= highest) & eligible)
-        rows = rows[~is_among(hashes[rows], self._hashes)]
-        new, first = (each[: self._size] for each in np.unique(hashes[rows], return_index=True))
-        for key, row in zip(new.tolist(), rows[first].tolist(), strict=True):
-            self._by_hash[key] = chunk.sources[row][:MAX_CHARACTERS], chunk.targets[row][:MAX_CHARACTERS]
-        self._hashes, beyond = np.split(np.sort(np.concatenate([self._hashes, new])), [self._size])
-        for key in beyond.tolist():
-            del self._by_hash[key]
+    def __init__(self, partition: Partition, size: int, eligible: NDArray[np.bool_] | None = None) -> None:
+        hashes, rows = partition.numbers("hash"), np.zeros(0, np.int64)
+        for start in range(0, len(hashes), _BLOCK):
+            more = np.arange(start, min(start + _BLOCK, len(hashes)))
+            rows = np.concatenate([rows, more if eligible is None else more[eligible[more]]])
+            rows = rows[np.unique(hashes[rows], return_index=True)[1][:size]]
+        self._pairs = sorted(
+            (key, _ends(source), _ends(target))
+            for part in partition.select(np.sort(rows))
+            for key, source, target in zip(
+                part.numbers("hash").tolist(), part.chunk.sources, part.chunk.targets, strict=True
+            )
+        )
 
     def sides(self) -> tuple[list[str], list[str]]:
         """The sources and the targets, of which the first are a fair sample too."""
-        pairs = [self._by_hash[key] for key in self._hashes.tolist()]
-        return [source for source, _ in pairs], [target for _, target in pairs]
+        return [source for _, source, _ in self._pairs], [target for _, _, target in self._pairs]
+
+
+def _ends(text: str) -> str:
+    half = MAX_CHARACTERS // 2
+    return text if len(text) <= MAX_CHARACTERS else text[:half] + text[-half:]

@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.guards.language_id import usual_language
 from corpusscore.hardware import Hardware
 from corpusscore.model.training import CHARACTERS_PER_TOKEN, train_reference
 from corpusscore.noise.combiner import combine
+from corpusscore.noise.models import load_models
 from corpusscore.noise.network import shipped_weights
 from corpusscore.noise.norms import GROUP_PAIRS, Norms, members
 from corpusscore.noise.sample import Sample, without_swapped
 from corpusscore.noise.scorer import NoiseScorer
 from corpusscore.noise.signals.catalogue import Columns, scatter
 from corpusscore.noise.signals.encoder import Encoder
-from corpusscore.noise.signals.losses import load_models
 from corpusscore.noise.signals.measurements import Measurements
 from corpusscore.noise.signals.statistics import Statistics
 from corpusscore.noise.signals.texts import Pairs, wording_keys
@@ -86,10 +87,13 @@ def fit_scorer(
     metadata = Metadata(
         pairs, *languages, settings.group_by, settings.encoder, encoder.chance if encoder else {}
     )
-    scorer = NoiseScorer(Fitted(metadata, norms, trained), statistics, models, encoder, hardware.workers)
+    scorer = NoiseScorer(
+        Fitted(metadata, norms, trained), statistics, (), encoder, hardware.workers, models=models
+    )
 
     offset = _own_offset(scorer.fitted, sample, first) if untrusted is None else offset_for(scorer, untrusted)
-    fitted = Fitted(replace(metadata, offset=offset), norms, trained)
+    read_as = tuple(map(usual_language, sample.pairs))
+    fitted = Fitted(replace(metadata, offset=offset, read_as=read_as), norms, trained)
     fitted.save(folder)
     return replace(scorer, fitted=fitted)
 

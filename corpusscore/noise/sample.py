@@ -5,13 +5,12 @@ It is drawn by content hash from the whole input, so neither the order of a corp
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.guards.survey import Survey
+from corpusscore.corpus.shards import Partition
 from corpusscore.noise.norms import groups_of
 from corpusscore.noise.signals.fluency import count_ngrams, preferences
 from corpusscore.noise.signals.texts import letters_of, wording_keys
@@ -44,7 +43,6 @@ UNFIT = (
 )
 
 _BLOCK = 1 << 16
-_CHUNK_PAIRS = 8192
 
 
 @dataclass(frozen=True)
@@ -78,41 +76,38 @@ class Sample:
         )
 
 
-def draw_sample(corpus: Corpus, survey: Survey, settings: Settings, *, to_fit: bool = True) -> Sample:
-    """The sample of this corpus, which takes one more pass over it.
+def draw_sample(
+    partition: Partition, faults: NDArray[np.uint32], settings: Settings, *, to_fit: bool = True
+) -> Sample:
+    """The sample of this partition, whose pairs have these faults.
 
     One that is not `to_fit` on shows how a model from elsewhere suits the corpus, in whatever language it is.
     """
     unfit = UNFIT if to_fit else UNFIT & ~Fault.OTHER_LANGUAGE
     size = settings.sample_pairs or SAMPLE_PAIRS[settings.preset]
-    rows = choose_rows(survey.hashes, survey.faults, size, settings.seed, unfit)
-    places = np.argsort(rows)
-    in_file_order = rows[places]
+    rows = choose_rows(partition.numbers("hash"), faults, size, settings.seed, unfit)
+    places = iter(np.argsort(rows).tolist())
     kept: dict[int, tuple[str, str, int, str | None]] = {}
     room, last_place = max(size, SAMPLE_PAIRS["fast"]) * CHARACTERS_PER_PAIR, len(rows)
-    with progress("Sampling", survey.pairs) as advance:
-        for chunk in corpus.chunks(_CHUNK_PAIRS):
-            first, groups = chunk.first_line - 1, groups_of(chunk, settings.group_by)
-            within = slice(*np.searchsorted(in_file_order, [first, first + len(chunk)]))
-            for row, place in zip(
-                (in_file_order[within] - first).tolist(), places[within].tolist(), strict=True
+    with progress("Sampling", len(rows)) as advance:
+        for part in partition.select(np.sort(rows)):
+            chunk, lines = part.chunk, part.numbers("line").tolist()
+            groups = groups_of(chunk, settings.group_by) or [None] * len(chunk)
+            for pair, place in zip(
+                zip(chunk.sources, chunk.targets, lines, groups, strict=True), places, strict=False
             ):
-                source, target = chunk.sources[row], chunk.targets[row]
-                if place < last_place and max(len(source), len(target)) <= MAX_SIDE_CHARACTERS:
-                    kept[place] = source, target, first + row + 1, groups[row] if groups else None
-                    room -= len(source) + len(target)
+                if place < last_place and max(len(pair[0]), len(pair[1])) <= MAX_SIDE_CHARACTERS:
+                    kept[place] = pair
+                    room -= len(pair[0]) + len(pair[1])
             while room < 0:
                 last_place -= 1
                 room += sum(map(len, kept.pop(last_place, ("", ""))[:2]))
             advance(len(chunk))
-    sample = Sample([], [], [], [] if settings.group_by else None, corpus.source_lang, corpus.target_lang)
-    for _, (source, target, line, group) in sorted(kept.items()):
-        sample.sources.append(source)
-        sample.targets.append(target)
-        sample.lines.append(corpus.number(line))
-        if sample.groups is not None:
-            sample.groups.append(group)
-    return distinct(sample)
+    drawn = [kept[place] for place in sorted(kept)]
+    columns: list[Any] = [[pair[at] for pair in drawn] for at in range(4)]
+    return distinct(
+        Sample(columns[0], columns[1], columns[2], columns[3] if settings.group_by else None, *partition.tags)
+    )
 
 
 def choose_rows(

@@ -12,11 +12,12 @@ from corpusscore.inference.findings import count_unreadable, nonfinite_findings,
 from corpusscore.inference.pairs import PairScores
 from corpusscore.noise.cut import BETTER_CUT
 from corpusscore.noise.damage import DAMAGES, damaged
+from corpusscore.noise.judge import ScoredChunk
 from corpusscore.noise.minority import find_minority
 from corpusscore.noise.models import Models
 from corpusscore.noise.network import shipped_weights
 from corpusscore.noise.sample import Sample
-from corpusscore.noise.scorer import NoiseScorer, ScoredChunk
+from corpusscore.noise.scorer import NoiseScorer
 from corpusscore.noise.signals.texts import SIDES
 from corpusscore.noise.stored import MIN_PAIRS, Metadata
 from corpusscore.noise.verdicts import Verdicts

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.corpus.shards import read_table
 from corpusscore.guards.duplicates import members_by_key
-from corpusscore.run.workspace import read_part
 from corpusscore.run_files import CORPUS
 from corpusscore.text.hashing import pair_hashes
 from corpusscore.text.ragged import starts_of
@@ -47,7 +47,7 @@ def level_copies(parts: Sequence[Path], evidence: NDArray[np.float32]) -> NDArra
     """
     hashes, pairs, flagged = np.empty(len(evidence), np.uint64), Counter[str](), Counter[str]()
     for path in parts:
-        rows = read_part(path, ["line", "source", "target", "flagged", CORPUS])
+        rows = read_table(path, ["line", "source", "target", "flagged", CORPUS])
         hashes[rows["line"].to_numpy() - 1] = pair_hashes(
             rows["source"].to_pylist(), rows["target"].to_pylist()
         )
@@ -60,7 +60,7 @@ def level_copies(parts: Sequence[Path], evidence: NDArray[np.float32]) -> NDArra
     del hashes
     shares = np.empty(len(evidence), np.float32)
     for path in parts:
-        rows = read_part(path, ["line", CORPUS])
+        rows = read_table(path, ["line", CORPUS])
         shares[rows["line"].to_numpy() - 1] = [
             flagged[name] / pairs[name] for name in rows[CORPUS].to_pylist()
         ]

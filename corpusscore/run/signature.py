@@ -49,7 +49,7 @@ def make_signature(
 def require_same(folder: Path, stored: Signature, now: Signature) -> None:
     """Raise `RunChanged` unless the signatures are those of one run.
 
-    Devices and paths may differ. Model hashes are compared where both signatures have them.
+    Devices and paths may differ. The models' files are compared once they are loaded.
     """
     changes = list(_changes(stored, now))
     if changes:
@@ -79,8 +79,6 @@ def _changes(stored: Signature, now: Signature) -> Iterator[str]:
             yield f"{label} was {_shown(before)} and is now {_shown(value)}"
     if stored["precision"] != now["precision"]:
         yield f"--precision was {stored['precision']} and is now {now['precision']}"
-    if any(stored.get(name, value) != value for name, value in model_hashes(now).items()):
-        yield OTHER_MODEL
 
 
 def _same_input(stored: Any, now: Any) -> bool:

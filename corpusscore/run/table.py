@@ -1,9 +1,10 @@
 """Rank the scored parts and join them into the table. Only a few numbers a pair are ever held at once."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import pyarrow.parquet as pq
 
 from corpusscore import run_files
 from corpusscore.atomic import replacing
+from corpusscore.checksums import read_checked
+from corpusscore.corpus.shards import bytes_table, read_table
 from corpusscore.noise.verdicts import Verdicts
 from corpusscore.progress import progress
 from corpusscore.reasons import SCORED
 from corpusscore.run.copies import level_copies
-from corpusscore.run.workspace import read_part
 
 TOKEN_COLUMNS = [
     "source_ends",
@@ -45,6 +47,10 @@ LEADING_COLUMNS = (
 )
 # Small, since a view reads a whole group to shade one pair.
 TOKEN_GROUP_ROWS = 4096
+# Fewer would swell the table's footer, which every view reads.
+TABLE_GROUP_ROWS = 8192
+# Mixed language pairs are put in order at least so many lines at a time.
+MERGED_ROWS = 1000
 
 
 def in_spread(lines: np.ndarray, pairs: int) -> np.ndarray:
@@ -57,8 +63,8 @@ def in_spread(lines: np.ndarray, pairs: int) -> np.ndarray:
 class TopPairs:
     """The notable pairs among those seen so far: the worst, and those at the cut.
 
-    A pair that is notable in the whole corpus is notable in any part of it. So a chunk may drop the token
-    losses of every pair that these outdo, whichever chunks those came from.
+    A pair that is notable in the whole corpus is notable in any part of it. So a shard may drop the token
+    losses of every pair that these outdo, whichever shards those came from.
     """
 
     rows: pa.Table | None = None
@@ -118,20 +124,20 @@ class TableCounts:
         }
 
 
-def write_table(parts: Sequence[Path], pairs: int, run: Path) -> TableCounts:
-    """Write the table and the token losses."""
-    evidence, notable_lines = _gather(parts, pairs)
-    is_labelled = run_files.CORPUS in pq.read_schema(parts[0]).names
-    ranks = ranks_of(evidence, level_copies(parts, evidence) if is_labelled else None)
+def write_table(parts: Mapping[int, Path], pairs: int, run: Path) -> TableCounts:
+    """Write the table and the token losses. `parts` has the file of each scored shard, by its first line."""
+    paths = [parts[line] for line in sorted(parts)]
+    evidence, notable_lines, schema = _gather(paths, pairs)
+    ranks = ranks_of(evidence, level_copies(paths, evidence) if run_files.CORPUS in schema.names else None)
     counts = TableCounts()
     with ExitStack() as stack:
         table_path, tokens_path = stack.enter_context(
             replacing(run / run_files.TABLE, run / run_files.TOKENS)
         )
-        table_file = stack.enter_context(GroupWriter(table_path, group_rows=1))
+        table_file = stack.enter_context(GroupWriter(table_path, TABLE_GROUP_ROWS))
         tokens_file = stack.enter_context(GroupWriter(tokens_path, TOKEN_GROUP_ROWS))
         advance = stack.enter_context(progress("Ranking", pairs))
-        for part in map(read_part, parts):
+        for part in _in_input_order(parts, schema, pairs):
             lines = part["line"].to_numpy()
             table_file.write(_table_rows(part, ranks[lines - 1], evidence[lines - 1]))
             kept = in_spread(lines, pairs) | np.isin(lines, notable_lines)
@@ -152,18 +158,35 @@ def ranks_of(evidence: np.ndarray, suspicion: np.ndarray | None = None) -> np.nd
     return ranks
 
 
-def _gather(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair's evidence, and the lines that keep their token losses for being notable."""
+def _gather(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray, pa.Schema]:
+    """Each pair's evidence, the lines that keep their token losses for being notable, and all the columns."""
     evidence = np.full(pairs, np.nan, np.float32)
-    top_pairs = TopPairs()
-    for path in parts:
-        rows = read_part(path, NOTABLE_COLUMNS)
+    top_pairs, schema = TopPairs(), pa.schema([])
+    for content in map(read_checked, parts):
+        rows = bytes_table(content, NOTABLE_COLUMNS)
         evidence[rows["line"].to_numpy() - 1] = rows["evidence"].to_numpy()
         top_pairs = top_pairs.joined(rows)
+        # The models of different language pairs may not have the same signals.
+        schema = pa.unify_schemas([schema, pa.ipc.open_stream(content).schema])
     assert top_pairs.rows is not None and not np.isnan(evidence).any(), (
         "the parts must give every pair its evidence"
     )
-    return evidence, top_pairs.rows["line"].to_numpy()
+    return evidence, top_pairs.rows["line"].to_numpy(), schema
+
+
+def _in_input_order(parts: Mapping[int, Path], schema: pa.Schema, pairs: int) -> Iterator[pa.Table]:
+    """The rows of all the parts. Those of mixed language pairs wait until all earlier lines are read."""
+    held: list[pa.Table] = []
+    start = 1
+    for first, following in pairwise([*sorted(parts), pairs + 1]):
+        held.append(read_table(parts[first]))
+        if following <= min(pairs, start + MERGED_ROWS):
+            continue
+        cuts = [(rows, int(np.searchsorted(rows["line"], following))) for rows in held]
+        ready = [schema.empty_table(), *(rows[:cut] for rows, cut in cuts)]
+        joined = pa.concat_tables(ready, promote_options="default")
+        yield joined.sort_by("line") if len(held) > 1 else joined
+        held, start = [rows[cut:] for rows, cut in cuts if cut < len(rows)], following
 
 
 def _table_rows(part: pa.Table, ranks: np.ndarray, evidence: np.ndarray) -> pa.Table:

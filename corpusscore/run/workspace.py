@@ -1,126 +1,81 @@
-"""The unfinished work of a run: all that a later start needs.
+"""The unfinished work of a run: all that a later start needs, beside the input.
 
 Each file appears whole or not at all, and has a checksum, since a power cut can still empty or zero it.
 """
 
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from xxhash import xxh3_64_hexdigest
 
 from corpusscore import run_files
-from corpusscore.atomic import replacing
-from corpusscore.checksums import read_sealed, verify_folder, write_checksums, write_sealed
+from corpusscore.atomic import TEMPORARY_PREFIX
+from corpusscore.checksums import (
+    CHECKSUMS_FILE,
+    read_sealed,
+    verify_folder,
+    write_checksums,
+    write_sealed,
+)
 from corpusscore.errors import DamagedFile
 from corpusscore.findings import Finding
-from corpusscore.guards.profile import PROFILE_FILE, Profile
+from corpusscore.guards.profile import Profile
 from corpusscore.guards.survey import Survey
 from corpusscore.progress import say
-from corpusscore.run.manifest import Fit
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What an unfinished run knows of itself. It is stored again whenever a step adds to it."""
+    """What an unfinished run is made from, and the size of its shards, which a later start must keep."""
 
     signature: Mapping[str, Any]
-    pairs: int
-    chunk_pairs: int
+    shard_pairs: int
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What the self-test of one language pair's scorer showed, and the hashes of that scorer's models."""
+
+    hashes: Mapping[str, Any]
+    hardware_check: float | None
+    caught: Mapping[str, float]
     findings: tuple[Finding, ...]
-    self_tested: bool = False
-    self_test: Mapping[str, float] = field(default_factory=dict)
-    fits: tuple[Fit, ...] = ()  # of many language pairs, once all are scored; they are never stored here
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "findings": [finding.to_json() for finding in self.findings]}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "findings": tuple(map(Finding.from_json, stored["findings"])), "fits": ()})
 
 
 class Workspace:
     """The folder of a run's unfinished work."""
 
     def __init__(self, run: Path) -> None:
-        self.run = run
         self.path = run / run_files.UNFINISHED
-        self.fitted = self.path / "fitted"  # renamed into place, so it exists only once fitting is done
-        self._parts = self.path / "parts"
         self._seconds = self.path / "seconds.json"
 
     def plan(self) -> Plan | None:
         """The stored plan, or None if there is nothing to go on from."""
-        if not (self.path / run_files.PLAN).is_file():
-            return None
+        path = self.path / run_files.PLAN
         try:
-            return Plan.from_json(read_sealed(self.path / run_files.PLAN))
-        except (DamagedFile, TypeError, KeyError):
-            say(f"{self.path / run_files.PLAN} is damaged, or another release's. The run starts again.")
-            return None
+            return Plan(**read_sealed(path)) if path.is_file() else None
+        except DamagedFile as error:
+            say(f"{error} The run starts again.")
+        except TypeError:
+            say(f"{path} is another release's, whose work this one cannot use. The run starts again.")
+        return None
 
     def store_plan(self, plan: Plan) -> None:
-        write_sealed(self.path / run_files.PLAN, plan.to_json())
+        write_sealed(self.path / run_files.PLAN, asdict(plan))
 
-    def store_survey(self, survey: Survey) -> None:
-        arrays: dict[str, np.ndarray] = {"faults": survey.faults, "hashes": survey.hashes}
-        for name, values in arrays.items():
-            # Through a Python file, since numpy's own writing hides the cause when a disk is full.
-            with replacing(self.path / name) as (temporary,):
-                temporary.write_bytes(values.data)
-        survey.profile.save(self.path)
-        write_checksums(self.path, [*arrays, PROFILE_FILE])
+    def partition(self, name: str) -> "PartitionWork":
+        return PartitionWork(self.path / name)
 
-    def has_survey(self) -> bool:
-        """Whether the stored survey is intact."""
-        try:
-            verify_folder(self.path)
-        except DamagedFile as error:
-            say(f"{error} The corpus is surveyed again.")
-            return False
-        return True
-
-    def survey(self, plan: Plan) -> Survey:
-        return Survey(plan.pairs, self.faults(), self.hashes(), plan.findings, Profile.load(self.path))
-
-    def faults(self, first_line: int = 1, pairs: int = -1) -> np.ndarray:
-        return np.fromfile(self.path / "faults", np.uint32, pairs, offset=4 * (first_line - 1))
-
-    def hashes(self, first_line: int = 1, pairs: int = -1) -> np.ndarray:
-        return np.fromfile(self.path / "hashes", np.uint64, pairs, offset=8 * (first_line - 1))
-
-    def store_part(self, part: pa.Table) -> None:
-        """Store a scored chunk, under a name that holds its first line and its checksum."""
-        sink = pa.BufferOutputStream()
-        pq.write_table(part, sink, compression="zstd", use_dictionary=False, write_statistics=False)
-        content = sink.getvalue().to_pybytes()
-        name = f"{part['line'][0].as_py():012d}-{xxh3_64_hexdigest(content)}.parquet"
-        self._parts.mkdir(exist_ok=True)
-        with replacing(self._parts / name) as (temporary,):
-            temporary.write_bytes(content)
-
-    def parts(self) -> list[Path]:
-        """The files of the scored chunks, in input order."""
-        return sorted(self._parts.glob("[0-9]*.parquet"))
-
-    def finished_chunks(self) -> dict[int, int]:
-        """The size of each scored chunk, by its first line. A damaged part is deleted."""
-        finished = {}
-        for path in self.parts():
-            try:
-                lines = read_part(path, ["line"])["line"]
-                finished[lines[0].as_py()] = len(lines)
-            except DamagedFile:
-                say(f"{path} is damaged. Its pairs are scored again.")
-                path.unlink()
-        return finished
+    def has_fitted(self) -> bool:
+        """Whether any language pair has a scorer that was fitted or tested."""
+        return any(
+            work.fitted.exists() or work.scored.exists() for work in map(PartitionWork, self.path.glob("*"))
+        )
 
     def seconds(self) -> dict[str, float]:
         try:
@@ -142,10 +97,48 @@ class Workspace:
                 self.add_seconds(stage, time.monotonic() - started)
 
 
-def read_part(path: Path, columns: list[str] | None = None) -> pa.Table:
-    """A stored part, or these of its columns. Raises DamagedFile."""
-    content = path.read_bytes()
-    if xxh3_64_hexdigest(content) != path.stem.partition("-")[2]:
-        raise DamagedFile(f"{path} is damaged. Give the same command again, and its pairs are scored anew.")
-    with pq.ParquetFile(pa.BufferReader(content), pre_buffer=False) as file:
-        return file.read(columns, use_threads=False)
+class PartitionWork:
+    """The results of one language pair's stages. A stage is done if its result is there."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.guarded = path / "guarded"  # a file for each shard, until the survey is stored
+        self.fitted = path / "fitted"  # renamed into place, so it exists only once fitting is done
+        self.scored = path / "scored"  # a file for each shard
+        self._survey, self._tested = path / "survey", path / "tested.json"
+
+    def discard(self) -> None:
+        """Delete it all, in one step that a kill cannot divide."""
+        shutil.rmtree(self.path.rename(self.path.parent.with_name(f"{TEMPORARY_PREFIX}discarded")))
+
+    def survey(self) -> Survey | None:
+        if not (self._survey / CHECKSUMS_FILE).exists():
+            return None
+        try:
+            verify_folder(self._survey)
+        except DamagedFile as error:
+            say(f"{error} The corpus is surveyed again.")
+            return None
+        findings = tuple(map(Finding.from_json, read_sealed(self._survey / "findings.json")["findings"]))
+        return Survey(np.fromfile(self._survey / "faults", np.uint32), findings, Profile.load(self._survey))
+
+    def store_survey(self, survey: Survey) -> None:
+        self._survey.mkdir(exist_ok=True)
+        # Through a Python file, since numpy's own writing hides the cause when a disk is full.
+        (self._survey / "faults").write_bytes(survey.faults.data)
+        write_sealed(
+            self._survey / "findings.json", {"findings": [each.to_json() for each in survey.findings]}
+        )
+        survey.profile.save(self._survey)
+        write_checksums(self._survey)
+        shutil.rmtree(self.guarded)
+
+    def tested(self) -> Tested | None:
+        """Raises DamagedFile, also if it is missing beside scores, whose models nothing else identifies."""
+        if not (self._tested.exists() or self.scored.exists()):
+            return None
+        stored = read_sealed(self._tested)
+        return Tested(**{**stored, "findings": tuple(map(Finding.from_json, stored["findings"]))})
+
+    def store_tested(self, tested: Tested) -> None:
+        write_sealed(self._tested, {**vars(tested), "findings": [each.to_json() for each in tested.findings]})

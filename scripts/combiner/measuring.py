@@ -13,6 +13,7 @@ import numpy as np
 from combiner.sets import UNKNOWN, Corpus
 from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.sharding import shard_corpus
 from corpusscore.guards.survey import survey
 from corpusscore.hardware import Hardware
 from corpusscore.noise import fitting
@@ -137,8 +138,9 @@ class Bench:
     def _survey(self, pairs: Pairs, options: InputOptions) -> tuple[np.ndarray, list[int]]:
         with TemporaryDirectory() as spool:
             corpus = open_corpus(pairs, options, Path(spool))
-            surveyed = survey(corpus, workers=self._hardware.workers)
-            return surveyed.faults, without_swapped(draw_sample(corpus, surveyed, Settings())).lines
+            faults = survey(corpus, workers=self._hardware.workers).faults
+            (partition,) = shard_corpus(corpus, Path(spool))
+            return faults, without_swapped(draw_sample(partition, faults, Settings())).lines
 
     def _count(self) -> tuple[Measurements, Columns]:
         workers = self._hardware.workers

@@ -102,8 +102,8 @@ def test_a_broken_install_does_not_pass_for_a_failed_check(monkeypatch):
     ("words", "step"),
     [
         (["check", "-"], "corpusscore.commands.check.survey"),
-        (["score", "-", "-o", "run"], "corpusscore.commands.score.survey_for"),
-        (["train", "-", "-o", "model"], "corpusscore.commands.train.survey_for"),
+        (["score", "-", "-o", "run"], "corpusscore.commands.score.make_tasks"),
+        (["train", "-", "-o", "model"], "corpusscore.commands.train.survey_partition"),
     ],
 )
 def test_sigterm_leaves_no_copy_of_the_corpus(words, step, tmp_path, monkeypatch):

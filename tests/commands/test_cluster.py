@@ -12,8 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import corpusscore
-from corpusscore.commands import chunks
-from corpusscore.run.workspace import Workspace
+from corpusscore.commands import scoring
 from tests.support.runs import score, table_of, watch_parts
 
 LOOPBACK = "127.0.0.1"
@@ -53,24 +52,21 @@ def plugins(client):
 def test_a_cluster_gives_the_local_table_even_if_a_worker_dies(
     client, sample_corpus, sample_run, sample_model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "MIN_CHUNK_PAIRS", 100)
-    monkeypatch.setattr(chunks, "MIN_CHUNKS", 25)
-    store, stored, pids = Workspace.store_part, [], client.run(os.getpid)
+    monkeypatch.setattr(scoring, "SHARD_PAIRS", 100)
+    pids = client.run(os.getpid)
 
-    def store_and_kill(self, part):
-        store(self, part)
-        stored.append(len(part))
+    def kill(stored):
         if len(stored) == 5:
             busiest = max(client.processing().items(), key=lambda item: len(item[1]))[0]
             os.kill(pids[busiest], signal.SIGKILL)
 
-    monkeypatch.setattr(Workspace, "store_part", store_and_kill)
+    stored = watch_parts(monkeypatch, then=kill)
     options = {"device": "cpu", "precision": "fp32", "progress": False}
     corpusscore.score(*sample_corpus, out=tmp_path / "run", model=sample_model, scheduler=client, **options)
 
-    assert stored == [100] * 25
+    assert sorted(stored) == list(range(1, 2500, 100))
     assert_same_table(table_of(tmp_path / "run"), table_of(sample_run))
-    loads = Counter(event["worker"] for _, event in client.get_events("corpusscore"))
+    loads = Counter((event["worker"], event["loaded"]) for _, event in client.get_events("corpusscore"))
     assert set(loads.values()) == {1}
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(pids.values())

@@ -11,7 +11,7 @@ import pytest
 import corpusscore
 from corpusscore.errors import UsageError
 from corpusscore.noise.signals.catalogue import SIGNALS
-from corpusscore.run import merging
+from corpusscore.run import table as table_module
 from tests.support.reading import lines_of
 from tests.support.runs import command, manifest_of, score, table_of, watch_parts
 from tests.support.sample import good_pairs, in_han
@@ -44,7 +44,7 @@ def downloads(tmp_path_factory):
 @pytest.fixture(scope="module")
 def many(downloads, tiny_config):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(merging, "PART_PAIRS", 200)
+        patch.setattr(table_module, "MERGED_ROWS", 2)
         assert score(downloads, "-o", downloads.with_name("run"), "--config", tiny_config) == 0
     return corpusscore.load(downloads.with_name("run"))
 
@@ -132,7 +132,7 @@ def test_a_stopped_run_goes_on_without_scoring_anything_twice(
         assert score(*words) == 130
     stored = watch_parts(monkeypatch)
     assert score(*words) == 0
-    assert len(stored) == 3  # the two other language pairs, and the merged part
+    assert len(stored) == 2  # the two other language pairs
     assert table_of(tmp_path / "run").equals(table_of(many.path))
     assert not [path for path in (tmp_path / "run").iterdir() if "unfinished" in path.name]
 

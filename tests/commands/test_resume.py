@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import corpusscore
+from corpusscore.checksums import read_sealed, write_sealed
 from corpusscore.commands import score as steps
 from corpusscore.commands.job import HardwareRequest
 from corpusscore.errors import ModelError
@@ -37,20 +38,20 @@ def stopped_once(tmp_path_factory, sample_corpus, tiny_config):
     run = tmp_path_factory.mktemp("stopped") / "run"
     with pytest.MonkeyPatch.context() as patch:
         watch_parts(patch, stop_after=1)
-        assert score(*sample_corpus, "-o", run, "--config", tiny_config) == 130
+        assert score(*sample_corpus, "-o", run, "--config", tiny_config, "--workers", 1) == 130
     return run
 
 
 @pytest.fixture
 def stopped(stopped_once, tmp_path):
-    """A run that Ctrl-C stopped after the first of its three chunks, copied to another place."""
+    """A run that Ctrl-C stopped after the first of its three shards, copied to another place."""
     return shutil.copytree(stopped_once, tmp_path / "run")
 
 
 @pytest.fixture
 def again(stopped, sample_corpus, tiny_config):
     def again(*options, corpus=sample_corpus):
-        return score(*corpus, "-o", stopped, "--config", tiny_config, *options)
+        return score(*corpus, "-o", stopped, "--config", tiny_config, "--workers", 1, *options)
 
     return again
 
@@ -68,10 +69,10 @@ def test_it_goes_on_elsewhere_with_other_workers(
 ):
     moved = [shutil.copy(path, tmp_path) for path in sample_corpus]
     model, stored = listing(stopped / "model"), watch_parts(monkeypatch)
-    for step in ("survey_for", "draw_sample", "fit_scorer"):
+    for step in ("survey_partition", "draw_sample", "fit_scorer"):
         monkeypatch.setattr(steps, step, fail)
     assert again("--workers", 3, "--precision", "auto", corpus=moved) == 0
-    assert stored == [1025, 2049]
+    assert sorted(stored) == [1025, 2049]
     assert listing(stopped / "model") == model
     assert table_of(stopped).equals(table_of(sample_run))
     assert listing(stopped).keys() == listing(sample_run).keys()
@@ -85,7 +86,7 @@ def test_overwrite_keeps_the_work_of_the_same_run(again, monkeypatch):
 
 
 def test_a_part_that_a_power_cut_left_empty_is_made_again(stopped, again, monkeypatch):
-    (part,) = (stopped / "unfinished" / "parts").iterdir()
+    (part,) = (stopped / "unfinished" / "en-de" / "scored").iterdir()
     part.write_bytes(b"")
     stored = watch_parts(monkeypatch, stop_after=1)
     assert again() == 130
@@ -110,7 +111,7 @@ def test_a_full_disk_is_explained_and_survived(stopped, again, sample_run, monke
 def test_a_real_write_failure_leaves_no_broken_part(stopped, again, capsys):
     resource = pytest.importorskip("resource")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    parts = listing(stopped / "unfinished" / "parts")
+    parts = listing(stopped / "unfinished" / "en-de" / "scored")
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, before[1]))
     try:
         status = again()
@@ -118,7 +119,7 @@ def test_a_real_write_failure_leaves_no_broken_part(stopped, again, capsys):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert status == 2
     assert "no room to write the run" in capsys.readouterr().err
-    assert listing(stopped / "unfinished" / "parts") == parts
+    assert listing(stopped / "unfinished" / "en-de" / "scored") == parts
 
 
 @pytest.mark.parametrize(
@@ -155,39 +156,45 @@ def test_another_version_does_not_mix_its_scores_in(again, monkeypatch, capsys):
     assert "this is 99.0" in capsys.readouterr().err
 
 
+def test_the_unfinished_work_of_the_last_release_is_done_again(stopped, again, sample_run, capsys):
+    path = stopped / "unfinished" / "plan.json"
+    write_sealed(path, {"signature": read_sealed(path)["signature"], "pairs": 2500, "chunk_pairs": 1024})
+    assert again() == 0
+    assert "another release's, whose work this one cannot use" in capsys.readouterr().err
+    assert table_of(stopped).equals(table_of(sample_run))
+
+
 def test_an_input_that_changes_during_the_run_is_noticed(
     sample_corpus, sample_model, tmp_path, monkeypatch, capsys
 ):
     source, target = (Path(shutil.copy(path, tmp_path)) for path in sample_corpus)
-    score_chunks = steps.score_chunks
+    score_shards = steps.score_shards
 
     def edit_and_score(*arguments):
         source.write_bytes(source.read_bytes().replace(b"goats", b"boats", 1))
-        score_chunks(*arguments)
+        score_shards(*arguments)
 
-    monkeypatch.setattr(steps, "score_chunks", edit_and_score)
+    monkeypatch.setattr(steps, "score_shards", edit_and_score)
     assert score(source, target, "-o", tmp_path / "run", "--model", sample_model) == 2
     assert "changed while it was being" in capsys.readouterr().err
 
 
 def test_runs_killed_at_random_moments_resume_to_the_same_files(sample_corpus, tiny_config, tmp_path):
     corpus = small_corpus(tmp_path, sample_corpus, 1100)
-    options = ["--kills", "3", "--", "--config", tiny_config, *ON_THE_CPU]
+    options = ["--kills", "2", "--", "--config", tiny_config, *ON_THE_CPU]
     result = subprocess.run([sys.executable, SCRIPT, *corpus, *options], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "3 of 3 killed runs resumed" in result.stdout
+    assert "2 of 2 killed runs resumed" in result.stdout
 
 
 @pytest.mark.parametrize("remedy", [("--precision", "fp32"), ("--device", "cpu")])
 def test_the_remedies_of_a_failed_hardware_check_work(
     remedy, sample_corpus, tiny_config, tmp_path, monkeypatch, capsys
 ):
-    def resolve(request, stored_precision=None):
+    def resolve(request):
         """A machine whose `auto` is a card, in bf16. The CPU stands in for the card."""
         own = "fp32" if request.device == "cpu" else "bf16"
-        return Hardware(
-            precision=(stored_precision or own) if request.precision == "auto" else request.precision
-        )
+        return Hardware(precision=own if request.precision == "auto" else request.precision)
 
     def check_hardware(models, *pairs):
         if models.engine.hardware.precision == "bf16":

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from corpusscore.corpus import sharding
 from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.guards import duplicates
-from corpusscore.guards import survey as survey_module
 from corpusscore.guards.survey import survey
 from corpusscore.reasons import FLAGGING, Fault, reasons_of
 
@@ -29,8 +29,7 @@ def test_the_sample_has_exactly_the_faults_on_its_list(tmp_path):
     reasons = {line: reasons_of(faults) for line, faults in enumerate(found.faults.tolist(), 1) if faults}
     assert reasons.keys() == {int(row["line"]) for row in rows}
     for row in rows:
-        first = next(reason for reason in reasons[int(row["line"])] if reason != "placeholders")
-        assert first == row["reason"]
+        assert reasons[int(row["line"])][0] == row["reason"]
     assert [finding.kind for finding in found.findings] == ["shift", "control_characters"]
 
 
@@ -40,13 +39,12 @@ def test_the_script_writes_the_sample_that_ships(tmp_path):
         assert (tmp_path / name).read_bytes() == (SAMPLES / name).read_bytes()
 
 
-def test_chunks_and_threads_change_nothing(tmp_path, monkeypatch):
+def test_shards_and_threads_change_nothing(tmp_path, monkeypatch):
     inputs = [SAMPLES / "sample.en", SAMPLES / "sample.de"]
     whole = surveyed(inputs, tmp_path)
-    monkeypatch.setattr(survey_module, "CHUNK_PAIRS", 97)
+    monkeypatch.setattr(sharding, "SHARD_PAIRS", 97)
     parts = surveyed(inputs, tmp_path, workers=3)
     assert np.array_equal(whole.faults, parts.faults)
-    assert np.array_equal(whole.hashes, parts.hashes)
     assert whole.findings == parts.findings
 
 

@@ -9,12 +9,13 @@ from corpusscore.noise.sample import Sample, choose_rows, draw_sample, without_s
 from corpusscore.reasons import Fault
 from corpusscore.settings import Settings
 from scripts.planting import CLEAN, plant
+from tests.support.runs import partition_of
 from tests.support.sample import good_pairs
 
 
 def drawn(folder, pairs, **settings):
     corpus = open_corpus([list(side) for side in zip(*pairs, strict=True)], InputOptions(), folder)
-    return draw_sample(corpus, survey(corpus, workers=1), Settings(**settings))
+    return draw_sample(partition_of(corpus, folder), survey(corpus, workers=1).faults, Settings(**settings))
 
 
 def sample_of(sources, targets):

@@ -188,7 +188,7 @@ def test_overwrite_always_recovers(run, intact, rescore, loss):
 
 @pytest.fixture(scope="module")
 def unfinished(tmp_path_factory, rescore):
-    """A run that was stopped once its only chunk was stored."""
+    """A run that was stopped once its only shard was stored."""
 
     def interrupt(*arguments):
         raise KeyboardInterrupt
@@ -222,8 +222,8 @@ def test_damaged_work_is_done_again(unfinished, intact, rescore, tmp_path, seed,
         rescore(run)
         assert table_of(run).equals(table_of(intact)), (name, kind)
         assert manifest_of(run)["files"] == manifest_of(intact)["files"], (name, kind)
-        starts_again = name.startswith("model/") or name.endswith("plan.json")
-        assert (bool(fits), bool(scored)) == (starts_again, starts_again or "parts/" in name), (name, kind)
+        starts_again = name.startswith("model/") or name.endswith(("plan.json", "tested.json"))
+        assert (bool(fits), bool(scored)) == (starts_again, starts_again or "scored/" in name), (name, kind)
         costs_nothing = name.startswith("input/") or name.endswith(("files.json", "seconds.json"))
         assert name in capsys.readouterr().err or costs_nothing, (name, kind)
         assert not RunFolder(run).damaged_files() and command("export", run, "-") == 0

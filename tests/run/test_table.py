@@ -5,13 +5,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from corpusscore.checksums import write_checked
+from corpusscore.corpus.shards import table_bytes
 from corpusscore.errors import UsageError
 from corpusscore.run import groups
 from corpusscore.run import table as table_module
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Group, Manifest
 from corpusscore.run.table import LEADING_COLUMNS, ranks_of, write_table
-from corpusscore.run.workspace import Workspace
 
 PAIRS, PART = 600, 70
 
@@ -54,12 +55,16 @@ def rows(monkeypatch):
 
 
 @pytest.fixture
-def folder(rows, tmp_path):
-    workspace = Workspace(tmp_path)
-    workspace.path.mkdir()
-    for start in reversed(range(0, PAIRS, PART)):
-        workspace.store_part(rows.slice(start, PART))
-    tally = write_table(workspace.parts(), PAIRS, tmp_path)
+def folder(rows, tmp_path, monkeypatch):
+    """The parts are those of three language pairs, whose rows are mixed."""
+    monkeypatch.setattr(table_module, "MERGED_ROWS", 50)
+    parts, owners = {}, np.random.default_rng(0).choice(3, PAIRS, p=[0.8, 0.19, 0.01])
+    for own in (rows.filter(owners == owner) for owner in range(3)):
+        for part in (own.slice(start, PART) for start in range(0, len(own), PART)):
+            line = part["line"][0].as_py()
+            parts[line] = tmp_path / f"part-{line}"
+            write_checked(parts[line], table_bytes(part))
+    tally = write_table(parts, PAIRS, tmp_path)
     counts = (tally.reasons, tally.first_reasons, tally.statuses)
     return RunFolder(tmp_path, Manifest("made up", PAIRS, tally.first_reasons.total(), *counts))
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from corpusscore.cli.main import main
-from corpusscore.run.workspace import Workspace
+from corpusscore.corpus import shards
+from corpusscore.corpus.sharding import shard_corpus
 
 ON_THE_CPU = ("--device", "cpu", "--precision", "fp32")
 
@@ -49,18 +50,28 @@ def small_corpus(folder, sample_corpus, pairs=40):
     return write_sides(folder, *map(b"".join, sample_lines(sample_corpus, pairs)))
 
 
-def watch_parts(monkeypatch, stop_after=None, error=KeyboardInterrupt):
-    """Return a list that gathers the first line of each stored part. The part after `stop_after` fails."""
-    stored, store = [], Workspace.store_part
+def watch_parts(monkeypatch, stop_after=None, error=KeyboardInterrupt, then=lambda stored: None):
+    """Return a list that gathers the first line of each scored shard. The one after `stop_after` fails."""
+    stored, write = [], shards.write_checked
 
-    def store_part(self, part):
+    def write_checked(path, content):
+        if path.parent.name != "scored":
+            return write(path, content)
         if len(stored) == stop_after:
             raise error
-        stored.append(part["line"][0].as_py())
-        store(self, part)
+        stored.append(shards.bytes_table(content)["line"][0].as_py())
+        write(path, content)
+        return then(stored)
 
-    monkeypatch.setattr(Workspace, "store_part", store_part)
+    monkeypatch.setattr(shards, "write_checked", write_checked)
     return stored
+
+
+def partition_of(corpus, folder):
+    """The shards of a corpus of one language pair."""
+    folder.mkdir(exist_ok=True)
+    (partition,) = shard_corpus(corpus, folder)
+    return partition
 
 
 DAMAGES = ("emptied", "truncated", "zeroed", "zeroed in part", "flipped")

@@ -149,9 +149,3 @@ def _token_columns(
         for number, (place, row) in enumerate(zip(chosen, rows, strict=True)):
             ends[row], losses[row] = offsets.row(number), side.conditional[place]
     return pa.array(ends, pa.list_(pa.int32())), pa.array(losses, pa.list_(pa.float32()))
-
-
-def load_models(*arguments):  # type: ignore[no-untyped-def]
-    from corpusscore.noise import models
-
-    return models.load_models(*arguments)

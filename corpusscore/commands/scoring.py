@@ -1,0 +1,207 @@
+"""The stage that scores a shard, and where its models run. Workers import this, so torch is imported late."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusscore.commands.job import HardwareRequest
+from corpusscore.corpus.sharding import SHARD_PAIRS
+from corpusscore.corpus.shards import (
+    Partition,
+    Rows,
+    Shard,
+    bytes_table,
+    run_stage,
+    shards_to_do,
+    table_bytes,
+)
+from corpusscore.errors import ModelError
+from corpusscore.executors.cluster import Cluster
+from corpusscore.executors.executor import Executor
+from corpusscore.executors.pool import Pool
+from corpusscore.hardware import Hardware
+from corpusscore.inference.losses import Losses
+from corpusscore.noise.judge import Judge, ScoredChunk
+from corpusscore.noise.signals.catalogue import SIGNALS
+from corpusscore.noise.signals.losses import Passes, Tokenizers
+from corpusscore.parallel import worker_threads
+from corpusscore.progress import say
+from corpusscore.run.table import NOTABLE_COLUMNS, TOKEN_COLUMNS, TopPairs, in_spread
+from corpusscore.run_files import LABELS, META_PREFIX
+from corpusscore.settings import Settings
+
+if TYPE_CHECKING:
+    from corpusscore.noise.scorer import NoiseScorer
+
+# A GPU needs many full batches from each shard.
+CUDA_SHARD_PAIRS = 16_384
+# A pretrained model on a CPU is a hundred times slower. This is a few batches, and some ten seconds, a core.
+PRETRAINED_PAIRS_A_CORE = 192
+
+_OF_SOURCE = [name for name in ("source", "source_tokens", *TOKEN_COLUMNS) if name.startswith("source")]
+_MIRRORS = {
+    **{name: name.replace("source", "target") for name in _OF_SOURCE},
+    **{name.replace("source", "target"): name for name in _OF_SOURCE},
+    **{name: signal.mirror for name, signal in SIGNALS.items() if signal.mirror},
+}
+_loading = Lock()
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """What a worker needs to load a scorer's models."""
+
+    folder: Path  # of what was fitted
+    settings: Settings
+    hardware: HardwareRequest  # each machine finds its own devices; the precision is resolved already
+
+
+@dataclass(frozen=True)
+class _Request:
+    """One shard to score, with all that another machine needs to know of the rest."""
+
+    content: bytes
+    faults: NDArray[np.uint32]
+    pairs_in_input: int
+    top_pairs: TopPairs
+
+
+def choose_shard_pairs(hardware: Hardware, pretrained: bool) -> int:
+    """The most pairs in a shard."""
+    if hardware.device_type == "cuda":
+        return CUDA_SHARD_PAIRS
+    return min(PRETRAINED_PAIRS_A_CORE * hardware.workers, SHARD_PAIRS) if pretrained else SHARD_PAIRS
+
+
+def score_shards(
+    partition: Partition,
+    faults: NDArray[np.uint32],
+    scorer: "NoiseScorer",
+    source: ModelSource,
+    folder: Path,
+    executor: Executor,
+) -> None:
+    """Score the shards that have no result in `folder` yet. A result is a shard's part of the table."""
+    shards, top_pairs = shards_to_do(partition, folder), TopPairs()
+    if done := partition.pairs - sum(len(shard.rows) for shard in shards):
+        say(f"{done:,} of {partition.pairs:,} pairs are already scored.")
+    if not shards:
+        return
+    with _placed(scorer, source, executor) as (score, executor):
+
+        def work(shard: Shard) -> bytes:
+            nonlocal top_pairs
+            part = score(_Request(shard.read(), shard.part_of(faults), partition.pairs_in_input, top_pairs))
+            # Where threads race, the top pairs lack some, and so later shards drop fewer token losses.
+            top_pairs = top_pairs.joined(bytes_table(part, NOTABLE_COLUMNS))
+            return part
+
+        run_stage("Scoring", work, shards, folder, executor)
+
+
+@contextmanager
+def _placed(
+    scorer: "NoiseScorer", source: ModelSource, executor: Executor
+) -> Iterator[tuple[Callable[[_Request], bytes], Executor]]:
+    """How a shard is scored, and by which executor."""
+    judge, on_cpu = Judge(scorer.fitted, scorer.statistics, scorer.lessons), not _is_on_a_card(scorer)
+    if isinstance(executor, Cluster) or (isinstance(executor, Pool) and on_cpu and not scorer.is_costly):
+        # So small a model spends much of its time in Python, which the parent's threads could not share out.
+        with executor.sharing(_WorkerScorer(judge, source, scorer.hashes())) as call:
+            yield (lambda request: call(_WorkerScorer.score, request)), executor
+        return
+    if scorer.encoder or on_cpu:
+        # A pretrained model is nearly all of the work, and uses every core itself. So does an encoder.
+        judge, executor = scorer, Executor(1 if scorer.encoder else executor.workers)
+    with executor.sharing(_AroundModels(scorer.models.tokenizers, judge)) as call:
+
+        def score(request: _Request) -> bytes:
+            passes = call(_AroundModels.tokenise, request)
+            return call(_AroundModels.score, request, passes, scorer.models.losses(passes))
+
+        yield score, executor
+
+
+def _is_on_a_card(scorer: "NoiseScorer") -> bool:
+    return scorer.models.engine.hardware.device_type != "cpu"
+
+
+@dataclass(frozen=True)
+class _AroundModels:
+    """The work before and after the models, which stay in the parent and see only token ids."""
+
+    tokenizers: Tokenizers
+    judge: Judge
+
+    def tokenise(self, request: _Request) -> Passes:
+        chunk = Rows.of(request.content).chunk
+        return self.tokenizers.passes(chunk.sources, chunk.targets, request.faults)
+
+    def score(self, request: _Request, passes: Passes, losses: list[Losses]) -> bytes:
+        rows = Rows.of(request.content)
+        return _part(
+            request,
+            rows,
+            self.judge.judge(rows.chunk, request.faults, self.tokenizers.measured(passes, losses)),
+        )
+
+
+class _WorkerScorer:
+    """A scorer that loads its own models in each worker. A reference model's files travel with it."""
+
+    def __init__(self, judge: Judge, source: ModelSource, hashes: Mapping[str, Any]) -> None:
+        self._judge, self._source, self._hashes = judge, source, hashes
+        self._files = {path.name: path.read_bytes() for path in source.folder.glob("reference.*")}
+        self._scorer: NoiseScorer | None = None
+
+    def score(self, request: _Request) -> bytes:
+        with _loading:
+            scorer = self._scorer = self._scorer or self._load()
+        rows = Rows.of(request.content)
+        return _part(request, rows, scorer.score_chunk(rows.chunk, request.faults))
+
+    def _load(self) -> "NoiseScorer":
+        from corpusscore.noise.scorer import with_models
+
+        hardware = replace(self._source.hardware, workers=worker_threads.get()).resolve()
+        with TemporaryDirectory(prefix="corpusscore-") as folder:
+            for name, content in self._files.items():
+                Path(folder, name).write_bytes(content)
+            scorer = with_models(self._judge, Path(folder), self._source.settings, hardware)
+        if scorer.hashes() != self._hashes:
+            raise ModelError("a worker has other files for the model than this machine.")
+        return scorer
+
+
+def _part(request: _Request, rows: Rows, scored: ScoredChunk) -> bytes:
+    """A shard's rows of the table, without `rank`, and with the token losses that are worth keeping."""
+    given, found = rows.table, scored.table()
+    others = [name for name in given.column_names if name in LABELS or name.startswith(META_PREFIX)]
+    columns = {name: given[name] for name in ("line", "source", "target")}
+    columns |= {name: found[name] for name in found.column_names} | {name: given[name] for name in others}
+    wanted = in_spread(rows.numbers("line"), request.pairs_in_input) | request.top_pairs.admits(
+        pa.table(columns)
+    )
+    tokens = scored.token_table(rows.chunk, wanted)
+    part = pa.table(columns | {name: tokens[name] for name in TOKEN_COLUMNS})
+    if (turned := rows.numbers("turned") != 0).any():
+        part = pa.concat_tables([part.filter(~turned), _mirrored(part.filter(turned))]).sort_by("line")
+    return table_bytes(part)
+
+
+def _mirrored(rows: pa.Table) -> pa.Table:
+    """Scored rows with their sides exchanged, as a model of both directions would have scored them so."""
+    columns = {name: rows[_MIRRORS.get(name, name)] for name in rows.column_names}
+    for name in columns.keys() & {name for name, signal in SIGNALS.items() if signal.signed}:
+        columns[name] = pc.negate(columns[name])
+    columns["loss_sum"] = pc.multiply(columns["loss"].cast(pa.float64()), columns["target_tokens"])
+    return pa.table(columns).cast(rows.schema)

@@ -1,0 +1,62 @@
+"""Whole commands on a pool of processes, which a small corpus gets only here."""
+
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+import corpusscore
+from corpusscore.commands import scoring
+from corpusscore.executors import pool
+from tests.support.runs import score, table_of, watch_parts
+
+
+@pytest.fixture
+def in_a_pool(monkeypatch):
+    """A function that gives the pool's processes."""
+    monkeypatch.setattr(pool, "PAIRS_A_WORKER", 1)
+    monkeypatch.setattr(scoring, "SHARD_PAIRS", 250)
+    before = set(psutil.Process().children())
+    yield lambda: list(set(psutil.Process().children()) - before)
+    assert set(psutil.Process().children()) <= before
+
+
+def assert_same_but_for_rounding(found, wanted):
+    assert found.schema == wanted.schema
+    for name in found.drop_columns("rank").column_names:
+        if found[name].type in ("float", "double"):
+            np.testing.assert_allclose(found[name].to_numpy(), wanted[name].to_numpy(), atol=2e-3)
+        else:
+            assert found[name].equals(wanted[name]), name
+
+
+def test_check_finds_the_same(sample_corpus, in_a_pool):
+    pooled, alone = (corpusscore.check(*sample_corpus, workers=workers, progress=False) for workers in (2, 1))
+    assert pooled.counts == alone.counts and pooled.findings == alone.findings
+
+
+def test_workers_with_their_own_models_give_the_table_even_if_one_dies(
+    sample_corpus, sample_model, sample_run, in_a_pool, tmp_path, monkeypatch, capsys
+):
+    stored = watch_parts(
+        monkeypatch, then=lambda stored: len(stored) == 2 and os.kill(in_a_pool()[0].pid, signal.SIGKILL)
+    )
+    assert score(*sample_corpus, "-o", tmp_path / "run", "--model", sample_model, "--workers", 2) == 0
+    assert sorted(stored) == list(range(1, 2500, 250)) and "A worker died" in capsys.readouterr().err
+    assert_same_but_for_rounding(table_of(tmp_path / "run"), table_of(sample_run))
+
+
+def test_beside_a_card_the_workers_import_no_torch(
+    sample_corpus, sample_model, sample_run, in_a_pool, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(scoring, "_is_on_a_card", lambda scorer: True)
+    libraries = set()
+    watch_parts(
+        monkeypatch,
+        then=lambda _: libraries.update(each.path for worker in in_a_pool() for each in worker.memory_maps()),
+    )
+    assert score(*sample_corpus, "-o", tmp_path / "run", "--model", sample_model, "--workers", 2) == 0
+    assert any("pyarrow" in path for path in libraries) and not any("libtorch" in path for path in libraries)
+    assert_same_but_for_rounding(table_of(tmp_path / "run"), table_of(sample_run))
