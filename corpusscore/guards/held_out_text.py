@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, groupby, pairwise
 from os.path import commonprefix
-from typing import NamedTuple
+from random import Random
+from typing import NamedTuple, TypeVar
 
 from corpusscore.corpus.held_out import Record
 from corpusscore.corpus.records.templates import LANGUAGE, Template, languages_named, masked
@@ -39,6 +40,8 @@ _ABBREVIATION = re.compile(r"(?<!\w)(?:[A-ZÀ-ÞА-Я]\w?|\w|\d\d|Mrs|Prof|Gen|S
 _MAY_END = re.compile(rf"[\n\r\t\u2028\u2029\\<.!?…।॥؟۔።։᱾。！？{_UNSPACED}](?s:..)")
 _PART_OF_A_WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]{1,40}\Z")
 _LABEL = re.compile(r"[a-z\d]+(?:[_.-][A-Za-z\d]+)*")
+
+Item = TypeVar("Item")
 
 
 class HeldOutText(NamedTuple):
@@ -77,6 +80,11 @@ def held_out_text(records: Iterable[Record]) -> HeldOutText:
     )
 
 
+def _sample(items: Sequence[Item], size: int) -> list[Item]:
+    """A random sample, since templates take turns and a stride could miss one."""
+    return Random(0).sample(items, min(size, len(items)))
+
+
 def _clauses(text: str) -> list[str]:
     """The text, cut after every mark that may part wording from a sentence."""
     pieces = [*_CLAUSE.split(text), ""]
@@ -94,7 +102,7 @@ def _is_words(clause: str) -> bool:
 
 def _wording(records: Sequence[Record]) -> Counter[str]:
     """The clauses that are wording, each with a count of its records."""
-    sample = records[:: len(records) // SAMPLE_RECORDS + 1]
+    sample = _sample(records, SAMPLE_RECORDS)
     sampled = list(map(_clauses_in, sample))
     counts = Counter(chain.from_iterable(sampled))
     likely = {
@@ -138,7 +146,7 @@ def _passages(text: str, wording: Collection[str]) -> Iterator[str]:
 
 def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template]:
     """The words that most texts start or end with, or some if they ask for a translation."""
-    sample = [masked(text) for text in texts[:: records // SAMPLE_RECORDS + 1]]
+    sample = [masked(text) for text in _sample(texts, SAMPLE_RECORDS * len(texts) // max(records, 1))]
     for way in (1, -1):
         groups = defaultdict(list)
         for text in sample:

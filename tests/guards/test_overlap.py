@@ -120,6 +120,12 @@ def test_a_test_set_of_any_shape_gives_its_sentences_and_not_its_wording(desk, n
     assert not any(found(tests, *others, "user", "German"))
 
 
+def test_templates_that_take_turns_in_a_long_test_set(desk):
+    pairs = [(f"{source} ({at})", target) for at in range(40) for source, target in sound_pairs()[100:149]]
+    tests = held_out(desk, "test.jsonl", chat_lines(prompted(pairs)))
+    assert not any(found(tests, *(prompt for prompt, _ in prompted(PAIRS))))
+
+
 def test_sentences_that_differ_in_one_word_are_no_wording(desk):
     suite = [f"The {who} counted every crate on the quay." for who in ["baker", "miller", "mayor", "nurse"]]
     assert all(found(held_out(desk, "test.en", "\n".join(suite)), *suite))
