@@ -18,6 +18,7 @@ from corpusscore.corpus.inputs import is_same_file
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards import scan
+from corpusscore.guards.bad_characters import find_mojibake
 from corpusscore.guards.decoration import without_list_number
 from corpusscore.guards.held_out_text import held_out_text
 from corpusscore.guards.markup import without_tags
@@ -37,6 +38,8 @@ _INLINE_CODE = re.compile(r"\{(?:\d+|\\[a-z]+\d*)\}")
 _LANGUAGE_TOKEN = re.compile(r"\A\s*(?:>>[\w-]+<<|<[\w-]+>|__[\w-]+__|[a-z]{3}_[A-Z][a-z]{3}\b)")
 _SIGNS = scan.MARKUP_SIGN | scan.PLACEHOLDER_SIGN | scan.MOJIBAKE_SIGN | scan.DECORATION_SIGN
 
+Signs = NDArray[np.uint32] | None  # the `holds` of a scan
+
 
 @dataclass(frozen=True)
 class HeldOutSentences:
@@ -45,9 +48,9 @@ class HeldOutSentences:
     index: SentenceIndex
     findings: tuple[Finding, ...]
 
-    def overlaps(self, chunk: Chunk) -> NDArray[np.bool_]:
-        """True for each pair whose record holds a test sentence anywhere."""
-        found = self._holds(chunk.sources, 0) | self._holds(chunk.targets, 0)
+    def overlaps(self, chunk: Chunk, source: Signs = None, target: Signs = None) -> NDArray[np.bool_]:
+        """True for each pair whose record holds a test sentence. The sides' signs save a scan."""
+        found = self._holds(chunk.sources, 0, source) | self._holds(chunk.targets, 0, target)
         for cells in (*chunk.meta.values(), chunk.rest):
             inner = {cell: _texts_in_cell(cell) for cell in dict.fromkeys(cells) if cell}
             owners = (cell for cell, texts in inner.items() for _ in texts)
@@ -56,8 +59,8 @@ class HeldOutSentences:
                 found |= [cell in hits for cell in cells]
         return found
 
-    def _holds(self, texts: Sequence[str], min_weight: int) -> NDArray[np.bool_]:
-        found, bare = matches(letters_of(texts), self.index, min_weight), _bare_forms(texts)
+    def _holds(self, texts: Sequence[str], min_weight: int, signs: Signs = None) -> NDArray[np.bool_]:
+        found, bare = matches(letters_of(texts), self.index, min_weight), _bare_forms(texts, signs)
         found[list(bare)] |= matches(letters_of(list(bare.values())), self.index, min_weight)
         return found
 
@@ -110,12 +113,12 @@ def _texts_in_cell(cell: str) -> list[str]:
     return strings_in([[part, *texts_in_xml(part)] if part.startswith("<") else part for part in parts])
 
 
-def _bare_forms(texts: Sequence[str]) -> dict[int, str]:
+def _bare_forms(texts: Sequence[str], signs: Signs = None) -> dict[int, str]:
     """By index, the texts that differ without the traces of tools, in that form.
 
     A model learns a test sentence from a copy with tags, escapes or mojibake as well as from a clean one.
     """
-    signs = scan.signs_of(texts)
+    signs = scan.signs_of(texts) if signs is None else signs
     rows = np.flatnonzero(signs & (scan.NOT_PLAIN_SIGN | _SIGNS)).tolist()
     bare = map(_bare, (texts[row] for row in rows), signs[rows].tolist())
     return {row: text for row, text in zip(rows, bare, strict=True) if text != texts[row]}
@@ -126,6 +129,6 @@ def _bare(text: str, signs: int) -> str:
         return plain_text(text)
     if "\\" in text:
         text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "\n", text)
-    text = plain_text(mend_text(text)[0] if signs & scan.MOJIBAKE_SIGN else text)
+    text = plain_text(mend_text(text)[0] if signs & scan.MOJIBAKE_SIGN and find_mojibake(text) else text)
     text = _LANGUAGE_TOKEN.sub("", without_tags(text) if "<" in text or "[/" in text else text, 1)
     return without_list_number(_INLINE_CODE.sub(" ", text))

@@ -75,7 +75,7 @@ def matches(texts: Letters, index: SentenceIndex, min_weight: int) -> NDArray[np
     return found
 
 
-@compiled(inline="always")
+@compiled(_nrt=False)  # without counting references in its loop
 def _holds_sentence(texts: Letters, first: int, stop: int, sentences: Keys, beginnings: Keys) -> bool:
     """From each word, read on for as long as some sentence begins so."""
     codes, breaks = texts.codes, texts.breaks
