@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from corpusscore.commands.model_input import as_trained_on, with_wording
 from corpusscore.corpus.corpus import open_corpus
@@ -20,8 +19,14 @@ from corpusscore.diagnosis.candidates import (
     scan_losses,
     spread,
 )
-from corpusscore.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude
-from corpusscore.diagnosis.embeddings import broken_rows, embedding_finding, lines_reading
+from corpusscore.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude, guessing_findings
+from corpusscore.diagnosis.embeddings import (
+    Embeddings,
+    broken_finding,
+    scan_embeddings,
+    trace_rows,
+    untrained_finding,
+)
 from corpusscore.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
@@ -74,6 +79,7 @@ class _Setup:
     max_length: int
     hardware: Hardware
     model: ExaminedModel
+    tables: Embeddings
 
 
 def diagnose_run(path: str, request: Request) -> Diagnosis:
@@ -114,15 +120,25 @@ def diagnose_corpus(inputs: Sequence[str], options: InputOptions, request: Reque
 
 def _diagnose(candidates: Candidates, request: Request, setup: _Setup, stored: LossScan | None) -> Diagnosis:
     lines, scan = _choose(candidates, request, setup, stored)
-    translator, findings = setup.translator, setup.translator.findings
-    if rows := broken_rows(translator.transformer, setup.hardware.dtype):
-        readers = lines_reading(rows, candidates, None if scan else lines, translator, setup.max_length)
-        findings = (*findings, embedding_finding(rows, readers, translator.tokenizer, setup.model.precision))
-        if scan and readers and rows.tied:  # every pair fails, and these show why
+    translator, tables, findings = setup.translator, setup.tables, list(setup.translator.findings)
+    traced = candidates, None if scan else lines, translator, setup.max_length
+    if tables.broken:
+        readers, _ = trace_rows(tables.broken, *traced)
+        findings.append(broken_finding(tables, readers, translator, setup.model.precision))
+        if scan and readers and findings[-1].tied:  # every pair fails, and these show why
             lines = spread(np.array(readers), MAX_NONFINITE).tolist()
+    elif tables.untrained:
+        readers, read = trace_rows(tables.untrained, *traced)
+        if readers:
+            findings.append(untrained_finding(tables, read, readers, translator))
+            lines = lines and sorted(
+                {*lines, *spread(np.array(readers), request.top if scan else 0).tolist()}
+            )
     table, peaks = _examine(candidates, lines, setup)
+    if not request.line:  # a few pairs of the user's choice say nothing of the model
+        findings += guessing_findings(scan.losses if scan else table["loss"].to_numpy(), setup.model)
     conclusion = conclude(table, scan, peaks, setup.model)
-    return Diagnosis(setup.model, table, peaks.layers, conclusion, findings)
+    return Diagnosis(setup.model, table, peaks.layers, conclusion, tuple(findings))
 
 
 def _choose_fit(folder: RunFolder, request: Request) -> int:
@@ -173,19 +189,21 @@ def _load(request: Request) -> _Setup:
         tokenizer=request.tokenizer,
     )
     reference = is_reference(Path(request.model).expanduser())
+    tables = scan_embeddings(translator, hardware.dtype)
     model = ExaminedModel(
         description=f"the {'reference model in' if reference else 'checkpoint'} {request.model}",
         precision=hardware.precision,
-        damage=_damage(translator),
+        damage=_damage(translator, tables),
         is_reference=reference,
+        vocabulary=tables.vocabulary,
     )
-    return _Setup(translator, request.max_length or translator.max_length, hardware, model)
+    return _Setup(translator, request.max_length or translator.max_length, hardware, model, tables)
 
 
-def _damage(translator: Translator) -> str | None:
+def _damage(translator: Translator, tables: Embeddings) -> str | None:
     if any(finding.kind == "nonfinite_weights" for finding in translator.findings):
         return "NaN or infinity"
-    return "an embedding too large for fp32" if broken_rows(translator.transformer, torch.float32) else None
+    return "an embedding too large for fp32" if tables.broken_in_fp32 else None
 
 
 def _choose(

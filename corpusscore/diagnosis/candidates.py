@@ -50,6 +50,7 @@ class LossScan:
 
     badness: np.ndarray  # float: higher is worse, NaN where the pair has no loss, -inf if it is no candidate
     nonfinite: np.ndarray  # bool
+    losses: np.ndarray  # float: of the candidates, NaN where there is none
 
     def worst_lines(self, worst: int, max_nonfinite: int) -> list[int]:
         """The lines of the non-finite pairs, sampled evenly if too many, and of the `worst` others."""
@@ -105,11 +106,9 @@ class RunCandidates:
 
     def stored_scan(self) -> LossScan:
         """The scan that the run itself made, in which badness goes by rank."""
-        has_loss = ~np.isnan(self.folder.column("loss"))
-        return LossScan(
-            np.where(has_loss, -self.folder.column("rank").astype(float), np.nan),
-            self.folder.column("nonfinite"),
-        )
+        losses = self.folder.column("loss")
+        badness = np.where(np.isnan(losses), np.nan, -self.folder.column("rank").astype(float))
+        return LossScan(badness, self.folder.column("nonfinite"), losses)
 
 
 def _from_table(table: pa.Table | pa.RecordBatch) -> NumberedPairs:
@@ -153,6 +152,7 @@ def scan_losses(
             losses.append(scores.loss.astype(np.float32))
             nonfinite.append(scores.nonfinite)
     rows = np.concatenate(lines) - 1
-    scan = LossScan(np.full(rows[-1] + 1, -np.inf, np.float32), np.zeros(rows[-1] + 1, bool))
-    scan.badness[rows], scan.nonfinite[rows] = np.concatenate(losses), np.concatenate(nonfinite)
+    size, every = rows[-1] + 1, np.concatenate(losses)
+    scan = LossScan(np.full(size, -np.inf, np.float32), np.zeros(size, bool), every)
+    scan.badness[rows], scan.nonfinite[rows] = every, np.concatenate(nonfinite)
     return scan

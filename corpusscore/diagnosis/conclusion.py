@@ -166,6 +166,20 @@ def conclude(
     return Conclusion(cause, sentences, advice)
 
 
+def guessing_findings(losses: np.ndarray, model: ExaminedModel) -> list[Finding]:
+    """A finding if weights that look sound do worse than uniform guessing on most of these pairs."""
+    losses = losses[np.isfinite(losses)]
+    if model.damage or not len(losses) or (usual := float(np.median(losses))) <= model.guessing_loss:
+        return []
+    message = (
+        f"The median loss of {counted(len(losses), 'pair')} is {format_number(usual)}, and guessing among "
+        f"{model.vocabulary:,} tokens would give {format_number(model.guessing_loss)}. Training has diverged "
+        "or not begun, or the tokenizer is another model's. Examine an earlier checkpoint. If the weights "
+        "were trained in fp16, keep them in fp32 and use autocast."
+    )
+    return [Finding("worse_than_guessing", message, {"loss": usual, "guessing_loss": model.guessing_loss})]
+
+
 def _cause(reached: pa.Table, model: ExaminedModel) -> tuple[str | None, list[str]]:
     """The cause and its sentences, from the pairs that reached the model."""
     precision = model.precision

@@ -31,6 +31,12 @@ class ExaminedModel:
     precision: str
     damage: str | None  # what is wrong with its weights
     is_reference: bool
+    vocabulary: int
+
+    @property
+    def guessing_loss(self) -> float:
+        """The loss of giving every token the same probability."""
+        return math.log(self.vocabulary)
 
 
 @dataclass(frozen=True)
@@ -173,6 +179,8 @@ def _forward_sentence(found: PairExamination, model: ExaminedModel) -> str:
         clamp = " transformers clamps this overflow, and so hides it." if found.clamped else ""
         return f"It is non-finite in {precision}, first in {found.first_module}{size}. fp32 is clean.{clamp}"
     sentence = f"It is finite in {precision}, with a loss of {format_number(found.loss)}."
+    if found.loss > model.guessing_loss:
+        sentence += f" Guessing would give {format_number(model.guessing_loss)}."
     if precision != "fp16" and found.peak > FP16_LIMIT:
         sentence += f" It would overflow fp16: {found.peak_module} reaches {format_number(found.peak)}."
     return sentence

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 FP16_LIMIT = torch.finfo(torch.float16).max
 PRECISION_OF_DTYPE = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 
+# An embedding whose norm is so many times smaller or larger than the median was never trained, or is damaged.
+UNTRAINED_FACTOR = 100.0
+
 # Stands for a module's name when the model was handed a bad value.
 INPUT = "the model's input"
 
@@ -90,6 +93,12 @@ def first_float(value: object) -> Tensor | None:
 
 def has_weights(module: nn.Module) -> bool:
     return next(module.parameters(recurse=False), None) is not None
+
+
+def look_untrained(norms: Tensor) -> Tensor:
+    """Which of these tokens' embeddings, given by their norms, are finite and far from the usual size."""
+    usual = norms.nanmedian()
+    return norms.isfinite() & ((norms * UNTRAINED_FACTOR < usual) | (norms > usual * UNTRAINED_FACTOR))
 
 
 def nonfinite_weights(model: nn.Module) -> list[str]:

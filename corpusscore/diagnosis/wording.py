@@ -27,6 +27,17 @@ def listed_lines(lines: Sequence[int]) -> str:
     return f"{'line' if len(lines) == 1 else 'lines'} {listed(lines)}"
 
 
+def token_name(id_: int, piece: str | None) -> str:
+    return f"id {id_}" if piece is None else f"{piece!r} (id {id_})"
+
+
+def untrained_sentence(tokens: Sequence[str]) -> str:
+    return (
+        f"The embedding of {listed(tokens)} is far from the usual size, as when a token was never trained, "
+        "and that can blow up a gradient. Set it to the mean of the others."
+    )
+
+
 def strict_json(value: Any) -> Any:
     """`value` as JSON can hold it. JSON has no NaN or infinity, so they become "nan", "inf" and "-inf"."""
     if isinstance(value, dict):

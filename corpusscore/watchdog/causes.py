@@ -15,6 +15,7 @@ MIN_BUILD_UP_STEPS = 2
 
 STEADY_TRAINING = "Lower the learning rate or lengthen the warm-up, and clip the gradients."
 WHY_NO_LABELS = "Its target may be empty, or its prompt may fill the length limit. Filter after tokenising."
+KEEP_FP32 = "Keep the weights and the optimiser in fp32, and use autocast: Adam's epsilon is 0 in fp16."
 GO_BACK = "Resume from a checkpoint before step {step:,}"
 
 
@@ -112,11 +113,9 @@ def _earlier_damage(alarm: Alarm) -> Attribution:
         if step.cause in ("code", "precision") and not math.isfinite(step.gradient):
             who = f"It is the {step.cause}: this follows from the incident of step {step.number:,}."
             return Attribution(step.cause, [who, damage, GO_BACK.format(step=step.number) + "."], [], False)
-    if first.weights_precision == "fp16" and not alarm.timeline.earlier_culprits():
-        advice = "Keep the weights and the optimiser in fp32, and use autocast: Adam's epsilon is 0 in fp16."
-        return Attribution(
-            "precision", ["It is the precision: the weights are fp16.", damage, advice], [], False
-        )
+    if first.trains_fp16 and not alarm.timeline.earlier_culprits():
+        who = "It is the precision: the weights are fp16."
+        return Attribution("precision", [who, damage, KEEP_FP32], [], False)
     if len(alarm.timeline.steps) == 1:
         advice = "Check the checkpoint that was loaded, or the initialisation."
         return Attribution("code", ["It is the code: the model was broken before training.", damage, advice])
@@ -142,7 +141,8 @@ def _poisoned_embedding(alarm: Alarm) -> Attribution | None:
     poisoned = alarm.reports[0].poisoned
     if poisoned is None:
         return None
-    rows = f"row{'s' * (len(poisoned.rows) > 1)} {listed(poisoned.rows)} of {poisoned.modules[0]}"
+    ids = [token.id for token in poisoned.tokens]
+    rows = f"row{'s' * (len(ids) > 1)} {listed(ids)} of {poisoned.modules[0]}"
     mend = "Load a sound checkpoint, or set the row to the mean of the others."
     reading = [
         sample

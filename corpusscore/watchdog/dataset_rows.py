@@ -23,7 +23,7 @@ class DatasetRows:
     """A training dataset, with the tokenizer that reads its ids, if the Trainer has one."""
 
     def __init__(self, dataset: Any, tokenizer: Any) -> None:
-        self.dataset, self._tokenizer = dataset, tokenizer
+        self.dataset, self.tokenizer = dataset, tokenizer
         self.is_stream = isinstance(dataset, IterableDataset)
         self.line_column = None
         if _is_arrow(dataset) and LINE_COLUMN in dataset.column_names:
@@ -88,9 +88,9 @@ class DatasetRows:
 
     def as_tokenised(self, text: str) -> str:
         """What is left of a text that has been encoded and decoded."""
-        if self._tokenizer is None:
+        if self.tokenizer is None:
             return text
-        return self._decoded(np.array(self._tokenizer.encode(text, add_special_tokens=False, verbose=False)))
+        return self._decoded(np.array(self.tokenizer.encode(text, add_special_tokens=False, verbose=False)))
 
     @cached_property
     def _plain(self) -> Any:
@@ -102,7 +102,7 @@ class DatasetRows:
             return self._plain[index]
 
     def _ids(self, row: Any) -> dict[str, np.ndarray]:
-        if self._tokenizer is None or not isinstance(row, Mapping):
+        if self.tokenizer is None or not isinstance(row, Mapping):
             return {}
         arrays = {name: np.asarray(row[name]) for name in TOKEN_COLUMNS if name in row}
         # Labels may be a class or a score. An empty list has no type.
@@ -113,7 +113,7 @@ class DatasetRows:
         }
 
     def _decoded(self, ids: np.ndarray) -> str:
-        return self._tokenizer.decode(ids[ids >= 0].tolist(), skip_special_tokens=True).strip()
+        return self.tokenizer.decode(ids[ids >= 0].tolist(), skip_special_tokens=True).strip()
 
 
 def line_in(row: Any) -> int | None:

@@ -134,6 +134,7 @@ class Step:
     gradient: float  # its norm, without the loss scale
     scale: float | None
     batches: list[MicroBatch] = field(default_factory=list)
+    worse_than_guessing: bool = False
     usual_loss: float | None = None
     usual_gradient: float | None = None
     applied: bool = True
@@ -196,6 +197,10 @@ class _RecentValues:
     def nearest_zero(self) -> float:
         return min(map(abs, self._values), default=math.inf)
 
+    def rises_early(self, value: float, factor: float) -> bool:
+        """Whether `value` tops the median by `factor`, while it is too early to call a spike."""
+        return 0 < len(self._values) < MIN_STEPS + LAG and value > factor * median(self._values)
+
     def spikes(self, value: float, factor: float) -> bool:
         """Whether `value` tops the recent high level by `factor`, and by more than the run usually swings."""
         earlier = list(self._values)[:-LAG]
@@ -249,7 +254,10 @@ class History:
             if step.scale is None:
                 return "nonfinite_gradient"
             return "loss_scale" if step.scale <= MIN_LOSS_SCALE or self._stuck >= STUCK_STEPS else None
-        if step.loss is not None and self._loss.spikes(step.loss, self._loss_spike):
+        if step.loss is not None and (
+            self._loss.spikes(step.loss, self._loss_spike)
+            or (step.worse_than_guessing and self._loss.rises_early(step.loss, self._loss_spike))
+        ):
             return "loss_spike"
         return "gradient_spike" if self._gradient.spikes(step.gradient, self._gradient_spike) else None
 

@@ -1,19 +1,28 @@
 """What the watchdog says when it trips, and the folder in which it leaves that."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from corpusscore.atomic import write_text
-from corpusscore.diagnosis.wording import MAX_NAMES_SHOWN, format_number, strict_json
+from corpusscore.diagnosis.wording import (
+    MAX_NAMES_SHOWN,
+    format_number,
+    listed,
+    strict_json,
+    token_name,
+    untrained_sentence,
+)
 from corpusscore.errors import CorpusScoreError
 from corpusscore.text.display import spreadsheet_cell
 from corpusscore.watchdog.causes import Alarm, Attribution, attribute
 from corpusscore.watchdog.history import Step, Suspect, Timeline, record_of, shortlist
 from corpusscore.watchdog.listing import Samples, described, drop_command, lines_of, write_lines
 from corpusscore.watchdog.origins import Origins
+from corpusscore.watchdog.samples import Token
 
 SUSPECTS_FILE = "suspects.txt"
 HIGHEST_FILE = "highest_losses.txt"
@@ -57,7 +66,7 @@ class Incident:
     @property
     def lines(self) -> list[Any]:
         """The suspects' lines, the likeliest first, with those of their copies."""
-        return lines_of(self.suspects)
+        return lines_of(self.suspects, self.doubt)
 
     def __str__(self) -> str:
         parts = [*self.sentences]
@@ -96,7 +105,11 @@ def with_lines(alarm: Alarm, origins: Origins) -> Alarm:
 def explain_incident(alarm: Alarm, origins: Origins) -> Incident:
     """The incident for an alarm: its symptom, its cause and its suspects."""
     step, attribution = alarm.timeline.last, attribute(alarm)
-    sentences = [_symptom(alarm.trigger, step), *attribution.sentences]
+    sentences = [
+        _symptom(alarm.trigger, step),
+        *attribution.sentences,
+        *_token_sentences(alarm, attribution, origins),
+    ]
     if alarm.trigger == "zero_loss" and alarm.failed:
         sentences.append("Something like nan_to_num then turns the NaN into 0. Remove it: it hides this.")
     sentences += dict.fromkeys(failure for each in alarm.reports for failure in each.failures)
@@ -157,14 +170,36 @@ def _suspects(alarm: Alarm, attribution: Attribution) -> list[Suspect]:
     )
 
 
+def _token_sentences(alarm: Alarm, attribution: Attribution, origins: Origins) -> list[str]:
+    """The tokens behind a failure: poisoned ones, or untrained ones that only failing samples read."""
+    if poisoned := alarm.reports[0].poisoned:
+        pieces = [piece for token in poisoned.tokens if (piece := origins.piece(*token))]
+        return [f"The tokenizer spells that {listed(list(map(repr, pieces)))}."] if pieces else []
+    failing = {record_of(each)[:3] for each in attribution.blamed}
+    failing |= {sample[:3] for each in alarm.failed for sample in each.named(each.own.at_fault)}
+    sound_readers: Counter[Token] = Counter()
+    for each in alarm.replays:
+        for token, rows in each.own.untrained.items():
+            sound_readers[token] += sum(sample[:3] not in failing for sample in each.named(rows))
+    names = [
+        token_name(token.id, origins.piece(*token)) for token, sound in sound_readers.items() if not sound
+    ]
+    return [untrained_sentence(names)] if names else []
+
+
 def _symptom(trigger: str, step: Step) -> str:
     loss, scale = format_number(step.loss or 0), format_number(step.scale or 0)
+    usual = (
+        "worse than guessing"
+        if step.worse_than_guessing
+        else f"usually {format_number(step.usual_loss or 0)}"
+    )
     symptoms = {
         "nonfinite_loss": f"the loss is {loss}",
         "nonfinite_gradient": "the gradient is non-finite",
         "zero_loss": "the loss is exactly 0",
         "loss_scale": f"the loss scale is down to {scale}, and gradients still overflow",
-        "loss_spike": f"the loss is {loss}, and is usually {format_number(step.usual_loss or 0)}",
+        "loss_spike": f"the loss is {loss}, and is {usual}",
         "gradient_spike": f"the gradient is {format_number(step.gradient_ratio)} times its usual size",
     }
     return f"Step {step.number:,}: {symptoms[trigger]}."

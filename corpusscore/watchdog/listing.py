@@ -15,7 +15,7 @@ from corpusscore.errors import UsageError
 from corpusscore.text.display import ELLIPSIS, command_line, printable
 from corpusscore.watchdog.highest import HighLoss, highest_first
 from corpusscore.watchdog.history import SampleRecord, Step, Suspect
-from corpusscore.watchdog.origins import Origins
+from corpusscore.watchdog.origins import MISNUMBERED, Origins
 
 MAX_SAMPLES_SHOWN = 50
 # A longer text loses its middle, since the sentence may be at the end of a prompt.
@@ -42,7 +42,7 @@ class Samples(Sequence[Suspect]):
     @property
     def lines(self) -> list[Any]:
         """Their lines in order, with those of their copies, for `drop_lines`."""
-        return lines_of(self._samples)
+        return lines_of(self._samples, self.doubt)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `corpusscore export --drop-lines`, with each sample's text as a comment."""
@@ -98,7 +98,9 @@ def _listed(origins: Origins, title: str, reasons: list[tuple[SampleRecord, str]
     return Samples(title, samples, origins.doubt(samples))
 
 
-def lines_of(samples: Sequence[Suspect]) -> list[Any]:
+def lines_of(samples: Sequence[Suspect], doubt: str | None = None) -> list[Any]:
+    if doubt in MISNUMBERED:
+        return []
     lines = (line for each in samples if each.line is not None for line in (each.line, *each.copies))
     return list({str(line): line for line in lines}.values())
 
@@ -122,12 +124,13 @@ def drop_command(samples: Sequence[Suspect], path: Path) -> str | None:
 
 
 def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Suspect], doubt: str | None) -> None:
-    """Write the samples' lines. A sample without one is a comment."""
+    """Write the samples' lines. A sample without one is a comment, and so are all under a `doubt`."""
     rows = [f"# {printable(sentence)}" for sentence in (*heading, doubt) if sentence]
+    held = "# " if doubt else ""
     for each in samples:
-        first = f"# {each.name}" if each.line is None else printable(str(each.line))
+        first = f"# {each.name}" if each.line is None else held + printable(str(each.line))
         rows.append(f"{first}  # step {each.step}: {each.reason}")
-        rows += [f"{line}  # the same text" for line in each.copies]
+        rows += [f"{held}{line}  # the same text" for line in each.copies]
         rows += [f"#   {text}" for text in _texts(each)]
     write_text(path, "\n".join(rows) + "\n")
 

@@ -42,11 +42,13 @@ NOT_FOUND = (
     "The watchdog cannot tell the lines: no one pair of the corpus has these samples' text. "
     "If the text was changed before training, keep the lines, from 1, in a column named `line`."
 )
-ZERO_LINE = "The watchdog was given a line 0. Lines count from 1: add 1, or export will drop the wrong pairs."
+ZERO_LINE = "The watchdog was given a line 0. Lines count from 1: add 1, and it can offer them for export."
 REPEATED = (
     "The watchdog cannot check these lines: the column `line` repeats numbers, as it would if several "
     "corpora had each been numbered from 1. Give the watchdog corpus=."
 )
+# Lines that come with one of these are not the corpus's.
+MISNUMBERED = (ZERO_LINE, REPEATED)
 
 
 class Origins:
@@ -125,6 +127,14 @@ class Origins:
             return ZERO_LINE
         column = None if self._rows is None else self._rows.line_column
         return REPEATED if column is not None and len(np.unique(column)) < len(column) else None
+
+    def piece(self, id_: int, table_rows: int) -> str | None:
+        """How the Trainer's tokenizer spells a row of an embedding table, if the table is of its tokens."""
+        with self._failures.catching("spell a token"):
+            tokenizer = None if self._rows is None else self._rows.tokenizer
+            if tokenizer is not None and id_ < len(tokenizer) <= table_rows:
+                return tokenizer.convert_ids_to_tokens(id_)
+        return None
 
     def _why_no_lines(self) -> str:
         if self._rows is None:

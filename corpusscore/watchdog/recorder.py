@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from corpusscore.watchdog.calls import Call
-from corpusscore.watchdog.causes import WHY_NO_LABELS, Alarm
+from corpusscore.watchdog.causes import KEEP_FP32, WHY_NO_LABELS, Alarm
 from corpusscore.watchdog.corpus_text import CorpusText
 from corpusscore.watchdog.dataset_rows import DatasetRows
 from corpusscore.watchdog.highest import HighestLosses
@@ -26,7 +26,7 @@ from corpusscore.watchdog.incident import (
 from corpusscore.watchdog.listing import Samples, list_highest
 from corpusscore.watchdog.origins import PACKED, Origins
 from corpusscore.watchdog.ranks import Ranks, refuse_deepspeed
-from corpusscore.watchdog.replay import CalmBatch, FailureLog, Replayer, total_norm
+from corpusscore.watchdog.replay import CalmBatch, FailureLog, Replayer, total_norm, trains_fp16
 from corpusscore.watchdog.samples import BatchAxis, count_samples, loss_of, sample_losses, sequence_lengths
 
 # Bounds the batches held by a loop that never calls `check`.
@@ -35,6 +35,8 @@ MAX_MICRO_BATCHES = 1024
 ALWAYS_EXAMINED = 4
 # An incident's folder lists this many of the highest losses, since the process may end with it.
 HIGHEST_SAVED = 100
+# A step is worse than guessing only if so many samples are. One or two may be odd by themselves.
+MIN_GUESSING_SAMPLES = 3
 
 NO_LOSS = "The watchdog sees only gradients: no loss came through watch()."
 NO_GRADIENTS = (
@@ -42,6 +44,9 @@ NO_GRADIENTS = (
 )
 NO_LABELS = (
     f"Every label of {{name}} is masked, so it teaches nothing, and there may be more. {WHY_NO_LABELS}"
+)
+FP16_WEIGHTS = (
+    f"The model trains fp16 weights, which diverge unless the optimiser has a copy in fp32. {KEEP_FP32}"
 )
 ONE_RANK = (
     "The watchdog lists only the samples of rank {rank}. For those of all {count}, ask on every rank with "
@@ -73,6 +78,8 @@ class Recorder:
         self._pending: deque[tuple[Call, MicroBatch]] = deque(maxlen=MAX_MICRO_BATCHES)
         self._calm: CalmBatch | None = None
         self._streak: Counter[str] = Counter()  # of each trigger, since the last sound step
+        tables = (each.num_embeddings for each in model.modules() if isinstance(each, nn.Embedding))
+        self._guessing_loss = math.log(max(tables, default=math.inf))
 
     @property
     def device(self) -> torch.device:
@@ -92,6 +99,8 @@ class Recorder:
         if not self._has_run:  # an engine may have been made after the watchdog
             refuse_deepspeed(self.model, (function, *args, *kwargs.values()))
             self._has_run = True
+            if trains_fp16(self.model):
+                self.failures.warn_once("fp16", FP16_WEIGHTS)
         call = None
         with self.failures.catching("keep the batch"):
             call = Call.before(function, args, kwargs, self.device)
@@ -196,7 +205,7 @@ class Recorder:
 
         A rank that could not measure adds nothing, but still takes part.
         """
-        scale, gradients = None, []
+        scale, gradients, guessing = None, [], 0
         losses: dict[int, float] = {}
         with self.failures.catching("measure the gradient"):
             scale = _loss_scale(self.scaler)
@@ -210,16 +219,20 @@ class Recorder:
                 measures = torch.stack(list(map(_micro_batch_loss, calls, batches))).tolist()
                 for batch in batches:
                     batch.to_host()
+                    if batch.losses is not None and batch.labelled is not None:  # means of a cross-entropy
+                        guessing += int((batch.losses > self._guessing_loss).sum())
                 # Without labels a sum is 0, which is no fault unless the whole step is so.
                 losses = {at: each for at, each in enumerate(measures) if each or batches[at].has_labels}
         values = list(losses.values())
         own = [len(gradients), sum(gradients), len(values), sum(values), values.count(0.0), len(calls)]
-        measured, gradient, count, loss, zeros, watched = self.ranks.summed(own)
+        measured, gradient, count, loss, zeros, watched, worse = self.ranks.summed([*own, guessing])
         if not watched:
             self.failures.warn_once("loss", NO_LOSS)
         mean_loss = loss / count if count else 0.0 if watched else None
         is_zero = zeros > 0 or (watched > 0 and not count)
-        return Step(self.steps_done, mean_loss, is_zero, gradient / max(measured, 1), scale, batches), losses
+        step = Step(self.steps_done, mean_loss, is_zero, gradient / max(measured, 1), scale, batches)
+        step.worse_than_guessing = worse >= MIN_GUESSING_SAMPLES and (mean_loss or 0) > self._guessing_loss
+        return step, losses
 
     def _accept(self, step: Step, calls: list[Call], losses: dict[int, float]) -> None:
         """Keep from a step without an alarm what a later incident may need."""

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from corpusscore.diagnosis.tracing import PRECISION_OF_DTYPE, nonfinite_weights
+from corpusscore.diagnosis.tracing import nonfinite_weights
 from corpusscore.watchdog.calls import Call, run_isolated
 from corpusscore.watchdog.highest import HighLoss
 from corpusscore.watchdog.history import UNSETTLED_LOSS, History, SampleRecord, Step
 from corpusscore.watchdog.samples import (
     BatchAxis,
     SampleTrace,
+    Token,
     graph_nodes,
     labelled_samples,
     loss_of,
@@ -49,6 +50,7 @@ class Replay:
     first_bad_outputs: set[int]
     squared_norms: list[float] | None
     peaks: dict[str, float]
+    untrained: dict[Token, set[int]]
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class PoisonedRows:
     """A few non-finite rows of an embedding, in a model whose other weights are all finite."""
 
     modules: list[str]  # several may share it
-    rows: list[int]
+    tokens: list[Token]
     is_output_layer: bool  # whether that shares them
 
 
@@ -105,7 +107,7 @@ class RankReport:
     replays: list[ReplayedBatch] = field(default_factory=list)
     control: ControlBatch | None = None
     bad_weights: list[str] = field(default_factory=list)
-    weights_precision: str = "fp32"  # of the first bad weight
+    trains_fp16: bool = False
     poisoned: PoisonedRows | None = None  # in place of `bad_weights`
     highest: list[HighLoss] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # of the watchdog's own
@@ -166,10 +168,8 @@ class Replayer:
             bad_weights = nonfinite_weights(self.model)
             report.poisoned = _poisoned_rows(self.model, bad_weights)
             report.bad_weights = [] if report.poisoned else bad_weights
-            if report.bad_weights:
-                dtype = self.model.get_parameter(report.bad_weights[0]).dtype
-                report.weights_precision = PRECISION_OF_DTYPE.get(dtype, "fp32")
-            elif calm is not None:
+            report.trains_fp16 = trains_fp16(self.model)
+            if calm is not None and not report.bad_weights:
                 report.control = _control(self.model, calm)
         return report
 
@@ -234,7 +234,14 @@ def replay(
         unlabelled,
         trace.first_bad_outputs,
     )
-    return Replay(precision, stage, module, trace.only_padding, *rows, squared_norms, trace.peaks)
+    return Replay(
+        precision, stage, module, trace.only_padding, *rows, squared_norms, trace.peaks, trace.untrained
+    )
+
+
+def trains_fp16(model: nn.Module) -> bool:
+    """Whether any weight that is trained is held in fp16."""
+    return any(weight.requires_grad and weight.dtype == torch.float16 for weight in model.parameters())
 
 
 def _control(model: nn.Module, calm: CalmBatch) -> ControlBatch:
@@ -262,7 +269,7 @@ def _poisoned_rows(model: nn.Module, bad_weights: list[str]) -> PoisonedRows | N
     rows = sorted(rows_of(~weight.detach().isfinite()))
     if len(rows) > max(MAX_POISONED_SHARE * len(weight), 1):
         return None
-    return PoisonedRows(embeddings, rows, len(embeddings) < len(owners))
+    return PoisonedRows(embeddings, [Token(row, len(weight)) for row in rows], len(embeddings) < len(owners))
 
 
 def _backward(model: nn.Module, loss: Tensor, upstream: Tensor | None) -> str | None:

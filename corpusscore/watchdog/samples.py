@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from corpusscore.diagnosis.tracing import Trace, first_float
+from corpusscore.diagnosis.tracing import Trace, first_float, look_untrained
 from corpusscore.watchdog.calls import Call, named_tensors
 
 # A cross-entropy lies this close to the end of the graph, after label smoothing, scaling and other terms.
@@ -36,6 +36,13 @@ class SampleLosses(NamedTuple):
 
     losses: Tensor | None  # float32 [samples]
     labelled: Tensor | None  # bool [samples]: whether any label counts. If none does, the loss is 0 / 0.
+
+
+class Token(NamedTuple):
+    """A row of an embedding table."""
+
+    id: int
+    table_rows: int
 
 
 class BatchAxis:
@@ -202,6 +209,7 @@ class SampleTrace(Trace):
         self.bad_gradients: set[int] = set()
         self.first_bad_gradient: str | None = None  # the module that the first bad gradient was arriving at
         self.squared_norms: Tensor | None = None  # float64 [samples]: squared gradient norms
+        self.untrained: dict[Token, set[int]] = {}  # with the samples that read each
         self._first_bad_places: Tensor | None = None  # bool [samples, positions]
         self._paddings: list[Tensor] = []  # each bool [samples, positions]
 
@@ -236,12 +244,28 @@ class SampleTrace(Trace):
     def on_leave(self, name: str, module: nn.Module, args: tuple, output: object) -> None:
         super().on_leave(name, module, args, output)
         result = first_float(output)
+        if isinstance(module, nn.Embedding) and args and result is not None:
+            self._note_untrained(module, args[0], result.detach())
         if result is not None and result.requires_grad:
             trained = any(weight.requires_grad for weight in module.parameters(recurse=False))
             exact = trained and args and isinstance(module, nn.Linear | nn.Embedding)
             result.register_hook(
                 partial(self._on_gradient, name, trained, args[0].detach() if exact else None)
             )
+
+    def _note_untrained(self, table: nn.Embedding, ids: Tensor, vectors: Tensor) -> None:
+        rows = self.batch_axis.by_sample(ids, self.call) if vectors.shape[:-1] == ids.shape else None
+        if rows is None:
+            return
+        distinct, places = ids.flatten().unique(return_inverse=True)
+        norms = torch.linalg.vector_norm(vectors, dim=-1, dtype=torch.float32).flatten()
+        norms = norms.new_empty(len(distinct)).scatter_(0, places, norms)
+        real = torch.ones_like(rows, dtype=torch.bool, device="cpu")
+        for padding in self._paddings:
+            real = real & ~padding if padding.shape == real.shape else real
+        for id_ in distinct[look_untrained(norms)].tolist():
+            if id_ != table.padding_idx and (readers := rows_of((rows == id_).cpu() & real)):
+                self.untrained.setdefault(Token(id_, table.num_embeddings), set()).update(readers)
 
     def on_nonfinite(self, name: str, bad: Tensor) -> None:
         if not bad.ndim:  # the loss of a model that computes its own

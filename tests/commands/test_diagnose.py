@@ -8,6 +8,7 @@ import pytest
 from corpusscore.cli.main import main
 from corpusscore.model.loading import load_translator
 from corpusscore.run.diagnosis import diagnosis_sentences
+from tests.support.auto_checkpoints import auto_checkpoint, token_of_only
 from tests.support.checkpoints import SOURCES, TARGETS, edited_copy, save_checkpoint
 
 
@@ -148,3 +149,42 @@ def test_bad_usage_gets_a_message(run, checkpoint, corpus, diagnose):
     assert "not a run folder" in diagnose(run / "missing", status=2)
     assert "there is no line 999999" in diagnose(run, "--line", 999999, status=2)
     assert "lines 1 to 7" in diagnose(*corpus, "--model", checkpoint, "--line", 8, status=2)
+
+
+@pytest.mark.parametrize("family", ["llama", "mt5"])
+def test_a_loss_above_uniform_guessing_is_a_finding(checkpoint, corpus, diagnose, tmp_path_factory, family):
+    folder = auto_checkpoint(tmp_path_factory, "chat") if family == "llama" else checkpoint
+
+    def findings(factor, *options):
+        def scale(tensors):
+            tensors["lm_head.weight"] *= factor
+
+        model = edited_copy(folder, tmp_path_factory.mktemp("scaled") / "model", scale)
+        return diagnose(*corpus, "--model", model, "--json", *options)["findings"]
+
+    vocabulary = json.loads((folder / "config.json").read_text())["vocab_size"]
+    for options in ((), ("--all",)):
+        (finding,) = findings(30, *options)
+        assert finding["kind"] == "worse_than_guessing"
+        assert finding["loss"] > finding["guessing_loss"] == pytest.approx(math.log(vocabulary))
+    assert findings(30, "--line", 1) == []
+
+
+@pytest.mark.parametrize(
+    ("family", "table"), [("llama", "model.embed_tokens.weight"), ("mt5", "shared.weight")]
+)
+def test_an_untrained_token_is_named_with_its_pair(
+    checkpoint, corpus, diagnose, tmp_path_factory, family, table
+):
+    folder = auto_checkpoint(tmp_path_factory, "chat") if family == "llama" else checkpoint
+    tokenizer = load_translator(folder, source_lang="en", target_lang="de").tokenizer
+    token = token_of_only(tokenizer.encode(SOURCES, TARGETS), 1)
+
+    def blank(tensors):
+        tensors[table][[token, -1]] = 0  # no pair reads the last
+
+    model = edited_copy(folder, tmp_path_factory.mktemp("untrained") / "model", blank)
+    found = diagnose(*corpus, "--model", model, "--top", 1, "--json")
+    (finding,) = (each for each in found["findings"] if each["kind"] == "untrained_embedding")
+    assert finding["lines"] == [2] and 2 in [pair["line"] for pair in found["pairs"]]
+    assert f"of {tokenizer.target_pieces([token])[0]!r} (id {token}) is far" in finding["message"]

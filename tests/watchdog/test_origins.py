@@ -71,7 +71,7 @@ def test_with_the_corpus_a_sample_is_found_by_its_text(tmp_path, change):
 def test_without_it_no_innocent_line_is_named_and_none_is_offered(tmp_path, change):
     dataset = CHANGES[change](as_ids())
     incident = incident_of(tmp_path, dataset)
-    assert incident.lines == listed_in(incident) == ([BAD_LINE] if change in FOLLOWED else [])
+    assert incident.lines == ([BAD_LINE] if change in FOLLOWED else []) and listed_in(incident) == []
     assert "The watchdog cannot" in incident.doubt and incident.doubt in str(incident)
     assert "--drop-lines" not in str(incident)
     (suspect,) = incident.suspects
@@ -146,6 +146,7 @@ def test_a_column_that_cannot_be_the_lines_is_doubted_and_the_text_wins(tmp_path
     rows = as_ids().add_column("line", lines).shuffle(seed=1)
     incident = incident_of(tmp_path, rows)
     assert doubt in incident.doubt and "--drop-lines" not in str(incident)
+    assert incident.suspects and incident.lines == listed_in(incident) == []
     incident = incident_of(tmp_path, rows, write_records(tmp_path / "train.jsonl", RECORDS))
     assert (incident.lines, incident.doubt) == ([BAD_LINE], None)
 
