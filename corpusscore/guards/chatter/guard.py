@@ -18,9 +18,10 @@ ENOUGH, STOCK = 4.5, 6.0
 # A long sentence has a phrase by chance. Each unit of a part's marks sets off so many characters.
 SET_OFF = 150
 # A model wrote a side if so many of its texts show that, and this share, which is far above a crawl's.
-MIN_USES, MIN_SHARE = 3, 0.0015
-# In a language without phrases, the sign is that this share of the texts has wording that is clearly too much.
-MIN_ADDED_SHARE, CLEAR_GAIN = 0.01, 1.2
+MIN_USES, MIN_SHARE = 3, 0.001
+# In a language without phrases, the sign is that this share of the texts has a wording that makes them too
+# long: by so much on average, and in all.
+MIN_ADDED_SHARE, CLEAR_GAIN, TOTAL_GAIN = 0.01, 0.2, 2.0
 # A wording is added if its uses give this much evidence: in all, on average, and in the mean length.
 MIN_TOTAL, MIN_MEAN, MIN_MEAN_GAIN = 4.5, 0.8, -0.4
 # A word translates a wording if half of the partners have it, and that is less likely than this by chance.
@@ -52,8 +53,8 @@ class SideChatter:
         usual = _word_shares(partners[:MEASURED_PAIRS])
         added = {key: uses for key, uses in wordings.items() if side._is_added(uses, usual)}
         stock = {key: uses for key, uses in added.items() if len(uses) >= MIN_USES and _phrases(uses) >= SIGN}
-        beside = {key: uses for key, uses in added.items() if side._gain(uses) >= CLEAR_GAIN}
-        if len(set().union(*beside.values())) >= max(2 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
+        beside = {key: uses for key, uses in added.items() if side._lengthens(uses)}
+        if len(set().union(*beside.values())) >= max(3 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
             stock |= {} if usual_language(texts) in LANGUAGES else beside
         side = replace(side, stock=frozenset(stock))
         if len(side.chatter(texts, partners)) < max(MIN_USES, MIN_SHARE * len(texts)):
@@ -93,6 +94,9 @@ class SideChatter:
 
     def _gain(self, uses: Uses) -> float:
         return fmean([self.lengths.gain(part, each) for each, part in islice(uses.items(), MAX_USES)])
+
+    def _lengthens(self, uses: Uses) -> bool:
+        return bool(_first(uses).rest) and self._gain(uses) >= max(CLEAR_GAIN, TOTAL_GAIN / len(uses))
 
     def _is_added(self, uses: Uses, usual: Mapping[int, float]) -> bool:
         """Whether a wording's partners have nothing for it: not its length, its marks or a word."""
