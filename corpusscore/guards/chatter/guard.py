@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice, pairwise
-from math import comb
+from math import comb, sqrt
 from statistics import fmean, median
 from typing import Any, Self
 
@@ -57,7 +57,9 @@ class SideChatter:
         if len(set().union(*beside.values())) >= max(3 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
             stock |= {} if usual_language(texts) in LANGUAGES else beside
         side = replace(side, stock=frozenset(stock))
-        if len(side.chatter(texts, partners)) < max(MIN_USES, MIN_SHARE * len(texts)):
+        found = Counter(part.key for part in side.chatter(texts, partners).values())
+        # One wording may have a phrase by chance, so its repeats say less than other wordings do.
+        if sum(map(sqrt, found.values())) < max(MIN_USES, MIN_SHARE * len(texts)):
             return side
         # A crawl repeats sentences beside wrong partners too, but not as often as the model repeats itself.
         often = median(map(len, stock.values())) / 2 if stock else 0

@@ -27,7 +27,7 @@ _KINDS = (
         _answer: _output: _result: _version: _hier_ist_ _bitte_sehr_ _lautet_ _voici_ _voilà_ _ecco_
         _aquí_está_ _aquí_tien _aqui_está_ _hier_is_ _вот_ 以下是 下面是 如下 以下は 다음은"""),
     (2.0, 0.0, """_note_ _i_hope_ _let_me_know_ _would_you_like_ _if_you_need_ _literal _alternatively_
-        _explanation_ _context_ _formal_ _informal_ _idiom _the_original_ _sentence_ _phrase_ _wording_
+        _explanation_ _context_ _formal_ _informal_ _idiomatic _the_original_ _sentence_ _phrase_ _wording_
         _keep_in_mind_ _hinweis_ _anmerkung_ _ich_hoffe_ _wörtlich _kontext_ _formell _satz_ _remarque_
         _j'espère_ _n'hésite _littéral _contexte_ _nota_ _espero_que_ _avísame_ _contexto_ _spero_ _letteral
         _opmerking_ _ik_hoop_ _примечание_ _надеюсь_ _дайте_знать_ _дословн _контекст 注： 注意： 备注
