@@ -91,10 +91,6 @@ class FaultDescription(NamedTuple):
     label: str = ""  # what stands before the quoted text in a pair's explanation, where some is quoted
 
     @property
-    def reasons(self) -> tuple[str, ...]:
-        return (self.reason,)
-
-    @property
     def meaning(self) -> str:
         return self.narrower or REASONS[self.reason]
 

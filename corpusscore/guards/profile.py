@@ -10,23 +10,19 @@ from numpy.typing import NDArray
 
 from corpusscore.checksums import verify_model
 from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.errors import ModelError
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
-from corpusscore.guards.sample import PairSample
 from corpusscore.guards.titles import is_translatable, learn_translated_words, word_key
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
 from corpusscore.reasons import UNSCORABLE, Fault
-from corpusscore.text.hashing import pair_hashes
 
 PROFILE_FILE = "guards.json"
 # Enough to meet the common words of a corpus. Its letters take fewer pairs.
 PROFILE_PAIRS = 20_000
 ALPHABET_PAIRS = 5000
 
-_CHUNK_PAIRS = 8192
 _SETTLED_LETTERS = UNSCORABLE | Fault.MOJIBAKE
 _SETTLED_COPIES = UNSCORABLE | Fault.COPIED | Fault.NON_LINGUISTIC
 _SETTLED_LANGUAGE = _SETTLED_COPIES | Fault.MOJIBAKE | Fault.MISREAD | Fault.DETACHED_MARKS | Fault.REPETITION
@@ -45,24 +41,12 @@ class Profile:
     chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
     @classmethod
-    def learn(cls, sample: PairSample, corpus: Corpus) -> Self:
-        return cls.fit(*sample.sides(), (corpus.source_lang, corpus.target_lang))
-
-    @classmethod
     def fit(cls, sources: list[str], targets: list[str], tags: LanguagePair) -> Self:
         alphabets = Alphabet.learn(sources[:ALPHABET_PAIRS]), Alphabet.learn(targets[:ALPHABET_PAIRS])
         languages = SideLanguage.learn(sources, tags[0]), SideLanguage.learn(targets, tags[1])
         return cls(
             alphabets, learn_translated_words(sources, targets), languages, _learn_chatter(sources, targets)
         )
-
-    @classmethod
-    def of(cls, corpus: Corpus) -> Self:
-        """The profile that a survey of this corpus learns, from a pass of its own."""
-        sample = PairSample(PROFILE_PAIRS)
-        for chunk in corpus.chunks(_CHUNK_PAIRS):
-            sample.offer(chunk, pair_hashes(chunk.sources, chunk.targets))
-        return cls.learn(sample, corpus)
 
     def meeting(self, sources: list[str], targets: list[str]) -> Self:
         """The profile for another corpus, whose sample may show chatter and templates of its own."""
