@@ -181,10 +181,7 @@ def choose_columns(
     sides = [None if column is None else chooser.index_of(column, by_name) for column in given]
     if not options.as_written and (record := chooser.record(sides, chats)):
         kind = CHAT if {*record} & {*chats} else TEXT
-        if not (options.stays_whole and options.stays_whole(kind)):
-            return Columns(
-                tuple(names), *record, settle(pair_in_name(file.first_name), options), records=kind
-            )
+        return Columns(tuple(names), *record, settle(pair_in_name(file.first_name), options), records=kind)
     if sides[SOURCE] is not None and sides[SOURCE] == sides[TARGET]:
         raise UsageError("--source-column and --target-column name the same column.")
     source, target = chooser.complete(sides, options)

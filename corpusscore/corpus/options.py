@@ -51,7 +51,6 @@ class InputOptions:
     inline_codes: str | None = None
     # No option for users: look for no records and no wording, and give each side as it is written.
     as_written: bool = field(default=False, compare=False, repr=False)
-    stays_whole: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
     def names(cls) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.atomic import updating, write_text
+from corpusscore.corpus.records.findings import TEMPLATES
+from corpusscore.corpus.records.prompts import Revision
+from corpusscore.corpus.records.templates import Template
 from corpusscore.errors import InputError, UsageError
 from corpusscore.progress import say
 from corpusscore.run.criteria import numbered_lines
@@ -25,6 +28,11 @@ COLUMNS = ("decision", "pair", "line", "source", "target")
 EXCERPT_CHARACTERS = 200
 
 _MAY_HAVE_INLINE_CODES = ("tmx", "xliff", "mixed")
+# A pair as it is written, and its sentence beside the whole reply.
+_WITH_WORDING: tuple[Revision, ...] = (
+    lambda prompts: replace(prompts, keeps_wording=True),
+    lambda prompts: replace(prompts, has_answers=False, reply=Template()),
+)
 KEEP_OF_WORD = {"keep": True, "drop": False, "none": None}
 WORD_OF_KEEP = {keep: word for word, keep in KEEP_OF_WORD.items()}
 # An excerpt spells out its tabs and control characters, so these mark rows that damage has joined.
@@ -62,11 +70,13 @@ def decisions_to_show(folder: RunFolder) -> dict[int, Decision]:
 
 
 def carried_over(folder: RunFolder, decisions: dict[int, Decision]) -> dict[int, Decision]:
-    """The decisions, with those saved on a translation memory's text without its inline codes keyed anew.
+    """The decisions, with those saved on another reading of the same input keyed anew.
 
-    Runs of format 1 read it so. A decision on the text as it is now holds over such a one.
+    A decision on the text as it is read now holds over such a one.
     """
-    if not decisions or folder.manifest.signature["input"]["format"] not in _MAY_HAVE_INLINE_CODES:
+    has_codes = folder.manifest.signature["input"]["format"] in _MAY_HAVE_INLINE_CODES
+    has_wording = any(finding.kind == TEMPLATES for finding in folder.manifest.findings)
+    if not (decisions and (has_codes or has_wording)):
         return decisions
     unused = set(decisions)
     for batch in folder.batches(["source", "target"]):
@@ -75,9 +85,12 @@ def carried_over(folder: RunFolder, decisions: dict[int, Decision]) -> dict[int,
     if unused:
         with suppress(InputError):  # the input has moved, and the export says what it passes over
             corpus = folder.corpus()
-            for chunks in zip(corpus.as_first_read().rows(), corpus.rows(), strict=True):
-                old, new = (pair_hashes(chunk.sources, chunk.targets).tolist() for chunk in chunks)
-                older |= {now: then for then, now in zip(old, new, strict=True) if then in unused}
+            readings = [corpus.as_first_read()] if has_codes else []
+            readings += map(corpus.revised, _WITH_WORDING if has_wording else ())
+            for reading in readings:
+                for chunks in zip(reading.rows(), corpus.rows(), strict=True):
+                    old, new = (pair_hashes(chunk.sources, chunk.targets).tolist() for chunk in chunks)
+                    older |= {now: then for then, now in zip(old, new, strict=True) if then in unused}
     moved = set(older.values())
     own = {pair: decision for pair, decision in decisions.items() if pair not in moved}
     return {now: decisions[then] for now, then in older.items()} | own

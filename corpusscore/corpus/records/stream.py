@@ -1,14 +1,24 @@
 """The wording of rows that pass only once."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.columns import Columns
+from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.records.census import read_records
 from corpusscore.corpus.records.findings import census_findings, listed_templates
 from corpusscore.corpus.records.prompts import Prompts, Revision
 from corpusscore.progress import say
+
+
+class Columns(Protocol):
+    """What a table's columns say of its rows."""
+
+    @property
+    def records(self) -> str | None: ...
+    @property
+    def languages(self) -> LanguagePair: ...
 
 
 class StreamWording:
