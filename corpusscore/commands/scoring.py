@@ -119,8 +119,8 @@ def _placed(
         with executor.sharing(_WorkerScorer(judge, source, scorer.hashes())) as call:
             yield (lambda request: call(_WorkerScorer.score, request)), executor
         return
-    if scorer.encoder or on_cpu:
-        # A pretrained model is nearly all of the work, and uses every core itself. So does an encoder.
+    if scorer.encoder or on_cpu or scorer.models.runs_in_transformers:
+        # Such a model is nearly all of the work. An encoder uses every core itself.
         judge, executor = scorer, Executor(1 if scorer.encoder else executor.workers)
     with executor.sharing(_AroundModels(scorer.models.tokenizers, judge)) as call:
 

@@ -93,7 +93,8 @@ class Guards:
         chunk, guarded = rows.chunk, guard_and_scan(rows.chunk, self.max_words)
         mark_other_script(chunk, guarded.faults, self.languages)
         if self.held_out:
-            guarded.faults[self.held_out.overlaps(chunk)] |= Fault.TEST_OVERLAP.value
+            overlaps = self.held_out.overlaps(chunk, guarded.source.holds, guarded.target.holds)
+            guarded.faults[overlaps] |= Fault.TEST_OVERLAP.value
         self.profile.mark_faults(chunk, guarded.faults, guarded.same_letters)
         found = np.empty(len(chunk), _GUARDED)
         found["faults"] = guarded.faults

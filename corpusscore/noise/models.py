@@ -14,6 +14,7 @@ from corpusscore.inference.engine import Engine
 from corpusscore.inference.findings import clamp_findings, stock_findings
 from corpusscore.inference.losses import Losses
 from corpusscore.inference.overflow import MIN_PAIRS, avoid_overflow
+from corpusscore.model.auto_network import AutoNetwork
 from corpusscore.model.loading import load_translator
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.translator import Translator
@@ -47,6 +48,11 @@ class Models:
     def engine(self) -> Engine:
         """The forward model's."""
         return self.engines[0]
+
+    @property
+    def runs_in_transformers(self) -> bool:
+        """Whether a model needs that library, whose tokenizers would bring torch into every worker."""
+        return any(isinstance(engine.transformer, AutoNetwork) for engine in self.engines)
 
     def measure(
         self, sources: Sequence[str], targets: Sequence[str], faults: NDArray[np.uint32] | None = None

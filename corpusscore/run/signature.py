@@ -68,24 +68,15 @@ def _changes(stored: Signature, now: Signature) -> Iterator[str]:
     for key, noun in _INPUTS.items():
         if bool(stored[key]) != bool(now[key]):
             yield f"it was made {'with' if stored[key] else 'without'} --{key}"
-        elif not _same_input(stored[key], now[key]):
+        elif _without_paths(stored[key]) != _without_paths(now[key]):
             yield f"{noun} has changed, or is read with other options"
-    # A run from before a setting existed was made with its default.
-    settings = {**Settings().to_json(), **stored["settings"]}
     for name, value in now["settings"].items():
-        before = settings[name]
+        before = stored["settings"].get(name)
         if before != value and not (name in _MOVABLE and _unplaced(before) == _unplaced(value)):
             label = "the recipe" if name == "recipe" else option_name(name)
             yield f"{label} was {_shown(before)} and is now {_shown(value)}"
     if stored["precision"] != now["precision"]:
         yield f"--precision was {stored['precision']} and is now {now['precision']}"
-
-
-def _same_input(stored: Any, now: Any) -> bool:
-    """Whether two descriptions agree. A run that did not store how it read its input is judged without."""
-    if isinstance(stored, Mapping) and "resolved" not in stored:
-        now = {key: value for key, value in now.items() if key != "resolved"}
-    return bool(_without_paths(stored) == _without_paths(now))
 
 
 def _without_paths(description: Any) -> Any:

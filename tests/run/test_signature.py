@@ -5,12 +5,11 @@ import json
 import pytest
 
 from corpusscore.run.signature import RunChanged, require_same
-from corpusscore.settings import Settings
 from tests.support.reading import PAIRS, Desk, lines_of
 
 
 @pytest.mark.parametrize("key", ["input", "trusted"])
-def test_how_an_input_was_read_counts_only_if_the_run_stored_it(tmp_path, key):
+def test_how_an_input_was_read_counts(tmp_path, key):
     described = Desk(tmp_path).read("a.tsv", lines_of(PAIRS)).corpus.describe()
     now = {"input": described, "trusted": described, "against": [], "settings": {}}
     now |= {"package_version": "1", "precision": "fp32"}
@@ -19,7 +18,7 @@ def test_how_an_input_was_read_counts_only_if_the_run_stored_it(tmp_path, key):
     with pytest.raises(RunChanged, match="read with other options"):
         require_same(tmp_path, stored, now)
 
-    del stored[key]["resolved"]
+    stored[key]["resolved"] = now[key]["resolved"]
     require_same(tmp_path, stored, now)
 
     stored[key]["files"][0]["hash"] = "0"
@@ -27,12 +26,11 @@ def test_how_an_input_was_read_counts_only_if_the_run_stored_it(tmp_path, key):
         require_same(tmp_path, stored, now)
 
 
-def test_a_run_from_before_a_setting_was_made_with_its_default(tmp_path):
+def test_a_setting_that_names_a_path_may_move(tmp_path):
     def signature(**settings):
         inputs = {"input": None, "trusted": None, "against": []}
         return {**inputs, "package_version": "1", "precision": "fp32", "settings": settings}
 
-    require_same(tmp_path, signature(seed=0), signature(**Settings().to_json()))
     require_same(tmp_path, signature(tokenizer=["/a/x.spm"]), signature(tokenizer=["/b/x.spm"]))
     with pytest.raises(RunChanged, match="--prompt was not set"):
         require_same(tmp_path, signature(), signature(prompt="{source}"))
