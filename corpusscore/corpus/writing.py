@@ -70,7 +70,8 @@ def write_selection(
                 for side, sink in zip(corpus.sides, watched, strict=True):
                     side.copy(keep, sink)
         elif format == "lines" and isinstance(reader, WmtReader) and reader.fits(outputs):
-            reader.copy_files(keep, sinks)
+            with copying_sides(reader.files, sinks, notes) as watched:
+                reader.copy_files(keep, watched)
         elif format == "zip":
             notes = _write_zip(corpus, keep, sinks[0])
         elif format == reader.layout.format and reader.can_copy():
@@ -161,13 +162,15 @@ def copying(reader: Reader, sink: IO[bytes], formulas: Formulas, notes: list[str
 
 @contextmanager
 def copying_sides(
-    sides: Sequence[TextFile], sinks: Sequence[IO[bytes]], notes: list[str]
+    sides: Sequence[object], sinks: Sequence[IO[bytes]], notes: list[str]
 ) -> Iterator[list[IO[bytes]]]:
-    """The sinks for line-aligned files, in which every reader will find the same lines."""
-    with_lf = any(side.form.line_end == "\n" for side in sides)
+    """The sinks for two files. In a side that is a `TextFile`, every reader will find the same lines."""
+    with_lf = any(isinstance(side, TextFile) and side.form.line_end == "\n" for side in sides)
     with ExitStack() as stack:
         yield [
             stack.enter_context(unbroken_lines(sink, side.form, notes, with_lf=with_lf))
+            if isinstance(side, TextFile)
+            else sink
             for side, sink in zip(sides, sinks, strict=True)
         ]
 

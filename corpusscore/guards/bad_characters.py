@@ -2,19 +2,9 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
 
 from corpusscore.corpus import separators
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.findings import Finding
-from corpusscore.guards.places import locate_fault, short_places
 from corpusscore.guards.preprocessing import without_subwords
-from corpusscore.reasons import Fault
-from corpusscore.text.display import counted
 
 # LF and CRLF are no fault: only a format that can hold them, such as JSON, puts them into a text.
 LINE_SEPARATORS = frozenset(separators.LINE_SEPARATORS)
@@ -24,8 +14,6 @@ REPLACEMENT = "\ufffd"
 
 MIN_DETACHED_MARKS = 2
 _VIRAMA = 9  # its combining class
-
-MAX_PAIRS_NAMED = 5
 
 
 def _misread(first: int, last: int, *encodings: str) -> str:
@@ -45,6 +33,7 @@ _ENDS_A_WORD = "\xa0\xad’…–—"
 _NEVER_AFTER_A_WORD = "".join(sorted(set(_WESTERN) - set(_AFTER_A_WORD)))
 _CENTRAL_SIGNS = "".join(sign for sign in _CENTRAL if not sign.isalpha() and sign not in _AFTER_A_WORD)
 _SEQUENCE = f"(?:[Â-ß][{_WESTERN}]|[à-ï][{_WESTERN}]{{2}})"
+MISREAD_SEQUENCE = re.compile(_SEQUENCE)
 
 _MOJIBAKE = re.compile(
     "|".join(
@@ -108,46 +97,3 @@ def _is_mark_of_a_script(character: str) -> bool:
 def code_points(text: str, among: frozenset[str]) -> list[str]:
     """The characters of `among` that the text holds, written as U+2028."""
     return [f"U+{ord(character):04X}" for character in sorted(among.intersection(re.sub("\r?\n", "", text)))]
-
-
-@dataclass
-class CharacterCounter:
-    """The pairs that hold one kind of character, gathered chunk by chunk."""
-
-    fault: Fault
-    characters: frozenset[str]
-    kind: str
-    meaning: str
-    pairs: int = 0
-    first: dict[int, tuple[list[str], list[str]]] = field(default_factory=dict)  # each side's, by line
-
-    def add(self, chunk: Chunk, faults: NDArray[np.uint32]) -> None:
-        found = np.flatnonzero(faults & self.fault.value).tolist()
-        self.pairs += len(found)
-        for index in found[: MAX_PAIRS_NAMED - len(self.first)]:
-            self.first[chunk.first_line + index] = (
-                code_points(chunk.sources[index], self.characters),
-                code_points(chunk.targets[index], self.characters),
-            )
-
-    def finding(self, corpus: Corpus) -> Finding:
-        """How many pairs hold such a character, and where the first few are."""
-        sides = self.first.values()
-        where = short_places(
-            [locate_fault(corpus, line, in_source=bool(own[0])) for line, own in self.first.items()]
-        )
-        places = ", ".join(f"{(own[0] or own[1])[0]} at {at}" for own, at in zip(sides, where, strict=True))
-        more = " and more" if self.pairs > len(self.first) else ""
-        message = f"{counted(self.pairs, 'pair')} with {self.meaning}: {places}{more}."
-        return Finding(
-            self.kind, message, {"pairs": self.pairs, "lines": list(map(corpus.number, self.first))}
-        )
-
-
-def character_counters() -> list[CharacterCounter]:
-    """A fresh counter for line separators, and one for control characters."""
-    separator = "a line separator, at which some readers end a line"
-    return [
-        CharacterCounter(Fault.LINE_SEPARATOR, LINE_SEPARATORS, "line_separators", separator),
-        CharacterCounter(Fault.CONTROL, CONTROLS, "control_characters", "a control character"),
-    ]

@@ -139,7 +139,11 @@ def _copy_edited_rows(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None
 
     from corpusscore.corpus.formats.parquet import ParquetReader, write_tables
 
-    reader, changes, pairs = corpus.reader, _ChangesByPair(corpus), iter(np.flatnonzero(keep) + 1)
+    reader, changes, pairs = (
+        corpus.reader,
+        _ChangesByPair(corpus.as_written()),
+        iter(np.flatnonzero(keep) + 1),
+    )
     assert isinstance(reader, ParquetReader)
 
     def edited_column(column: pa.Array, own: dict[int, list[Change]]) -> pa.Array:

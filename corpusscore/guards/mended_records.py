@@ -7,6 +7,7 @@ import html
 import json
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,7 @@ from corpusscore.corpus.formats.tmx import TmxReader
 from corpusscore.corpus.formats.xml_units import Unit
 from corpusscore.corpus.records.prompts import Prompts
 from corpusscore.corpus.separators import JSON_STRING
-from corpusscore.guards.mending import SIDES, Change, mend_text
+from corpusscore.guards.mending import SIDES, Change
 
 _JSON_VALUE = re.compile(rf"{JSON_STRING.pattern}(?P<key>\s*+:)?")
 _SEGMENT = re.compile(r"<(?:[\w.-]+:)?seg(?:\s[^<>]*)?(?<!/)>(.*?)</(?:[\w.-]+:)?seg\s*>", re.DOTALL)
@@ -83,21 +84,20 @@ def _value(found: re.Match[str]) -> str | None:
 
 def edit_unit(reader: TmxReader, unit: str, change: Change) -> str | None:
     """The TMX unit with the side's segment mended between its inline codes, or failing that as plain text."""
-    opening, _, closing = mend_text(change.before)[0].partition(change.after)
     encoding = reader.xml.form.encoding
 
     def escaped(text: str) -> str:
         return html.escape(text, quote=False).encode(encoding, "xmlcharrefreplace").decode(encoding)
 
     def between_codes(content: str) -> str:
-        pieces = _TAG.split(content)
-        texts = [mend_text(html.unescape(piece))[0] for piece in pieces[::2]]
-        texts[0] = texts[0].removeprefix(opening)
-        texts[-1] = texts[-1].removesuffix(closing)
-        pieces[::2] = (
-            piece if text == html.unescape(piece) else escaped(text)
-            for piece, text in zip(pieces[::2], texts, strict=True)
-        )
+        pieces, start = _TAG.split(content), 0
+        places = _places_after(change) if len(pieces) > 1 else []
+        for at in range(0, len(pieces), 2) if places else ():
+            text = html.unescape(pieces[at])
+            if text and (found := change.before.find(text, start)) >= 0:
+                start = found + len(text)
+                if (mended := change.after[places[found] : places[start]]) != text:
+                    pieces[at] = escaped(mended)
         return "".join(pieces)
 
     def edited() -> Iterator[str]:
@@ -109,6 +109,17 @@ def edit_unit(reader: TmxReader, unit: str, change: Change) -> str | None:
     return next(
         (each for each in edited() if reader.row(Unit(each, 0, {}, "yes"))[side] == change.after), None
     )
+
+
+def _places_after(change: Change) -> list[int]:
+    """For each offset into the text before a change, the offset into the text after it."""
+    matcher = SequenceMatcher(None, change.before, change.after, autojunk=False)
+    places = [
+        min(new_start + offset, new_end)
+        for _, start, end, new_start, new_end in matcher.get_opcodes()
+        for offset in range(end - start)
+    ]
+    return [0, *places[1:], len(change.after)]
 
 
 def edit_value(value: Any, change: Change) -> Any:

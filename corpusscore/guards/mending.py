@@ -10,7 +10,13 @@ import numpy as np
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.guards import scan
-from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, REPLACEMENT, find_mojibake
+from corpusscore.guards.bad_characters import (
+    CONTROLS,
+    LINE_SEPARATORS,
+    MISREAD_SEQUENCE,
+    REPLACEMENT,
+    find_mojibake,
+)
 from corpusscore.guards.decoration import lone_decoration
 from corpusscore.guards.markup import has_tags, unescaped
 from corpusscore.guards.sameness import composed
@@ -127,10 +133,16 @@ def _without_mojibake(text: str) -> str:
     import ftfy
 
     exact = ftfy.TextFixerConfig(restore_byte_a0=False, replace_lossy_sequences=False, fix_c1_controls=False)
-    mended = ftfy.fix_encoding(text, exact)
+    mended, plan = ftfy.fix_encoding_and_explain(text, exact._replace(decode_inconsistent_utf8=False))
+    # Western mojibake beside a sound apostrophe can pass for Mac Roman.
+    if ("encode", "macroman") in (plan or ()) and (find_mojibake(text) or "").startswith("Ã"):
+        mended = text
     if mended == text:  # ftfy wants more evidence than a short text has, and the guard has given that
         with suppress(UnicodeError):
             mended = ftfy.apply_plan(text, [("encode", "sloppy-windows-1252"), ("decode", "utf-8")])
+    if mended == text and MISREAD_SEQUENCE.search(text):  # only a part is broken, and all of that must mend
+        mended = ftfy.fix_encoding(ftfy.fixes.decode_inconsistent_utf8(text), exact)
+        mended = text if MISREAD_SEQUENCE.search(mended) else mended
     return text if find_mojibake(mended) else mended
 
 

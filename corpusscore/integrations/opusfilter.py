@@ -68,4 +68,6 @@ class CorpusScoreFilter(FilterABC):
             if any(len(pair) != 2 for pair in batch):
                 raise ConfigurationError("CorpusScoreFilter takes two inputs: the source, then the target.")
             chunk = Chunk(1, [pair[0] for pair in batch], [pair[1] for pair in batch])
-            yield from zip(batch, self._scorer.score(chunk)["score"].to_pylist(), strict=True)
+            for pair, score in zip(batch, self._scorer.score(chunk)["score"].to_pylist(), strict=True):
+                # A line separator would put the output's two files out of step for some readers.
+                yield pair, 1.0 if any(side != "".join(side.splitlines()) for side in pair) else score

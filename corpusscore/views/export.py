@@ -21,7 +21,7 @@ MEANINGS = {
     TEST_OVERLAP: f"{REASONS[TEST_OVERLAP]}; no cut keeps these, but --keep {TEST_OVERLAP} does",
     CUT: "not flagged, but over your cut",
     REPEAT: "repeats a better-ranked pair",
-    FORMAT: "the output's format cannot hold it, as with a line separator",
+    FORMAT: "the output cannot hold it: a line separator, half a PO entry or an unjudged record",
     DECISION: "your own decision",
 }
 

@@ -31,6 +31,7 @@ def fixed(*inputs, **options):
         ("ColecÈ›ia", "Colecția", ["mojibake"]),
         ("Привет, мир".encode().decode("cp1251"), "Привет, мир", ["mojibake"]),
         ("好".encode().decode("cp1252"), "好", ["mojibake"]),
+        ("Une clÃ© d’Ã©valuation demandÃ©e", "Une clé d’évaluation demandée", ["mojibake"]),
         ("It\x92s", "It’s", ["mojibake"]),
         ("T&Atilde;&frac14;r", "Tür", ["character_references", "mojibake"]),
         ("l&amp;apos;eau&#10;ici", "l'eau ici", ["character_references"]),
@@ -52,6 +53,7 @@ def test_what_is_mended(text, mended, fixes):
         "R&D; a?b=1&copy=2 &#0;",
         "voilÃ  caf\ufffd Ã\x9c",
         "“IRMÃ”",
+        "«Ð° " + "потом мы полюбили".encode().decode("latin-1") + "»—",
     ],
 )
 def test_what_is_sound_or_cannot_be_reversed_stays(text):

@@ -57,6 +57,12 @@ def test_it_batches_and_honours_the_declared_thresholds(sample_run, sample_model
         list(screen.score([("one", "eins", "un")]))
 
 
+def test_a_pair_with_a_line_separator_does_not_pass(sample_run, sample_model):
+    good = next((pair.source, pair.target) for pair in sample_pairs(sample_run) if not pair.flagged)
+    split = [(good[0].replace(" ", "\u2028", 1), good[1]), (good[0], good[1].replace(" ", "\x85", 1))]
+    assert list(CorpusScoreFilter(str(sample_model)).filter([good, *split])) == [good]
+
+
 def test_a_wrong_model_is_a_configuration_error(tmp_path):
     with pytest.raises(ConfigurationError, match="corpusscore train"):
         CorpusScoreFilter(str(tmp_path))
