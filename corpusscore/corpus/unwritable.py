@@ -78,7 +78,8 @@ def shifting_pairs(corpus: Corpus, pairs: int) -> Keep:
         elif isinstance(reader, LineReader) and (format := reader.layout.format) != "jsonl":
             lines = np.fromiter(lines_with_separators(reader.text, format), np.int64)
             if len(rows := lines[lines >= reader.skipped_lines] - reader.skipped_lines):
-                own[reader.kept_lines(np.arange(len(own)))[rows]] = True
+                numbers: np.ndarray = np.arange(len(own))
+                own[reader.kept_lines(numbers)[rows]] = True
     return found
 
 

@@ -156,7 +156,7 @@ def _copy_edited_rows(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None
         return pa.concat_arrays([*pieces, column[done:]])
 
     def edited(table: pa.Table) -> pa.Table:
-        own = {row: each for row in range(len(table)) if (each := changes.of(next(pairs)))}
+        own = {row: each for row in range(len(table)) if (each := changes.of(int(next(pairs))))}
         for at, field in enumerate(table.schema if own else ()):
             if not pa.types.is_primitive(field.type):
                 table = table.set_column(at, field, edited_column(table.column(at).combine_chunks(), own))
