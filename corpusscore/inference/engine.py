@@ -59,7 +59,7 @@ class Engine:
         """
         agreement, hardware = self._agreement_on(encoded), self.hardware
         if agreement is None or agreement.is_rounding:
-            return agreement and agreement.difference
+            return agreement.difference if agreement else None
         remedies = ["--precision fp32"] * (hardware.precision != "fp32")
         remedies += ["--device cpu"] * (hardware.device_type != "cpu")
         raise ModelError(

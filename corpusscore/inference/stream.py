@@ -55,8 +55,8 @@ class LossStream:
         on_cpu = self.engine.hardware.devices == ("cpu",)
         for scores, unreadable in ordered_map(score, ready, 1 if on_cpu else CHUNKS_ON_A_CARD):
             self.counts.update(scores.status[~scores.scored].tolist())
-            self.counts[SCORED] += np.count_nonzero(scores.scored)
-            self.counts["overflow"] += np.count_nonzero(scores.overflow)
+            self.counts[SCORED] += int(scores.scored.sum())
+            self.counts["overflow"] += int(scores.overflow.sum())
             self._unreadable += unreadable
             yield scores
 
