@@ -73,7 +73,8 @@ def currency_mismatch(source: str, target: str) -> Mismatch:
     """An amount that has the same number on both sides, in currencies that the other side never names."""
     if sources := _amounts(source):
         for one, other in product(sources, _amounts(target)):
-            if one.value == other.value and not (
+            is_changed = one.value == other.value and one.currencies.isdisjoint(other.currencies)
+            if is_changed and not (
                 one.currencies & _mentioned(target) or other.currencies & _mentioned(source)
             ):
                 return Mismatch([one.text], [other.text])
