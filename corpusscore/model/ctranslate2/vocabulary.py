@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from torch import Tensor
+if TYPE_CHECKING:  # a worker that only tokenises has no use for torch
+    from torch import Tensor
 
-from corpusscore.model.pretrained.files import Checkpoint
+    from corpusscore.model.pretrained.files import Checkpoint
 
 # What the commonest ways of splitting words put on a token: SentencePiece, subword-nmt, OpenNMT's tokenizer
 # and byte-level BPE.
@@ -38,7 +39,7 @@ class Controls:
         return cls(*(config[field.name] for field in fields(cls)))
 
     @classmethod
-    def taken_from(cls, variables: dict[str, Tensor]) -> Self:
+    def taken_from(cls, variables: dict[str, "Tensor"]) -> Self:
         """The controls among the variables of an older model.bin, which loses them."""
 
         def token(name: str, default: str) -> str:
@@ -92,7 +93,7 @@ class Vocabulary:
         return {match[1]: match[0] for match in map(pattern.fullmatch, self.tokens) if match}
 
 
-def read_vocabulary(files: Checkpoint, side: str, rows: int, unknown_token: str) -> Vocabulary:
+def read_vocabulary(files: "Checkpoint", side: str, rows: int, unknown_token: str) -> Vocabulary:
     """The vocabulary of the "source" or the "target", whose embedding table has so many rows."""
     names = (f"{owner}_vocabulary.{suffix}" for owner in ("shared", side) for suffix in ("json", "txt"))
     path = next(filter(None, map(files.find, names)), None)
