@@ -7,10 +7,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corpusscore.arguments import as_path
 from corpusscore.corpus.chunk import Chunk
@@ -51,8 +50,6 @@ __all__ = ["Corpus", "UnequalLines", "open_corpus", "reopen_corpus", "stream_pai
 
 # 50,000 pairs of news fit. It ends a chunk early only where the lines are pages.
 CHUNK_CHARACTERS = 16 * MIB
-
-Lines = TypeVar("Lines", int, np.ndarray)
 
 _STANDARD_INPUT = "standard input"
 _TABS = Dialect("\t", quoted=False)
@@ -154,18 +151,6 @@ class Corpus:
             own = tuple(files[file] for file in part.files) if self.inputs.folder else self.inputs.files
             parts.append(Corpus(reader.parts[name], Inputs(own), replace(self.options, **part.options)))
         return parts
-
-    def number(self, lines: Lines) -> Lines:
-        """The numbers that these pairs have in the input. They differ only for a corpus cut out of it."""
-        return lines
-
-    def pairs_in_input(self, own_pairs: int) -> int:
-        """How many pairs the input has, given how many this corpus has."""
-        return own_pairs
-
-    def turned(self) -> NDArray[np.bool_] | None:
-        """Which pairs have their sides the other way round in the input, if any has."""
-        return None
 
     def check_unchanged(self) -> None:
         for each in self.inputs.files:

@@ -51,7 +51,7 @@ class HeldOutSentences:
     def overlaps(self, chunk: Chunk, source: Signs = None, target: Signs = None) -> NDArray[np.bool_]:
         """True for each pair whose record holds a test sentence. The sides' signs save a scan."""
         found = self._holds(chunk.sources, 0, source) | self._holds(chunk.targets, 0, target)
-        for cells in (*chunk.meta.values(), chunk.rest):
+        for cells in chunk.columns[2:]:
             inner = {cell: _texts_in_cell(cell) for cell in dict.fromkeys(cells) if cell}
             owners = (cell for cell, texts in inner.items() for _ in texts)
             holds = self._holds(list(chain.from_iterable(inner.values())), MIN_PART_WEIGHT)
