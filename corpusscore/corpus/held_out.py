@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,7 @@ def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
 
 
 def strings_in(value: Any) -> list[str]:
-    """The strings in a value, to any depth and within strings that hold JSON, apart from the keys."""
+    """Every string in a value, or in the JSON that its strings hold, but for the keys that are names."""
     values, strings = [value], []
     for each in values:
         if isinstance(each, str):
@@ -94,7 +95,7 @@ def strings_in(value: Any) -> list[str]:
                     continue
             strings.append(each)
         elif isinstance(each, dict):
-            values += each.values()
+            values += chain(filterfalse(str.isidentifier, each), each.values())
         elif isinstance(each, list | tuple):
             values += each
         elif isinstance(each, bytes):
@@ -141,7 +142,11 @@ def _json_records(text: str) -> Iterator[Record]:
             value, at = re.split(r'(?<!\\)"', text[at:end]), end
         values.append(value)
     if len(values) == 1:  # a document, whose records are in its lists
-        inner = list(values[0].values()) if isinstance(values[0], dict) else values
+        inner = (
+            [*filterfalse(str.isidentifier, values[0]), *values[0].values()]
+            if isinstance(values[0], dict)
+            else values
+        )
         if not any(holds_turns([each]) for each in inner):
             values = [item for each in inner for item in (each if isinstance(each, list) else [each])]
     return map(strings_in, values)

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, pairwise, product
 from os.path import commonprefix
 from random import Random
 from typing import NamedTuple, TypeVar
@@ -32,7 +32,7 @@ _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Kh
 _LINE_END = r"[\n\r\t\u2028\u2029]|\\n|<br ?/?>|</p>"
 _STOP = rf"[.!?…।॥؟۔።։။។᱾]++{_CLOSERS}(?=\s)|[。！？]++{_CLOSERS}"
 _CLAUSE = re.compile(
-    rf"""((?:{_LINE_END}|{_STOP}|:(?![\d/])|[：“”„«»「」『』"`→>\]】]|[-=–—|]\s|'(?!\w)|(?<!\w)'|(?=<))\s*)"""
+    rf"""((?:{_LINE_END}|{_STOP}|:(?![\d/])|[：“”„«»「」『』"`→>\]】]|[-=–—|]\s|'(?!\w)|(?<!\w)'|(?=[<\[]))\s*)"""
 )
 # A full stop may end an abbreviation or an ordinal, and Thai has only a space between its sentences.
 _END = re.compile(rf"{_LINE_END}|(?P<stop>{_STOP})|(?P<space> (?:(?<=[{_UNSPACED}] )|(?=.?[{_UNSPACED}])))")
@@ -56,24 +56,26 @@ class HeldOutText(NamedTuple):
 
 def held_out_text(records: Iterable[Record]) -> HeldOutText:
     distinct = list(dict.fromkeys(map(tuple, records)))
-    wording = _wording(distinct)
+    wording, instructions = _wording(distinct), set(_own_instructions(distinct))
+    # One that no colon ends may run on into its sentence, so it stays until templates have been sought.
+    wording.update(sorted(each for each in instructions if each.endswith(_COLONS)))
     counts = Counter(chain.from_iterable(map(dict.fromkeys, distinct)))
     # Such as a role or a domain.
     texts = [text for text, count in counts.items() if count < 3 or not _LABEL.fullmatch(text)]
     within = {text: list(_passages(text, wording)) if wording else [text] for text in texts}
     passages = list(dict.fromkeys(chain.from_iterable(within.values())))
     unmarked = passages
-    for template in _unmarked_templates(passages, len(distinct)):
+    for template in dict.fromkeys(_unmarked_templates(passages, len(distinct))):
         found = ((text, template.find(text)) for text in unmarked)
         unmarked = [*unmarked, *(text[place.start : place.end] for text, place in found if place)]
     split = {text: _split(text) for text in unmarked if _MAY_END.search(text)}
-    known = dict.fromkeys(passages)
+    known = dict.fromkeys(text for text in passages if text not in instructions)
     inner = dict.fromkeys(chain(unmarked, *(sentences for sentences, _ in split.values())))
     several = {text for text, (sentences, _) in split.items() if len(sentences) > 1}
     prompts = (text for text, own in within.items() if own and text not in known)
     return HeldOutText(
         list(known),
-        [text for text in inner if text not in known],
+        [text for text in inner if text not in known and text not in instructions],
         [text for text in known if text in several or len(text) >= MIN_PARAGRAPH_CHARACTERS],
         [*prompts, *(each for _, stretches in split.values() for each in stretches)],
         [clause for clause, _ in wording.most_common()],
@@ -120,14 +122,17 @@ def _wording(records: Sequence[Record]) -> Counter[str]:
             wording[clause] = count
     if 2 * sum(not wording.keys().isdisjoint(clauses) for clauses in sampled) <= len(sample):
         wording.clear()  # running text, too, repeats a clause here and there
-    if sum(any(map(speaks_of_translating, record)) for record in sample) > PROMPTS_SHARE * len(sample):
-        # Each prompt may have an instruction of its own, which comes first or ends in a colon.
-        for clauses in map(_clauses_in, records):
-            asking = list(filter(_asks, clauses))
-            if len(asking) < len(clauses):
-                wording.update(each for each in asking if each.endswith(_COLONS))
-                wording.update(each for each in asking[:1] if languages_named(each))
     return wording
+
+
+def _own_instructions(records: Sequence[Record]) -> Iterator[str]:
+    """In a file of prompts, each one's instruction, however rare: it comes first, or ends in a colon."""
+    sample = _sample(records, SAMPLE_RECORDS)
+    if sum(any(map(speaks_of_translating, record)) for record in sample) > PROMPTS_SHARE * len(sample):
+        for clauses in map(_clauses_in, records):
+            if len(asking := list(filter(_asks, clauses))) < len(clauses):
+                yield from filter(languages_named, asking[:1])
+                yield from (clause for clause in asking if clause.endswith(_COLONS))
 
 
 _asks = lru_cache(maxsize=1024)(speaks_of_translating)
@@ -147,10 +152,10 @@ def _passages(text: str, wording: Collection[str]) -> Iterator[str]:
 def _unmarked_templates(texts: Sequence[str], records: int) -> Iterator[Template]:
     """The words that most texts start or end with, or some if they ask for a translation."""
     sample = [masked(text) for text in _sample(texts, SAMPLE_RECORDS * len(texts) // max(records, 1))]
-    for way in (1, -1):
+    for way, size in product((1, -1), (2, 8)):
         groups = defaultdict(list)
         for text in sample:
-            groups[text[::way][:5]].append(text[::way])
+            groups[text[::way][:size]].append(text[::way])
         for group in groups.values():
             shared = _PART_OF_A_WORD.sub("", commonprefix(group))[::way]  # noqa: RUF071
             is_usual = len(group) >= SHARED[0][1] * min(records, SAMPLE_RECORDS) and shared.strip()

@@ -92,6 +92,11 @@ def test_a_headline_in_a_test_paragraph_needs_no_full_stop(desk):
 SHAPES = {
     "prompts.jsonl": json_lines({"prompt": prompt} for prompt, _ in prompted(TESTS)),
     "unmarked.txt": lines_of([f"Put into German {source[:-1]} right away please"] for source, _ in TESTS),
+    "french.jsonl": json_lines({"text": f"[INST] Traduis en allemand {a} [/INST]"} for a, _ in TESTS),
+    "around.txt": lines_of([f"请把{source}翻译成德语。"] for source, _ in TESTS),
+    "own.jsonl": json_lines(
+        {"prompt": f"Translate line {at} into German.\n{a}"} for at, (a, _) in enumerate(TESTS)
+    ),
     "chinese.json": json.dumps([{"instruction": f"请翻译成德语：{source}"} for source, _ in TESTS]),
     "few-shot.jsonl": json_lines(
         chat(*prompted(PAIRS)[0], f"Into German: {source}", system=SYSTEM) for source, _ in TESTS
@@ -106,6 +111,7 @@ SHAPES = {
         for name in ("German", "Thai", "French")
     ),
     "references.jsonl": json_lines({"id": 1, "references": ["Nein, so nicht.", a]} for a, _ in TESTS),
+    "keys.json": json.dumps(dict(TESTS), indent=1),
     "csv.txt": pd.DataFrame(TESTS, columns=["en", "de"]).to_csv(),
     "headless.txt": lines_of(TESTS, ";"),
     "chats.parquet": pd.DataFrame([chat(*each, system=SYSTEM) for each in prompted(TESTS)]).to_parquet(),
