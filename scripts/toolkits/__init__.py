@@ -1,1 +1,0 @@
-"""Tiny models trained by other toolkits, for compare_toolkits.py."""
