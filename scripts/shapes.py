@@ -11,7 +11,7 @@ import sentencepiece
 
 @dataclass(frozen=True)
 class Shape:
-    family: str  # "marian", "mbart" or "m2m_100", which is NLLB's architecture
+    family: str  # "marian" or "m2m_100", which is NLLB's architecture
     vocabulary: int
     width: int
     layers: int  # in each stack
@@ -21,7 +21,6 @@ class Shape:
 
 MARIAN_BASE = Shape("marian", 58_101, 512, 6, 8, 2048)
 NLLB_600M = Shape("m2m_100", 256_206, 1024, 12, 16, 4096)
-MBART_LARGE = Shape("mbart", 250_054, 1024, 12, 16, 4096)
 
 
 def save_checkpoint(folder: Path, shape: Shape, spm: Path, device: str = "cpu") -> None:
@@ -51,11 +50,6 @@ def save_checkpoint(folder: Path, shape: Shape, spm: Path, device: str = "cpu") 
             "forced_eos_token_id": 2,
         }
         config = transformers.MarianConfig(activation_function="swish", **controls, **settings)
-    elif shape.family == "mbart":
-        vocabulary.unlink()
-        shutil.copy(spm, folder / "sentencepiece.bpe.model")
-        transformers.MBart50Tokenizer.from_pretrained(folder).save_pretrained(folder)
-        config = transformers.MBartConfig(**settings)
     else:
         shutil.copy(spm, folder / "sentencepiece.bpe.model")
         config = transformers.M2M100Config(**settings)

@@ -1,6 +1,6 @@
-"""What the host spends on each pair to feed a card, with the model replaced by a wait. It needs no card.
+"""Count what the host spends on each pair to feed a GPU, with the model replaced by a wait. It needs no GPU.
 
-    python scripts/benchmark_feeding.py SOURCE TARGET --model google-t5/t5-small
+    python scripts/benchmark.py feeding SOURCE TARGET --model google-t5/t5-small
 
 The model lends only its tokenizer. A batch's ids are packed as for the copy to a card, and no kernel is
 launched, so the time that Python takes to launch them is not counted.
@@ -10,16 +10,17 @@ import argparse
 import contextlib
 import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
 import corpusscore
+from benchmarks import corpora
+from benchmarks.tables import print_header, print_row
 from corpusscore import hardware
 from corpusscore.cli.main import main as command
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.inference import engine, launching, replica
 from corpusscore.model.encoded import Encoded
 
@@ -45,7 +46,7 @@ def measure(name: str, pairs: int, work: Callable[[], object]) -> None:
     driven, pool = [], launching._single_threaded_workers
 
     @contextlib.contextmanager
-    def timed_pool(workers: int):
+    def timed_pool(workers: int) -> Iterator[object]:
         with pool(workers) as own:
             yield own
             driven.append(own.submit(time.thread_time).result())
@@ -55,19 +56,16 @@ def measure(name: str, pairs: int, work: Callable[[], object]) -> None:
     with patch.object(launching, "_single_threaded_workers", timed_pool):
         work()
     spent = [sum(driven), *(clock() - start for clock, start in zip(clocks, before, strict=True))]
-    print(f"| {name} |", " | ".join(f"{1e6 * seconds / pairs:.1f}" for seconds in spent), "|", flush=True)
+    print_row(name, *(f"{1e6 * seconds / pairs:.1f}" for seconds in spent))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("files", nargs=2)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    corpora.add_sides(parser)
     parser.add_argument("--model", required=True)
-    arguments = parser.parse_args()
-    chunks = list(open_corpus(arguments.files, InputOptions(), None).rows())
-    sides = (
-        [text for chunk in chunks for text in chunk.sources],
-        [t for chunk in chunks for t in chunk.targets],
-    )
+
+
+def run(arguments: argparse.Namespace, work: Path) -> None:
+    sides = [corpora.read_lines(path) for path in arguments.sides]
 
     def loss(*files: str) -> None:
         with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
@@ -81,10 +79,6 @@ def main() -> None:
     ):
         scorer = corpusscore.Scorer(arguments.model, progress=False)
         scorer.score(sides[0][:100], sides[1][:100])
-        print("| µs a pair | Driving thread | Caller's thread | All threads | Wall |\n|---|---|---|---|---|")
+        print_header("µs a pair", "Driving thread", "Caller's thread", "All threads", "Wall")
         measure("`Scorer`", len(sides[0]), lambda: scorer.score(*sides))
-        measure("`loss`, loading included", len(sides[0]), lambda: loss(*arguments.files))
-
-
-if __name__ == "__main__":
-    main()
+        measure("`loss`, loading included", len(sides[0]), lambda: loss(*map(str, arguments.sides)))
