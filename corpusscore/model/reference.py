@@ -18,8 +18,7 @@ from corpusscore.model.transformer import Transformer, TransformerConfig
 from corpusscore.model.translator import Translator
 from corpusscore.recipe import Recipe
 
-# The format that training writes. It goes up whenever the same files would give other losses. The new format
-# then gets a reader of its own in `_READERS`, and the earlier ones keep theirs.
+# Of these three files alone. It goes up only if the same files would give other losses.
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "reference.json"
 WEIGHTS_FILE = "reference.safetensors"
@@ -41,7 +40,7 @@ class TrainingRecord:
 def save_reference(folder: Path, transformer: Transformer, vocabulary: bytes, record: TrainingRecord) -> None:
     description = {
         "format_version": FORMAT_VERSION,
-        "transformer": transformer.config.to_json(),
+        "transformer": asdict(transformer.config),
         "training": asdict(record),
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -66,16 +65,16 @@ def load_reference(folder: Path) -> Translator:
                 f"The reference model in {folder} has format {version}, and this version of corpusscore "
                 f"reads up to format {FORMAT_VERSION}. To use the model, upgrade corpusscore."
             )
-        if version not in _READERS:
+        if version != FORMAT_VERSION:
             raise ValueError(f"there is no format {version!r}")
-        return _READERS[version](folder, description)
+        return _read(folder, description)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise ModelError(
             f"The reference model in {folder} is damaged or incomplete ({error}). Copy or train it again."
         ) from error
 
 
-def _read_format_1(folder: Path, description: Mapping[str, Any]) -> Translator:
+def _read(folder: Path, description: Mapping[str, Any]) -> Translator:
     config = TransformerConfig.from_json(description["transformer"])
     weights, vocabulary = (folder / WEIGHTS_FILE).read_bytes(), (folder / VOCABULARY_FILE).read_bytes()
     transformer = Transformer.from_weights(config, safetensors.torch.load(weights))
@@ -86,6 +85,3 @@ def _read_format_1(folder: Path, description: Mapping[str, Any]) -> Translator:
     model_hash, tokenizer_hash = (hashlib.sha256(content).hexdigest() for content in (weights, vocabulary))
     forward = Translator(transformer, tokenizer, str(folder), DEFAULT_MAX_LENGTH, model_hash, tokenizer_hash)
     return replace(forward, reverse=replace(forward, tokenizer=tokenizer.reverse))
-
-
-_READERS = {1: _read_format_1}

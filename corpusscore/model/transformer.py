@@ -5,7 +5,7 @@ It reads from the whole down to the parts: config, Transformer, stacks, layers, 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
@@ -39,9 +39,6 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "gelu_sigmoid": lambda states: states * torch.sigmoid(1.702 * states),
     "silu": functional.silu,
 }
-
-# Fields that no reference model uses. Its description leaves them out, so that earlier releases can read it.
-_NOT_STORED = ("position_rows", "embedding_norm", "zero_start")
 
 
 @dataclass(frozen=True)
@@ -89,9 +86,6 @@ class TransformerConfig:
     # The decoder reads the encoder's embedding table, and the output projection is the decoder's table.
     shared_embeddings: bool = True
     tied_output: bool = True
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name not in _NOT_STORED}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

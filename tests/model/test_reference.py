@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from corpusscore.errors import ModelError
-from corpusscore.model import reference
 from corpusscore.model.reference import (
     DESCRIPTION_FILE,
     FORMAT_VERSION,
@@ -35,19 +34,6 @@ def test_a_damaged_folder_gets_a_message(folder, name, kept_bytes):
 def set_version(folder, version):
     description = json.loads((folder / DESCRIPTION_FILE).read_text())
     (folder / DESCRIPTION_FILE).write_text(json.dumps(description | {"format_version": version}))
-
-
-def test_every_format_so_far_has_a_reader():
-    assert sorted(reference._READERS) == list(range(1, FORMAT_VERSION + 1))
-
-
-def test_a_new_format_leaves_an_earlier_one_to_its_own_reader(folder, monkeypatch):
-    model_hash = load_reference(folder).model_hash
-    monkeypatch.setattr(reference, "FORMAT_VERSION", FORMAT_VERSION + 1)
-    monkeypatch.setitem(reference._READERS, FORMAT_VERSION + 1, lambda folder, description: "the new reader")
-    assert load_reference(folder).model_hash == model_hash
-    set_version(folder, FORMAT_VERSION + 1)
-    assert load_reference(folder) == "the new reader"
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -149,4 +150,4 @@ def test_a_missing_or_misshapen_tensor_is_named():
 
 @every_family
 def test_a_config_survives_json(config):
-    assert TransformerConfig.from_json(json.loads(json.dumps(config.to_json()))) == config
+    assert TransformerConfig.from_json(json.loads(json.dumps(asdict(config)))) == config

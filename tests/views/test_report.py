@@ -267,17 +267,6 @@ def test_a_whole_review_in_two_tabs_loses_no_decision(browser, tmp_path, monkeyp
         assert f"keeps {len(run_the_command(first, tmp_path, monkeypatch))}." in first.inner_text("#outcome")
 
 
-def test_decisions_that_a_report_of_format_1_remembered_are_found(page):
-    pair = page.evaluate(
-        "JSON.parse(document.getElementById('pair-data').textContent).find(({line}) => line == 2)"
-    )
-    key = page.evaluate("JSON.parse(document.getElementById('run-data').textContent).key")
-    entry = json.dumps([[pair["hash"], ["keep", pair["hash"], 2, "a", "b"]]])
-    page.evaluate("([name, entry]) => localStorage.setItem(name, entry)", [f"corpusscore-{key}", entry])
-    page.reload()
-    assert pressed(page, 2) == ["Keep"]
-
-
 def test_the_save_bar_covers_no_button_of_the_last_row(page):
     page.fill("#search", "1-20")
     page.click("#list [data-line='1'] .source")

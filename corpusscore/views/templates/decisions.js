@@ -11,19 +11,13 @@ const entries = memory(`corpusscore-${run.key}-pair-`);
 const savedFiles = memory(`corpusscore-${run.key}-saved-`);
 let decisions = new Map();
 
-// The reports of format 1 keep all their decisions in one entry.
-function earlierEntries() {
-  const all = memory(`corpusscore-${run.key}`).all().get("") ?? [];
-  return all.map(([hash, row]) => [hash, { row, time: 0, over: pairOfHash.get(hash)?.decision ?? "none" }]);
-}
-
 // Where the run's own word on a pair has changed since an entry was made, the run's holds.
 function readDecisions() {
   const stands = ([hash, { row, over }]) => {
     const own = pairOfHash.has(hash) ? (pairOfHash.get(hash).decision ?? "none") : over;
     return own === over && row[0] !== own;
   };
-  const all = [...new Map([...earlierEntries(), ...entries.all()])].filter(stands);
+  const all = [...entries.all()].filter(stands);
   decisions = new Map(all.sort(([, one], [, other]) => one.time - other.time).map(([hash, { row }]) => [hash, row]));
 }
 
