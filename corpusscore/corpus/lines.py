@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-import charset_normalizer
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,20 +17,11 @@ from corpusscore.reasons import Fault
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 
-# charset-normalizer's names. It gives "utf_16" and "utf_32" only to text with a byte order mark.
-_UNICODE_FORMS = ("utf_8", "utf_16", "utf_32")
-_UNMARKED_FORMS = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
-# The share of odd characters at which it rules an encoding out. The limit is strict for a short sample, since
-# a few lines of UTF-8 with a bad byte or a NUL can pass for Chinese in UTF-16.
-_MAX_CHAOS = 0.2
-_MAX_CHAOS_IF_SHORT = 0.05
-_SHORT_SAMPLE_BYTES = 1_024
-# It is shown this much after the first byte beyond ASCII. No more, since one bad byte rules an encoding out.
-_ENCODING_SAMPLE_BYTES = 8_192
-# A file is in another encoding, and not UTF-8 with a few faults, when its undecodable lines reach one of
-# these counts and shares, and outnumber those that are valid and not ASCII `_OVERWHELMING` times.
-_THROUGHOUT = ((2, 0.51), (3, 0.25), (10, 0.02))
-_OVERWHELMING = 10
+# UTF-32 goes first, since its BOM begins with that of UTF-16.
+_ENCODINGS_WITH_BOM = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# A file is in another encoding, and not UTF-8 with a few faults, when its undecodable lines outnumber those
+# that are valid and not ASCII so many times, and are more than a few and this share.
+_OVERWHELMING, _FEW_LINES, _THROUGHOUT = 10, 2, 0.02
 
 # What a table's layout is judged on.
 SAMPLE_LINES = 2_000
@@ -52,8 +42,8 @@ _NOT_TEXT = {
     rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a binary gettext catalogue. Give its .po file, or run msgunfmt",
     rb"\x80[\x02\x03][\]}c(]|\x80[\x04\x05]\x95|\x93NUMPY": "a binary pickle or array. Save it as text",
 }
-# Any other file is binary if its start has so many kinds of control character, in a run for every so many
-# bytes. Text has few kinds, and a crash leaves one long run of zeros.
+# Any other file is binary if its start has a run of control characters for every so many bytes, of so many
+# kinds or with a NUL at a line end. Text has few kinds, and a crash leaves one long run of zeros.
 _CONTROL_RUN = re.compile(rb"[\x00-\x08\x0e-\x1f]+")
 _BINARY_KINDS, _BINARY_BYTES_PER_RUN = 8, 25
 _BINARY_SAMPLE_BYTES, _TOO_FEW_BYTES = 65_536, 512
@@ -276,45 +266,24 @@ def start_of(file: InputFile, encoding: str | None) -> str:
 
 
 def find_form(head: bytes, given: str | None) -> TextForm:
-    """The encoding and byte order mark of a file that starts with `head`.
+    """The encoding that the BOM at the start of `head` names, or else the `given` one, or else UTF-8.
 
-    `given` is the user's encoding. It yields to text that is plainly Unicode, as it may be meant for the
-    other side. Text that shows no encoding, being ASCII or damaged, is in the given one or else in UTF-8.
+    `given` may be meant for the other side of a corpus, so it is not forced on text in UTF-8.
     """
-    default = known_encoding(given) if given else "utf-8"
-    unmarked = [name for name in _UNMARKED_FORMS if not given or known_encoding(name).startswith(default)]
-    if b"\n" in head:  # a form in which none of these is a line end would make one line of the file
-        unmarked = [name for name in unmarked if "\n".encode(name) in head or "\r".encode(name) in head]
-    sample = _encoding_sample(head)
-    match = charset_normalizer.from_bytes(
-        sample,
-        cp_isolation=[*_UNICODE_FORMS, *unmarked],
-        threshold=_MAX_CHAOS_IF_SHORT if len(sample) < _SHORT_SAMPLE_BYTES else _MAX_CHAOS,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or (match.encoding == "utf_8" and sample.isascii()):
-        return _form_in(default, head)
-    return _form_in(known_encoding(match.encoding), head)
-
-
-def _encoding_sample(head: bytes) -> bytes:
-    """The start of `head`, cut after white space, where no Unicode form is inside a character."""
-    beyond_ascii = re.search(rb"[\x80-\xff]", head)
-    size = (beyond_ascii.start() if beyond_ascii else 0) + _ENCODING_SAMPLE_BYTES
-    for end in range(size - size % 4, len(head), 4):
-        if head[end - 4 : end].rstrip(b"\0")[-1:].isspace():
-            return head[:end]
-    return head
-
-
-def _form_in(encoding: str, head: bytes) -> TextForm:
-    """The form in a known encoding, with the byte order and the mark that an export must write back."""
-    if not encoding.startswith("utf-"):
-        return TextForm(encoding)
-    if encoding in ("utf-16", "utf-32"):
-        encoding += "-be" if head.startswith("\ufeff".encode(f"{encoding}-be")) else "-le"
-    mark = "\ufeff".encode(encoding)
-    return TextForm(encoding, mark if head.startswith(mark) else b"")
+    encoding = known_encoding(given or "utf-8")
+    for name in _ENCODINGS_WITH_BOM:
+        if head.startswith(bom := "\ufeff".encode(name)):
+            return TextForm(name, bom)
+    if encoding.startswith(("utf-16", "utf-32")):
+        if b"\0" not in head:  # which each of its line ends has
+            return TextForm()
+        if not encoding.endswith(("-le", "-be")):
+            raise UsageError(f"--encoding {given} needs a byte order mark. Give {encoding}-le or -be.")
+    elif encoding != "utf-8":
+        bad, valid, _ = _count_lines(head)
+        if valid > len(bad):
+            return TextForm()
+    return TextForm(encoding)
 
 
 def known_encoding(name: str) -> str:
@@ -340,13 +309,13 @@ def review_encoding(name: str, head: bytes, form: TextForm, given: str | None) -
     if given:
         if known_encoding(given) == "utf-8":
             return []
-        return [Finding("encoding", f"{name} is valid UTF-8, so it was read as that and not as {given}.")]
+        return [Finding("encoding", f"{name} is UTF-8, so it was read as that and not as {given}.")]
     bad, valid, total = _count_lines(head)
     if len(bad) < 2 or len(bad) < _OVERWHELMING * valid:
         return []
     seen = f"{len(bad):,} of its first {total:,} lines cannot be decoded, starting with line {bad[0]}"
-    remedy = "Name its encoding, such as --encoding cp1252 (Latin-1), cp1251, gb18030, shift_jis or utf-16"
-    if any(len(bad) >= count and len(bad) >= share * total for count, share in _THROUGHOUT):
+    remedy = "Name its encoding, such as --encoding cp1252 (Latin-1), cp1251, gb18030, shift_jis or utf-16-le"
+    if len(bad) > _FEW_LINES + _THROUGHOUT * total:
         raise InputError(f"{name} is not UTF-8: {seen}. {remedy}; or --encoding utf-8 to flag those lines.")
     return [Finding("encoding", f"{name} may not be UTF-8: {seen}. {remedy}.")]
 
@@ -371,12 +340,12 @@ def refuse_binary(name: str, head: bytes, form: TextForm) -> None:
             raise InputError(f"{name} cannot be read as a corpus: it is {what}.")
     start = head[:_BINARY_SAMPLE_BYTES]
     runs = _CONTROL_RUN.findall(start) if len(form.newline) == 1 else []
-    if (
-        len(runs) * _BINARY_BYTES_PER_RUN > max(len(start), _TOO_FEW_BYTES)
-        and len(set(b"".join(runs))) >= _BINARY_KINDS
+    if len(runs) * _BINARY_BYTES_PER_RUN > max(len(start), _TOO_FEW_BYTES) and (
+        len(set(b"".join(runs))) >= _BINARY_KINDS or b"\n\0" in start or b"\0\n" in start
     ):
         raise InputError(
-            f"{name} cannot be read as a corpus: it is binary. If it is text in UTF-16, give --encoding."
+            f"{name} cannot be read as a corpus: it is binary, or UTF-16 without a byte order mark. "
+            "For that, give --encoding utf-16-le or utf-16-be."
         )
 
 

@@ -22,11 +22,11 @@ XLIFF = (
     "<source>Door</source><target>Tür</target></trans-unit></body></file></xliff>"
 )
 DETECTORS = [
-    "lines.charset_normalizer.from_bytes",
+    "lines.find_form",
     "lines.TextFile.sample",
     "columns.find_header",
     "columns._ColumnChooser",
-    "formats.delimited._find_dialect",
+    "formats.delimited.find_dialect",
     "formats.aligned.languages_of_sides",
     "formats.tmx.choose_languages",
     "formats.xliff.choose_languages",
@@ -72,7 +72,7 @@ INPUTS = {
     "csv": lambda desk: desk.read("a.csv", CSV.encode("utf-8-sig")),
     "stated separator": lambda desk: desk.read("a.csv", "sep=;\nDoor;Tür\n"),
     "jsonl": lambda desk: desk.read("a.jsonl", JSON_LINES),
-    "tmx": lambda desk: desk.read("a.tmx", TMX.encode("utf-16-be")),
+    "tmx": lambda desk: desk.read("a.tmx", TMX.encode("utf-16")),
     "xliff": lambda desk: desk.read("a.xlf", XLIFF),
     "parquet": parquet,
     "lists": lambda desk: desk.open(["Door"], ["Tür"]),
@@ -117,7 +117,7 @@ def test_an_export_keeps_its_bytes_when_detection_would_now_answer_otherwise(des
             "columns": ["id", "de", "en"],
         }.items()
     )
-    monkeypatch.setattr("corpusscore.corpus.lines._form_in", lambda *_: TextForm("cp1252"))
+    monkeypatch.setattr("corpusscore.corpus.lines.find_form", lambda *_: TextForm("cp1252"))
     monkeypatch.setattr("corpusscore.corpus.columns.find_header", lambda *_: Header())
     read_all(reopen_corpus(description, desk.spool)).export(desk / "out.csv", drop=[1])
     assert (desk / "out.csv").read_bytes() == "Exported\r\nid;de;en\r\n2;Tür;Door\r\n".encode("utf-16")

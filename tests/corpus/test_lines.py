@@ -9,7 +9,7 @@ import pytest
 from corpusscore.corpus.corpus import UnequalLines, open_corpus
 from corpusscore.corpus.options import MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, InputOptions
 from corpusscore.corpus.writing import write_lines
-from corpusscore.errors import InputError, UsageError
+from corpusscore.errors import CorpusScoreError, InputError, UsageError
 from tests.support.reading import PAIRS, lines_of, tmx_of
 
 SOURCES, TARGETS = ("".join(text + "\n" for text in side) for side in zip(*PAIRS, strict=True))
@@ -19,9 +19,6 @@ MARKED = [
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (b"", "utf-16-le"),
-    (b"", "utf-16-be"),
-    (b"", "utf-32-le"),
 ]
 
 
@@ -94,12 +91,19 @@ def test_half_a_character_does_not_swallow_the_line_end(desk, encoding, bad):
     assert found.faults == {2: "undecodable"} and found.pairs[2] == ("中", "3")
 
 
-def test_utf_16_that_is_damaged_at_its_start_is_read_once_named(desk):
-    target = TARGETS.encode("utf-16") + b"\x3d\xd8\n\0"
-    with pytest.raises(InputError, match=r"--encoding.*utf-16"):
-        desk.read_sides(SOURCES + "x\n", target)
-    found = desk.read_sides(SOURCES + "x\n", target, encoding="utf-16")
+def test_a_bom_names_the_encoding_whatever_follows(desk):
+    found = desk.read_sides(SOURCES + "x\n", TARGETS.encode("utf-16") + b"\x3d\xd8\n\0", encoding="cp1252")
     assert found.pairs[:6] == PAIRS and found.faults == {7: "undecodable"}
+
+
+@pytest.mark.parametrize("line", ["The door is open.", "дверь открыта", "门开着。", "दरवाज़ा खुला है।"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_wide_text_without_a_bom_is_read_once_named(desk, encoding, line):
+    sides = f"{line}\n".encode(encoding) * 30, "plain\n" * 30
+    for given in (None, encoding[:-3]):
+        with pytest.raises(CorpusScoreError, match=r"--encoding.*utf-(16|32)-le"):
+            desk.read_sides(*sides, encoding=given)
+    assert desk.read_sides(*sides, encoding=encoding).pairs == [(line, "plain")] * 30
 
 
 def test_latin_1_throughout_gets_one_message(desk):
@@ -111,7 +115,7 @@ def test_latin_1_throughout_gets_one_message(desk):
 
 def test_the_encoding_option_spares_a_side_that_is_utf_8(desk):
     found = desk.read_sides(SOURCES, TARGETS.encode("latin-1"), encoding="latin-1")
-    assert found.pairs == PAIRS and "a.src is valid UTF-8" in found.findings["encoding"]
+    assert found.pairs == PAIRS and "a.src is UTF-8" in found.findings["encoding"]
 
 
 def test_the_encoding_option_spares_utf_8_that_has_a_bad_line_further_down(desk):
@@ -132,11 +136,10 @@ def test_a_bad_first_line_does_not_turn_utf_8_into_utf_16(desk, count, bad):
 
 
 @pytest.mark.parametrize("shift", range(4))
-@pytest.mark.parametrize(("encoding", "given"), [("utf-8", "cp1252"), ("utf-16", None), ("utf-32", None)])
-def test_the_sample_for_the_encoding_ends_between_characters(desk, shift, encoding, given):
-    line = "😊" * 9 + " 日本語"
-    source = ("x" * shift + f"{line}\n" * 2000).encode(encoding)
-    found = desk.read_sides(source, "x\n" * 2000, encoding=given)
+@pytest.mark.parametrize(("encoding", "given"), [("utf-8", "cp1252"), ("utf-16", None)])
+def test_a_first_block_that_ends_within_a_character_does_not_mislead(desk, shift, encoding, given):
+    line = "😊" * 300
+    found = desk.read_sides(("x" * shift + f"{line}\n" * 1000).encode(encoding), "x\n" * 1000, encoding=given)
     assert found.pairs[-1] == (line, "x") and not found.faults
 
 
