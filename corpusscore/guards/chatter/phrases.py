@@ -4,9 +4,11 @@ from functools import cache
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
+from corpusscore.corpus.languages import LATIN_NAMES
 from corpusscore.corpus.translation_words import TRANSLATION_STEMS
 
 LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "ru", "zh", "ja", "ko")
+_NAMES = [name for name in LATIN_NAMES if name.isalpha() and len(name) > 5]
 # This much evidence is a sign of a model. A line break that the partner lacks gives a phrase half of it.
 SIGN = 3.0
 # Each kind of phrase with its evidence, in rough log odds: beside a translation, and in the place of one.
@@ -17,7 +19,7 @@ _KINDS = (
         _modello_linguistico_ _taalmodel_ _языковая_модель_ _как_ии_
         语言模型 作为一个ai 言語モデル 언어_모델"""),
     (3.0, 0.0, """_hope_this_help _hope_that_help _let_me_know_if_ _anything_else_ _feel_free_to_ask_
-        _das_hilft_ _weitere_hilfe_ _cela_vous_aide _te_ayude_ _это_поможет_
+        _das_hilft_ _weitere_hilfe_ _sonst_noch_ _cela_vous_aide _te_ayude_ _это_поможет_
         (note: (anmerkung: (hinweis: (remarque (nota: (примечание: （注：
         希望这 希望对 お役に立 도움이_되"""),
     (2.0, 0.0, """_sure_ _certainly_ _of_course_ _absolutely_ _okay_ _no_problem_ _happy_to_ _glad_to_
@@ -25,7 +27,8 @@ _KINDS = (
         _certo_ _por_supuesto_ _natuurlijk_ _zeker_ _конечно_ 当然 好的 没问题 もちろん 承知 물론"""),
     (1.5, 0.0, """_here_is_ _here's_ _here_are_ _here_you_ _here_it_ _below_is_ _as_requested_ _as_follows_
         _answer: _output: _result: _version: _hier_ist_ _bitte_sehr_ _lautet_ _voici_ _voilà_ _ecco_
-        _aquí_está_ _aquí_tien _aqui_está_ _hier_is_ _вот_ 以下是 下面是 如下 以下は 다음은"""),
+        _aquí_está_ _aquí_tien _aqui_está_ _hier_is_ _вот_ 以下是 下面是 如下 以下は 다음은 """
+        + " ".join(f"_{name}: _in_{name}_ _auf_{name}_" for name in _NAMES)),
     (2.0, 0.0, """_note_ _i_hope_ _let_me_know_ _would_you_like_ _if_you_need_ _literal _alternatively_
         _explanation_ _context_ _formal_ _informal_ _idiomatic _the_original_ _sentence_ _phrase_ _wording_
         _keep_in_mind_ _hinweis_ _anmerkung_ _ich_hoffe_ _wörtlich _kontext_ _formell _satz_ _remarque_

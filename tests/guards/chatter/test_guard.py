@@ -173,6 +173,14 @@ def test_a_sentence_that_a_crawl_repeats_beside_wrong_partners_is_no_refusal(rep
     assert chatter_rows([(script(source), target) for source, target in pairs]) == []
 
 
+@pytest.mark.parametrize(
+    "wording", ["In German: {}", "Auf Deutsch heißt das: {}", "{} Avísame si falta algo."]
+)
+def test_a_weak_phrase_is_a_sign_in_a_wording_that_recurs(wording):
+    pairs, rows = planted(PAIRS, [wording])
+    assert chatter_rows(pairs) == rows and not is_chatter(*pairs[0])
+
+
 @pytest.mark.parametrize("wording", ["{} Alle Rechte vorbehalten.", "Startseite: {}", "{} (Beifall im Saal)"])
 def test_boilerplate_on_one_side_is_not_a_models(wording):
     assert chatter_rows(planted(PAIRS, [wording])[0]) == []
