@@ -9,6 +9,7 @@ losses    times a checkpoint's losses beside CTranslate2 and a transformers loop
 feeding   counts the CPU time that it takes to feed a GPU
 repair    measures how much of a damaged corpus `repair` restores
 learning  measures what 100 labels teach the ranking
+chatter   measures how much of a model's chatter is caught
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """The cost of a program in a fresh process, with all the processes that it starts. It needs Linux."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -25,7 +26,7 @@ class Cost:
     cpu_seconds: float  # of all processes
     parent_cpu_seconds: float  # of the first alone
     memory: int  # the peak of all processes together, in bytes
-    largest_memory: int  # the exact peak of the largest process
+    largest_memory: int  # the exact peak of the largest process, or 0 if the benchmark's own hides it
     worker_memory: int  # the most that one child held, less the files that it mapped
 
 
@@ -79,7 +80,9 @@ def measure(
         raise SystemExit(
             f"{' '.join(words)} exited with {process.returncode}:\n{said.decode(errors='replace')}"
         )
-    largest, cpu_seconds = usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime
+    # A process inherits its parent's peak, so only a higher one is its own. Failing that, the samples tell.
+    is_own = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    largest, cpu_seconds = usage.ru_maxrss * 1024 * is_own, usage.ru_utime + usage.ru_stime
     return Cost(
         seconds, cpu_seconds, own.user + own.system, max(largest, watcher.together), largest, watcher.worker
     )
