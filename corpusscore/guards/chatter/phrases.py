@@ -63,7 +63,7 @@ def phrase_evidence(text: str, partner: str) -> tuple[float, float]:
     if not (kinds := phrase_kinds(text)):
         return 0.0, 0.0
     kinds -= phrase_kinds(partner)
-    remark, refusal = (sum(_KINDS[kind][column] for kind in kinds) for column in (0, 1))
+    remark, refusal = sum(_KINDS[kind][0] for kind in kinds), sum(_KINDS[kind][1] for kind in kinds)
     return remark + SIGN / 2 * ("\n" in text and "\n" not in partner), refusal
 
 
