@@ -11,26 +11,23 @@ MAX_CHARACTERS = 1000
 _BLOCK = 1 << 18
 
 
-class PairSample:
-    """The distinct pairs with the lowest hashes, so that the order of the corpus plays no part."""
-
-    def __init__(self, partition: Partition, size: int, eligible: NDArray[np.bool_] | None = None) -> None:
-        hashes, rows = partition.numbers("hash"), np.zeros(0, np.int64)
-        for start in range(0, len(hashes), _BLOCK):
-            more = np.arange(start, min(start + _BLOCK, len(hashes)))
-            rows = np.concatenate([rows, more if eligible is None else more[eligible[more]]])
-            rows = rows[np.unique(hashes[rows], return_index=True)[1][:size]]
-        self._pairs = sorted(
-            (key, _ends(source), _ends(target))
-            for part in partition.select(np.sort(rows))
-            for key, source, target in zip(
-                part.numbers("hash").tolist(), part.chunk.sources, part.chunk.targets, strict=True
-            )
+def sample_sides(
+    partition: Partition, size: int, eligible: NDArray[np.bool_] | None = None
+) -> tuple[list[str], list[str]]:
+    """The distinct pairs with the lowest hashes, lowest first, so that the corpus's order plays no part."""
+    hashes, rows = partition.numbers("hash"), np.zeros(0, np.int64)
+    for start in range(0, len(hashes), _BLOCK):
+        more = np.arange(start, min(start + _BLOCK, len(hashes)))
+        rows = np.concatenate([rows, more if eligible is None else more[eligible[more]]])
+        rows = rows[np.unique(hashes[rows], return_index=True)[1][:size]]
+    pairs = sorted(
+        (key, _ends(source), _ends(target))
+        for part in partition.select(np.sort(rows))
+        for key, source, target in zip(
+            part.numbers("hash").tolist(), part.chunk.sources, part.chunk.targets, strict=True
         )
-
-    def sides(self) -> tuple[list[str], list[str]]:
-        """The sources and the targets, of which the first are a fair sample too."""
-        return [source for _, source, _ in self._pairs], [target for _, _, target in self._pairs]
+    )
+    return [source for _, source, _ in pairs], [target for _, _, target in pairs]
 
 
 def _ends(text: str) -> str:

@@ -33,7 +33,7 @@ from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.places import locate_fault, short_places
 from corpusscore.guards.preprocessing import preprocessing_findings
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
-from corpusscore.guards.sample import PairSample
+from corpusscore.guards.sample import sample_sides
 from corpusscore.guards.templates import mark_templates, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -59,7 +59,7 @@ _CHARACTERS = {
     Fault.LINE_SEPARATOR: (
         LINE_SEPARATORS,
         "line_separators",
-        "a character that a trainer may take for a line end, which would shift one side",
+        "a line separator, at which some readers end a line",
     ),
     Fault.CONTROL: (CONTROLS, "control_characters", "a control character"),
 }
@@ -139,7 +139,7 @@ def shard_input(corpus: Corpus, scratch: Path, workers: int, **options: Any) -> 
 
 def profile_of(partition: Partition, known: Profile | None = None) -> Profile:
     """What is usual in the partition. To a profile that is `known` from elsewhere it adds only chatter."""
-    sample = PairSample(partition, PROFILE_PAIRS).sides()
+    sample = sample_sides(partition, PROFILE_PAIRS)
     return known.meeting(*sample) if known else Profile.fit(*sample, partition.tags)
 
 
@@ -166,7 +166,7 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
     shifts = find_shifts(partition, column("sketches"), executor.workers)
     for shift in shifts:
         faults[shift.first_line - 1 : shift.last_line] |= Fault.SHIFTED.value
-    sources, targets = PairSample(partition, SAMPLE_PAIRS, faults & UNSCORABLE.value == 0).sides()
+    sources, targets = sample_sides(partition, SAMPLE_PAIRS, faults & UNSCORABLE.value == 0)
     sides = ("source", sources, partition.tags[0]), ("target", targets, partition.tags[1])
     findings = (
         None if sources else Finding("no_usable_pairs", f"No pair of {partition.name} has two usable sides."),

@@ -84,7 +84,7 @@ def test_beside_a_card_every_kind_of_checkpoint_scores(
     monkeypatch.setattr(scoring, "_is_on_a_card", lambda scorer: True)
     libraries = watch_libraries(monkeypatch, in_a_pool)
     pooled = table_of(corpusscore.score(*sides, out=tmp_path / "pooled", workers=2, **options).path)
-    assert libraries
+    assert libraries and not any("libtorch" in path for path in libraries)
     assert_same_but_for_rounding(
         pooled, table_of(corpusscore.score(*sides, out=tmp_path / "alone", workers=1, **options).path)
     )

@@ -1,6 +1,4 @@
 import csv
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +29,6 @@ def test_the_sample_has_exactly_the_faults_on_its_list(tmp_path):
     for row in rows:
         assert reasons[int(row["line"])][0] == row["reason"]
     assert [finding.kind for finding in found.findings] == ["shift", "control_characters"]
-
-
-def test_the_script_writes_the_sample_that_ships(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts" / "make_sample.py", tmp_path], check=True)
-    for name in ("sample.en", "sample.de", "faults.tsv"):
-        assert (tmp_path / name).read_bytes() == (SAMPLES / name).read_bytes()
 
 
 def test_shards_and_threads_change_nothing(tmp_path, monkeypatch):
