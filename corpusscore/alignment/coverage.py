@@ -1,7 +1,7 @@
 """How well each word of a pair is explained by the other side, under a lexicon.
 
-A pair that the lexicon was fitted on would vouch for itself: two rare words that met only there look like
-translations. So its own counts are taken out first.
+Scoring is leave-one-out: a pair that the lexicon was fitted on has its own counts taken out first. Otherwise
+two rare words that met only there would look like translations.
 """
 
 from typing import Any, NamedTuple
@@ -20,11 +20,20 @@ from corpusscore.alignment.lexicon import (
     OCCURRENCES,
     SMOOTHING,
     Lexicon,
-    fill_prior,
+    diagonal_prior,
     share_links,
+)
+from corpusscore.alignment.matrices import (
+    for_each_word,
+    padded,
+    product,
+    scale,
+    weighted_maxima,
+    weighted_sums,
 )
 from corpusscore.compiled import compiled
 from corpusscore.text.ragged import Floats, Ragged, Starts, starts_of
+from corpusscore.vectors import LANES
 
 # Rows of a side's word scores.
 EVIDENCE = 0  # nats: how much likelier the other side makes this word than its frequency alone
@@ -48,31 +57,41 @@ HALF_COVERED = 0.04
 NO_PARTNER = 0.03
 # A link counts for this much alone, and for more beside the links of words this near on both sides.
 LONE_LINK, NEIGHBOURHOOD = 0.25, 2
+FIRM_LINK = 0.05  # a weaker one supports no neighbour
 SURELY_ALIGNED = 0.3
 
 # Links that are looked up at a time, at 8 bytes each.
 BLOCK_CELLS = 1 << 20
 
-Ends = NDArray[np.int64]  # [2, links]: the places of the source word and of the target word of a pair's links
+# Beside a pair's own `OCCURRENCES` and `LINKED` of a word: one of the word's places in that pair, from 1.
+_PLACE = 2
+
+Sides = tuple[Ragged, Ragged]
+PairWords = tuple[np.ndarray, np.ndarray]
 
 
 class _Block(NamedTuple):
     """Some pairs as the lexicon knows them, each cut to `MAX_WORDS` a side."""
 
-    keys: tuple[Ragged, ...]
-    slots: tuple[Ragged, ...]
-    starts: Starts  # where each pair begins in `counts`
-    counts: Floats  # [2, cells]: BEFORE and AFTER for each source word × target word
+    keys: Sides
+    slots: Sides
+    starts: Starts  # where each pair's matrix begins in `counts`
+    counts: Floats  # [2, cells]: BEFORE, for the counted pairs alone, and AFTER
 
     @staticmethod
-    def of(lexicon: Lexicon, sides: tuple[Ragged, ...], rows: np.ndarray) -> "_Block":
-        keys = tuple(side.select(rows).clipped(MAX_WORDS) for side in sides)
-        source, target = (lexicon.slots(side, number) for number, side in enumerate(keys))
-        starts = starts_of(source.lengths * target.lengths)
-        counts = np.empty((2, starts[-1]), np.float32)
-        pair_of = np.repeat(np.arange(len(rows)), source.lengths)
-        _look_up(lexicon, source, target, np.argsort(source.values), pair_of, starts, counts)
-        return _Block(keys, (source, target), starts, counts)
+    def of(lexicon: Lexicon, sides: Sides, rows: np.ndarray, counted: NDArray[np.bool_]) -> "_Block":
+        keys = sides[0].select(rows).clipped(MAX_WORDS), sides[1].select(rows).clipped(MAX_WORDS)
+        source, target = lexicon.slots(keys[0], 0), lexicon.slots(keys[1], 1)
+        starts = starts_of(source.lengths * (target.lengths + -target.lengths % LANES))
+        block = _Block(keys, (source, target), starts, np.empty((2, starts[-1]), np.float32))
+        _look_up(
+            lexicon,
+            block,
+            np.argsort(source.values),
+            np.repeat(np.arange(len(rows)), source.lengths),
+            counted,
+        )
+        return block
 
 
 def score_words(
@@ -80,7 +99,7 @@ def score_words(
     source: Ragged,
     target: Ragged,
     counted: NDArray[np.bool_],
-    originals: tuple[Ragged, Ragged] | None = None,
+    originals: Sides | None = None,
 ) -> tuple[Floats, Floats]:
     """For each side, float32 [8, words], aligned with its `keys`.
 
@@ -102,16 +121,16 @@ def learn_coverage(lexicon: Lexicon, source: Ragged, target: Ragged) -> None:
 
 def _score_blocks(
     lexicon: Lexicon,
-    sides: tuple[Ragged, Ragged],
+    sides: Sides,
     counted: NDArray[np.bool_],
-    originals: tuple[Ragged, Ragged] | None,
+    originals: Sides | None,
     aligning: bool,
 ) -> tuple[Floats, Floats]:
     scores = np.zeros((8, len(sides[0].values)), np.float32), np.zeros((8, len(sides[1].values)), np.float32)
     cells = np.cumsum(sides[0].lengths.clip(max=MAX_WORDS) * sides[1].lengths.clip(max=MAX_WORDS))
     for rows in np.split(np.arange(len(counted)), np.flatnonzero(np.diff(cells // BLOCK_CELLS)) + 1):
-        block = _Block.of(lexicon, sides, rows)
-        own = _Block.of(lexicon, originals, rows) if originals else block
+        block = _Block.of(lexicon, sides, rows, counted[rows])
+        own = _Block.of(lexicon, originals, rows, counted[rows]) if originals else block
         firsts = np.stack([side.starts[rows] for side in sides])
         _score(lexicon, block, own, counted[rows], aligning, firsts, scores)
     return scores
@@ -125,38 +144,35 @@ def covered(strength: Any) -> Any:
 
 @compiled()
 def _look_up(
-    lexicon: Lexicon,
-    source: Ragged,
-    target: Ragged,
-    by_word: NDArray[np.int64],
-    pair_of: NDArray[np.int64],
-    starts: Starts,
-    counts: Floats,
+    lexicon: Lexicon, block: _Block, by_word: Starts, pair_of: Starts, counted: NDArray[np.bool_]
 ) -> None:
-    """Fill in `_Block.counts` a source word at a time. Pair by pair, most links would miss the cache."""
-    link_targets, links, targets = lexicon.link_targets, lexicon.links, target.values
-    link_to = np.zeros((len(lexicon.words), 2), np.float32)  # the counts of the current word's links
-    first = end = 0
+    """Fill in `block.counts` a source word at a time. Pair by pair, most links would miss the cache."""
+    (source, target), (before, after) = block.slots, (block.counts[BEFORE], block.counts[AFTER])
+    link_targets, targets = lexicon.link_targets.view(np.uint32), target.values.view(np.uint32)
+    # The counts of the current word's links, by target. Both of a link's counts move as one number.
+    link_to = np.zeros((len(lexicon.words), 2), np.float32)
+    both_to, both = link_to.view(np.uint64).ravel(), lexicon.links.view(np.uint64).ravel()
+    first = end = np.uint64(0)
     word = -1
     for at in by_word:
         if source.values[at] != word:
             for link in range(first, end):
-                link_to[link_targets[link], BEFORE] = link_to[link_targets[link], AFTER] = 0
+                both_to[link_targets[link]] = 0
             word = source.values[at]
-            first, end = lexicon.link_starts[word], lexicon.link_starts[word + 1]
+            first, end = np.uint64(lexicon.link_starts[word]), np.uint64(lexicon.link_starts[word + 1])
             for link in range(first, end):
-                link_to[link_targets[link], BEFORE] = links[link, BEFORE]
-                link_to[link_targets[link], AFTER] = links[link, AFTER]
+                both_to[link_targets[link]] = both[link]
         pair = pair_of[at]
-        begin, columns = target.starts[pair], target.starts[pair + 1] - target.starts[pair]
-        row = starts[pair] + (at - source.starts[pair]) * columns
-        for j in range(columns):
-            counts[BEFORE, row + j] = link_to[targets[begin + j], BEFORE]
-            counts[AFTER, row + j] = link_to[targets[begin + j], AFTER]
+        begin, columns = np.uint64(target.starts[pair]), target.starts[pair + 1] - target.starts[pair]
+        row = np.uint64(block.starts[pair] + (at - source.starts[pair]) * padded(columns))
+        for j in range(np.uint64(columns)):
+            after[row + j] = link_to[targets[begin + j], AFTER]
+        for j in range(np.uint64(columns * counted[pair])):
+            before[row + j] = link_to[targets[begin + j], BEFORE]
 
 
 @compiled()
-def _rows(sides: tuple[Ragged, ...], pair: int) -> tuple[np.ndarray, np.ndarray]:
+def _words_of(sides: Sides, pair: int) -> PairWords:
     source, target = sides
     return (
         source.values[source.starts[pair] : source.starts[pair + 1]],
@@ -175,194 +191,161 @@ def _score(
     scores: tuple[Floats, Floats],
 ) -> None:
     """Fill in the scores of the block's words, which begin at `firsts[side, pair]`."""
-    own_words = np.zeros((len(lexicon.words), 2), np.float32)
-    all_ends = np.empty((2, MAX_WORDS**2 + 1), np.int64)
-    cells, prior = np.empty(MAX_WORDS**2, np.float32), np.empty(MAX_WORDS**2, np.float32)
-    room = np.empty((4, MAX_WORDS), np.float32)
+    own_words = np.zeros((len(lexicon.words), 3), np.float32)
     for pair in range(len(counted)):
-        (source, target), slots = _rows(block.keys, pair), _rows(block.slots, pair)
+        (source, target), slots = _words_of(block.keys, pair), _words_of(block.slots, pair)
         rows, columns = len(source), len(target)
         if not rows or not columns:
             continue
-        counts = block.counts[AFTER, block.starts[pair] :]
-        for cell in range(rows * columns):
-            cells[cell] = counts[cell] - DISCOUNT
+        counts = block.counts[AFTER, block.starts[pair] : block.starts[pair + 1]].reshape(rows, -1)
         if counted[pair]:
-            _add_own(lexicon, own, pair, own_words, prior, room)
-            _take_out(prior, _rows(own.keys, pair), (source, target), cells)
-
-        kept = 0  # the links with a count left, which moves to the start of `cells`
+            _leave_out(lexicon, own, pair, own_words, slots, counts)
         for i in range(rows):
             for j in range(columns):
-                count = max(cells[i * columns + j], 0) + COPY_COUNT * (source[i] == target[j])
-                cells[kept], all_ends[0, kept], all_ends[1, kept] = count, i, j
-                kept += count > 0
-        fill_prior(prior, rows, columns)
-        ends, here = all_ends[:, :kept], (scores[0][:, firsts[0, pair] :], scores[1][:, firsts[1, pair] :])
-        for side in range(2):
-            _explain(lexicon, side, slots, own_words, ends, cells, prior, here[side])
+                copied = np.float32(COPY_COUNT if source[i] == target[j] else 0)
+                counts[i, j] = max(counts[i, j] - np.float32(DISCOUNT), np.float32(0)) + copied
+            for j in range(columns, counts.shape[1]):
+                counts[i, j] = 0
+        prior, here = (
+            diagonal_prior(rows, columns),
+            (scores[0][:, firsts[0, pair] :], scores[1][:, firsts[1, pair] :]),
+        )
+        _explain(lexicon, slots, own_words, counts, prior, here)
         if aligning:
-            _align(ends, cells, prior, rows, columns, room, here[0], here[1])
-        for own_slots in _rows(own.slots, pair):
+            _align(counts, prior, (rows, columns), here)
+        for own_slots in _words_of(own.slots, pair):
             for slot in own_slots:
-                own_words[slot, OCCURRENCES] = own_words[slot, LINKED] = 0
+                own_words[slot, OCCURRENCES] = own_words[slot, LINKED] = own_words[slot, _PLACE] = 0
 
 
 @compiled()
-def _add_own(
-    lexicon: Lexicon, own: _Block, pair: int, own_words: Floats, shares: Floats, room: Floats
+def _leave_out(
+    lexicon: Lexicon, own: _Block, pair: int, own_words: Floats, slots: PairWords, counts: Floats
 ) -> None:
-    """Repeat the last iteration for one pair. `shares` gets what it added to the links, cell by cell."""
-    slots, before = _rows(own.slots, pair), own.counts[BEFORE, own.starts[pair] :]
-    rows, columns = len(slots[0]), len(slots[1])
-    for side in range(2):
-        for at, slot in enumerate(slots[side]):
-            room[side, at] = lexicon.words[slot, OCCURRENCES]
-            own_words[slot, OCCURRENCES] += 1
-    fill_prior(shares, rows, columns)
-    for cell in range(rows * columns):
-        shares[cell] *= before[cell]
-    share_links(shares, room, rows, columns, lexicon.totals)
-    column_sums = np.zeros(columns, np.float32)
+    """Repeat the last iteration for a pair of `own`, and take what it added from the `counts` of `slots`.
+
+    What it added to its words is noted in `own_words`.
+    """
+    own_slots, before = _words_of(own.slots, pair), own.counts[BEFORE, own.starts[pair] :]
+    rows, columns = len(own_slots[0]), len(own_slots[1])
+    shares = diagonal_prior(rows, columns)
     for i in range(rows):
-        row, total = shares[i * columns :], np.float32(0)
         for j in range(columns):
-            total += row[j]
-            column_sums[j] += row[j]
-        own_words[slots[0][i], LINKED] += total
-    for j in range(columns):
-        own_words[slots[1][j], LINKED] += column_sums[j]
+            shares[i, j] *= before[np.uint64(i * shares.shape[1] + j)]
+    occurrences = for_each_word(shares, 0.0)
+    for side in range(2):
+        for at, slot in enumerate(own_slots[side]):
+            occurrences[side, at] = lexicon.words[slot, OCCURRENCES]
+    share_links(shares, occurrences, (rows, columns), lexicon.totals)
+    linked = weighted_sums(shares, for_each_word(shares, 1.0))
+    for side in range(2):
+        for at, slot in enumerate(own_slots[side]):
+            own_words[slot, OCCURRENCES] += 1
+            own_words[slot, LINKED] += linked[side, at]
+            own_words[slot, _PLACE] = at + 1
+
+    # Cells that join the same two words are one link. Unknown words of both sides may share a slot.
+    by_link = np.zeros((max(rows, columns) + 1, max(rows, columns) + 1), np.float32)
+    sources, targets = _places(own_words, own_slots[0]), _places(own_words, own_slots[1])
+    for i in range(rows):
+        for j in range(columns):
+            by_link[sources[i], targets[j]] += shares[i, j]
+    sources, targets = _places(own_words, slots[0]), _places(own_words, slots[1])
+    for i in range(len(sources)):
+        for j in range(len(targets)):
+            counts[i, j] -= by_link[sources[i], targets[j]]
 
 
 @compiled()
-def _take_out(
-    shares: Floats, own: tuple[np.ndarray, ...], keys: tuple[np.ndarray, ...], cells: Floats
-) -> None:
-    """From each of a pair's cells, take the `shares` of all the cells of `own` that join the same words."""
-    columns, own_columns = len(keys[1]), len(own[1])
-    same_targets = [
-        (j, other) for j in range(columns) for other in range(own_columns) if keys[1][j] == own[1][other]
-    ]
-    for i, key in enumerate(keys[0]):
-        for one, own_key in enumerate(own[0]):
-            if key == own_key:
-                for j, other in same_targets:
-                    cells[i * columns + j] -= shares[one * own_columns + other]
+def _places(own_words: Floats, slots: np.ndarray) -> NDArray[np.uint32]:
+    places = np.empty(len(slots), np.uint32)
+    for at, slot in enumerate(slots):
+        places[at] = own_words[slot, _PLACE]
+    return places
 
 
 @compiled(error_model="numpy")
 def _explain(
     lexicon: Lexicon,
-    side: int,
-    slots: tuple[np.ndarray, ...],
+    slots: PairWords,
     own_words: Floats,
-    ends: Ends,
     counts: Floats,
     prior: Floats,
-    scores: Floats,
+    scores: tuple[Floats, Floats],
 ) -> None:
-    """Score the words of one side, given the `counts` of the links with these `ends`."""
-    word_counts, words, other_words = lexicon.words, slots[side], slots[1 - side]
-    length, others, columns = len(words), len(other_words), len(slots[1])
-    room = np.zeros((7, max(length, others)), np.float32)
-    givers, spare, linked_sums, spare_sums, weights = room[0], room[1], room[2], room[3], room[4]
-    best, strongest = room[5], room[6]
-    for other in range(others):
-        slot = other_words[other]
-        seen = max(word_counts[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
-        linked = max(word_counts[slot, LINKED] - own_words[slot, LINKED], 0)
-        givers[other] = 1 / (max(seen, linked) + SMOOTHING)
-        spare[other] = 1 - linked * givers[other]  # what it leaves to words at large
-    for i in range(len(slots[0])):
-        row = prior[i * columns :]
-        if side:
-            for j in range(columns):
-                spare_sums[j] += row[j] * spare[i]
-                weights[j] += row[j]
-        else:
-            spared = weight = np.float32(0)
-            for j in range(columns):
-                spared, weight = spared + row[j] * spare[j], weight + row[j]
-            spare_sums[i], weights[i] = spared, weight
-    for link in range(ends.shape[1]):
-        at, other = ends[side, link], ends[1 - side, link]
-        preference = prior[ends[0, link] * columns + ends[1, link]]
-        share = counts[link] * givers[other]
-        linked_sums[at] += preference * share
-        strongest[at] = max(strongest[at], share * counts[link])
-        if share * counts[link] * preference > best[at]:
-            best[at], scores[PARTNER, at] = share * counts[link] * preference, (other + 0.5) / others
-    for at in range(length):
-        slot = words[at]
-        seen = max(word_counts[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
-        ratio = (linked_sums[at] * lexicon.totals[side] / (seen + 0.5) + spare_sums[at]) / weights[at]
-        doubt = MIN_DOUBT + RARE_DOUBT / (1 + seen / 2)
-        strength = min(strongest[at] / (seen + SMOOTHING), 1.0)
-        by_others = max(word_counts[slot, COVERED] - own_words[slot, OCCURRENCES] * covered(strength), 0)
-        scores[EVIDENCE, at] = min(np.log(doubt + (1 - doubt) * ratio), MAX_EVIDENCE)
-        scores[STRENGTH, at] = strength
-        scores[SEEN, at] = seen
-        scores[EXPECTED, at] = (min(by_others, seen) + 0.2) / (seen + 1)
+    """Fill in the scores from EVIDENCE to SEEN for one pair, given the `counts` of its links."""
+    words, inverse, spare = lexicon.words, for_each_word(counts, 0.0), for_each_word(counts, 0.0)
+    for side in range(2):
+        for at, slot in enumerate(slots[side]):
+            seen = scores[side][SEEN, at] = max(words[slot, OCCURRENCES] - own_words[slot, OCCURRENCES], 0)
+            linked = max(words[slot, LINKED] - own_words[slot, LINKED], 0)
+            inverse[side, at] = 1 / (max(seen, linked) + SMOOTHING)
+            spare[side, at] = 1 - linked * inverse[side, at]  # what it leaves to words at large
+    preferred = product(counts, prior)
+    linked_sums, spare_sums = weighted_sums(preferred, inverse), weighted_sums(prior, spare)
+    prior_sums = weighted_sums(prior, for_each_word(prior, 1.0))
+    strongest = weighted_maxima(product(counts, counts), inverse)[0]
+    partners = weighted_maxima(product(counts, preferred), inverse)[1]
+    for side, own in enumerate(scores):
+        for at, slot in enumerate(slots[side]):
+            seen = own[SEEN, at]
+            explained = linked_sums[side, at] * lexicon.totals[side] / (seen + 0.5) + spare_sums[side, at]
+            doubt = MIN_DOUBT + RARE_DOUBT / (1 + seen / 2)
+            ratio = np.float32(doubt + (1 - doubt) * explained / prior_sums[side, at])
+            strength = min(strongest[side, at] / (seen + SMOOTHING), 1.0)
+            by_others = max(words[slot, COVERED] - own_words[slot, OCCURRENCES] * covered(strength), 0)
+            own[EVIDENCE, at] = min(np.log(ratio), MAX_EVIDENCE)
+            own[STRENGTH, at] = strength
+            own[PARTNER, at] = max(partners[side, at] + 0.5, 0) / len(slots[1 - side])
+            own[EXPECTED, at] = (min(by_others, seen) + 0.2) / (seen + 1)
 
 
 @compiled(error_model="numpy")
-def _align(
-    ends: Ends,
-    counts: Floats,
-    support: Floats,
-    rows: int,
-    columns: int,
-    totals: Floats,
-    source: Floats,
-    target: Floats,
-) -> None:
-    """Fill in ALIGNED, RUN and ROOM for one pair, from its links' `counts`. `support` has the prior.
+def _align(counts: Floats, prior: Floats, lengths: tuple[int, int], scores: tuple[Floats, Floats]) -> None:
+    """Fill in ALIGNED, RUN and ROOM for one pair. `counts` and `prior` are overwritten.
 
     Words compete twice: first near the diagonal, and then near the links of their neighbours, which a
-    heading on one side does not disturb. `counts`, `support` and `totals` are overwritten.
+    heading on one side does not disturb.
     """
-    weights = np.empty(ends.shape[1], np.float32)
-    for link in range(len(weights)):
-        i, j = ends[0, link], ends[1, link]
-        counts[link] /= np.sqrt((source[SEEN, i] + SMOOTHING) * (target[SEEN, j] + SMOOTHING))
-        weights[link] = counts[link] * np.sqrt(support[i * columns + j])
-    _compete(ends, weights, totals)
+    (rows, columns), ones, factors = lengths, for_each_word(counts, 1.0), for_each_word(counts, 0.0)
+    for side in range(2):
+        for at in range(lengths[side]):
+            factors[side, at] = 1 / np.sqrt(scores[side][SEEN, at] + SMOOTHING)
+    scale(counts, factors)
+    flat = prior.ravel()
+    for cell in range(len(flat)):
+        flat[cell] = np.sqrt(flat[cell])
+    weights = _compete(product(counts, prior), ones)
 
-    support[: rows * columns] = LONE_LINK
-    support[0] = support[rows * columns - 1] = 1 + LONE_LINK  # the sides begin together, and end together
-    for firm in np.flatnonzero(weights > 0.05):
-        i, j = ends[0, firm], ends[1, firm]
-        for row in range(max(i - NEIGHBOURHOOD, 0), min(i + NEIGHBOURHOOD + 1, rows)):
-            for column in range(max(j - NEIGHBOURHOOD, 0), min(j + NEIGHBOURHOOD + 1, columns)):
-                if row != i and column != j:
-                    support[row * columns + column] += weights[firm]
-    for link in range(len(weights)):
-        weights[link] = counts[link] * support[ends[0, link] * columns + ends[1, link]]
-    _compete(ends, weights, totals)
+    support = np.full(counts.shape, LONE_LINK, np.float32)
+    support[0, 0] = support[rows - 1, columns - 1] = 1 + LONE_LINK  # the sides begin and end together
+    for i in range(rows):
+        for j in range(columns):
+            if weights[i, j] > FIRM_LINK:
+                for row in range(max(i - NEIGHBOURHOOD, 0), min(i + NEIGHBOURHOOD + 1, rows)):
+                    for column in range(max(j - NEIGHBOURHOOD, 0), min(j + NEIGHBOURHOOD + 1, columns)):
+                        if row != i and column != j:
+                            support[row, column] += weights[i, j]
+    weights = _compete(product(counts, support), ones)
 
-    longest = max(rows, columns)
-    best, partners = np.zeros((2, longest), np.float32), np.zeros((2, longest), np.int64)
-    for side, scores in enumerate((source, target)):
-        for link, weight in enumerate(weights):
-            word = ends[side, link]
-            scores[ALIGNED, word] += weight
-            if weight > best[side, word]:
-                best[side, word], partners[side, word] = weight, ends[1 - side, link]
-    _mark_runs(source, rows)
-    _mark_runs(target, columns)
-    _mark_room(source, rows, partners[0], target[RUN, :columns])
-    _mark_room(target, columns, partners[1], source[RUN, :rows])
+    aligned, partners = weighted_sums(weights, ones), weighted_maxima(weights, ones)[1]
+    for side in range(2):
+        for at in range(lengths[side]):
+            scores[side][ALIGNED, at] = aligned[side, at]
+        _mark_runs(scores[side], lengths[side])
+    for side in range(2):
+        _mark_room(scores[side], lengths[side], partners[side], scores[1 - side][RUN, : lengths[1 - side]])
 
 
 @compiled(error_model="numpy")
-def _compete(ends: Ends, weights: Floats, totals: Floats) -> None:
-    """Turn each link's weight into the product of its shares of its two words. In place."""
-    totals[:2] = NO_PARTNER
-    for link, weight in enumerate(weights):
-        totals[0, ends[0, link]] += weight
-        totals[1, ends[1, link]] += weight
-    for link, weight in enumerate(weights):
-        weights[link] = weight * weight / (totals[0, ends[0, link]] * totals[1, ends[1, link]])
+def _compete(weights: Floats, ones: Floats) -> Floats:
+    """For each link, the product of its shares of the weight of its two words."""
+    inverse, shares = weighted_sums(weights, ones), product(weights, weights)
+    for side in range(2):
+        for at in range(inverse.shape[1]):
+            inverse[side, at] = np.float32(1) / (inverse[side, at] + np.float32(NO_PARTNER))
+    scale(shares, inverse)
+    return shares
 
 
 @compiled()
@@ -370,17 +353,19 @@ def _mark_runs(scores: Floats, words: int) -> None:
     first = 0
     for at in range(words + 1):
         if at == words or scores[ALIGNED, at] >= SURELY_ALIGNED:
-            scores[RUN, first:at] = at - first
+            for word in range(first, at):
+                scores[RUN, word] = at - first
             first = at + 1
 
 
 @compiled()
-def _mark_room(scores: Floats, words: int, partners: NDArray[np.int64], other_runs: Floats) -> None:
+def _mark_room(scores: Floats, words: int, partners: Floats, other_runs: Floats) -> None:
     """For each run, look after the partner of the word before it, and before that of the word after it."""
     at, others = 0, len(other_runs)
     while at < words:
         end = at + int(scores[RUN, at])
-        after = partners[at - 1] + 1 if at else 0
-        before = partners[end] - 1 if end < words else others - 1
-        scores[ROOM, at:end] = max(other_runs[after] if after < others else 0, other_runs[max(before, 0)])
+        after = int(partners[at - 1]) + 1 if at else 0
+        before = int(partners[end]) - 1 if end < words else others - 1
+        for word in range(at, end):
+            scores[ROOM, word] = max(other_runs[after] if after < others else 0, other_runs[max(before, 0)])
         at = end + 1

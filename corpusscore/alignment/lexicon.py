@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.alignment.matrices import for_each_word, padded, scale, weighted_sums
 from corpusscore.compiled import compiled
 from corpusscore.text.hashing import Keys, slots_of, tabulate
 from corpusscore.text.ragged import Floats, Ragged, Starts, starts_of
+from corpusscore.vectors import LANES, filled, load, store, where_larger
 
 ITERATIONS = 5
 # How fast the preference for a link falls with its distance from the diagonal, and the part of it that
@@ -90,54 +92,52 @@ def word_keys(keys: np.ndarray, side: int) -> Keys:
 
 
 @compiled(error_model="numpy")
-def fill_prior(prior: Floats, rows: int, columns: int) -> None:
-    """Write the preference for each link into `prior[: rows * columns]`, with a mean near 1."""
+def diagonal_prior(rows: int, columns: int) -> Floats:
+    """The preference for each link, with a mean near 1, as one of `alignment.matrices`."""
     # The exponential of a distance is a ratio of two powers, which saves one exponential for each link.
-    powers = np.empty((2, columns), np.float32)
+    width, mean = padded(columns), OFF_DIAGONAL + 1.6 / DIAGONAL_TENSION
+    prior, of_column = np.empty((rows, width), np.float32), np.zeros((3, width), np.float32)
+    step = np.exp(DIAGONAL_TENSION / columns)
+    power = np.sqrt(step)
     for j in range(columns):
-        powers[0, j] = np.exp(DIAGONAL_TENSION * (j + 0.5) / columns)
-        powers[1, j] = 1 / powers[0, j]
-    scale = 1 / (OFF_DIAGONAL + 1.6 / DIAGONAL_TENSION)
-    least = np.float32(scale * OFF_DIAGONAL)
+        of_column[0, j], of_column[1, j], of_column[2, j] = power, 1 / power, OFF_DIAGONAL / mean
+        power *= step
+    step = np.exp(DIAGONAL_TENSION / rows)
+    power = np.sqrt(step)
     for i in range(rows):
-        row, power = prior[i * columns :], np.exp(DIAGONAL_TENSION * (i + 0.5) / rows)
-        up, down = np.float32(scale * power), np.float32(scale / power)
-        for j in range(columns):
-            row[j] = least + min(powers[0, j] * down, powers[1, j] * up)
+        up, down = filled(power / mean), filled(1 / (power * mean))
+        for j in range(0, width, LANES):
+            one, other = load(of_column, j) * down, load(of_column, width + j) * up
+            store(prior, i * width + j, load(of_column, 2 * width + j) + where_larger(one, other, other, one))
+        power *= step
+    return prior
 
 
 @compiled(error_model="numpy")
-def share_links(cells: Floats, counts: Floats, rows: int, columns: int, totals: Floats) -> None:
-    """Turn one pair's link counts, each times its prior, into the counts that the pair adds. In place.
+def share_links(cells: Floats, occurrences: Floats, lengths: tuple[int, int], totals: Floats) -> None:
+    """The E-step, in place: one pair's link counts, each times its prior, become the counts that it adds.
 
-    `counts[side, word]` is how often each of the pair's words occurs, and is overwritten. `counts[2]` and
-    `counts[3]` are room to work in.
+    Those are the geometric mean of the two directions' posteriors.
     """
-    sources, targets, row_sums, column_sums = counts[0], counts[1], counts[2], counts[3]
-    for j in range(columns):
-        column_sums[j] = UNLINKED * rows * targets[j] / totals[1] + 1e-12
-        targets[j] = 1 / (targets[j] + SMOOTHING)
-    for i in range(rows):
-        row, total = cells[i * columns :], np.float32(UNLINKED * columns * sources[i] / totals[0] + 1e-12)
-        weight = np.float32(1 / (sources[i] + SMOOTHING))
-        for j in range(columns):
-            total += row[j] * targets[j]
-            column_sums[j] += row[j] * weight
-        row_sums[i] = np.sqrt(weight / total)
-    for j in range(columns):
-        targets[j] = np.sqrt(targets[j] / column_sums[j])
-    for i in range(rows):
-        row, weight = cells[i * columns :], row_sums[i]
-        for j in range(columns):
-            row[j] *= weight * targets[j]  # the geometric mean of the two posteriors
+    weights = for_each_word(cells, 0.0)
+    for side in range(2):
+        for word in range(lengths[side]):
+            weights[side, word] = np.float32(1) / (occurrences[side, word] + np.float32(SMOOTHING))
+    sums = weighted_sums(cells, weights)
+    for side in range(2):
+        unlinked = np.float32(UNLINKED * lengths[1 - side] / totals[side])
+        for word in range(lengths[side]):
+            whole = sums[side, word] + unlinked * occurrences[side, word] + np.float32(1e-12)
+            weights[side, word] = np.sqrt(weights[side, word] / whole)
+    scale(cells, weights)
 
 
 def fit_lexicon(source: Ragged, target: Ragged) -> Lexicon:
     """Learn a lexicon from pairs of word keys. It takes about 10 bytes for each source word × target word."""
     sides = _Side.of(source), _Side.of(target)
     lengths = np.stack([np.diff(side.starts) for side in sides])
-    cell_starts = np.concatenate([[0], np.cumsum(lengths[0] * lengths[1])])
-    cells = np.empty(cell_starts[-1], np.int32)
+    cell_starts = starts_of(lengths[0] * lengths[1])
+    cells = np.empty(cell_starts[-1], np.uint32)
     ends = np.empty((len(cells), 2), np.int32)  # only the pages of the links that exist are ever touched
     ends = ends[: _number_links(*sides, np.argsort(sides[0].ids, kind="stable"), cell_starts, cells, ends)]
     keys = [side.vocabulary[ends[:, number]] for number, side in enumerate(sides)]
@@ -170,12 +170,8 @@ class _Side(NamedTuple):
 
     @staticmethod
     def of(texts: Ragged) -> "_Side":
-        lengths = np.diff(texts.starts)
-        places = np.arange(len(texts.values)) - np.repeat(texts.starts[:-1], lengths)
-        vocabulary, ids, counts = np.unique(
-            texts.values[places < MAX_WORDS], return_inverse=True, return_counts=True
-        )
-        starts = np.concatenate([[0], np.cumsum(np.minimum(lengths, MAX_WORDS))])
+        words, starts = texts.clipped(MAX_WORDS)
+        vocabulary, ids, counts = np.unique(words, return_inverse=True, return_counts=True)
         return _Side(ids, starts, vocabulary, counts.astype(np.float32))
 
 
@@ -185,27 +181,25 @@ def _number_links(
     target: _Side,
     by_word: NDArray[np.int64],
     cell_starts: NDArray[np.int64],
-    cells: NDArray[np.int32],
+    cells: NDArray[np.uint32],
     ends: NDArray[np.int32],
 ) -> int:
     """Number the distinct links, and note in `cells` which one joins each two words of each pair."""
-    pair_of = np.empty(len(source.ids), np.int64)
-    for pair in range(len(source.starts) - 1):
-        for at in range(source.starts[pair], source.starts[pair + 1]):
-            pair_of[at] = pair
-    latest = np.zeros(len(target.vocabulary), np.int64)  # each target word's newest link, plus one
-    count = 0
+    pair_of = np.repeat(np.arange(len(cell_starts) - 1), np.diff(source.starts))
+    latest = np.full(len(target.vocabulary), -1, np.int32)  # each target word's newest link
+    count, word, first_link = 0, -1, 0
     for at in by_word:
-        word, pair = source.ids[at], pair_of[at]
+        if source.ids[at] != word:
+            word, first_link = source.ids[at], count
+        pair = pair_of[at]
         first, columns = target.starts[pair], target.starts[pair + 1] - target.starts[pair]
         row = cell_starts[pair] + (at - source.starts[pair]) * columns
         for j in range(columns):
             other = target.ids[first + j]
-            if latest[other] == 0 or ends[latest[other] - 1, 0] != word:
-                ends[count, 0], ends[count, 1] = word, other
+            if latest[other] < first_link:
+                ends[count, 0], ends[count, 1], latest[other] = word, other, count
                 count += 1
-                latest[other] = count
-            cells[row + j] = latest[other] - 1
+            cells[row + j] = latest[other]
     return count
 
 
@@ -214,23 +208,24 @@ def _count_links(
     source: _Side,
     target: _Side,
     cell_starts: NDArray[np.int64],
-    cells: NDArray[np.int32],
+    cells: NDArray[np.uint32],
     links: Floats,
     totals: Floats,
 ) -> None:
-    shares = np.empty(MAX_WORDS * MAX_WORDS, np.float32)
-    counts = np.empty((4, MAX_WORDS), np.float32)
     for pair in range(len(cell_starts) - 1):
-        rows = source.starts[pair + 1] - source.starts[pair]
-        columns = target.starts[pair + 1] - target.starts[pair]
-        for i in range(rows):
-            counts[0, i] = source.counts[source.ids[source.starts[pair] + i]]
+        sources = source.ids[source.starts[pair] : source.starts[pair + 1]]
+        targets = target.ids[target.starts[pair] : target.starts[pair + 1]]
+        rows, columns = len(sources), len(targets)
+        own = cells[cell_starts[pair] : cell_starts[pair + 1]].reshape(rows, columns)
+        shares = diagonal_prior(rows, columns)
+        occurrences = for_each_word(shares, 0.0)
         for j in range(columns):
-            counts[1, j] = target.counts[target.ids[target.starts[pair] + j]]
-        fill_prior(shares, rows, columns)
-        own = cells[cell_starts[pair] :]
-        for cell in range(rows * columns):
-            shares[cell] *= links[own[cell], BEFORE]
-        share_links(shares, counts, rows, columns, totals)
-        for cell in range(rows * columns):
-            links[own[cell], AFTER] += shares[cell]
+            occurrences[1, j] = target.counts[targets[j]]
+        for i in range(rows):
+            occurrences[0, i] = source.counts[sources[i]]
+            for j in range(columns):
+                shares[i, j] *= links[own[i, j], BEFORE]
+        share_links(shares, occurrences, (rows, columns), totals)
+        for i in range(rows):
+            for j in range(columns):
+                links[own[i, j], AFTER] += shares[i, j]

@@ -17,8 +17,8 @@ from corpusscore.model.kernels.attention import attend
 from corpusscore.model.kernels.norm import normalise
 from corpusscore.model.kernels.product import multiply
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
-from corpusscore.model.kernels.vectors import LANES
 from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
+from corpusscore.vectors import LANES
 
 # At reduced precision a CPU's matrix library compiles a kernel for each new shape, which takes as long as
 # several products. Rounding the rows up to a multiple of this lets shapes recur.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from corpusscore.corpus.shards import Partition
 from corpusscore.noise.norms import groups_of
-from corpusscore.noise.signals.fluency import count_ngrams, preferences
+from corpusscore.noise.signals.fluency import count_ngrams, letter_scores
 from corpusscore.noise.signals.texts import letters_of, wording_keys
 from corpusscore.progress import progress
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -148,12 +148,7 @@ def without_swapped(sample: Sample) -> Sample:
     for first in range(0, len(sample), BLOCK_PAIRS):
         letters = [letters_of(side[first : first + BLOCK_PAIRS]) for side in sample.pairs]
         rows = first + np.arange(len(letters[0].starts) - 1)
-        for_own_side = [
-            means(
-                preferences(counts, letters, letters, rows < LEARNT_PAIRS, side)[1],
-                letters[side].ended_starts,
-            )
-            for side in range(2)
-        ]
+        scores = letter_scores(counts, letters, letters, rows < LEARNT_PAIRS)
+        for_own_side = [means(scores[side][1], letters[side].ended_starts) for side in range(2)]
         kept += rows[np.maximum(*for_own_side) > -CLEAR_PREFERENCE].tolist()
     return sample.select(kept) if 2 * len(kept) >= len(sample) else sample

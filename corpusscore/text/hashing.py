@@ -29,7 +29,7 @@ def slot_of(table: Keys, key: np.uint64) -> int:
     """Where `key` is, or the free slot where it would go."""
     mask = len(table) - 1
     slot = np.int64((key * _GOLDEN) >> np.uint64(34)) & mask
-    while table[slot] != key and table[slot] != 0:
+    while min(table[slot] ^ key, table[slot]):  # one branch, which is predictable whether or not it is there
         slot = (slot + 1) & mask
     return int(slot)
 

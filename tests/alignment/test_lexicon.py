@@ -45,7 +45,7 @@ def test_translations_outscore_strangers(fitted):
     assert (true > crossed).mean() > 0.99
 
 
-def test_rare_words_do_not_vouch_for_themselves(fitted):
+def test_leave_one_out_unlinks_words_that_met_only_once(fitted):
     words = [stems([text]) for text in STRANGE]
     left_in, left_out = (score_words(fitted[2], *words, np.array([counted]))[1] for counted in (False, True))
     assert left_in[EVIDENCE].min() > 2

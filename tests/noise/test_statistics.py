@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from corpusscore.noise.signals.catalogue import SIGNALS
-from corpusscore.noise.signals.fluency import count_ngrams, score_symbols
+from corpusscore.noise.signals.fluency import LeaveOneOut, count_ngrams
 from corpusscore.noise.signals.statistics import Statistics
 from corpusscore.noise.signals.texts import letters_of, wording_keys
 from corpusscore.text.ragged import best_stretches, means
@@ -20,8 +20,8 @@ def statistics():
 def test_leaving_out_a_texts_counts_equals_counting_without_it():
     texts = ["the cat sat", "the mat", "a cat and the hat"]
     first = letters_of(texts[:1])
-    left_out = score_symbols(count_ngrams(letters_of(texts)), first, first, np.array([True]))
-    unseen = score_symbols(count_ngrams(letters_of(texts[1:])), first, first, np.array([False]))
+    left_out = LeaveOneOut(count_ngrams(letters_of(texts)), first, np.array([True])).score(first)
+    unseen = LeaveOneOut(count_ngrams(letters_of(texts[1:])), first, np.array([False])).score(first)
     np.testing.assert_allclose(left_out, unseen, rtol=1e-6)
 
 
@@ -63,7 +63,7 @@ def test_saved_counts_give_the_same_signals(statistics, tmp_path):
         np.testing.assert_allclose(after[name], values, atol=1e-5, err_msg=name)
 
 
-def test_near_repeats_of_a_misaligned_pair_do_not_vouch_for_it():
+def test_near_repeats_of_a_misaligned_pair_are_left_out_with_it():
     sources, targets = (side[:800] for side in good_pairs())
     names = [
         "Anna",

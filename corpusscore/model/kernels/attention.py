@@ -6,7 +6,7 @@ Eight queries share a vector, one to a lane, so that the softmax over the keys n
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.vectors import LANES, exp, filled, gather, larger, load, load_one, store
+from corpusscore.vectors import LANES, exp, filled, gather, larger, load, load_one, store
 
 
 @compiled(forceinline=True)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.vectors import LANES, exp, filled, load, load_one, total
+from corpusscore.vectors import LANES, exp, filled, load, load_one, total
 
 # A larger sum means that the shift lies far below the largest logit, where subtracting it loses digits.
 MAX_SUM = 1e14

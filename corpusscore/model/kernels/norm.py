@@ -3,7 +3,7 @@
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.vectors import LANES, filled, load, store, total
+from corpusscore.vectors import LANES, filled, load, store, total
 
 
 @compiled(error_model="numpy")

@@ -6,7 +6,7 @@ A row's sums run in one order whatever rows stand beside it, so no batch changes
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.vectors import LANES, filled, gather, load, load_one, store
+from corpusscore.vectors import LANES, filled, gather, load, load_one, store
 
 # A tile of the result is this many rows of two vectors. That takes twelve registers, and its operands three.
 TILE_ROWS = 6

@@ -3,7 +3,7 @@
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.vectors import LANES, load, load_one, store
+from corpusscore.vectors import LANES, load, load_one, store
 
 # The weight is cut into strips of so many columns, each of which stays in cache while all tokens use it.
 STRIP = 4 * LANES

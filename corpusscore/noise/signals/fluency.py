@@ -45,12 +45,18 @@ def count_ngrams(texts: Ragged) -> Ngrams:
         size *= 4
 
 
-def score_symbols(ngrams: Ngrams, texts: Ragged, own: Ragged, counted: NDArray[np.bool_]) -> SymbolScores:
-    """Score each text without the counts of the same row of `own`, where `counted` says that they are in."""
-    values = np.empty((3, len(texts.values) + len(counted)), np.float32)
-    _find_chances(ngrams, texts, own, counted, values)
-    np.log(values, out=values)
-    return SymbolScores(-values[0], -values[1], values[2])
+class LeaveOneOut:
+    """An n-gram model that scores each text without the counts of the same row of `own`, where `counted`."""
+
+    def __init__(self, ngrams: Ngrams, own: Ragged, counted: NDArray[np.bool_]) -> None:
+        self._ngrams, self._own, self._counted = ngrams, own, counted
+        self._own_slots = _slots(ngrams.table, own)
+
+    def score(self, texts: Ragged) -> SymbolScores:
+        slots = self._own_slots if texts.values is self._own.values else _slots(self._ngrams.table, texts)
+        left_out = np.zeros(len(self._ngrams.counts) * self._counted.any(), np.float32)
+        values = _chances(self._ngrams, slots, self._own_slots, self._counted, left_out)
+        return SymbolScores(*np.log(values, out=values))
 
 
 @compiled()
@@ -95,44 +101,57 @@ def _count(ngrams: Ngrams, texts: Ragged) -> bool:
     return True
 
 
-@compiled(fastmath=True, error_model="numpy")
-def _find_chances(
-    ngrams: Ngrams, texts: Ragged, own: Ragged, counted: NDArray[np.bool_], values: Floats
-) -> None:
-    """Fill `values` with the chances and the ratio whose logarithms make `SymbolScores`."""
-    table, totals = ngrams
-    keys = np.empty((max(_longest(texts), _longest(own)), ORDER + 1), np.uint64)
-    own_slots = np.empty(keys.shape, np.int64)
-    left_out = np.zeros(len(totals), np.float32)
-    counts = np.empty(keys.shape, np.float32)
-    all_places, at = totals[slot_of(table, _ROOT)], 0
-    for text in range(len(counted)):
-        own_places = _fill_keys(own, text, keys) if counted[text] else 0
-        for place in range(own_places):
-            for order in range(1, ORDER + 1):
-                slot = own_slots[place, order] = slot_of(table, keys[place, order])
-                left_out[slot] += 1
-        places = _fill_keys(texts, text, keys)
-        for place in range(places):
-            for order in range(1, ORDER + 1):
-                slot = slot_of(table, keys[place, order])
-                counts[place, order] = max(totals[slot] - left_out[slot], 0) if own_places else totals[slot]
-        for place in range(own_places):
-            for order in range(1, ORDER + 1):
-                left_out[own_slots[place, order]] = 0
+@compiled()
+def _slots(table: Keys, texts: Ragged) -> Ragged:
+    """The slots of the n-grams that end at each place of each text. The values are [places, ORDER]."""
+    starts = texts.starts + 2 * np.arange(len(texts.starts))
+    keys, slots = np.empty((_longest(texts), ORDER + 1), np.uint64), np.empty((starts[-1], ORDER), np.uint32)
+    for text in range(len(starts) - 1):
+        own = slots[starts[text] :]
+        for place in range(_fill_keys(texts, text, keys)):
+            for order in range(ORDER):
+                own[place, order] = slot_of(table, keys[place, order + 1])
+    return Ragged(slots, starts)
 
-        each = 1 / (max(all_places - own_places, 0) + UNSEEN_SYMBOLS / 2)
-        for place in range(1, places):
-            chance = plain = (counts[place, 1] + 0.5) * each
-            cohesion = 1.0
-            for order in range(2, ORDER + 1):
-                context = counts[place - 1, order - 1]
-                cohesion *= (counts[place, order] + 0.5) / (context * chance + 0.5)
+
+@compiled(error_model="numpy")
+def _chances(
+    ngrams: Ngrams, slots: Ragged, own: Ragged, counted: NDArray[np.bool_], left_out: Floats
+) -> Floats:
+    """The three ratios whose logarithms make `SymbolScores`. `left_out` is zeros, to work in."""
+    table, totals = ngrams
+    values = np.empty((3, len(slots.values) - len(counted)), np.float32)
+    counts = np.empty((ORDER, _longest(slots)), np.float32)
+    all_places, half, one = totals[slot_of(table, _ROOT)], np.float32(0.5), np.float32(1)
+    for text in range(len(counted)):
+        here = slots.values[slots.starts[text] : slots.starts[text + 1]]
+        own_slots = own.values[own.starts[text] : own.starts[text + counted[text]]].ravel()
+        for slot in own_slots:
+            left_out[slot] += one
+        for place in range(len(here)):
+            for order in range(ORDER):
+                slot = here[place, order]
+                counts[order, place] = (
+                    max(totals[slot] - left_out[slot], 0) if counted[text] else totals[slot]
+                )
+        for slot in own_slots:
+            left_out[slot] = 0
+
+        first, size = slots.starts[text] - text, len(here) - 1
+        inverse, plain, cohesion = values[0, first:], values[1, first:], values[2, first:]
+        whole = np.float32(max(all_places - len(own_slots) // ORDER, 0) + UNSEEN_SYMBOLS / 2)
+        for at in range(size):
+            inverse[at] = plain[at] = whole / (counts[0, at + 1] + half)
+            cohesion[at] = one
+        for order in range(1, ORDER):
+            contexts, seen = counts[order - 1], counts[order, 1:]
+            for at in range(size):
+                context, chance = contexts[at], one / inverse[at]
+                cohesion[at] *= (seen[at] + half) / (context * chance + half)
                 # A context has about this many different followers, which Witten-Bell smoothing weighs.
-                followers = 1 + 2 * np.sqrt(context)
-                chance = (counts[place, order] + followers * chance) / (context + followers)
-            values[0, at], values[1, at], values[2, at] = chance, plain, cohesion
-            at += 1
+                followers = one + np.float32(2) * np.sqrt(context)
+                inverse[at] = (context + followers) / (seen[at] + followers * chance)
+    return values
 
 
 # What is counted. Endings stand in for parts of speech, which a small corpus has seen in most orders.
@@ -156,14 +175,16 @@ def fluency_signals(
     counts: Mapping[str, Ngrams], sides: Sides, own: Sides, counted: NDArray[np.bool_]
 ) -> Columns:
     columns: Columns = {}
-    letter_counts = [counts[f"{name}_letters"] for name in SIDES]
-    letters, own_letters = [side.letters for side in sides], [side.letters for side in own]
-    for number, (name, side) in enumerate(zip(SIDES, sides, strict=True)):
+    by_side = letter_scores(
+        [counts[f"{name}_letters"] for name in SIDES],
+        *([side.letters for side in each] for each in (sides, own)),
+        counted,
+    )
+    for name, side, own_side, (surprisal, preference) in zip(SIDES, sides, own, by_side, strict=True):
         forms, endings = (
-            score_symbols(counts[f"{name}_{view}"], VIEWS[view](side), VIEWS[view](own[number]), counted)
+            LeaveOneOut(counts[f"{name}_{view}"], VIEWS[view](own_side), counted).score(VIEWS[view](side))
             for view in ("forms", "endings")
         )
-        surprisal, preference = preferences(letter_counts, letters, own_letters, counted, number)
         by_letter, by_word = side.letters.ended_starts, VIEWS["forms"](side).ended_starts
         signals: Columns = {
             "spelling": means(surprisal, by_letter),
@@ -182,15 +203,12 @@ def fluency_signals(
     return columns
 
 
-def preferences(
-    counts: Sequence[Ngrams],
-    letters: Sequence[Ragged],
-    own: Sequence[Ragged],
-    counted: NDArray[np.bool_],
-    side: int,
-) -> tuple[Floats, Floats]:
-    """For each letter of one side: its surprisal there, and how much more it would be on the other side."""
-    here, there = (
-        score_symbols(counts[at], letters[side], own[at], counted).surprisal for at in (side, 1 - side)
-    )
-    return here, np.clip(there - here, -MAX_NATS, MAX_NATS)
+def letter_scores(
+    counts: Sequence[Ngrams], letters: Sequence[Ragged], own: Sequence[Ragged], counted: NDArray[np.bool_]
+) -> list[tuple[Floats, Floats]]:
+    """For the letters of each side: their surprisal there, and how much more it would be on the other side."""
+    models, scores = [LeaveOneOut(*each, counted) for each in zip(counts, own, strict=True)], []
+    for side in range(2):
+        here, there = (models[at].score(letters[side]).surprisal for at in (side, 1 - side))
+        scores.append((here, np.clip(there - here, -MAX_NATS, MAX_NATS)))
+    return scores

@@ -134,6 +134,16 @@ def larger(_: Any, one: Any, other: Any) -> Any:
 
 
 @intrinsic
+def where_larger(_: Any, one: Any, other: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if `one` is larger than `other`, and else `otherwise`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return _vector(_vector, _vector, _vector, _vector), build
+
+
+@intrinsic
 def exp(_: Any, vector: Any) -> Any:
     """The exponential of each lane. NaN stays NaN."""
 
