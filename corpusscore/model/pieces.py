@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence, Sized
 from itertools import chain, repeat
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import sentencepiece
 
+from corpusscore.compiled import compiled
+from corpusscore.text.characters import pack
+from corpusscore.text.hashing import Keys, extended, slots_of, tabulate
 from corpusscore.text.ragged import Ragged, starts_of
 
-# So many words are remembered, at about 170 bytes each. The first that come are mostly the commonest.
-KNOWN_WORDS = 200_000
-# A longer run without a space is a sentence, which will not come again.
-MAX_KNOWN_CHARACTERS = 40
+# No more words are remembered once they have so many ids. The first that come are mostly the commonest.
+KNOWN_IDS = 1_000_000
+# Remembering rebuilds the table, which is worth it only if it grows by this share.
+MIN_GROWTH = 0.02
 
 
 def encode_batch(
@@ -42,31 +43,45 @@ class WordEncoder:
 
     def __init__(self, processor: sentencepiece.SentencePieceProcessor) -> None:
         self._processor = processor
-        self._known: dict[str, bytes] = {}
+        self._remember(np.zeros(0, np.uint64), Ragged.of([]))
 
     def __call__(self, texts: Sequence[str]) -> Ragged:
         """Each text's ids, as int32."""
-        try:
-            column = pa.array(texts, pa.large_string())
-        except UnicodeError:
-            column = pa.array(map(encodable, texts), pa.large_string())
-        sentences = pc.split_pattern(column, " ")
-        words = sentences.values.dictionary_encode()
-        ids = self._of_words(words.dictionary.to_numpy(False).tolist()).select(words.indices.to_numpy())
-        return Ragged(ids.values, ids.starts[sentences.offsets.to_numpy()])
+        keys, spans, starts = _spaced_words(pack(texts))
+        known_keys, known, table, rows_by_slot = self._known
+        slots = slots_of(table, keys)
+        rows, missing = rows_by_slot[slots].astype(np.int64), np.flatnonzero(table[slots] == 0)
+        if len(missing):
+            new_keys, firsts, places = np.unique(keys[missing], return_index=True, return_inverse=True)
+            text = encodable("".join(texts))
+            words = [text[first:end] for first, end in spans[missing[firsts]].tolist()]
+            rows[missing] = len(known_keys) + places
+            has_room = len(known.values) + len(known_keys) < KNOWN_IDS
+            known = Ragged.concatenate([known, encode_batch(self._processor, words, threads=1)])
+            if has_room and len(words) > MIN_GROWTH * len(known_keys):
+                self._remember(np.concatenate([known_keys, new_keys]), known)
+        ids = known.select(rows)
+        return Ragged(ids.values, ids.starts[starts])
 
-    def _of_words(self, words: list[str]) -> Ragged:
-        found = list(map(self._known.get, words))
-        missing = [at for at, ids in enumerate(found) if ids is None]
-        new = encode_batch(self._processor, [words[at] for at in missing], threads=1)
-        encoded, ends = new.values.tobytes(), (new.starts * new.values.itemsize).tolist()
-        for number, at in enumerate(missing):
-            ids = found[at] = encoded[ends[number] : ends[number + 1]]
-            if len(self._known) < KNOWN_WORDS and len(words[at]) <= MAX_KNOWN_CHARACTERS:
-                self._known[words[at]] = ids
-        known = [ids or b"" for ids in found]
-        lengths = lengths_of(known) // new.values.itemsize
-        return Ragged(np.frombuffer(b"".join(known), np.int32), starts_of(lengths))
+    def _remember(self, keys: Keys, ids: Ragged) -> None:
+        self._known = keys, ids, *tabulate(keys, np.arange(len(keys), dtype=np.float32))
+
+
+@compiled()
+def _spaced_words(texts: Ragged) -> tuple[Keys, np.ndarray, np.ndarray]:
+    """The hash and the span of what lies between spaces, and where each text's words begin among those."""
+    most, starts, count = len(texts.values) // 2 + len(texts.starts), np.zeros_like(texts.starts), 0
+    keys, spans = np.empty(most, np.uint64), np.empty((most, 2), np.int64)
+    for text in range(len(starts) - 1):
+        at, end = texts.starts[text], texts.starts[text + 1]
+        while at < end:
+            key, first = np.uint64(1), at
+            while at < end and texts.values[at] != ord(" "):
+                key, at = extended(key, np.uint64(texts.values[at])), at + 1
+            keys[count], spans[count, 0], spans[count, 1] = key, first, at
+            count, at = count + (at > first), at + 1
+        starts[text + 1] = count
+    return keys[:count], spans[:count], starts
 
 
 def encodable(text: str) -> str:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,7 @@ import numpy as np
 import sentencepiece
 
 from corpusscore.model.encoded import Encoded
-from corpusscore.model.pieces import WordEncoder, encodable
+from corpusscore.model.pieces import WordEncoder, encodable, lengths_of
 from corpusscore.text.ragged import Ragged, starts_of
 
 # The ids before the 256 bytes. No text encodes to any of them.
@@ -40,11 +40,13 @@ class ReferenceTokenizer:
     """A `Tokenizer` whose targets start with `tag`, which tells the model the direction."""
 
     processor: sentencepiece.SentencePieceProcessor
+    _ids: WordEncoder = field(compare=False)  # both directions share what it remembers
     tag: int = FORWARD
 
     @classmethod
     def from_bytes(cls, model: bytes) -> Self:
-        return cls(sentencepiece.SentencePieceProcessor(model_proto=model))
+        processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        return cls(processor, WordEncoder(processor))
 
     def __len__(self) -> int:
         return self.processor.get_piece_size()
@@ -66,7 +68,7 @@ class ReferenceTokenizer:
     def token_ends(self, targets: Sequence[str]) -> Ragged:
         """Where normalising moves no character, the pieces' own lengths give their ends, which is quicker."""
         texts = list(map(encodable, targets))
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        lengths = lengths_of(texts)
         may_grow = self._may_grow(texts, lengths)
         ends = self._spelt_ends(["" if skip else text for text, skip in zip(texts, may_grow, strict=True)])
         moved = np.flatnonzero(ends.values[ends.starts[1:] - 1] != lengths)
@@ -76,11 +78,11 @@ class ReferenceTokenizer:
         return Ragged.concatenate([ends, traced]).select(rows)
 
     def target_pieces(self, ids: Sequence[int]) -> list[str]:
-        return [self.processor.id_to_piece(int(piece)) for piece in ids]
+        return [self._pieces[piece] for piece in ids]
 
     @cached_property
-    def _ids(self) -> WordEncoder:
-        return WordEncoder(self.processor)
+    def _pieces(self) -> list[str]:
+        return list(self.processor.id_to_piece(list(range(len(self)))))
 
     def _traced_ends(self, text: str) -> list[int]:
         spans = self.processor.encode(text, return_type="offset_mapping")["offsets"]
@@ -98,7 +100,7 @@ class ReferenceTokenizer:
 
     @cached_property
     def _piece_lengths(self) -> np.ndarray:
-        lengths = np.fromiter(map(len, self.processor.id_to_piece(list(range(len(self))))), np.int64)
+        lengths = lengths_of(self._pieces)
         lengths[:FIRST_BYTE], lengths[FIRST_BYTE:RESERVED_PIECES] = 0, 1
         return lengths
 

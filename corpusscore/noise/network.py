@@ -13,6 +13,8 @@ from corpusscore.text.ragged import Floats
 
 WEIGHTS_FILE = Path(__file__).with_name("combiner.json")
 _NETWORKS = ("words", "words_with_encoder", "pairs", "pairs_with_encoder")
+# Rows whose hidden units stay in cache.
+BLOCK_ROWS = 1024
 
 Layer = tuple[Floats, Floats]  # weights [inputs, outputs] and biases [outputs]
 
@@ -30,13 +32,15 @@ class Network:
 
     def __call__(self, features: Floats) -> Floats:
         """float32 [rows, outputs], from [rows, inputs]."""
-        answers = []
-        for layers in self.perceptrons:
-            values = features
-            for weights, biases in layers[:-1]:
-                values = np.maximum(values @ weights + biases, 0)
-            answers.append(values @ layers[-1][0] + layers[-1][1])
-        return features @ self.linear + np.mean(answers, axis=0)
+        answers = features @ self.linear
+        for first in range(0, len(features), BLOCK_ROWS):
+            for layers in self.perceptrons:
+                values = features[first : first + BLOCK_ROWS].T
+                for depth, (weights, biases) in enumerate(layers):
+                    values = weights.T @ (np.maximum(values, 0, out=values) if depth else values)
+                    values += biases[:, None]
+                answers[first : first + BLOCK_ROWS] += values.T / len(self.perceptrons)
+        return answers
 
     def to_json(self) -> dict[str, Any]:
         def rounded(array: Floats) -> list[Any]:
@@ -80,5 +84,5 @@ def shipped_weights() -> Weights:
 def as_features(named: Mapping[str, np.ndarray], inputs: Sequence[str]) -> Floats:
     """float32 [rows, inputs], with 0 for what was not measured."""
     features = np.stack([named[name] for name in inputs], dtype=np.float32)
-    features[~np.isfinite(features)] = 0
+    np.copyto(features, 0, where=~np.isfinite(features))
     return features.T

@@ -98,7 +98,7 @@ def word_features(words: WordClues, of_pairs: Columns) -> Columns:
     return own | {name: np.repeat(values, lengths) for name, values in of_pairs.items()}
 
 
-def encoder_features(words: WordClues, log_odds: Floats, usual_match: Floats) -> Columns:
+def word_match_features(words: WordClues, log_odds: Floats, usual_match: Floats) -> Columns:
     """The inputs of the network that corrects a word's log odds by the encoder's matches."""
     own = {
         "log_odds": log_odds / 3,
@@ -115,7 +115,7 @@ def with_encoder(network: Network, side: Side, log_odds: Floats, baselines: Mapp
     usual = baselines.get(f"{side.name}_match")
     if usual is None or "match" not in side.words.clues:
         return log_odds
-    named = encoder_features(side.words, log_odds, usual.centre)
+    named = word_match_features(side.words, log_odds, usual.centre)
     corrected = network(as_features(named, network.inputs))[:, 0]
     return np.where(np.isfinite(side.words.clues["match"]), corrected, log_odds)
 
@@ -139,26 +139,25 @@ def unmatched_signals(side: Side, scores: Ragged) -> Columns:
 
 
 def _in_context(name: str, values: Floats, starts: Starts) -> Columns:
-    values = np.where(np.isfinite(values), values, np.float32(0))
-    (before, after), far = _neighbour_means(values, starts, NEAR), _neighbour_means(values, starts, FAR)
-    whole = np.repeat(means(values, starts), np.diff(starts))
-    return {
-        f"{name}.before": before,
-        f"{name}.after": after,
-        f"{name}.far": far.mean(0),
-        f"{name}.all": whole,
-    }
+    spans = f"{name}.before", f"{name}.after", f"{name}.far", f"{name}.all"
+    return dict(zip(spans, _context_means(values, starts), strict=True))
 
 
-@compiled(fastmath=True)
-def _neighbour_means(values: Floats, starts: Starts, decay: float) -> Floats:
-    """For each word, the weighted mean of itself and those before it, and of itself and those after."""
-    result = np.empty((2, len(values)), np.float32)
+@compiled(error_model="numpy")
+def _context_means(values: Floats, starts: Starts) -> Floats:
+    """[4, words]: the weighted means up to each word, from it on, and far around it, and the plain mean."""
+    result = np.zeros((4, len(values)), np.float32)
     for row in range(len(starts) - 1):
-        forward = backward = weight = 0.0
-        for step in range(starts[row + 1] - starts[row]):
-            first, last = starts[row] + step, starts[row + 1] - 1 - step
-            weight = weight * decay + 1
-            forward, backward = forward * decay + values[first], backward * decay + values[last]
-            result[0, first], result[1, last] = forward / weight, backward / weight
+        before = after = far_before = far_after = near = far = whole = 0.0
+        length = starts[row + 1] - starts[row]
+        for step in range(length):
+            first, last = np.uint64(starts[row] + step), np.uint64(starts[row + 1] - 1 - step)
+            one = values[first] if np.isfinite(values[first]) else 0.0
+            other = values[last] if np.isfinite(values[last]) else 0.0
+            before, after, near = before * NEAR + one, after * NEAR + other, near * NEAR + 1
+            far_before, far_after, far = far_before * FAR + one, far_after * FAR + other, far * FAR + 1
+            result[0, first], result[1, last], whole = before * (1 / near), after * (1 / near), whole + one
+            result[2, first] += far_before * (0.5 / far)
+            result[2, last] += far_after * (0.5 / far)
+        result[3, starts[row] : starts[row + 1]] = whole / length
     return result

@@ -53,7 +53,7 @@ def fit_words_with_encoder(views: Sequence[View], words: Network) -> Network:
         log_odds = unmatched.word_log_odds(words, side, view.measured.signals, view.baselines)
         usual = view.baselines[f"{side.name}_match"].centre[rows]
         chosen = side.words.with_clues({"log_odds": log_odds}).select(rows)
-        return unmatched.encoder_features(chosen, chosen.clues["log_odds"], usual)
+        return unmatched.word_match_features(chosen, chosen.clues["log_odds"], usual)
 
     return _fit([view for view in views if view.encoded], features, ENCODER_PLAN)
 

@@ -13,9 +13,9 @@ TEXTS = [
 ]
 
 
-@pytest.mark.parametrize("known_words", [0, 3, 1000])
-def test_words_give_the_ids_of_whole_texts_whatever_is_remembered(monkeypatch, known_words):
-    monkeypatch.setattr(pieces, "KNOWN_WORDS", known_words)
+@pytest.mark.parametrize("known_ids", [0, 3, 1000])
+def test_words_give_the_ids_of_whole_texts_whatever_is_remembered(monkeypatch, known_ids):
+    monkeypatch.setattr(pieces, "KNOWN_IDS", known_ids)
     processor = sentencepiece.SentencePieceProcessor(model_proto=learn_vocabulary(TEXTS * 5, 330))
     encode = pieces.WordEncoder(processor)
     for texts in (TEXTS, TEXTS[::-1], []):

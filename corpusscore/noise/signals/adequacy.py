@@ -48,10 +48,10 @@ def adequacy_clues(scores: Floats) -> Columns:
         "evidence": scores[EVIDENCE],
         "cover": scores[STRENGTH] / (scores[STRENGTH] + HALF_COVERED),
         "expected": scores[EXPECTED],
-        "seen": np.log1p(scores[SEEN]),
+        "seen": np.log(1 + scores[SEEN]),
         "aligned": scores[ALIGNED],
-        "run": np.log1p(scores[RUN]),
-        "room": np.log1p(scores[ROOM]),
+        "run": np.log(1 + scores[RUN]),
+        "room": np.log(1 + scores[ROOM]),
     }
 
 

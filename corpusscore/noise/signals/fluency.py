@@ -53,10 +53,15 @@ class LeaveOneOut:
         self._own_slots = _slots(ngrams.table, own)
 
     def score(self, texts: Ragged) -> SymbolScores:
+        return SymbolScores(*np.log(self._ratios(texts)))
+
+    def surprisal(self, texts: Ragged) -> Floats:
+        return np.log(self._ratios(texts)[0])
+
+    def _ratios(self, texts: Ragged) -> Floats:
         slots = self._own_slots if texts.values is self._own.values else _slots(self._ngrams.table, texts)
         left_out = np.zeros(len(self._ngrams.counts) * self._counted.any(), np.float32)
-        values = _chances(self._ngrams, slots, self._own_slots, self._counted, left_out)
-        return SymbolScores(*np.log(values, out=values))
+        return _chances(self._ngrams, slots, self._own_slots, self._counted, left_out)
 
 
 @compiled()
@@ -206,9 +211,9 @@ def fluency_signals(
 def letter_scores(
     counts: Sequence[Ngrams], letters: Sequence[Ragged], own: Sequence[Ragged], counted: NDArray[np.bool_]
 ) -> list[tuple[Floats, Floats]]:
-    """For the letters of each side: their surprisal there, and how much more it would be on the other side."""
+    """For the letters of each side: their surprisal there, and how much more it is on the other side."""
     models, scores = [LeaveOneOut(*each, counted) for each in zip(counts, own, strict=True)], []
     for side in range(2):
-        here, there = (models[at].score(letters[side]).surprisal for at in (side, 1 - side))
+        here, there = (models[at].surprisal(letters[side]) for at in (side, 1 - side))
         scores.append((here, np.clip(there - here, -MAX_NATS, MAX_NATS)))
     return scores

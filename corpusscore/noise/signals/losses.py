@@ -37,9 +37,11 @@ class SideLosses:
         # A byte-level vocabulary of transformers spells its pieces in a code of its own.
         spell = getattr(self.tokenizer, "visible_pieces", self.tokenizer.target_pieces)
         sizes = Ragged(piece_sizes(ids.values, spell), starts_of(lengths))
-        loss = words.sum_tokens(sizes, self.conditional.token_losses)
+        loss, alone = words.sum_tokens(
+            sizes, np.stack([self.conditional.token_losses, self.unconditional.token_losses])
+        )
         with np.errstate(invalid="ignore"):
-            return {"loss": loss, "contrast": words.sum_tokens(sizes, self.unconditional.token_losses) - loss}
+            return {"loss": loss, "contrast": alone - loss}
 
     def signals(self, pairs: int) -> Columns:
         losses, starts = self.conditional.token_losses, self.conditional.starts

@@ -45,11 +45,13 @@ class WordClues:
     def sum_tokens(self, sizes: Ragged, values: Floats) -> Floats:
         """Each word's sum of the values of its tokens, or NaN for the words of a pair without tokens.
 
-        `sizes` has the visible characters of each pair's tokens. Tokens and words are laid side by side, and
-        a token that spans two words is shared between them. That needs no offsets from the tokenizer.
+        `values` is [tokens] or [clues, tokens], and `sizes` has the visible characters of each pair's tokens.
+        A token that spans two words is shared between them. That needs no offsets from the tokenizer.
         """
         tokens = Ragged(np.asarray(sizes.values, np.float32), sizes.starts)
-        return _share_out(tokens, np.asarray(values, np.float32), Ragged(self.sizes, self.starts))
+        by_clue = np.ascontiguousarray(np.atleast_2d(values), np.float32)
+        sums = _share_out(tokens, by_clue, Ragged(self.sizes, self.starts))
+        return sums if values.ndim > 1 else sums[0]
 
     def average_tokens(self, sizes: Ragged, values: Floats) -> Floats:
         """Each word's mean of the values of its tokens, by their characters."""
@@ -99,14 +101,16 @@ class Measurements:
 
 def piece_sizes(ids: NDArray[np.integer], spell: Callable[[list[int]], Sequence[str]]) -> Floats:
     """The visible characters of each token, by its spelling in a SentencePiece vocabulary."""
-    distinct, places = np.unique(ids, return_inverse=True)
-    return np.array([_piece_size(piece) for piece in spell(distinct.tolist())], np.float32)[places]
+    sizes = np.bincount(ids).astype(np.float32)
+    distinct = np.flatnonzero(sizes)
+    sizes[distinct] = [_piece_size(piece) for piece in spell(distinct.tolist())]
+    return sizes[ids]
 
 
 def _piece_size(piece: str) -> int:
     if piece.startswith("<0x"):
         return int(piece[3] not in "89AB")  # a character that is spelt in bytes counts at its first
-    return {"</s>": 0, "<unk>": 1}.get(piece, len(piece.strip("▁")))
+    return 0 if piece == "</s>" else 1 if piece == "<unk>" else len(piece.strip("▁"))
 
 
 def _concatenated(parts: Sequence[Columns]) -> Columns:
@@ -115,23 +119,26 @@ def _concatenated(parts: Sequence[Columns]) -> Columns:
 
 @compiled()
 def _share_out(tokens: Ragged, values: Floats, words: Ragged) -> Floats:
-    sums = np.zeros(len(words.values), np.float32)
+    sums = np.zeros((len(values), len(words.values)), np.float32)
     for row in range(len(words.starts) - 1):
         word, last = words.starts[row], words.starts[row + 1] - 1
         first, end = tokens.starts[row], tokens.starts[row + 1]
         characters = tokens.values[first:end].sum()
         if word > last or characters == 0:
-            sums[word : last + 1] = np.nan
+            sums[:, word : last + 1] = np.nan
             continue
         # Normalisation can change the number of characters, so the tokens are stretched to fit.
         scale, room = words.values[word : last + 1].sum() / characters, words.values[word]
         for token in range(first, end):
             size = left = tokens.values[token] * scale
             if size == 0 and token + 1 < end:
-                sums[word] += values[token]  # a bare space belongs to the word that it begins
+                for clue in range(len(values)):  # a bare space belongs to the word that it begins
+                    sums[clue, word] += values[clue, token]
             while left > 1e-4:
                 taken = left if word == last else min(left, room)
-                sums[word] += values[token] * taken / size
+                share = taken / size
+                for clue in range(len(values)):
+                    sums[clue, word] += values[clue, token] * share
                 left, room = left - taken, room - taken
                 if room < 1e-4 and word < last:
                     word += 1

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from corpusscore.alignment.coverage import learn_coverage, score_words
 from corpusscore.alignment.lexicon import MAX_WORDS, Lexicon, Links, fit_lexicon
 from corpusscore.guards.numbers import number_agreement
-from corpusscore.model.pieces import WordEncoder
+from corpusscore.model.pieces import WordEncoder, lengths_of
 from corpusscore.model.tokenizer import learn_vocabulary
 from corpusscore.noise.signals import fluency
 from corpusscore.noise.signals.adequacy import adequacy_clues, adequacy_signals, stray_share
@@ -23,17 +23,17 @@ from corpusscore.noise.signals.fluency import Ngrams
 from corpusscore.noise.signals.measurements import Measurements, WordClues, piece_sizes
 from corpusscore.noise.signals.surface import surface_clues, surface_signals
 from corpusscore.noise.signals.texts import (
-    NEAR_KEYS,
+    MINHASH_KEYS,
     SIDES,
     Pairs,
+    Sides,
+    Texts,
     keys_of_words,
-    near_keys,
+    minhash_keys,
     select_pairs,
-    sides_of,
-    wording_keys,
 )
 from corpusscore.parallel import ordered_map
-from corpusscore.text.hashing import entries, is_among, tabulate
+from corpusscore.text.hashing import Keys, entries, is_among, tabulate
 from corpusscore.text.ragged import Floats, Ragged
 from corpusscore.text.words import Words, split_words
 
@@ -81,7 +81,7 @@ class Statistics:
     """The two lexicons and the n-gram counts."""
 
     counted: NDArray[np.uint64]  # the sorted wording keys of the pairs that were counted
-    near: NDArray[np.uint64]  # the sorted near keys of those, and of their near repeats
+    near: NDArray[np.uint64]  # the sorted MinHash keys of those, and of their near duplicates
     stems: Lexicon
     subwords: Subwords
     subword_lexicon: Lexicon
@@ -90,14 +90,11 @@ class Statistics:
     @classmethod
     def fit(cls, sources: Sequence[str], targets: Sequence[str], workers: int) -> Self:
         """Count the first of these pairs, which must be in random order, with no two of one wording."""
-        size = _affordable(sources, targets)
-        sources, targets = sources[:size], targets[:size]
-        counted = np.sort(wording_keys(sources, targets))
-        near, firsts = _first_of_near_repeats(sources, targets)
+        counted, near, firsts = _pairs_to_count(sources, targets)
         sources, targets = select_pairs((sources, targets), firsts)
 
         def on_words() -> tuple[Lexicon, dict[str, Ngrams]]:
-            sides = sides_of(sources, targets)
+            sides = Texts.of(sources), Texts.of(targets)
             return _learn(sides[0].words.stems, sides[1].words.stems), fluency.fit_fluency(sides)
 
         def on_subwords() -> tuple[Subwords, Lexicon]:
@@ -119,19 +116,16 @@ class Statistics:
 
     def _measure_block(self, pairs: Pairs, originals: Pairs | None, first: int) -> Measurements:
         texts = [side[first : first + BLOCK_PAIRS] for side in pairs]
-        sides, pieces = sides_of(*texts), [self.subwords.split(side) for side in texts]
-        own, own_words, own_pieces = sides, None, None
+        sides, pieces = own, own_pieces = self._split(texts)
         if originals:
-            own_texts = [side[first : first + BLOCK_PAIRS] for side in originals]
-            own = sides_of(*own_texts)
-            own_words = own[0].words.stems, own[1].words.stems
-            own_pieces = self.subwords.split(own_texts[0]), self.subwords.split(own_texts[1])
+            own, own_pieces = self._split([side[first : first + BLOCK_PAIRS] for side in originals])
         counted = self._was_counted(own[0].words, own[1].words)
 
         signals = surface_signals(sides) | fluency.fluency_signals(self.ngrams, sides, own, counted)
         signals["number_conflict"] = _number_conflicts(texts, signals["number_mismatch"] > 0)
-        by_word = score_words(self.stems, sides[0].words.stems, sides[1].words.stems, counted, own_words)
-        by_piece = score_words(self.subword_lexicon, pieces[0], pieces[1], counted, own_pieces)
+        stems, own_stems = ((each[0].words.stems, each[1].words.stems) for each in (sides, own))
+        by_word = score_words(self.stems, *stems, counted, own_stems if originals else None)
+        by_piece = score_words(self.subword_lexicon, *pieces, counted, own_pieces if originals else None)
         clues = []
         for number, (side, other) in enumerate((sides, sides[::-1])):
             of_side = adequacy_signals(by_word[number], side.words.starts)
@@ -141,17 +135,22 @@ class Statistics:
             signals |= {f"{SIDES[number]}_{name}": values for name, values in of_side.items()}
 
             words = WordClues(side.words.starts, side.words.spans, surface_clues(side, other))
-            sizes = self.subwords.sizes(pieces[number])
-            from_pieces = {
-                f"subword_{name}": words.average_tokens(sizes, values)
-                for name, values in adequacy_clues(by_piece[number]).items()
-            }
+            of_pieces = adequacy_clues(by_piece[number])
+            means = words.average_tokens(self.subwords.sizes(pieces[number]), np.stack([*of_pieces.values()]))
+            from_pieces = {f"subword_{name}": values for name, values in zip(of_pieces, means, strict=True)}
             clues.append(words.with_clues(adequacy_clues(by_word[number]) | from_pieces))
         return Measurements(signals, *clues)
 
+    def _split(self, texts: Sequence[Sequence[str]]) -> tuple[Sides, tuple[Ragged, Ragged]]:
+        sources, targets = texts
+        return (Texts.of(sources), Texts.of(targets)), (
+            self.subwords.split(sources),
+            self.subwords.split(targets),
+        )
+
     def _was_counted(self, source: Words, target: Words) -> NDArray[np.bool_]:
-        """Whether each pair is in the counts, or a near repeat of it, whose counts are nearly its own."""
-        near = is_among(near_keys(source, target).ravel(), self.near).reshape(-1, NEAR_KEYS)
+        """Whether each pair is in the counts, or a near duplicate of it, whose counts are nearly its own."""
+        near = is_among(minhash_keys(source, target).ravel(), self.near).reshape(-1, MINHASH_KEYS)
         return is_among(keys_of_words(source, target), self.counted) | near.any(axis=1)
 
     def save(self, folder: Path) -> None:
@@ -191,27 +190,23 @@ def _number_conflicts(texts: Sequence[Sequence[str]], digits_differ: NDArray[np.
     return shares
 
 
-def _first_of_near_repeats(sources: Sequence[str], targets: Sequence[str]) -> tuple[np.ndarray, list[int]]:
-    """The sorted near keys of these pairs, and the rows that share none with an earlier row."""
-    keys = near_keys(split_words(sources), split_words(targets))
+def _pairs_to_count(sources: Sequence[str], targets: Sequence[str]) -> tuple[Keys, Keys, list[int]]:
+    """The sorted wording keys and MinHash keys of the pairs within the limits, and the rows to count.
+
+    Those are the rows that share no MinHash key with an earlier one.
+    """
+    size = int(np.searchsorted(np.cumsum(lengths_of(sources) + lengths_of(targets)), MAX_CHARACTERS))
+    words = split_words(sources[:size]), split_words(targets[:size])
+    rows, columns = (side.stems.lengths.clip(max=MAX_WORDS) for side in words)
+    size = int(np.searchsorted(np.cumsum(rows * columns), MAX_CELLS))
+    keys = minhash_keys(*words)[:size]
     distinct, firsts, places = np.unique(keys.ravel(), return_index=True, return_inverse=True)
-    owners = (firsts[places] // NEAR_KEYS).reshape(keys.shape)
+    owners = (firsts[places] // MINHASH_KEYS).reshape(keys.shape)
     is_first = (keys[:, 0] == 0) | (owners.min(axis=1) == np.arange(len(keys)))
-    return distinct[distinct != 0], np.flatnonzero(is_first).tolist()
+    return np.sort(keys_of_words(*words)[:size]), distinct[distinct != 0], np.flatnonzero(is_first).tolist()
 
 
 def _learn(source: Ragged, target: Ragged) -> Lexicon:
     lexicon = fit_lexicon(source, target)
     learn_coverage(lexicon, source, target)
     return lexicon
-
-
-def _affordable(sources: Sequence[str], targets: Sequence[str]) -> int:
-    characters = np.cumsum(
-        [len(source) + len(target) for source, target in zip(sources, targets, strict=True)]
-    )
-    size = int(np.searchsorted(characters, MAX_CHARACTERS))
-    rows, columns = (
-        np.diff(split_words(side[:size]).starts).clip(max=MAX_WORDS) for side in (sources, targets)
-    )
-    return int(np.searchsorted(np.cumsum(rows * columns), MAX_CELLS))

@@ -16,9 +16,9 @@ from corpusscore.text.words import CAPITALISED, Words, plain_codes, split_words
 SIDES = ("source", "target")
 
 _KEY_BLOCK = 8192
-# Near repeats are found by MinHash on word bigrams: so many keys, each of so many minima. Two pairs of twenty
-# words a side that differ in one word share a key 97 times in 100, and pairs with a third in common 3 times.
-NEAR_KEYS, MINIMA_A_KEY = 8, 5
+# Near duplicates are found by MinHash on word bigrams: so many keys, each of so many minima. Two pairs of
+# twenty words a side that differ in one word share a key 97 times in 100, and with a third in common 3 times.
+MINHASH_KEYS, MINIMA_A_KEY = 8, 5
 # A pair with fewer words is much like many others, and one word of it is worth learning.
 MIN_NEAR_WORDS = 14
 
@@ -47,27 +47,29 @@ def select_pairs(pairs: Pairs, rows: Sequence[int]) -> Pairs:
 
 def letters_of(texts: Sequence[str] | Ragged) -> Ragged:
     """Letters without case, and one space for each run of anything else that follows a letter."""
-    packed, table = texts if isinstance(texts, Ragged) else pack(texts), characters()
-    is_letter = table.classes[packed.values] & LETTER > 0
-    kept = is_letter.copy()
-    kept[1:] |= is_letter[:-1]
-    firsts = packed.starts[:-1][np.diff(packed.starts) > 0]
-    kept[firsts] = is_letter[firsts]
-    letters = np.where(is_letter, table.folded[packed.values], np.uint32(ord(" ")))[kept]
-    return Ragged(letters, np.concatenate([[0], np.cumsum(kept)])[packed.starts])
+    return _letters(texts if isinstance(texts, Ragged) else pack(texts), *characters())
+
+
+@compiled()
+def _letters(texts: Ragged, classes: NDArray[np.uint16], folded: NDArray[np.uint32]) -> Ragged:
+    letters, starts, count = np.empty(len(texts.values), np.uint32), np.zeros_like(texts.starts), 0
+    for text in range(len(starts) - 1):
+        follows_letter = False
+        for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
+            is_letter = classes[code] & LETTER > 0
+            letters[count] = folded[code] if is_letter else ord(" ")
+            count, follows_letter = count + (is_letter | follows_letter), is_letter
+        starts[text + 1] = count
+    return Ragged(letters[:count], starts)
 
 
 Sides = tuple[Texts, Texts]
 
 
-def sides_of(sources: Sequence[str], targets: Sequence[str]) -> Sides:
-    return Texts.of(sources), Texts.of(targets)
-
-
 def wording_keys(sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.uint64]:
     """A hash of each pair's words, without case, digits or punctuation.
 
-    Pairs with one key would vouch for each other, so the fitting takes one of them and counts all as seen.
+    Pairs with one key would defeat leave-one-out, so the fitting takes one of them and counts all as seen.
     """
     blocks = (slice(first, first + _KEY_BLOCK) for first in range(0, max(len(sources), 1), _KEY_BLOCK))
     return np.concatenate(
@@ -83,23 +85,25 @@ def keys_of_words(source: Words, target: Words) -> NDArray[np.uint64]:
 
 
 @compiled()
-def near_keys(source: Words, target: Words) -> NDArray[np.uint64]:
-    """Keys of which two pairs share one if they differ in a word or two: [pairs, NEAR_KEYS], 0 if short."""
-    keys = np.zeros((len(source.starts) - 1, NEAR_KEYS), np.uint64)
-    minima = np.empty(NEAR_KEYS * MINIMA_A_KEY, np.uint64)
+def minhash_keys(source: Words, target: Words) -> NDArray[np.uint64]:
+    """[pairs, MINHASH_KEYS]: keys of which near duplicates share one. Those of a short pair are 0."""
+    keys = np.zeros((len(source.starts) - 1, MINHASH_KEYS), np.uint64)
+    bigrams = np.empty(len(source.forms) + len(target.forms), np.uint64)
     for pair in range(len(keys)):
-        minima[:], count = np.uint64(2**63), 0
+        count = 0
         for words in (source, target):
             before = np.uint64(1)
             for at in range(words.starts[pair], words.starts[pair + 1]):
                 if words.shapes[at] <= CAPITALISED:
                     word = np.uint64(words.forms[at] - words.shapes[at])
-                    mixed, before, count = extended(before, word), extended(np.uint64(1), word), count + 1
-                    for number in range(len(minima)):
-                        mixed = extended(mixed, np.uint64(number))
-                        minima[number] = min(minima[number], mixed)
-        for number in range(len(minima) if count >= MIN_NEAR_WORDS else 0):
-            keys[pair, number % NEAR_KEYS] = extended(keys[pair, number % NEAR_KEYS], minima[number])
+                    bigrams[count], before = extended(before, word), extended(np.uint64(1), word)
+                    count += 1
+        for number in range(MINHASH_KEYS * MINIMA_A_KEY if count >= MIN_NEAR_WORDS else 0):
+            least = np.uint64(2**63)
+            for at in range(count):
+                bigrams[at] = extended(bigrams[at], np.uint64(number))
+                least = min(least, bigrams[at])
+            keys[pair, number % MINHASH_KEYS] = extended(keys[pair, number % MINHASH_KEYS], least)
     return keys
 
 
