@@ -140,25 +140,20 @@ def fit_lexicon(source: Ragged, target: Ragged) -> Lexicon:
     cells = np.empty(cell_starts[-1], np.uint32)
     ends = np.empty((len(cells), 2), np.int32)  # only the pages of the links that exist are ever touched
     ends = ends[: _number_links(*sides, np.argsort(sides[0].ids, kind="stable"), cell_starts, cells, ends)]
-    keys = [side.vocabulary[ends[:, number]] for number, side in enumerate(sides)]
     totals = np.array([max(len(side.ids), 1) for side in sides], np.float32)
-    head_start = np.where(keys[0] == keys[1], np.float32(COPY_COUNT), np.float32(0))
-
-    links = np.zeros((len(ends), 2), np.float32)
-    links[:, AFTER] = np.sqrt(sides[0].counts[ends[:, 0]] * sides[1].counts[ends[:, 1]]) / 100
+    links = np.empty((len(ends), 2), np.float32)
     for iteration in range(ITERATIONS):
-        if iteration == ITERATIONS - 1:
-            links[links[:, AFTER] < DISCOUNT / 2, AFTER] = 0
-        links[:, BEFORE], links[:, AFTER] = links[:, AFTER] + head_start, 0
+        _begin_iteration(*sides, ends, links, iteration)
         _count_links(*sides, cell_starts, cells, links, totals)
 
-    kept = links[:, BEFORE] > 0
+    kept = np.flatnonzero(links[:, BEFORE] > 0)
+    ends, links = ends[kept], links[kept]
     table_keys, words = [], []
     for number, side in enumerate(sides):
-        linked = np.bincount(ends[kept, number], links[kept, AFTER], len(side.counts))
+        linked = np.bincount(ends[:, number], links[:, AFTER], len(side.counts))
         table_keys.append(word_keys(side.vocabulary, number))
         words.append(np.stack([side.counts, linked, np.zeros_like(linked)], axis=1))
-    found = Links(keys[0][kept], keys[1][kept], links[kept])
+    found = Links(sides[0].vocabulary[ends[:, 0]], sides[1].vocabulary[ends[:, 1]], links)
     return Lexicon.of(np.concatenate(table_keys), np.concatenate(words).astype(np.float32), found, totals)
 
 
@@ -201,6 +196,19 @@ def _number_links(
                 count += 1
             cells[row + j] = latest[other]
     return count
+
+
+@compiled()
+def _begin_iteration(
+    source: _Side, target: _Side, ends: NDArray[np.int32], links: Floats, iteration: int
+) -> None:
+    """Move each link's count to `BEFORE`. The first iteration starts from the words' frequencies."""
+    least = DISCOUNT / 2 if iteration == ITERATIONS - 1 else 0.0
+    for link in range(len(links)):
+        one, other = ends[link, 0], ends[link, 1]
+        count = links[link, AFTER] if iteration else np.sqrt(source.counts[one] * target.counts[other]) / 100
+        head_start = COPY_COUNT if source.vocabulary[one] == target.vocabulary[other] else 0.0
+        links[link, BEFORE], links[link, AFTER] = count * (count >= least) + head_start, 0
 
 
 @compiled()
