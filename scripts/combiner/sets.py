@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
+from benchmarks.corpora import Pair, read_lines
 from corpusscore.noise.stored import MIN_PAIRS
 from planting import CLEAN
 
 UNKNOWN = "unknown"  # the label is ambiguous
-Pair = tuple[str, str]
 
 LABSE = "sentence-transformers/LaBSE"
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -101,10 +101,6 @@ class Corpus:
 def given_sets(data: Path) -> list[Corpus]:
     published = list(_published(data))
     return [*published, *_clean(data), *_small(published), *_encoded(published)]
-
-
-def read_lines(path: Path) -> list[str]:
-    return path.read_bytes().decode().rstrip("\n").split("\n")
 
 
 def read_pairs(stem: Path, source: str, target: str) -> list[Pair]:
