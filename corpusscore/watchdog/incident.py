@@ -47,7 +47,7 @@ class SampleAtTrip:
 class Incident:
     """What the watchdog found when it tripped. Printing it gives the whole account.
 
-    docs/watchdog.md describes the fields.
+    docs/debug.md describes the fields.
     """
 
     step: int
