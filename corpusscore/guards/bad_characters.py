@@ -36,7 +36,8 @@ _SEQUENCE = f"(?:[Â-ß][{_WESTERN}]|[à-ï][{_WESTERN}]{{2}})"
 MISREAD_SEQUENCE = re.compile(_SEQUENCE)
 
 _MOJIBAKE = re.compile(
-    "|".join(
+    r"(?=[^\x00-\x7f])(?:"  # none of these starts in ASCII, and trying them there is slow
+    + "|".join(
         [
             REPLACEMENT,
             # UTF-8 read as Windows-1252 or Latin-1: Latin letters, punctuation, emoji, then other scripts.
@@ -62,6 +63,7 @@ _MOJIBAKE = re.compile(
             r"(?:([À-ÿ])(?!\1)(?=[À-ÿ])){6}",
         ]
     )
+    + ")"
 )
 
 # Every match holds the replacement character, or one of these leads just before one of these trails.
