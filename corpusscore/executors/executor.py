@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from corpusscore.parallel import Item, Result, thread_pool
 
 # `call(function, *arguments)` gives `function(fitted, *arguments)`, from wherever the executor ran it.
@@ -37,7 +39,8 @@ class Executor:
         """The results in any order. `work` runs here, on enough threads for its calls to fill the workers."""
         waiting = iter(items)
         pending: set[Future[Result]] = set()
-        with thread_pool(MAX_WAITING_THREADS) as submit:
+        # Each thread has a core's worth of work, so numpy must start none of its own.
+        with threadpool_limits(1, "blas"), thread_pool(MAX_WAITING_THREADS) as submit:
             try:
                 while True:
                     room = max(self._at_once() - len(pending), 0)
