@@ -1,7 +1,9 @@
 """Checksums on stored work. They tell damage, and are no defence against someone who can write the files."""
 
 import json
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
 
 from corpusscore.atomic import TEMPORARY_PREFIX, replacing, write_text
 from corpusscore.errors import DamagedFile, ModelError
+from corpusscore.text.display import printable
 from corpusscore.text.hashing import hash_files
+from corpusscore.upgrade import model_version
 
 # In a folder, it lists the checksum of every other file.
 CHECKSUMS_FILE = "checksums.json"
@@ -85,10 +89,12 @@ def verify_folder(folder: Path, names: Collection[str] = ()) -> None:
 
 
 def verify_model(folder: Path, names: Collection[str] = ()) -> None:
-    """As `verify_folder`, but it raises ModelError, and a folder without checksums passes."""
+    """As `verify_folder`, but it raises ModelError, and a folder without checksums gets a warning."""
     try:
         if (folder / CHECKSUMS_FILE).exists():
             verify_folder(folder, names)
+        elif model_version(folder) not in (None, 1):  # which have none yet, or never had
+            _warn_unchecked(folder.resolve())
     except DamagedFile as error:
         raise ModelError(
             f"{error} Copy the model again, or make it again with --overwrite. To use it as it is, delete "
@@ -96,15 +102,17 @@ def verify_model(folder: Path, names: Collection[str] = ()) -> None:
         ) from None
 
 
+@cache
+def _warn_unchecked(folder: Path) -> None:
+    message = "Warning: %s has no %s, so the model is used without a check for damage."
+    logging.getLogger("corpusscore").warning(message, printable(str(folder)), CHECKSUMS_FILE)
+
+
 def verify_file(path: Path, checksum: str) -> None:
     if not path.is_file():
         raise DamagedFile(f"{path} is missing.")
     if hash_files([path]) != checksum:
-        raise changed_since_written(path)
-
-
-def changed_since_written(path: Path) -> DamagedFile:
-    return DamagedFile(f"{path} is damaged or incomplete: it does not match its checksum.")
+        raise DamagedFile(f"{path} is damaged or incomplete: it does not match its checksum.")
 
 
 def files_under(folder: Path) -> Iterator[str]:

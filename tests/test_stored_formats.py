@@ -1,7 +1,10 @@
 """What a release stored opens whole. tests/formats has a folder for each format version: never remake one."""
 
+import hashlib
+import io
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +12,21 @@ import pandas as pd
 import pytest
 
 import corpusscore
-from tests.support.runs import command
+from corpusscore.corpus.corpus import reopen_corpus
+from corpusscore.upgrade import FORMAT_VERSION
+from tests.support.reading import Desk, read_all
+from tests.support.runs import command, manifest_of
+from tests.support.sample import good_pairs
 
-VERSIONS = sorted(path for path in Path(__file__).with_name("formats").iterdir() if path.is_dir())
+FORMATS = Path(__file__).with_name("formats")
+VERSIONS = sorted(path for path in FORMATS.iterdir() if path.is_dir())
+# The start of the SHA-256 of what release 0.2.0 exports from each run as JSON Lines.
+RELEASED_EXPORTS = {
+    "1/run": "9ab492872d7df0a3",
+    "2/run": "ae13ef51ae50f386",
+    "2/learnt": "8e0f1fcb3088f934",
+    "2/records": "9a8b4eb9889e5fdb",
+}
 # Allows for float32 sums that another CPU takes in another order.
 ROUNDING = 1e-4
 
@@ -66,19 +81,64 @@ def test_a_stored_model_gives_every_signal_that_its_norms_rest_on(stored, model,
     assert changed == {}
 
 
-def test_the_stored_pairs_vary_in_every_signal(stored):
-    values = pd.read_parquet(stored / "signals.parquet")[signals_with_norms(stored / "model")]
-    assert values.notna().all(axis=None)
-    assert (values.std() > 100 * ROUNDING).all()
+def test_a_stored_model_filters_noise_from_translations(stored, monkeypatch, capsysbinary):
+    good = list(zip(*good_pairs(), strict=True))[-100:]
+    crossed = [(source, good[row - 7][1]) for row, (source, _) in enumerate(good)]
+
+    def passed(pairs):
+        lines = "".join(f"{source}\t{target}\n" for source, target in pairs).encode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines)))
+        assert command("filter", "--model", stored / "model", "--device", "cpu") == 0
+        return capsysbinary.readouterr().out.count(b"\n")
+
+    assert passed(good) > 90 and passed(crossed) < 30
 
 
-def test_a_stored_model_still_tells_noise_from_translations(stored):
-    good = pd.read_parquet(stored / "under-model.parquet").query("not flagged")
-    sources, targets = list(good.source), list(good.target)
-    crossed = targets[len(targets) // 2 :: -1][: len(targets) // 2]
-    options = {"model": stored / "model", "device": "cpu", "progress": False}
-    assert corpusscore.score(sources, targets, **options).table.flagged.mean() < 0.1
-    assert corpusscore.score(sources[-len(crossed) :], crossed, **options).table.flagged.mean() > 0.7
+@pytest.mark.parametrize(("name", "digest"), RELEASED_EXPORTS.items())
+def test_an_export_has_the_bytes_that_the_release_gave(name, digest, tmp_path):
+    corpusscore.load(FORMATS / name).export(tmp_path / "kept.jsonl")
+    assert hashlib.sha256((tmp_path / "kept.jsonl").read_bytes()).hexdigest().startswith(digest)
+
+
+def test_a_stored_run_learns_and_then_has_the_present_format(stored, tmp_path):
+    run = corpusscore.load(stored / "run")
+    run.export(tmp_path / "before.tsv")
+    run.learn()
+    assert manifest_of(run.path)["format_version"] == FORMAT_VERSION
+    run = corpusscore.load(run.path)
+    assert "learnt from" in repr(run) and "rank" in str(run.explain(2))
+    run.learn(undo=True)
+    run.export(tmp_path / "after.tsv")
+    assert (tmp_path / "after.tsv").read_bytes() == (tmp_path / "before.tsv").read_bytes()
+
+
+def test_a_model_that_has_lost_its_checksums_opens_with_one_warning(stored, caplog):
+    (stored / "model/checksums.json").unlink(missing_ok=True)
+    had_any = json.loads((stored / "model/judge.json").read_bytes())["format_version"] > 1
+    corpusscore.score(["A goat."], ["Eine Ziege."], model=stored / "model", device="cpu", progress=False)
+    assert caplog.text.count("has no checksums.json") == had_any
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [({"format_version": FORMAT_VERSION + 1}, "Upgrade"), ({"format_version": FORMAT_VERSION}, "damaged")],
+)
+def test_keys_are_asked_for_by_version(tmp_path, change, said):
+    """What format 1 lacks is missing from a folder that claims a later format."""
+    stored = shutil.copytree(VERSIONS[0], tmp_path / "stored")
+    for path in (stored / "run/run.json", stored / "model/judge.json"):
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
+    with pytest.raises(corpusscore.CorpusScoreError, match=said):
+        corpusscore.load(stored / "run")
+    with pytest.raises(corpusscore.CorpusScoreError, match=said):
+        corpusscore.score(["A goat."], ["Eine Ziege."], model=stored / "model", device="cpu")
+
+
+def test_an_input_whose_encoding_was_not_stored_needs_no_bom(tmp_path):
+    desk = Desk(tmp_path)
+    described = desk.read_sides("Door\n".encode("utf-16-be"), "Tür\n", encoding="utf-16-be").corpus.describe()
+    described["options"]["encoding"] = described["resolved"] = None
+    assert read_all(reopen_corpus(described, desk.spool)).pairs == [("Door", "Tür")]
 
 
 def test_a_stored_run_of_two_language_pairs_keeps_what_it_has_learnt(tmp_path):

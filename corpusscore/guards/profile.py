@@ -14,9 +14,10 @@ from corpusscore.corpus.languages import LanguagePair
 from corpusscore.errors import ModelError
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
-from corpusscore.guards.titles import is_translatable, learn_translated_words, word_key
+from corpusscore.guards.titles import is_translatable, learn_translated_words
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
 from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.upgrade import model_version, upgrade
 
 PROFILE_FILE = "guards.json"
 # Enough to meet the common words of a corpus. Its letters take fewer pairs.
@@ -90,13 +91,12 @@ class Profile:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """The profile in a model's folder, or an empty one for a model that has none."""
+        """The profile in a model's folder."""
         verify_model(folder, [PROFILE_FILE])
         path = folder / PROFILE_FILE
-        if not path.exists():
-            return cls()
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(path.read_bytes()) if path.exists() else None
+            stored = upgrade(PROFILE_FILE, stored, model_version(folder))
             source, target = (
                 Alphabet(
                     {name: int(uses) for name, uses in each["counts"].items()}, frozenset(each["contexts"])
@@ -104,12 +104,10 @@ class Profile:
                 for each in stored["alphabets"]
             )
             first, second = (side and SideLanguage.from_json(side) for side in stored["languages"])
-            one, other = map(SideChatter.from_json, stored["chatter"]) if "chatter" in stored else cls.chatter
-            # Format 2 has the words themselves.
-            words = (word_key(each) if isinstance(each, str) else each for each in stored["translated_words"])
-            return cls((source, target), frozenset(words), (first, second), (one, other))
+            one, other = map(SideChatter.from_json, stored["chatter"])
+            return cls((source, target), frozenset(stored["translated_words"]), (first, second), (one, other))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ModelError(f"{path} is damaged ({error}). Copy or train the model again.") from error
+            raise ModelError(f"{path} is damaged or missing ({error}). Copy or train it again.") from error
 
 
 def _learn_chatter(sources: list[str], targets: list[str]) -> tuple[SideChatter, SideChatter]:

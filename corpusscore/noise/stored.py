@@ -19,8 +19,8 @@ from corpusscore.noise.norms import Baseline, Groups, Norms
 from corpusscore.noise.signals.texts import Pairs, wording_keys
 from corpusscore.text.hashing import is_among
 from corpusscore.text.ragged import Floats
+from corpusscore.upgrade import FORMAT_VERSION, model_version, upgrade
 
-FORMAT_VERSION = 2
 DESCRIPTION_FILE = "judge.json"
 TRAINED_FILE = "judge.safetensors"
 # Fitted on fewer pairs than this, the signals flag too many good pairs to be acted on.
@@ -37,10 +37,8 @@ class Metadata:
     group_by: str | None
     encoder: str | None
     encoder_chance: Mapping[str, float]  # what unrelated sentences get, for each of the encoder's measures
-    offset: float = (
-        -1.0
-    )  # the cut, as `cut.corpus_offset` gives it; format 1 has none, and gets a lenient one
-    read_as: Sequence[str] = ()  # each side's `usual_language`, from format 3 on
+    offset: float = 0.0  # the cut, as `cut.corpus_offset` gives it
+    read_as: Sequence[str] = ()  # each side's `usual_language`
 
 
 @dataclass(frozen=True)
@@ -78,14 +76,10 @@ class Fitted:
         verify_model(folder)
         with reading(folder):
             stored = json.loads((folder / DESCRIPTION_FILE).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(f"{folder} was written by a later corpusscore. Upgrade, to open it.")
+            stored = upgrade(DESCRIPTION_FILE, stored, model_version(folder))
+            metadata = Metadata(**stored["origin"] | {"read_as": tuple(stored["origin"]["read_as"])})
             trained = load_file(folder / TRAINED_FILE)["trained"]
-            metadata = stored["origin"]
-            if stored["format_version"] == 1:
-                metadata["encoder_chance"] = {"similarity": metadata["encoder_chance"]}
-            metadata["read_as"] = tuple(metadata.get("read_as", ()))
-            return cls(Metadata(**metadata), Norms.from_json(stored["norms"]), trained)
+            return cls(metadata, Norms.from_json(stored["norms"]), trained)
 
 
 def models_within(folder: Path) -> list[Path]:

@@ -1,22 +1,15 @@
 """The table that `diagnose` leaves in a run. No torch, since `show` reads it."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from xxhash import xxh3_128_hexdigest
 
 from corpusscore import run_files
 from corpusscore.atomic import replacing, updating
 from corpusscore.errors import DamagedFile
-
-# The file is written after `run.json`, so it carries its own checksum: that of its bytes with a blank one.
-_MARK = b"corpusscore-xxh3:"
-_BLANK = _MARK + b"0" * 32
-_CHECKSUM = re.compile(re.escape(_MARK) + b"[0-9a-f]{32}")
 
 SCHEMA = pa.schema(
     [
@@ -43,13 +36,13 @@ def store_diagnosis(run_path: Path, table: pa.Table) -> Path:
     path = run_path / run_files.DIAGNOSIS
     with updating(path):
         if len(table) and path.is_file():
-            with suppress(
-                DamagedFile, pa.ArrowException
-            ):  # a damaged file, or another version's, is replaced
+            with suppress(DamagedFile):  # which is replaced
                 same = [pc.field(name) == table[name][0] for name in ("model", "precision")]
                 other_lines = ~pc.field("line").isin(table["line"].combine_chunks())
                 table = pa.concat_tables([_read(path, same[0] & same[1] & other_lines), table])
-        _write(table.sort_by("line"), path)
+        with replacing(path) as (temporary,):
+            # It is written after `run.json`, which therefore has no checksum of it.
+            pq.write_table(table.sort_by("line"), temporary, write_page_checksum=True)
     return path
 
 
@@ -64,24 +57,10 @@ def diagnosis_sentences(run_path: Path, line: int) -> list[str]:
     return [f"Examined with {rows[0]['model']}.", *rows[0]["explanation"]] if rows else []
 
 
-def _write(table: pa.Table, path: Path) -> None:
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, SCHEMA) as writer:
-        writer.write_table(table)
-        writer.add_key_value_metadata({"checksum": _BLANK})
-    with replacing(path) as (temporary,):
-        temporary.write_bytes(_with_checksum(sink.getvalue().to_pybytes()))
-
-
 def _read(path: Path, rows: pc.Expression) -> pa.Table:
-    content = path.read_bytes()
-    if content == _with_checksum(content):
-        with suppress(OSError, ValueError, pa.ArrowException):
-            return pq.read_table(pa.BufferReader(content), columns=SCHEMA.names, filters=rows)
+    content = pa.BufferReader(path.read_bytes())
+    with suppress(OSError, ValueError, pa.ArrowException):
+        file = pq.ParquetFile(content, page_checksum_verification=True)
+        if len(table := file.read()) == file.metadata.num_rows and table.schema == SCHEMA:
+            return table.filter(rows)
     raise DamagedFile(f"{path} is damaged. `corpusscore diagnose` writes it anew.")
-
-
-def _with_checksum(content: bytes) -> bytes:
-    """The file's bytes with the checksum that they should have, if they have a place for one."""
-    checksum = xxh3_128_hexdigest(_CHECKSUM.sub(_BLANK, content))
-    return _CHECKSUM.sub(_MARK + checksum.encode(), content)

@@ -45,7 +45,7 @@ class TokenLosses:
     source_losses: list[float] | None
     target_ends: list[int] | None
     target_losses: list[float] | None
-    source_words: list[float] | None = None  # in the order of `split_words`; format 1 has none
+    source_words: list[float] | None = None  # in the order of `split_words`
     target_words: list[float] | None = None
 
 
@@ -127,8 +127,8 @@ class RunFolder:
             source_lang=fit.languages.source if fit else manifest.source_lang,
             target_lang=fit.languages.target if fit else manifest.target_lang,
             source_prefix=settings["source_prefix"] if pretrained else None,
-            prompt=settings.get("prompt") if pretrained else None,
-            tokenizer=tuple(settings.get("tokenizer", ()) if pretrained else ()),
+            prompt=settings["prompt"] if pretrained else None,
+            tokenizer=tuple(settings["tokenizer"] if pretrained else ()),
             max_length=settings["max_length"],
             precision=signature["precision"],
         )

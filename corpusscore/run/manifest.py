@@ -2,20 +2,22 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from corpusscore.checksums import SEAL, seal_holds, write_sealed
 from corpusscore.corpus.language_pairs import Languages
 from corpusscore.errors import DamagedFile, InputError
 from corpusscore.findings import Finding
 from corpusscore.noise.cut import NoiseLeft
-from corpusscore.noise.estimate import Estimate, Share
+from corpusscore.noise.estimate import Estimate
+from corpusscore.run_files import MANIFEST
+from corpusscore.upgrade import FORMAT_VERSION, upgrade
 
-# Raised only when an older release could misread the folder. Added keys do not raise it.
-FORMAT_VERSION = 2
+Record = TypeVar("Record")
 
 REMEDY = "Copy the run again, or score the corpus again with --overwrite."
 
@@ -35,11 +37,6 @@ class Grouping:
     by_host: bool  # the column holds URLs, and a group is a host
     groups: tuple[Group, ...]
     other_pairs: int = 0  # in groups too small to list
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        groups = tuple(Group(**_known(Group, group)) for group in stored["groups"])
-        return cls(**{**_known(cls, stored), "groups": groups})
 
 
 @dataclass(frozen=True)
@@ -65,10 +62,6 @@ class Fit:
     self_test: Mapping[str, float]
     too_small: bool
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**_known(cls, stored), "languages": Languages.from_json(stored["languages"])})
-
 
 @dataclass(frozen=True)
 class Learnt:
@@ -81,11 +74,6 @@ class Learnt:
     lesson: str  # its hash
     lean: float  # as `Lesson.lean`
     estimate: Estimate  # with the decisions of that moment
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        shares = {name: Share(**_known(Share, each)) for name, each in stored["estimate"].items()}
-        return cls(**{**_known(cls, stored), "estimate": Estimate(**_known(Estimate, shares))})
 
 
 @dataclass(frozen=True)
@@ -113,8 +101,11 @@ class Manifest:
     fitted: str = ""  # the folder of what was fitted: a name within the run, or an absolute path
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage, over every start of the run
     files: tuple[str, ...] = ()  # what corpusscore wrote, and so what `--overwrite` may delete
-    checksums: Mapping[str, str] = field(default_factory=dict)  # of those files; format 1 has none
-    footers: Mapping[str, str] = field(default_factory=dict)  # the checksums of the Parquet files' footers
+    checksums: Mapping[str, str] = field(default_factory=dict)  # of those files
+
+    @property
+    def footers(self) -> list[str]:
+        return [name for name in self.checksums if name.endswith(".parquet")]
 
     def to_json(self) -> dict[str, Any]:
         stored = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
@@ -124,26 +115,6 @@ class Manifest:
         for name in ("noise_left", "learnt"):
             stored[name] = stored[name] and dataclasses.asdict(stored[name])
         return {"format_version": FORMAT_VERSION, **stored}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        findings = tuple(Finding.from_json(finding) for finding in stored["findings"])
-        groups = tuple(Grouping.from_json(grouping) for grouping in stored["groups"])
-        files = tuple(stored.get("files", ()))
-        left = stored.get("noise_left") and NoiseLeft(**_known(NoiseLeft, stored["noise_left"]))
-        return cls(
-            **{
-                **_known(cls, stored),
-                "findings": findings,
-                "groups": groups,
-                "corpora": _tallies(stored.get("corpora", ())),
-                "language_pairs": _tallies(stored.get("language_pairs", ())),
-                "fits": tuple(map(Fit.from_json, stored.get("fits", ()))),
-                "files": files,
-                "noise_left": left,
-                "learnt": stored.get("learnt") and Learnt.from_json(stored["learnt"]),
-            }
-        )
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -159,8 +130,8 @@ def read_manifest(path: Path) -> Manifest:
                 f"{path} has format version {stored['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade corpusscore."
             )
-        return Manifest.from_json(stored)
-    except (ValueError, KeyError, TypeError):
+        return _record(Manifest, upgrade(MANIFEST, stored, stored["format_version"]))
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise DamagedFile(f"{path} is damaged, or was not written by corpusscore. {REMEDY}") from None
 
 
@@ -168,10 +139,16 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
     write_sealed(path, manifest.to_json())
 
 
-def _tallies(stored: Iterable[Mapping[str, Any]]) -> tuple[Tally, ...]:
-    return tuple(Tally(**_known(Tally, each)) for each in stored)
+def _record(kind: type[Record], stored: Mapping[str, Any]) -> Record:
+    """A dataclass from JSON, which must have all its fields. Keys that others have added are passed over."""
+    return kind(**{name: _value(own, stored[name]) for name, own in get_type_hints(kind).items()})
 
 
-def _known(record: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored fields of this record, less any that a later release has added."""
-    return {each.name: stored[each.name] for each in dataclasses.fields(record) if each.name in stored}
+def _value(kind: Any, stored: Any) -> Any:
+    if get_origin(kind) is UnionType:  # with None
+        return stored and _value(get_args(kind)[0], stored)
+    if get_origin(kind) is tuple:
+        return tuple(_value(get_args(kind)[0], each) for each in stored)
+    if kind in (Finding, Languages):
+        return kind.from_json(stored)
+    return _record(kind, stored) if dataclasses.is_dataclass(kind) else stored

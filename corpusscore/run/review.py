@@ -77,7 +77,7 @@ class Review:
 
     def __init__(self, folder: RunFolder, use: Sequence[str] = (), seed: int | None = None) -> None:
         self.folder, self._inputs = folder, LessonInputs.named(folder, use)
-        self._seed = folder.manifest.signature.get("settings", {}).get("seed", 0) if seed is None else seed
+        self._seed = folder.manifest.signature["settings"]["seed"] if seed is None else seed
         pairs = folder.manifest.pairs
         hashes, self.first_evidence = np.empty(pairs, np.uint64), np.empty(pairs, np.float32)
         self.bands = np.empty(pairs, np.uint8)

@@ -13,7 +13,7 @@ def with_tallies(folder: RunFolder) -> Manifest:
     corpora, language_pairs = compare(folder)
     return replace(
         folder.manifest,
-        groups=count_groups(folder, folder.manifest.signature["settings"].get("group_by")),
+        groups=count_groups(folder, folder.manifest.signature["settings"]["group_by"]),
         noise_left=folder.estimate_noise_left(),
         corpora=corpora,
         language_pairs=language_pairs,

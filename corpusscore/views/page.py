@@ -66,7 +66,7 @@ def run_record(folder: RunFolder, overview: Overview) -> Record:
     manifest = folder.manifest
     return {
         # Under this key the browser remembers decisions, so a new run of the same input finds them again.
-        "key": sha256(ascii(manifest.signature.get("input")).encode()).hexdigest()[:16],
+        "key": sha256(ascii(manifest.signature["input"]).encode()).hexdigest()[:16],
         "pairs": manifest.pairs,
         "threshold": manifest.threshold,
         "meanings": REASONS,

@@ -138,11 +138,11 @@ def _script_json(value: Any) -> str:
 
 def _facts(folder: RunFolder) -> list[str]:
     manifest = folder.manifest
-    settings = manifest.signature.get("settings", {})
+    settings = manifest.signature["settings"]
     facts = [
         manifest.source_lang and manifest.target_lang and f"{manifest.source_lang} → {manifest.target_lang}",
-        f"model {settings['model']}" if settings.get("model") else f"preset {settings.get('preset')}",
-        manifest.signature.get("precision"),
+        f"model {settings['model']}" if settings["model"] else f"preset {settings['preset']}",
+        manifest.signature["precision"],
         f"corpusscore {__version__}",
     ]
     return [printable(fact) for fact in facts if fact]

@@ -129,9 +129,9 @@ def _free_names(stem: str, suffixes: list[str]) -> list[str]:
 
 
 def _export_suffixes(folder: RunFolder) -> list[str]:
-    described = folder.manifest.signature.get("input", {})
-    format = described.get("format")
-    if described.get("folder") and (folder.label_columns or format == "mixed"):
+    described = folder.manifest.signature["input"]
+    format = described["format"]
+    if described["folder"] and (folder.label_columns or format == "mixed"):
         return [""]
     if format != "lines":
         return [_SUFFIX_OF_FORMAT.get(format, ".tsv")]
@@ -196,7 +196,7 @@ def _noise_left(manifest: Manifest) -> tuple[str, ...]:
             f"If that is too much, export with `--max-score {left.stricter_score}`: it drops "
             f"{counted(left.stricter_drops, 'more pair')}, and leaves about {left.stricter_share:.0%}."
         )
-    if not manifest.signature.get("settings", {}).get("encoder"):
+    if not manifest.signature["settings"]["encoder"]:
         sentences.append(
             f"Scoring with `--encoder {RECOMMENDED_ENCODER}` finds more of it, and takes far longer."
         )

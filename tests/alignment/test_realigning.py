@@ -156,6 +156,8 @@ def test_whatever_the_damage_every_line_is_accounted_for(tmp_path_factory, count
         repaired(tmp_path_factory.mktemp("edits"), *sides)
     except corpusscore.CorpusScoreError as error:
         assert "too weak" in str(error) or "no pairs" in str(error)
+        touched = sum(removed + added for _, _, removed, added, _ in edits)
+        assert count < 2 * touched + 50, "files that are mostly sound must not be refused"
 
 
 def test_a_sorted_corpus_is_repaired(tmp_path, shared_data):

@@ -98,7 +98,7 @@ def test_a_described_corpus_is_read_as_before(desk, monkeypatch, kind, stored):
         for detector in DETECTORS:
             monkeypatch.setattr(f"corpusscore.corpus.{detector}", fail)
     else:
-        del description["resolved"]
+        description["resolved"] = None
     again = read_all(reopen_corpus(description, desk.spool))
     assert (again.pairs, again.meta, again.faults) == (first.pairs, first.meta, first.faults)
     assert again.corpus.describe() == first.corpus.describe()

@@ -111,7 +111,7 @@ def model(tmp_path_factory, tiny_config):
     return folder
 
 
-def test_a_model_brings_its_profile_and_an_older_one_abstains(model, tmp_path, monkeypatch, capsysbinary):
+def test_a_model_brings_its_profile_and_is_refused_without_it(model, tmp_path, monkeypatch, capsysbinary):
     def passed(folder):
         lines = "Good night.\tLaku noæ.\nClose All Open Tabs\tClose All Open Tabs\nNight.\tNoć.\n"
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))
@@ -122,7 +122,8 @@ def test_a_model_brings_its_profile_and_an_older_one_abstains(model, tmp_path, m
     run = corpusscore.score(["Good night."], ["Laku noæ."], model=model, device="cpu", progress=False)
     assert list(run.table.reasons[0]) == ["garbled"]
     older = shutil.copytree(model, tmp_path / "older", ignore=lambda *_: [PROFILE_FILE, CHECKSUMS_FILE])
-    assert Profile.load(older) == Profile()
+    with pytest.raises(ModelError, match=PROFILE_FILE):
+        Profile.load(older)
 
 
 def test_a_run_stores_the_profile_that_it_went_by(tmp_path, tiny_config):

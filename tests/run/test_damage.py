@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from random import Random
 
+import pyarrow.parquet as pq
 import pytest
 
 import corpusscore
@@ -129,12 +130,15 @@ def test_a_large_table_is_checked_as_it_is_read_and_whole_for_an_export(run, mon
         path.write_bytes(content)
 
 
-def test_a_table_that_is_replaced_under_an_open_run_is_noticed(run, sample_run):
-    opened = corpusscore.load(run)
-    opened.kept()
-    shutil.copy(sample_run / "scores.parquet", run)
-    with pytest.raises(corpusscore.CorpusScoreError, match=r"scores\.parquet"):
-        opened.kept()
+@pytest.mark.parametrize("hashed_whole", [0, integrity.HASHED_WHOLE_BYTES])
+def test_a_table_that_is_replaced_is_noticed(run, monkeypatch, hashed_whole):
+    monkeypatch.setattr(integrity, "HASHED_WHOLE_BYTES", hashed_whole)
+    opened, table = RunFolder(run), table_of(run)
+    opened.rows([1])
+    for folder, other in ((opened, table.sort_by("rank")), (RunFolder(run), table[1:])):
+        pq.write_table(other, run / "scores.parquet", write_page_checksum=True)
+        with pytest.raises(corpusscore.CorpusScoreError, match=r"scores\.parquet"):
+            folder.rows([1])
 
 
 def test_every_flipped_bit_of_a_decisions_line_end_is_noticed(run):

@@ -13,6 +13,7 @@ from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Manifest, write_manifest
+from corpusscore.settings import Settings
 from corpusscore.text.words import split_words
 
 THRESHOLD = 0.5
@@ -99,6 +100,9 @@ def make_run(base, pairs, group_rows=GROUP_ROWS, inputs=(), signature=(), **mani
     pq.write_table(_table(pairs), run / run_files.TABLE, row_group_size=group_rows)
     pq.write_table(_tokens(pairs), run / run_files.TOKENS, row_group_size=group_rows)
     flagged = [pair for pair in pairs if pair.score >= THRESHOLD]
+    usual = {"input": corpus.describe(), "trusted": None, "against": [], "precision": "fp32"}
+    signature = dict(signature)
+    settings = Settings("fast").to_json() | signature.get("settings", {})
     values = {
         "name": corpus.name,
         "pairs": len(pairs),
@@ -107,7 +111,7 @@ def make_run(base, pairs, group_rows=GROUP_ROWS, inputs=(), signature=(), **mani
         "first_reasons": Counter(pair.reasons[0] for pair in flagged),
         "statuses": Counter(pair.status for pair in pairs),
         "threshold": THRESHOLD,
-        "signature": {"input": corpus.describe(), "settings": {"preset": "fast"}, **dict(signature)},
+        "signature": {**usual, **signature, "settings": settings},
         "fitted": run_files.MODEL,
     }
     write_manifest(Manifest(**{**values, **manifest}), run / run_files.MANIFEST)

@@ -89,7 +89,7 @@ class Prompts:
         }
         templates = [Template(*each) for each in resolved["templates"]]
         reply = Template(*resolved["reply"])
-        switches = {name: resolved[name] for name in _SWITCHES if name in resolved}
+        switches = {name: resolved[name] for name in _SWITCHES}
         return cls(templates, reply, directions, resolved["aliases"], **switches)
 
     def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:

@@ -124,8 +124,6 @@ class SideChatter:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         lengths = Lengths(**{name: float(value) for name, value in stored["lengths"].items()})
-        if "by_model" not in stored:  # format 2, whose wordings need not be a model's
-            return cls(lengths)
         return cls(lengths, frozenset(stored["templates"]), frozenset(stored["stock"]), stored["by_model"])
 
 
