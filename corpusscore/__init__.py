@@ -10,11 +10,12 @@ from corpusscore.errors import CorpusScoreError
 from corpusscore.version import __version__
 
 if TYPE_CHECKING:
-    from corpusscore.api.check import check
-    from corpusscore.api.repair import repair
-    from corpusscore.api.run import load
-    from corpusscore.api.score import score, train
-    from corpusscore.api.scorer import Scorer
+    from corpusscore.commands.check import check
+    from corpusscore.commands.load import load
+    from corpusscore.commands.repair import repair
+    from corpusscore.commands.score import score
+    from corpusscore.commands.scorer import Scorer
+    from corpusscore.commands.train import train
     from corpusscore.watchdog.watchdog import Watchdog
 
 __all__ = [
@@ -31,13 +32,13 @@ __all__ = [
 
 # Imported on first use, so that `check` and `--help` never pay for torch.
 _HOMES = {
-    "Scorer": "api.scorer",
+    "Scorer": "commands.scorer",
     "Watchdog": "watchdog.watchdog",
-    "check": "api.check",
-    "load": "api.run",
-    "repair": "api.repair",
-    "score": "api.score",
-    "train": "api.score",
+    "check": "commands.check",
+    "load": "commands.load",
+    "repair": "commands.repair",
+    "score": "commands.score",
+    "train": "commands.train",
 }
 
 

@@ -2,10 +2,11 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from functools import wraps
-from numbers import Integral
+from math import inf
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -33,9 +34,13 @@ def checking_keywords(function: Callable[Parameters, Result]) -> Callable[Parame
 def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            close = get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
-            raise KeywordError(f"there is no keyword {name!r} here. {hint}")
+            raise KeywordError(f"there is no keyword {name!r} here. {suggestion(name, known)}")
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """What to tell a user who gave an unknown name: the closest one, or else all."""
+    close = get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
 
 
 def several(given: Any) -> tuple[Any, ...]:
@@ -53,18 +58,15 @@ def as_path(given: PathLike) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
-def paths(given: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
-    """One path or several, with `~` expanded."""
-    return tuple(map(as_path, several(given)))
-
-
-def corpus_inputs(source: Any, target: Any) -> tuple[Any, ...]:
-    """The inputs of a corpus: both sides, or without a target the source alone, which holds both."""
-    return (source,) if target is None else (source, target)
-
-
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """The argument `name` as an int of `minimum` or more. Refuses True and 1.5."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise UsageError(f"{name} must be a whole number of {minimum} or more, not {value!r}.")
     return int(value)
+
+
+def check_between(name: str, value: object, minimum: float, maximum: float = inf) -> None:
+    """Refuse an argument that is neither None nor a number within the bounds."""
+    if value is not None and not (isinstance(value, Real) and minimum <= float(value) <= maximum):
+        allowed = f"from {minimum} to {maximum}" if maximum < inf else f"of {minimum} or more"
+        raise UsageError(f"{name} must be a number {allowed}, not {value!r}.")

@@ -1,94 +1,91 @@
 """The choices that decide a run's table, from options and from a YAML file."""
 
 import dataclasses
-import difflib
-import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from corpusscore.arguments import as_path, several, whole_number
+from corpusscore.arguments import suggestion
 from corpusscore.errors import UsageError
+from corpusscore.options import Options, option, option_name, repeated
 from corpusscore.recipe import PRESETS, Recipe, recipe_for
 
-# The lowest value of each whole-number setting. A length of 2 is one token and the end token.
-_MINIMA = {"seed": 0, "max_length": 2, "sample_pairs": 1}
-RECOMMENDED_ENCODER = "sentence-transformers/LaBSE"
 # The key of a config file that lists the input, and is no setting.
 CORPORA = "corpora"
-MAX_SEED = 2**32 - 1
-_TEXTS = ("preset", "model", "reverse_model", "source_prefix", "prompt", "encoder", "group_by")
+RECOMMENDED_ENCODER = "sentence-transformers/LaBSE"
 # The value of `tokenizer` for text that is already split into the model's tokens.
 NO_TOKENIZER = "none"
-# These describe one corpus or one machine, and a config file is meant to serve many.
-_OPTIONS_ONLY = {
-    *("source_column", "target_column", "source_lang", "target_lang", "encoding", "quoting"),
-    *("inline_codes", "trusted", "against"),
-    *("device", "precision", "workers", "batch_tokens", "scheduler", "out", "overwrite"),
-}
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Options):
     """What decides a run's table. Hardware is no part of it, since a run may change machines."""
 
-    preset: str = "default"
-    seed: int = 0
-    max_length: int | None = None  # tokens a side; None is 512 or the model's own limit
-    model: str | None = None  # a folder or a Hugging Face name
-    reverse_model: str | None = None
-    source_prefix: str | None = None
-    prompt: str | None = None
-    tokenizer: tuple[str, ...] = ()  # one for both sides, or the source's and the target's
-    encoder: str | None = None
-    group_by: str | None = None
-    sample_pairs: int | None = None  # the cap on the fitting sample; None is the preset's
+    model: str | None = option(
+        "a folder from `corpusscore train`, a CTranslate2 folder, or the folder or Hugging Face name of a "
+        "translation model or a causal language model",
+        heading="model",
+        filled=True,
+    )
+    reverse_model: str | None = option(
+        "a pretrained model from target to source, beside --model", "MODEL", filled=True
+    )
+    source_prefix: str | None = option(
+        'text to put before each source, such as "translate English to German: " for T5', "TEXT"
+    )
+    prompt: str | None = option(
+        "what a decoder-only model reads before the target: a template with {source}, and perhaps "
+        "{source_lang} and {target_lang}. A model with a chat template has a default",
+        "TEXT",
+        filled=True,
+    )
+    tokenizer: tuple[str, ...] = repeated(
+        "for a CTranslate2 folder: a SentencePiece model, a tokenizer.json, a folder, a Hugging Face name, "
+        f'or "{NO_TOKENIZER}" for text that is already split into tokens. Two stand for source and target',
+        "FILE|NAME",
+        filled=True,
+    )
+    max_length: int | None = option(
+        "the most tokens on a side, as the model splits it, the end token included. A longer side is never "
+        "cut: its pair is left out as too_long (default: 512 or the model's limit)",
+        "TOKENS",
+        minimum=2,
+    )
+    preset: str = option(
+        "how large a model to train, and for how long",
+        default="default",
+        heading="fitting",
+        choices=PRESETS,
+        unset=True,
+    )
+    seed: int = option(
+        "the same input and seed give the same table", "N", 0, minimum=0, maximum=2**32 - 1, unset=True
+    )
+    sample_pairs: int | None = option("fit on at most this many pairs (default: the preset's)", "N")
+    group_by: str | None = option(
+        "compare each pair with those of its own group; a column of URLs groups by host",
+        "COLUMN",
+        filled=True,
+        prepare=lambda column: str(column) if isinstance(column, Integral) else column,
+    )
+    encoder: str | None = option(
+        f"match meanings with a multilingual sentence encoder: use {RECOMMENDED_ENCODER}", "NAME", filled=True
+    )
     recipe: Mapping[str, Any] = field(default_factory=dict)  # overrides of the preset's `Recipe`
+
+    def __post_init__(self) -> None:
+        if len(self.tokenizer) > 2:
+            raise UsageError(
+                "--tokenizer takes one file or name for both sides, or the source's and then the target's, "
+                f"not {self.tokenizer!r}."
+            )
+        recipe_for(self.preset, "cpu").overridden(self.recipe)  # refuses a recipe that makes no sense
 
     def to_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "tokenizer": list(self.tokenizer), "recipe": dict(self.recipe)}
-
-
-def make_settings(config: str | os.PathLike[str] | None = None, **options: Any) -> Settings:
-    """The defaults, overridden by the file `config`, overridden by every option that is not None."""
-    given = {name: _plain(name, value) for name, value in options.items() if value is not None}
-    _check(given, where="")
-    stored = {} if config is None else _read_config(as_path(config))
-    given["tokenizer"] = tokenizer_names(given.get("tokenizer") or stored.get("tokenizer"))
-    settings = Settings(**{**stored, **given})
-    recipe_for(settings.preset, "cpu").overridden(settings.recipe)
-    if settings.model is None:
-        for name in ("reverse_model", "source_prefix", "prompt", "tokenizer"):
-            if getattr(settings, name):
-                raise UsageError(f"{option_name(name)} goes with a pretrained model. Add --model.")
-    return settings
-
-
-def tokenizer_names(given: Any) -> tuple[str, ...]:
-    """The value of `--tokenizer` as a tuple: empty, one name for both sides, or one for each."""
-    names = tuple(_plain("tokenizer", name) for name in several(given))
-    if len(names) > 2 or not all(isinstance(name, str) and name.strip() for name in names):
-        raise UsageError(
-            f"--tokenizer takes one file or name for both sides, or the source's and then the target's, "
-            f"not {given!r}."
-        )
-    return names
-
-
-def option_name(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
-
-
-def _plain(name: str, value: Any) -> Any:
-    """The value as JSON holds it: a path or a column's number as text, numpy's integers as plain."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return str(value) if name == "group_by" else int(value)
-    return value
 
 
 def read_yaml(path: Path, *, as_text: bool = False) -> Any:
@@ -103,54 +100,40 @@ def read_yaml(path: Path, *, as_text: bool = False) -> Any:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, options: Collection[str]) -> dict[str, Any]:
+    """The settings in a config file, each checked.
+
+    The command's other `options` are refused: they describe one corpus or machine, and a file serves many.
+    """
     stored = read_yaml(path)
-    if stored is None:
-        return {}
-    if not isinstance(stored, dict):
+    if not isinstance(stored, dict | None):
         raise UsageError(f"{path} must hold `name: value` lines, such as `preset: fast`.")
-    values = _tidied({name: value for name, value in stored.items() if name != CORPORA})
-    for name in values.keys() & _OPTIONS_ONLY:
+    declared = {each.name: each for each in Settings.declared()}
+    values = _tidied(stored or {}, texts=[name for name, each in declared.items() if each.kind is str])
+    values.pop(CORPORA, None)
+    for name in values.keys() & set(options) - declared.keys():
         raise UsageError(f"{path}: {name} is not a setting of a config file; give it as {option_name(name)}.")
-    _check(values, where=f"{path}: ")
-    return values
+    _check_names(values, Settings, f"{path}: unknown setting")
+    recipe = values.pop("recipe", {})
+    if not isinstance(recipe, Mapping):
+        raise UsageError(f"{path}: recipe must hold indented `name: value` lines.")
+    _check_names(recipe, Recipe, f"{path}: unknown recipe setting")
+    checked = {name: declared[name].checked(value, f"{path}: {name}") for name, value in values.items()}
+    return checked | {"recipe": recipe}
 
 
-def _tidied(stored: Any) -> Any:
+def _tidied(stored: Any, texts: Collection[str] = ()) -> Any:
     """The YAML with `_` for `-` in names, and `3e-4` as a number, which YAML 1.1 reads as text."""
     if isinstance(stored, dict):
         given = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
-        return {
-            name: _plain(name, value) if name in _TEXTS else _tidied(value) for name, value in given.items()
-        }
+        return {name: value if name in texts else _tidied(value) for name, value in given.items()}
     if isinstance(stored, str) and re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][+-]?[0-9]{1,2}", stored):
         stored = float(stored)
     return int(stored) if isinstance(stored, float) and stored.is_integer() else stored
 
 
-def _check(values: Mapping[str, Any], where: str) -> None:
-    _check_names(values, Settings, where, "setting")
-    for name, value in values.items():
-        if name in _MINIMA:
-            whole_number(where + name, value, _MINIMA[name])
-        elif name in _TEXTS and not isinstance(value, str):
-            raise UsageError(f"{where}{name} must be text, not {value!r}.")
-        elif name in _TEXTS and name != "source_prefix" and not value.strip():
-            raise UsageError(f"{where}{name} is empty. Give it a value, or leave it out.")
-    if values.get("seed", 0) > MAX_SEED:
-        raise UsageError(f"{where}seed must be at most {MAX_SEED}.")
-    if values.get("preset", PRESETS[0]) not in PRESETS:
-        raise UsageError(f"{where}there is no preset {values['preset']!r}. Choose {', '.join(PRESETS)}.")
-    recipe = values.get("recipe", {})
-    if not isinstance(recipe, Mapping):
-        raise UsageError(f"{where}recipe must hold indented `name: value` lines.")
-    _check_names(recipe, Recipe, where, "recipe setting")
-
-
-def _check_names(names: Iterable[Any], record: type, where: str, noun: str) -> None:
+def _check_names(names: Iterable[str], record: type, complaint: str) -> None:
     known = [each.name for each in dataclasses.fields(record)]
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            remedy = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
-            raise UsageError(f"{where}unknown {noun} {name!r}. {remedy}")
+            raise UsageError(f"{complaint} {name!r}. {suggestion(name, known)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import corpusscore
-from corpusscore.api.run import Run
+from corpusscore.commands.load import Run
 from tests.support.browser import chromium
 
 SAMPLE = Path(__file__).resolve().parents[1] / "data_samples"

@@ -2,10 +2,15 @@ from pathlib import Path
 
 import pytest
 
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.errors import UsageError
-from corpusscore.settings import Settings, make_settings
+from corpusscore.settings import Settings
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
+
+
+def make_settings(config, **keywords):
+    return ScoreOptions.from_keywords({"source": "corpus.tsv", "config": config, **keywords}).settings
 
 
 def config(tmp_path, text):
@@ -41,7 +46,7 @@ def test_a_number_in_exponent_form_is_a_number(tmp_path):
         ("device: cpu", "give it as --device"),
         ("recipe: 3", "recipe must hold"),
         ("recipe:\n  width: wide", "width must be a positive whole number"),
-        ("preset: quick", "no preset 'quick'"),
+        ("preset: quick", "config.yaml: preset must be fast, default or thorough, not 'quick'"),
         ("seed: -1", "seed must be a whole number of 0 or more"),
         ("seed: true", "seed must be a whole number"),
         ("model: 12", "model must be text"),

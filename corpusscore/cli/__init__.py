@@ -1,1 +1,1 @@
-"""The command line: it parses and prints."""
+"""The command line's entry point."""

@@ -1,4 +1,4 @@
-"""The `corpusscore` command: the one place where errors become messages and exit statuses."""
+"""The `corpusscore` command: flags from the declared options, and errors as messages and exit statuses."""
 
 import argparse
 import atexit
@@ -10,27 +10,14 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from corpusscore.commands.options import COMMANDS
 from corpusscore.errors import CorpusScoreError
+from corpusscore.options import REQUIRED, Option, option_name
 from corpusscore.stopping import interrupting_on_stop_signals
 from corpusscore.text.display import printable_lines
 from corpusscore.version import __version__
-
-# Each has a module here with `add_arguments(parser)` and `run(arguments) -> int`. Those modules import
-# the library inside `run`, so that `--help` answers at once.
-COMMANDS = {
-    "score": "rank a corpus's pairs, worst first",
-    "check": "run the guards alone, without a model",
-    "show": "print a run's summary and worst pairs",
-    "learn": "fit a run's ranking to the pairs that you have marked",
-    "export": "write the filtered dataset",
-    "repair": "realign files that have slipped out of step",
-    "train": "fit a reference model for reuse",
-    "loss": "print each pair's loss under a model",
-    "filter": "pass the good pairs of TSV or JSON Lines from standard input to standard output",
-    "diagnose": "say why a pair is non-finite, and measure its gradient",
-}
 
 # Status 1 is `check`'s verdict on a corpus, so nothing else may give it.
 BAD_INPUT = 2
@@ -44,8 +31,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable_lines(message))
 
 
-def build_parser(only: str | None = None) -> argparse.ArgumentParser:
-    """The parser, with the options of every command or of `only` one."""
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="corpusscore",
         description="Find the sentence pairs that break machine-translation training.",
@@ -53,13 +39,43 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"corpusscore {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if only in (None, name):
-            module = import_module(f"corpusscore.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(handler=module.run)
+    for name, options in COMMANDS.items():
+        summary, _, epilogue = (options.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilogue, allow_abbrev=False
+        )
+        sections: dict[str, Any] = {"": command}
+        for each in options.declared():
+            title, _, description = each.heading.partition(": ")
+            if title not in sections:
+                sections[title] = command.add_argument_group(title, description or None)
+            if each.only != "Python":
+                _add_argument(sections[title], each)
     return parser
+
+
+def _add_argument(section: argparse.ArgumentParser, option: Option) -> None:
+    """Add the option's flag. It is None unless given, and `from_keywords` checks its value."""
+    form: dict[str, Any] = {"metavar": option.metavar}
+    meaning = option.meaning
+    if option.kind is bool:
+        form = {"action": "store_true"}
+    elif option.separator == ",":
+        form |= {"action": "extend", "type": lambda text: text.split(",")}
+        meaning += "; repeat it, or use commas"
+    elif option.is_list and (option.separator or option.positional):
+        # With nargs="*", argparse would not find the positional arguments that come after an option.
+        form |= {"action": "extend", "nargs": "+"}
+    elif option.is_list:
+        form |= {"action": "append"}
+        meaning += "; may be repeated"
+    elif option.choices:
+        form |= {"choices": option.choices}
+    if option.kind in (int, float):
+        form["type"] = option.kind
+    names = [option.name] if option.positional else filter(None, [option.short, option_name(option.name)])
+    action = section.add_argument(*names, help=meaning.replace("%", "%%"), default=None, **form)
+    action.required = option.required or option.default is REQUIRED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -77,9 +93,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    arguments = build_parser(only=words[0] if words else "").parse_args(words)
+    given = vars(build_parser().parse_args(words))
+    options = COMMANDS[given["command"]].from_keywords(given, spell=option_name)
     try:
-        status: int = arguments.handler(arguments)
+        status: int = import_module(f"corpusscore.commands.{given['command']}").run(options)
     except SystemExit as error:
         raise RuntimeError(f"a library tried to exit with {error.code!r}") from error
     sys.stdout.flush()

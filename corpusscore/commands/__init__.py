@@ -1,1 +1,1 @@
-"""The steps of each command, in order. The command line and the Python functions both call these."""
+"""A module for each command: its Python function, `run` for the command line, and its steps."""

@@ -1,7 +1,8 @@
-"""The steps of `check`: run the guards, test the gates, and write the pairs that pass."""
+"""`check`: run the guards, test the gates, and write the pairs that pass."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import json
+import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.arguments import whole_number
+from corpusscore.commands.options import CheckOptions
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
-from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, open_outputs
+from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
 from corpusscore.corpus.unwritable import FORGIVING, OutputLimits, shifting_pairs
 from corpusscore.corpus.writing import Written, write_selection
 from corpusscore.errors import UsageError
@@ -33,64 +33,102 @@ from corpusscore.guards.mending import MendedCorpus
 from corpusscore.guards.pairs import MAX_WORDS
 from corpusscore.guards.survey import Survey, survey
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
+from corpusscore.options import taking
 from corpusscore.parallel import available_cores
-from corpusscore.progress import say
+from corpusscore.progress import say, showing_progress
 from corpusscore.reasons import FLAGGING, Fault, faults_behind
+from corpusscore.stopping import tidying_before_stop
 from corpusscore.text.display import counted, printable
 
-
-@dataclass(frozen=True)
-class CheckOptions:
-    """The options of `check`, as `corpusscore.check` documents them."""
-
-    against: Sequence[Path] = ()
-    fail_on: Sequence[str] = ()
-    to: Sequence[Path] = ()
-    keep: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    fix: bool = False
-    escape_formulas: bool = False
-    overwrite: bool = False
-    tokenizer: Sequence[Path] = ()
-    max_length: int | None = None
-    vocab_size: int | None = None
-    workers: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("max_length", "vocab_size", "workers"):
-            if (value := getattr(self, name)) is not None:
-                whole_number(f"--{name.replace('_', '-')}", value)
-        for option, reasons in (("--keep", self.keep), ("--drop", self.drop)):
-            for reason in reasons:
-                check_reason(reason, option)
-        if (self.keep or self.drop) and not self.to:
-            raise UsageError("--keep and --drop choose the pairs that --to writes. Add --to.")
-        named = {*self.gates(), *self.drop}
-        if (self.vocab_size or "unknown_tokens" in named) and not self.tokenizer:
-            raise UsageError(
-                "--vocab-size and unknown_tokens need your SentencePiece model. Add --tokenizer."
-            )
-        if "beyond_vocabulary" in named and not self.vocab_size:
-            raise UsageError("beyond_vocabulary needs the size of your embedding. Add --vocab-size.")
-
-    def gates(self) -> dict[str, float]:
-        """The share of the pairs that each reason may reach.
-
-        Whoever states a limit of their own set-up means the corpus to stay within it, so that is a gate too.
-        """
-        stated = {
-            "too_long": self.max_length,
-            "unknown_tokens": self.tokenizer,
-            "beyond_vocabulary": self.vocab_size,
-        }
-        return parse_gates(self.fail_on, [reason for reason, given in stated.items() if given])
+GATE_FAILED = 1
 
 
-def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: CheckOptions) -> CheckResult:
+class Check:
+    """What the guards found in a corpus. Printing it gives the summary that the command prints."""
+
+    def __init__(self, result: CheckResult) -> None:
+        self._result = result
+
+    @property
+    def passed(self) -> bool:
+        """False where the command exits with status 1."""
+        return not self._result.failures
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """For each gate that failed, its reason and what was found."""
+        return dict(self._result.failures)
+
+    @property
+    def pairs(self) -> int:
+        """The number of pairs. With unequal line counts, the smaller count."""
+        return self._result.pairs
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of pairs with each reason that occurs. A pair may have several."""
+        return dict(self._result.counts)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Statements about the corpus or a stretch of it, each with a `kind` and a `message`."""
+        return list(self._result.findings)
+
+    @property
+    def fixed(self) -> dict[str, int]:
+        """With `fix`, the number of pairs that each kind of fix changed."""
+        return self._result.fixed or {}
+
+    def lines(self, reason: str) -> list[int]:
+        """The numbers, from 1, of all the pairs with this reason."""
+        return self._result.lines(reason)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `corpusscore check --json` prints."""
+        return self._result.to_json()
+
+    def __repr__(self) -> str:
+        from corpusscore.views.check import check_text
+
+        return check_text(self._result)
+
+
+@taking(CheckOptions)
+@tidying_before_stop()
+def check(source: Any, target: Any = None, **keywords: Any) -> Check:
+    """Run the guards alone: no model is trained or loaded.
+
+    The guards find what is certainly broken. A fluent pair whose sides say different things passes them;
+    `score` finds those. A failed gate raises nothing: test `passed`. The default gates are unequal line
+    counts, line separators, and any shifted, empty, undecodable or malformed pair. `fail_on` also takes a
+    mapping from reason to share, such as `{"empty": 0.001}`.
+
+    Raises:
+        CorpusScoreError: For input that cannot be read, or bad options.
+    """
+    options = CheckOptions.from_keywords({"source": source, "target": target, **keywords})
+    with showing_progress(options.progress):
+        return Check(check_corpus(options))
+
+
+def run(options: CheckOptions) -> int:
+    result = check_corpus(options)
+    file = sys.stderr if any(map(is_stream, options.to)) else sys.stdout
+    if options.json:
+        print(json.dumps(result.to_json(), indent=2), file=file)
+    else:
+        from corpusscore.views.check import print_check
+
+        print_check(result, file)
+    return GATE_FAILED if result.failures else 0
+
+
+def check_corpus(options: CheckOptions) -> CheckResult:
     """Check a corpus. A failed gate is part of the result, and raises nothing."""
+    gates = _gates(options)
     with TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus = open_corpus(inputs, input_options, Path(spool))
-        if "test_overlap" in {*options.gates(), *options.drop} and not (
+        corpus = open_corpus(options.inputs, options.reading, Path(spool))
+        if "test_overlap" in {*gates, *options.drop} and not (
             options.against or corpus.reader.layout.held_out
         ):
             raise UsageError("test_overlap needs a test set. Add --against.")
@@ -106,7 +144,7 @@ def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: Ch
         is_mended = options.fix and options.to
         shifting = np.zeros(found.pairs, bool) if is_mended else shifting_pairs(corpus, found.pairs)
         gated = {**counts, LINE_SEPARATORS: int(shifting.sum())}
-        failures = failed_gates(options.gates(), found.pairs, gated, found.findings)
+        failures = failed_gates(gates, found.pairs, gated, found.findings)
         if LINE_SEPARATORS in failures:
             place = corpus.locate_and_number(int(shifting.argmax()) + 1)
             failures[LINE_SEPARATORS] += f", first at {printable(place)}; --fix --to mends them"
@@ -130,6 +168,30 @@ def check_corpus(inputs: Sequence[Any], input_options: InputOptions, options: Ch
         )
 
 
+def _gates(options: CheckOptions) -> dict[str, float]:
+    """The share of the pairs that each reason may reach. It refuses a reason that cannot be found.
+
+    Whoever states a limit of their own set-up means the corpus to stay within it, so that is a gate too.
+    """
+    for option, reasons in (("--keep", options.keep), ("--drop", options.drop)):
+        for reason in reasons:
+            check_reason(reason, option)
+    if (options.keep or options.drop) and not options.to:
+        raise UsageError("--keep and --drop choose the pairs that --to writes. Add --to.")
+    stated = {
+        "too_long": options.max_length,
+        "unknown_tokens": options.tokenizer,
+        "beyond_vocabulary": options.vocab_size,
+    }
+    gates = parse_gates(options.fail_on, [reason for reason, given in stated.items() if given])
+    named = {*gates, *options.drop}
+    if (options.vocab_size or "unknown_tokens" in named) and not options.tokenizer:
+        raise UsageError("--vocab-size and unknown_tokens need your SentencePiece model. Add --tokenizer.")
+    if "beyond_vocabulary" in named and not options.vocab_size:
+        raise UsageError("beyond_vocabulary needs the size of your embedding. Add --vocab-size.")
+    return gates
+
+
 def _check_paths(corpus: Corpus, options: CheckOptions) -> None:
     check_outputs(corpus, options.to)
     paths = list(options.to)
@@ -142,7 +204,7 @@ def _check_paths(corpus: Corpus, options: CheckOptions) -> None:
 
 def _find_faults(corpus: Corpus, options: CheckOptions) -> Survey:
     """Survey the corpus, and then pass it through the user's tokenizer if there is one."""
-    workers = options.workers or available_cores()
+    workers = options.hardware.workers or available_cores()
     max_length = options.max_length or DEFAULT_MAX_LENGTH
     if not options.tokenizer:
         return survey(corpus, against=options.against, workers=workers, max_words=max_length)

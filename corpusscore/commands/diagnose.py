@@ -1,5 +1,6 @@
-"""The steps of `diagnose`: load the model, choose the pairs, examine each, and conclude."""
+"""`diagnose`: load the model, choose the pairs, examine each, and conclude."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusscore.commands.model_input import as_trained_on, with_wording
+from corpusscore.commands.options import DiagnoseOptions, HardwareRequest
 from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
+from corpusscore.corpus.languages import LanguagePair
 from corpusscore.diagnosis.candidates import (
     Candidates,
     CorpusCandidates,
@@ -28,9 +30,10 @@ from corpusscore.diagnosis.embeddings import (
     untrained_finding,
 )
 from corpusscore.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
+from corpusscore.diagnosis.wording import strict_json
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
-from corpusscore.hardware import Hardware, resolve_hardware, torch_settings
+from corpusscore.hardware import Hardware, torch_settings
 from corpusscore.inference.pairs import prepare_pairs
 from corpusscore.model.loading import load_translator
 from corpusscore.model.reference import is_reference
@@ -40,35 +43,12 @@ from corpusscore.run.diagnosis import SCHEMA, store_diagnosis
 from corpusscore.run.folder import RunFolder, TranslatorOptions
 from corpusscore.run_files import LABELS
 from corpusscore.settings import Settings
+from corpusscore.views.diagnosis import diagnosis_lines
 
 # When more pairs than this are non-finite, the model is at fault, and a sample shows where.
 MAX_NONFINITE = 500
 # A run's table has the text already, so its diagnosis is stored without.
 _WITH_TEXT = SCHEMA.insert(1, pa.field("source", pa.string())).insert(2, pa.field("target", pa.string()))
-
-
-@dataclass(frozen=True)
-class Request:
-    """The command's options. For a run, those that are None are the run's own."""
-
-    model: str | None = None
-    source_lang: str | None = None
-    target_lang: str | None = None
-    source_prefix: str | None = None
-    prompt: str | None = None
-    tokenizer: tuple[str, ...] = ()
-    max_length: int | None = None
-    device: str = "auto"
-    precision: str = "auto"
-    workers: int | None = None
-    batch_tokens: int | None = None
-    line: Sequence[int] = ()
-    all: bool = False
-    top: int = 20
-
-    @property
-    def settings(self) -> Settings:
-        return Settings(model=self.model, source_prefix=self.source_prefix, prompt=self.prompt)
 
 
 @dataclass(frozen=True)
@@ -82,44 +62,50 @@ class _Setup:
     tables: Embeddings
 
 
-def diagnose_run(path: str, request: Request) -> Diagnosis:
+def run(options: DiagnoseOptions) -> int:
+    diagnosis = diagnose_run(options) if options.is_run else diagnose_corpus(options)
+    if options.json:
+        print(json.dumps(strict_json(diagnosis.to_json()), indent=2))
+    else:
+        print(*diagnosis_lines(diagnosis, max(options.top, len(options.line))), sep="\n")
+    return 0
+
+
+def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
     """The diagnosis of a run's pairs, which is also saved in the run."""
-    folder = RunFolder(path)
-    number = _choose_fit(folder, request) if folder.manifest.fits else None
+    folder = RunFolder(options.inputs[0])
+    number = _choose_fit(folder, options) if folder.manifest.fits else None
     fit = None if number is None else folder.manifest.fits[number]
-    candidates, options = RunCandidates(folder, number), folder.translator_options(fit)
-    request = _with_run_defaults(request, options)
-    worded = with_wording(
-        request.settings, folder.manifest.findings, (options.source_lang, options.target_lang)
-    )
-    request = replace(request, source_prefix=worded.source_prefix, prompt=worded.prompt)
-    setup = _load(request)
+    candidates, own = RunCandidates(folder, number), folder.translator_options(fit)
+    wanted = _with_run_defaults(options, own, folder.manifest.findings)
+    setup = _load(wanted, options.hardware)
     changed = setup.translator.model_hash != (fit.hashes if fit else folder.manifest.signature).get(
         "model_hash"
     )
-    as_scored = not (changed or fit) and all(
-        getattr(request, name) == value for name, value in vars(options).items()
-    )
-    diagnosis = _diagnose(candidates, request, setup, candidates.stored_scan() if as_scored else None)
-    if changed and request.model == options.model:
+    as_scored = wanted == own and not (changed or fit)
+    diagnosis = _diagnose(candidates, options, setup, candidates.stored_scan() if as_scored else None)
+    if changed and wanted.model == own.model:
         message = "The model's files have changed since the run, so this may disagree with its table."
         diagnosis = replace(diagnosis, findings=(*diagnosis.findings, Finding("model_changed", message)))
     _save(diagnosis, folder)
     return diagnosis
 
 
-def diagnose_corpus(inputs: Sequence[str], options: InputOptions, request: Request) -> Diagnosis:
-    """The diagnosis of a corpus under `request.model`."""
+def diagnose_corpus(options: DiagnoseOptions) -> Diagnosis:
+    """The diagnosis of a corpus under --model."""
     with TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus, prefix = as_trained_on(open_corpus(inputs, options, Path(spool)), request.settings)
-        request = replace(
-            request, source_prefix=prefix, source_lang=corpus.source_lang, target_lang=corpus.target_lang
-        )
-        return _diagnose(CorpusCandidates(corpus), request, _load(request), None)
+        corpus = open_corpus(options.inputs, options.reading, Path(spool))
+        corpus, prefix = as_trained_on(corpus, options.settings)
+        settings = replace(options.settings, source_prefix=prefix)
+        languages = corpus.source_lang, corpus.target_lang
+        setup = _load(_translator_options(settings, languages, options.hardware.precision), options.hardware)
+        return _diagnose(CorpusCandidates(corpus), options, setup, None)
 
 
-def _diagnose(candidates: Candidates, request: Request, setup: _Setup, stored: LossScan | None) -> Diagnosis:
-    lines, scan = _choose(candidates, request, setup, stored)
+def _diagnose(
+    candidates: Candidates, options: DiagnoseOptions, setup: _Setup, stored: LossScan | None
+) -> Diagnosis:
+    lines, scan = _choose(candidates, options, setup, stored)
     translator, tables, findings = setup.translator, setup.tables, list(setup.translator.findings)
     traced = candidates, None if scan else lines, translator, setup.max_length
     if tables.broken:
@@ -132,23 +118,23 @@ def _diagnose(candidates: Candidates, request: Request, setup: _Setup, stored: L
         if readers:
             findings.append(untrained_finding(tables, read, readers, translator))
             lines = lines and sorted(
-                {*lines, *spread(np.array(readers), request.top if scan else 0).tolist()}
+                {*lines, *spread(np.array(readers), options.top if scan else 0).tolist()}
             )
     table, peaks = _examine(candidates, lines, setup)
-    if not request.line:  # a few pairs of the user's choice say nothing of the model
+    if not options.line:  # a few pairs of the user's choice say nothing of the model
         findings += guessing_findings(scan.losses if scan else table["loss"].to_numpy(), setup.model)
     conclusion = conclude(table, scan, peaks, setup.model)
     return Diagnosis(setup.model, table, peaks.layers, conclusion, tuple(findings))
 
 
-def _choose_fit(folder: RunFolder, request: Request) -> int:
-    """Of many language pairs, the one asked for, or that of the lines, of a NaN or of the worst pair."""
-    fits, tags = folder.manifest.fits, (request.source_lang, request.target_lang)
+def _choose_fit(folder: RunFolder, options: DiagnoseOptions) -> int:
+    """Which language pair to examine: the one asked for, else that of --line, a NaN or the worst pair."""
+    fits, tags = folder.manifest.fits, (options.reading.source_lang, options.reading.target_lang)
     if any(tags):
         numbers = [at for at, fit in enumerate(fits) if fit.languages.runs_as(*tags)][:1]
     else:
         nonfinite = np.flatnonzero(folder.column("nonfinite"))[:1] + 1
-        lines = request.line or nonfinite.tolist() or folder.worst_lines(1)
+        lines = options.line or nonfinite.tolist() or folder.worst_lines(1)
         numbers = np.unique(folder.fits_of(folder.rows(lines, LABELS))[0]).tolist()
     if len(numbers) != 1:
         raise UsageError(
@@ -159,45 +145,60 @@ def _choose_fit(folder: RunFolder, request: Request) -> int:
     return numbers[0]
 
 
-def _with_run_defaults(request: Request, own: TranslatorOptions) -> Request:
-    if request.model is None:
-        request = replace(
-            request,
+def _with_run_defaults(
+    options: DiagnoseOptions, own: TranslatorOptions, findings: Sequence[Finding]
+) -> TranslatorOptions:
+    """How to load the model: as the options say, and where they are silent as the run did."""
+    settings, reading, precision = options.settings, options.reading, options.hardware.precision
+    settings = replace(settings, max_length=settings.max_length or own.max_length)
+    if settings.model is None:
+        settings = replace(
+            settings,
             model=own.model,
-            source_prefix=own.source_prefix if request.source_prefix is None else request.source_prefix,
-            prompt=own.prompt if request.prompt is None else request.prompt,
-            tokenizer=request.tokenizer or own.tokenizer,
+            source_prefix=own.source_prefix if settings.source_prefix is None else settings.source_prefix,
+            prompt=settings.prompt or own.prompt,
+            tokenizer=settings.tokenizer or own.tokenizer,
         )
-    return replace(
-        request,
-        source_lang=request.source_lang or own.source_lang,
-        target_lang=request.target_lang or own.target_lang,
-        max_length=request.max_length or own.max_length,
-        precision=own.precision if request.precision == "auto" else request.precision,
+    return _translator_options(
+        with_wording(settings, findings, (own.source_lang, own.target_lang)),
+        (reading.source_lang or own.source_lang, reading.target_lang or own.target_lang),
+        own.precision if precision == "auto" else precision,
     )
 
 
-def _load(request: Request) -> _Setup:
-    assert request.model is not None
-    hardware = resolve_hardware(request.device, request.precision, request.workers, request.batch_tokens)
+def _translator_options(given: Settings, languages: LanguagePair, precision: str) -> TranslatorOptions:
+    assert given.model is not None
+    return TranslatorOptions(
+        given.model,
+        *languages,
+        given.source_prefix,
+        given.prompt,
+        given.tokenizer,
+        given.max_length,
+        precision,
+    )
+
+
+def _load(wanted: TranslatorOptions, hardware_request: HardwareRequest) -> _Setup:
+    hardware = replace(hardware_request, precision=wanted.precision).resolve()
     translator = load_translator(
-        request.model,
-        source_lang=request.source_lang,
-        target_lang=request.target_lang,
-        source_prefix=request.source_prefix,
-        prompt=request.prompt,
-        tokenizer=request.tokenizer,
+        wanted.model,
+        source_lang=wanted.source_lang,
+        target_lang=wanted.target_lang,
+        source_prefix=wanted.source_prefix,
+        prompt=wanted.prompt,
+        tokenizer=wanted.tokenizer,
     )
-    reference = is_reference(Path(request.model).expanduser())
+    reference = is_reference(Path(wanted.model).expanduser())
     tables = scan_embeddings(translator, hardware.dtype)
     model = ExaminedModel(
-        description=f"the {'reference model in' if reference else 'checkpoint'} {request.model}",
+        description=f"the {'reference model in' if reference else 'checkpoint'} {wanted.model}",
         precision=hardware.precision,
         damage=_damage(translator, tables),
         is_reference=reference,
         vocabulary=tables.vocabulary,
     )
-    return _Setup(translator, request.max_length or translator.max_length, hardware, model, tables)
+    return _Setup(translator, wanted.max_length or translator.max_length, hardware, model, tables)
 
 
 def _damage(translator: Translator, tables: Embeddings) -> str | None:
@@ -207,13 +208,13 @@ def _damage(translator: Translator, tables: Embeddings) -> str | None:
 
 
 def _choose(
-    candidates: Candidates, request: Request, setup: _Setup, stored: LossScan | None
+    candidates: Candidates, options: DiagnoseOptions, setup: _Setup, stored: LossScan | None
 ) -> tuple[list[int] | None, LossScan | None]:
     """The lines to examine, or None for all, and the scan that chose them if one did."""
-    if request.line or request.all:
-        return sorted(set(request.line)) or None, None
+    if options.line or options.all:
+        return sorted(set(options.line)) or None, None
     scan = stored or scan_losses(candidates, setup.translator, setup.max_length, setup.hardware)
-    return scan.worst_lines(request.top, MAX_NONFINITE), scan
+    return scan.worst_lines(options.top, MAX_NONFINITE), scan
 
 
 def _examine(

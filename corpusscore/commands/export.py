@@ -1,9 +1,9 @@
-"""The steps of `export`: choose the pairs, count them, and write them with their rejects and weights."""
+"""`export`: choose the pairs, count them, and write them with their rejects and weights."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from corpusscore import run_files
 from corpusscore.arguments import several
 from corpusscore.atomic import replacing
+from corpusscore.commands.options import ExportOptions
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.outputs import (
     check_outputs,
@@ -31,6 +32,7 @@ from corpusscore.corpus.writing import (
     write_selection,
 )
 from corpusscore.errors import CorpusScoreError, UsageError
+from corpusscore.progress import say
 from corpusscore.reasons import UNJUDGED
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import decisions_path
@@ -40,89 +42,72 @@ from corpusscore.run.rejects import rejects_writer, write_rejects
 from corpusscore.run.selection import Choice, Choices, batches_beside, is_kept, select
 from corpusscore.text.hashing import hash_files
 from corpusscore.views.card import data_card
+from corpusscore.views.export import print_export
 
 
-@dataclass(frozen=True)
-class Destinations:
-    """The files that an export writes."""
-
-    outputs: tuple[Path, ...] = ()
-    rejects: Path | None = None
-    weights: Path | None = None
-    overwrite: bool = False
-    escape_formulas: bool = False
-    card: Path | None = None
-    prompt: str | None = None  # the template, if the outputs are to hold `messages`
-
-    @property
-    def extras(self) -> tuple[Path, ...]:
-        """The rejects, the weights and the card, as far as they are asked for."""
-        return tuple(path for path in (self.rejects, self.weights, self.card) if path)
-
-    @property
-    def paths(self) -> tuple[Path, ...]:
-        return self.outputs + self.extras
-
-    def as_words(self) -> list[str | Path]:
-        """What a command says to write these files."""
-        named = {"--rejects": self.rejects, "--weights": self.weights, "--card": self.card}
-        words: list[str | Path] = [word for option, path in named.items() if path for word in (option, path)]
-        words += [f"--prompt={self.prompt}"] if self.prompt else []
-        return [*self.outputs, *words, *(["--escape-formulas"] if self.escape_formulas else [])]
+def run(options: ExportOptions) -> int:
+    result = export(RunFolder(options.run), options)
+    print_export(result, sys.stderr if any(map(is_stream, result.files)) else sys.stdout)
+    for note in result.notes:
+        say(note)
+    return 0
 
 
-def export(
-    folder: RunFolder, criteria: Criteria, to: Destinations, moved: Sequence[Path] = (), dry_run: bool = False
-) -> ExportResult:
-    """Export a run. `moved` says where its corpus is now, if not where it was scored."""
-    prompt = None if to.prompt is None else Prompt(to.prompt)
-    if dry_run:
+def export(folder: RunFolder, options: ExportOptions) -> ExportResult:
+    criteria = options.criteria
+    prompt = None if options.prompt is None else Prompt(options.prompt)
+    if options.dry_run:
         limits = None
         with suppress(CorpusScoreError):  # only the input tells what an output cannot hold. It may be gone.
-            limits = _limits(folder.corpus(moved), to) if to.outputs else None
+            limits = _limits(folder.corpus(options.input), options) if options.outputs else None
         choices, notes = _choose(folder, criteria, limits)
         return ExportResult(count_export(folder, criteria, choices), (), tuple(notes))
-    _check_destinations(folder, criteria, to)
-    corpus = folder.corpus(moved)
+    _check_destinations(folder, options)
+    corpus = folder.corpus(options.input)
     if prompt:
-        check_messages(corpus, to.outputs, prompt)
-    is_folder = _check_paths(folder, corpus, to)
-    choices, notes = _choose(folder, criteria, _limits(corpus, to) if to.outputs else None)
+        check_messages(corpus, options.outputs, prompt)
+    is_folder = _check_paths(folder, corpus, options)
+    choices, notes = _choose(folder, criteria, _limits(corpus, options) if options.outputs else None)
     counts = count_export(folder, criteria, choices)
-    words = [*to.as_words(), "--input", *moved] if moved else to.as_words()
+    words = [
+        *options.outputs,
+        *options.as_words("rejects", "weights", "card", "prompt", "escape_formulas", "input"),
+    ]
     # The files appear together or not at all. Those inside a new folder appear with it.
     with ExitStack() as stack:
-        inside = _inside(to) if is_folder else {}
-        outside = [path for path in to.extras if path not in inside]
+        inside = _inside(options) if is_folder else {}
+        outside = [path for path in options.extras if path not in inside]
         places = dict(zip(outside, stack.enter_context(replacing(*outside)), strict=True))
         if is_folder:
-            filling = stack.enter_context(open_output_folder(to.outputs[0]))
+            filling = stack.enter_context(open_output_folder(options.outputs[0]))
             places |= {path: filling / name for path, name in inside.items()}
-        if to.rejects:
-            notes += write_rejects(folder, choices, places[to.rejects])
-        if to.weights:
-            _write_weights(folder, choices, places[to.weights], every_line=not to.outputs)
-        if to.card:
-            with open_outputs([places[to.card]]) as (sink,):
+        if options.rejects:
+            notes += write_rejects(folder, choices, places[options.rejects])
+        if options.weights:
+            _write_weights(folder, choices, places[options.weights], every_line=not options.outputs)
+        if options.card:
+            with open_outputs([places[options.card]]) as (sink,):
                 sink.write(data_card(folder, criteria, counts, words).encode())
         kept = is_kept(choices)
         if is_folder:
-            notes += write_parts(corpus, kept, filling, escape_formulas=to.escape_formulas).notes
+            notes += write_parts(corpus, kept, filling, escape_formulas=options.escape_formulas).notes
         elif prompt:
-            notes += write_messages(corpus, kept, to.outputs[0], prompt).notes
-        elif to.outputs:
-            notes += write_selection(corpus, kept, to.outputs, escape_formulas=to.escape_formulas).notes
+            notes += write_messages(corpus, kept, options.outputs[0], prompt).notes
+        elif options.outputs:
+            notes += write_selection(
+                corpus, kept, options.outputs, escape_formulas=options.escape_formulas
+            ).notes
     if "duplicate" in criteria.drop and criteria.keep_fraction is not None:
         notes.append(
             "--drop duplicate keeps first copies, and misses the fraction. --unique pair keeps the best."
         )
     if not counts.kept:
         notes.append("Warning: no pair is kept, so the export is empty.")
-    return ExportResult(counts, to.paths, tuple(notes))
+    return ExportResult(counts, options.paths, tuple(notes))
 
 
-def _limits(corpus: Corpus, to: Destinations) -> OutputLimits:
-    return OutputLimits(corpus, is_copy=False) if to.prompt else OutputLimits.of(corpus, to.outputs)
+def _limits(corpus: Corpus, options: ExportOptions) -> OutputLimits:
+    return OutputLimits(corpus, is_copy=False) if options.prompt else OutputLimits.of(corpus, options.outputs)
 
 
 def _choose(folder: RunFolder, criteria: Criteria, limits: OutputLimits | None) -> tuple[Choices, list[str]]:
@@ -147,28 +132,30 @@ def _write_weights(folder: RunFolder, choices: Choices, path: Path, every_line: 
             sink.write(b"".join(b"%.4f\n" % weight for weight in written.tolist()))
 
 
-def _check_destinations(folder: RunFolder, criteria: Criteria, to: Destinations) -> None:
+def _check_destinations(folder: RunFolder, options: ExportOptions) -> None:
     """Refuse the names that are wrong whatever the corpus is."""
-    if not to.paths:
+    if not options.paths:
         raise UsageError("name one or two files to write, or add --dry-run to count only.")
-    if to.rejects:
-        rejects_writer(to.rejects)
-    needed = _needed_files(folder, criteria)
-    for path in to.paths:
+    if options.rejects:
+        rejects_writer(options.rejects)
+    needed = _needed_files(folder, options.criteria)
+    for path in options.paths:
         if any(Path(os.path.realpath(path)).is_relative_to(other) for other in needed):
             raise UsageError(f"{path} is part of the run, or is read by this export. Choose another name.")
-        if path not in to.outputs and (is_stream(path) or path.is_dir()):
+        if path not in options.outputs and (is_stream(path) or path.is_dir()):
             raise UsageError(f"{path} is not a file's name, which --rejects, --weights and --card need.")
 
 
-def _check_paths(folder: RunFolder, corpus: Corpus, to: Destinations) -> bool:
+def _check_paths(folder: RunFolder, corpus: Corpus, options: ExportOptions) -> bool:
     """Refuse a path that would replace an input or another output. True if the output is a folder."""
-    is_folder = bool(to.outputs) and check_outputs(corpus, to.outputs) == "folder"
-    inside = _inside(to) if is_folder else {}
-    inputs = [*input_paths(corpus), *_made_from(folder, to.paths)]
+    is_folder = bool(options.outputs) and check_outputs(corpus, options.outputs) == "folder"
+    inside = _inside(options) if is_folder else {}
+    inputs = [*input_paths(corpus), *_made_from(folder, options.paths)]
     for is_inside in (False, True):
         check_writable(
-            [path for path in to.paths if (path in inside) == is_inside], inputs, overwrite=to.overwrite
+            [path for path in options.paths if (path in inside) == is_inside],
+            inputs,
+            overwrite=options.overwrite,
         )
     for part in (name for names in names_of_parts(corpus) for name in names) if inside else ():
         for path, name in inside.items():
@@ -177,11 +164,13 @@ def _check_paths(folder: RunFolder, corpus: Corpus, to: Destinations) -> bool:
     return is_folder
 
 
-def _inside(to: Destinations) -> dict[Path, Path]:
+def _inside(options: ExportOptions) -> dict[Path, Path]:
     """The extras that lie inside the output, with their names there."""
-    output = to.outputs[0].resolve()
+    output = options.outputs[0].resolve()
     return {
-        path: path.resolve().relative_to(output) for path in to.extras if output in path.resolve().parents
+        path: path.resolve().relative_to(output)
+        for path in options.extras
+        if output in path.resolve().parents
     }
 
 

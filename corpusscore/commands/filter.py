@@ -1,5 +1,6 @@
-"""The steps of `filter`: score pairs as they stream past, each regardless of what came with it."""
+"""`filter`: score pairs as they stream past, each regardless of what came with it."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -9,6 +10,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from corpusscore.commands.options import FilterOptions
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import stream_pairs
 from corpusscore.corpus.language_pairs import group_directions
@@ -25,7 +27,16 @@ from corpusscore.progress import progress, say
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.selection import choose, is_kept
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
-from corpusscore.settings import make_settings
+from corpusscore.settings import Settings
+
+
+def run(options: FilterOptions) -> int:
+    scorer = PairScorer(options.model, options.hardware.resolve(), options.settings.max_length)
+    counts = filter_stream(scorer, sys.stdin.buffer, sys.stdout.buffer, options.reading, options.max_score)
+    passed = f"Passed {counts.pairs - counts.dropped.total():,} of {counts.pairs:,} pairs."
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.dropped.most_common())
+    say(f"{passed} Dropped {causes}." if causes else passed)
+    return 0
 
 
 class PairScorer:
@@ -41,13 +52,13 @@ class PairScorer:
                 f"{model} is not a folder from `corpusscore train`. Filtering needs one, for the norms "
                 "that each pair is compared with. To make it: corpusscore train CORPUS -o MODEL"
             )
-        self._scorer = load_scorer(model, make_settings(model=model, max_length=max_length), hardware)
+        self._scorer = load_scorer(model, Settings(model=str(model), max_length=max_length), hardware)
         self._profile = Profile.load(model)
         if self._scorer.fitted.is_too_small:
             say(f"{model} was trained on too few pairs to judge by, so only the guards flag a pair.")
 
     def facing(self, chunk: Chunk) -> Chunk:
-        """The chunk, with the sides changed of those pairs whose labels run against the model's direction."""
+        """The chunk, with source and target swapped in each pair labelled as the reverse direction."""
         fitted = self._scorer.fitted.metadata
         if SOURCE_LANG not in chunk.labels or not (fitted.source_lang and fitted.target_lang):
             return chunk

@@ -1,72 +1,29 @@
-"""What a user asked for, and the corpora that it names."""
+"""The trusted corpus of a job, and its settings as a run stores them."""
 
 import dataclasses
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from corpusscore import run_files
-from corpusscore.arguments import PathLike, as_path
-from corpusscore.corpus import listing
+from corpusscore.arguments import as_path
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.corpus.corpus import Corpus, open_corpus
 from corpusscore.corpus.language_pairs import group_directions
-from corpusscore.corpus.options import InputOptions
 from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import CorpusScoreError, UsageError
-from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.noise.stored import model_for, models_within
 from corpusscore.settings import NO_TOKENIZER, Settings
 from corpusscore.text.display import printable
 
 
-@dataclass(frozen=True)
-class HardwareRequest:
-    """The hardware options as given, with `auto` not yet resolved."""
-
-    device: str = "auto"
-    precision: str = "auto"
-    workers: int | None = None
-    batch_tokens: int | None = None
-
-    def resolve(self) -> Hardware:
-        return resolve_hardware(self.device, self.precision, self.workers, self.batch_tokens)
-
-
-@dataclass(frozen=True)
-class Job:
-    """The arguments of `score` or of `train`."""
-
-    inputs: Sequence[Any]  # paths, lists, a DataFrame or a Dataset
-    options: InputOptions = field(default_factory=InputOptions)
-    settings: Settings = field(default_factory=Settings)
-    hardware: HardwareRequest = field(default_factory=HardwareRequest)
-    trusted: Sequence[Any] = ()
-    against: Sequence[Path] = ()
-    scheduler: Any = None  # a Dask scheduler's address, or a `distributed.Client`
-    overwrite: bool = False
-
-
-def job_inputs(given: Sequence[Any], config: PathLike | None) -> Sequence[Any]:
-    """The inputs that were given, or else the config file, for the corpora that it lists."""
-    if any(each is not None for each in given):
-        return given
-    if config is None or as_path(config).suffix.lower() not in listing.SUFFIXES:
-        raise UsageError(
-            "give a corpus, or a --config file that ends in .yaml and lists some under `corpora:`."
-        )
-    return (config,)
-
-
-def open_trusted(job: Job, spool: Path) -> Corpus | None:
+def open_trusted(job: ScoreOptions, spool: Path) -> Corpus | None:
     """The corpus of `--trusted`, if any. The main corpus's column options hold only where they apply."""
     if not job.trusted:
         return None
-    without_columns = dataclasses.replace(job.options, source_column=None, target_column=None)
-    if len(job.trusted) == 1 and without_columns != job.options:
+    without_columns = dataclasses.replace(job.reading, source_column=None, target_column=None)
+    if len(job.trusted) == 1 and without_columns != job.reading:
         with suppress(CorpusScoreError):
-            return open_corpus(job.trusted, job.options, spool)
+            return open_corpus(job.trusted, job.reading, spool)
     return open_corpus(job.trusted, without_columns, spool)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from corpusscore import run_files
-from corpusscore.commands.job import Job
 from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.model_input import with_wording
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.language_pairs import Languages, group_directions
 from corpusscore.corpus.shards import Partition
@@ -162,7 +162,7 @@ def _directed(
 
 
 def for_manifest(
-    job: Job, outcomes: Sequence[Outcome], signature: Mapping[str, Any], findings: Sequence[Finding]
+    job: ScoreOptions, outcomes: Sequence[Outcome], signature: Mapping[str, Any], findings: Sequence[Finding]
 ) -> dict[str, Any]:
     """The manifest's entries that the outcomes give. The `signature` and `findings` are the whole input's."""
     checks = [each.tested.hardware_check for each in outcomes if each.tested.hardware_check is not None]
@@ -217,7 +217,7 @@ def _too_small(pairs: Mapping[str, int], whole: int) -> list[Finding]:
     return [Finding("too_small", message, details)] if pairs else []
 
 
-def _fitted_on_themselves(job: Job, tasks: Sequence[Task]) -> list[Finding]:
+def _fitted_on_themselves(job: ScoreOptions, tasks: Sequence[Task]) -> list[Finding]:
     """A finding on the language pairs that `--trusted` or `--model` has nothing for."""
     names = [task.name for task in tasks if job.trusted and not task.trusted]
     if not job.trusted and job.settings.model:

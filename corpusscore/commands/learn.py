@@ -1,14 +1,14 @@
-"""The steps of `learn`: fit a lesson to the marks, rank the table by it, and put all in place together."""
+"""`learn`: fit a lesson to the marks, rank the table by it, and put all in place together."""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from corpusscore import run_files
 from corpusscore.atomic import replacing
+from corpusscore.commands.options import LearnOptions
 from corpusscore.errors import UsageError
 from corpusscore.noise.lesson import Lesson, lessons_hash
 from corpusscore.progress import say
@@ -23,37 +23,30 @@ from corpusscore.run.tallies import with_tallies
 from corpusscore.run.taught_models import TaughtModel, models_to_teach
 from corpusscore.text.hashing import hash_files
 from corpusscore.text.ragged import Floats
-from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing
+from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing, print_learning
 from corpusscore.views.outliers import write_outliers
 from corpusscore.views.report import write_report
 
 
-@dataclass(frozen=True)
-class LearnRequest:
-    """The command's options."""
-
-    use: Sequence[str] = ()
-    decisions: Sequence[Path] = ()
-    undo: bool = False
-    into_model: bool = False
+def run(options: LearnOptions) -> int:
+    print_learning(learn(RunFolder(options.run), options))
+    return 0
 
 
-def learn(folder: RunFolder, request: LearnRequest) -> LearnSummary:
+def learn(folder: RunFolder, options: LearnOptions) -> LearnSummary:
     """Rank the run by all its marks, starting from the first ranking, or restore that."""
-    if request.undo and (request.use or request.decisions):
-        raise UsageError("--undo restores the first ranking, and takes neither --use nor --decisions.")
     with ownership.locked_folder(folder.table_path.parent):
         folder.follow_learning()
         folder.verify_table()
-        models, before = models_to_teach(folder, request.into_model), folder.manifest
-        if request.undo:
+        models, before = models_to_teach(folder, options.into_model), folder.manifest
+        if options.undo:
             if before.learnt:
                 _replace_ranking(Review(folder), None, None, models)
             _teach(models, None)
             return describe_undoing(folder, before, models)
-        review = Review(folder, request.use)
-        if request.decisions:
-            adopt(folder, request.decisions)
+        review = Review(folder, options.use)
+        if options.decisions:
+            adopt(folder, options.decisions)
         marks = _marks_to_learn(review)
         lesson = review.lesson(marks)
         evidence = np.concatenate([lesson.evidence(each) for each in review.inputs.of_every_pair()])

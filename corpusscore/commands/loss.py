@@ -1,19 +1,21 @@
-"""The steps of `loss`, and the lines that it prints."""
+"""`loss`: print a line for each pair, with its loss under one model."""
 
+import io
 import sys
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corpusscore.commands.model_input import as_trained_on, for_losses
+from corpusscore.commands.options import HardwareRequest, LossOptions
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
+from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError
-from corpusscore.hardware import Hardware
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.progress import progress, say
 from corpusscore.reasons import SCORED
@@ -22,50 +24,45 @@ from corpusscore.text.display import counted
 
 if TYPE_CHECKING:
     from corpusscore.inference.pairs import PairScores
+    from corpusscore.inference.stream import LossStream
 
 COUNTING_CHUNK_PAIRS = 20_000
 
 
-def loss_lines(
-    inputs: Sequence[str],
-    options: InputOptions,
-    model: str,
-    get_hardware: Callable[[], Hardware],
-    *,
-    source_prefix: str | None,
-    prompt: str | None,
-    tokenizer: tuple[str, ...],
-    max_length: int | None,
-    style: str,
-    per_token: bool,
-) -> Generator[list[str], None, None]:
-    """A line for each pair, in input order, a chunk at a time. `style` is mean, marian or opennmt.
-
-    Torch is imported, and `get_hardware` called, only once the input is open: a bad one is refused at once.
-    """
-    settings = Settings(model=model, source_prefix=source_prefix, prompt=prompt)
-    with _open_input(inputs, options, settings) as corpus:
-        from corpusscore.inference.stream import LossStream
-        from corpusscore.model.loading import load_translator
-
-        hardware = get_hardware()
-        translator = load_translator(
-            model,
-            source_lang=corpus.source_lang,
-            target_lang=corpus.target_lang,
-            source_prefix=corpus.source_prefix,
-            prompt=prompt,
-            tokenizer=tokenizer,
-        )
-        for finding in translator.findings:
-            say(finding.message)
-        stream = LossStream(translator, hardware, max_length)
+def run(options: LossOptions) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # for the target's tokens, whatever the locale
+    with _open_input(options.corpus, options.reading, options.settings) as corpus:
+        settings = replace(options.settings, source_prefix=corpus.source_prefix)
+        stream = load_stream(settings, corpus.languages, options.hardware)
         with progress("Scoring", corpus.pairs) as advance:
             for scores in stream.scores(corpus.chunks(stream.chunk_pairs), advance):
-                yield _format_lines(scores, style, per_token, translator.tokenizer)
+                lines = _format_lines(scores, options.format, options.per_token, stream.translator.tokenizer)
+                print("".join(f"{line}\n" for line in lines), end="", flush=True)
     for finding in stream.findings():
         say(finding.message)
     say(_summary(stream.counts))
+    return 0
+
+
+def load_stream(settings: Settings, languages: LanguagePair, request: HardwareRequest) -> "LossStream":
+    """The model, ready to score. Torch is imported only here, so that a bad input is refused at once."""
+    from corpusscore.inference.stream import LossStream
+    from corpusscore.model.loading import load_translator
+
+    assert settings.model is not None
+    hardware = request.resolve()
+    translator = load_translator(
+        settings.model,
+        source_lang=languages[0],
+        target_lang=languages[1],
+        source_prefix=settings.source_prefix,
+        prompt=settings.prompt,
+        tokenizer=settings.tokenizer,
+    )
+    for finding in translator.findings:
+        say(finding.message)
+    return LossStream(translator, hardware, settings.max_length)
 
 
 @dataclass(frozen=True)
@@ -74,8 +71,7 @@ class _Input:
 
     chunks: Callable[[int], Iterable[Chunk]]  # given the pairs wanted in each
     pairs: int | None
-    source_lang: str | None
-    target_lang: str | None
+    languages: LanguagePair
     source_prefix: str | None
 
 
@@ -84,12 +80,12 @@ def _open_input(inputs: Sequence[str], options: InputOptions, settings: Settings
     if list(inputs) == ["-"]:
         chunks = (chunk for chunk, _ in stream_pairs(sys.stdin.buffer, options, revise=for_losses(settings)))
         yield _Input(
-            lambda size: chunks, None, options.source_lang, options.target_lang, settings.source_prefix
+            lambda size: chunks, None, (options.source_lang, options.target_lang), settings.source_prefix
         )
         return
     with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
         corpus, prefix = as_trained_on(open_corpus(inputs, options, Path(spool)), settings)
-        yield _Input(corpus.chunks, _count_pairs(corpus), corpus.source_lang, corpus.target_lang, prefix)
+        yield _Input(corpus.chunks, _count_pairs(corpus), (corpus.source_lang, corpus.target_lang), prefix)
 
 
 def _count_pairs(corpus: Corpus) -> int:

@@ -1,4 +1,4 @@
-"""The steps of `repair`, and what it has to say afterwards."""
+"""`repair`: realign a corpus, write it anew, and say what was done."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,15 @@ from corpusscore.alignment.realigning import LineOutcome, Realignment, realign
 from corpusscore.alignment.repaired_files import RepairPaths, repair_paths, write_repair
 from corpusscore.alignment.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
 from corpusscore.alignment.sketches import is_blank
+from corpusscore.commands.options import RepairOptions
 from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
+from corpusscore.options import taking
 from corpusscore.parallel import available_cores
+from corpusscore.progress import showing_progress
+from corpusscore.stopping import tidying_before_stop
 from corpusscore.text.display import counted, printable, share
 
 # The share of the shorter side that must find a partner. With less, what was found is no repair.
@@ -81,21 +85,41 @@ class Repair:
         return "\n".join(map(printable, lines))
 
 
-def repair_corpus(
-    inputs: Sequence[Any], options: InputOptions, to: Sequence[Path], overwrite: bool, workers: int | None
-) -> Repair:
-    """Realign a corpus, write it to `to`, and return what was done."""
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers must be at least 1, not {workers}.")
-    workers = workers or available_cores()
+@taking(RepairOptions)
+@tidying_before_stop()
+def repair(source: Any, target: Any = None, **keywords: Any) -> Repair:
+    """Realign two sides that have slipped out of step, and write them anew. The input is never touched.
+
+    It handles lines that were lost, added, left blank, split in two or merged, on either side, and jumps of
+    up to 1,000 lines. It does not judge translations: a bad pair that is in step stays, for `score` to find.
+
+    Beside `fixed.en` and `fixed.de` it writes `fixed.unpaired.en` and `fixed.unpaired.de`, with the lines
+    that found no sure partner, and `fixed.log.tsv`, with the input lines of every pair.
+
+    Raises:
+        CorpusScoreError: For input that cannot be read, for bad options, and if too few lines find a
+            partner. Nothing is written then.
+    """
+    options = RepairOptions.from_keywords({"source": source, "target": target, **keywords})
+    with showing_progress(options.progress):
+        return repair_corpus(options)
+
+
+def run(options: RepairOptions) -> int:
+    print(repair_corpus(options))
+    return 0
+
+
+def repair_corpus(options: RepairOptions) -> Repair:
+    workers = options.hardware.workers or available_cores()
     with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus, counts = _open(inputs, options, Path(spool))
+        corpus, counts = _open(options.inputs, options.reading, Path(spool))
         if corpus.language_pairs or any(part.sides for part in corpus.parts()):
             raise UsageError(
                 "repair takes one corpus in one language pair: its two files, its zip or its table. "
                 "`corpusscore check` says which need it."
             )
-        paths = repair_paths(corpus, to, overwrite)
+        paths = repair_paths(corpus, options.to, options.overwrite)
         sides = _sketch(corpus, counts, workers)
         realignment = realign(sides, workers)
         _require_enough_pairs(corpus.name, sides, realignment)

@@ -11,10 +11,11 @@ from pathlib import Path
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import verify_folder, verify_model
-from corpusscore.commands.job import Job, open_trusted, resolve_settings
+from corpusscore.commands.job import open_trusted, resolve_settings
 from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.language_pairs import Task, fitted_name, is_pretrained, needs_fit
 from corpusscore.commands.model_input import with_wording
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.corpus.corpus import Corpus, open_corpus
 from corpusscore.errors import CorpusScoreError, DamagedFile, UsageError
 from corpusscore.hardware import Hardware
@@ -42,7 +43,7 @@ from corpusscore.run.workspace import Plan, Workspace
 class OpenRun:
     """A job with its corpora opened and its folder locked."""
 
-    def __init__(self, job: Job, out: Path) -> None:
+    def __init__(self, job: ScoreOptions, out: Path) -> None:
         self.job, self.out = job, out
         self.workspace = Workspace(out)
         # What only this start needs, the shards among it. It goes when the folder is unlocked.
@@ -50,7 +51,7 @@ class OpenRun:
         self.scratch.mkdir()
         # Input that cannot be read twice waits here, until it is known to belong to the run in this folder.
         self._spool = out / f"{TEMPORARY_PREFIX}input"
-        self.corpus: Corpus = open_corpus(job.inputs, job.options, self._spool)
+        self.corpus: Corpus = open_corpus(job.inputs, job.reading, self._spool)
         self.trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")
         self.settings = resolve_settings(job.settings, self.corpus)
         self._refuse_conflicts()
@@ -97,7 +98,7 @@ class OpenRun:
             self._require_same_models(folder.manifest)
         for name, damage in folder.damaged_files().items():
             # People annotate the views and delete the model, and the run can do without either.
-            if name in folder.manifest.footers:
+            if name in (run_files.TABLE, run_files.TOKENS):
                 raise DamagedFile(f"{damage} {REMEDY}")
             say(f"Warning: {damage}")
         if ownership.is_under_way(self.out):
@@ -197,7 +198,7 @@ class OpenRun:
 
 
 @contextmanager
-def open_run(job: Job, out: Path) -> Iterator[OpenRun]:
+def open_run(job: ScoreOptions, out: Path) -> Iterator[OpenRun]:
     """Lock the folder and open the corpora. A full disk becomes a message."""
     for given in (*job.inputs, *job.trusted):
         if isinstance(given, str | os.PathLike) and Path(given).resolve() == out.resolve() and out.is_dir():

@@ -1,17 +1,18 @@
 """The steps of `score`. Each stores its result, so that a resumed run skips those that are done."""
 
 import dataclasses
+import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
 from corpusscore import run_files
 from corpusscore.checksums import write_checksums
-from corpusscore.commands.job import Job
 from corpusscore.commands.language_pairs import (
     Outcome,
     Task,
@@ -21,6 +22,8 @@ from corpusscore.commands.language_pairs import (
     make_tasks,
     needs_fit,
 )
+from corpusscore.commands.load import Run
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.commands.resuming import OpenRun, open_run
 from corpusscore.commands.scoring import ModelSource, choose_shard_pairs, score_shards
 from corpusscore.errors import ModelError
@@ -36,6 +39,7 @@ from corpusscore.noise.scorer import NoiseScorer, load_scorer
 from corpusscore.noise.self_test import run_self_test
 from corpusscore.noise.stored import MIN_PAIRS
 from corpusscore.noise.verdicts import THRESHOLD
+from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
 from corpusscore.run import ownership
 from corpusscore.run.folder import RunFolder
@@ -43,13 +47,46 @@ from corpusscore.run.integrity import with_checksums
 from corpusscore.run.manifest import Manifest, write_manifest
 from corpusscore.run.table import write_table
 from corpusscore.run.tallies import with_tallies
+from corpusscore.run.temporary import temporary_run
 from corpusscore.run.workspace import Plan, Tested
+from corpusscore.stopping import tidying_before_stop
 from corpusscore.text.display import counted
 from corpusscore.views.outliers import write_outliers
 from corpusscore.views.report import write_report
+from corpusscore.views.terminal import print_summary
 
 
-def score_corpus(job: Job, out: Path) -> RunFolder:
+@taking(ScoreOptions)
+@tidying_before_stop()
+def score(source: Any = None, target: Any = None, **keywords: Any) -> Run:
+    """Rank a corpus's pairs, worst first, and say what is wrong with each.
+
+    Without `model`, a small translation model is first trained on a sample of the corpus. Without `out` the
+    run is temporary, and goes with the result. `trusted` takes what `source` does, or a tuple of two sides.
+    `scheduler` also takes a `distributed.Client`.
+
+    Raises:
+        CorpusScoreError: For bad input or options, with the cause and the remedy.
+    """
+    job = ScoreOptions.from_keywords({"source": source, "target": target, **keywords})
+    with showing_progress(job.progress):
+        folder = score_corpus(job, job.out) if job.out else temporary_run(partial(score_corpus, job))
+    return Run(folder, original=None if isinstance(job.inputs[0], str | os.PathLike) else job.inputs)
+
+
+def run(job: ScoreOptions) -> int:
+    assert job.out is not None
+    try:
+        folder = score_corpus(job, job.out)
+    except KeyboardInterrupt:
+        if (job.out / run_files.UNFINISHED / run_files.PLAN).exists():
+            say(f"\nThe work so far is kept in {job.out}. The same command goes on from there.")
+        raise
+    print_summary(folder)
+    return 0
+
+
+def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
     """Score the job's corpus into the run folder `out`, or go on with the run that is there."""
     with connected(job.scheduler) as client, open_run(job, out) as run:
         if finished := run.already_finished():

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusscore.commands.job import HardwareRequest
+from corpusscore.commands.options import HardwareRequest
 from corpusscore.corpus.sharding import SHARD_PAIRS
 from corpusscore.corpus.shards import (
     Partition,

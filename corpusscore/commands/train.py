@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import files_under, write_checksums
-from corpusscore.commands.job import Job, resolve_settings
+from corpusscore.commands.job import resolve_settings
 from corpusscore.commands.language_pairs import Task, make_tasks
+from corpusscore.commands.options import TrainOptions
 from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.language_pairs import group_directions
 from corpusscore.errors import UsageError
@@ -25,17 +27,40 @@ from corpusscore.noise.lesson import save_lessons
 from corpusscore.noise.sample import Sample, draw_sample
 from corpusscore.noise.scorer import is_trained_model
 from corpusscore.noise.stored import Fitted, models_within
-from corpusscore.progress import say
+from corpusscore.options import taking
+from corpusscore.progress import say, showing_progress
 from corpusscore.recipe import recipe_for
 from corpusscore.run.ownership import MODEL_FILES, locked_folder, move_files
 from corpusscore.settings import Settings
-from corpusscore.text.display import counted, printable
+from corpusscore.stopping import tidying_before_stop
+from corpusscore.text.display import command_line, counted, printable
 
 
-def train_model(job: Job, out: Path) -> None:
+@taking(TrainOptions)
+@tidying_before_stop()
+def train(source: Any = None, target: Any = None, **keywords: Any) -> Path:
+    """Fit a reference model, a lexicon and norms on a corpus, save them in `out`, and return that folder.
+
+    Pass it as `model` to `score` or `Scorer`. A pair's score under it does not depend on the corpus that
+    the pair comes in, so train on the cleanest data that you have.
+    """
+    job = TrainOptions.from_keywords({"source": source, "target": target, **keywords})
+    with showing_progress(job.progress):
+        train_model(job, job.out)
+    return job.out
+
+
+def run(job: TrainOptions) -> int:
+    train_model(job, job.out)
+    use = command_line("score", "CORPUS", "--model", job.out, "-o", "RUN")
+    say(f"The model is in {job.out}. To use it: {use}")
+    return 0
+
+
+def train_model(job: TrainOptions, out: Path) -> None:
     with locked_folder(out):
         _check_folder(out, job.overwrite)
-        corpus = open_corpus(job.inputs, job.options, out / f"{TEMPORARY_PREFIX}input")
+        corpus = open_corpus(job.inputs, job.reading, out / f"{TEMPORARY_PREFIX}input")
         settings = resolve_settings(job.settings, corpus)
         hardware = job.hardware.resolve()
         fitting, scratch = (out / f"{TEMPORARY_PREFIX}{name}" for name in ("fitting", "scratch"))

@@ -4,11 +4,10 @@ Each limit is far above real use; docs/inputs.md lists them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from numbers import Integral
+from dataclasses import dataclass, field
 from typing import Any
 
-from corpusscore.errors import UsageError
+from corpusscore.options import Options, option
 
 MIB = 1 << 20
 
@@ -29,7 +28,6 @@ MAX_XML_DEPTH = 100
 MAX_DECOMPRESSION_RATIO = 500
 HARMLESS_BYTES = 128 * MIB
 
-QUOTING = ("csv", "none")
 INLINE_CODES = ("keep", "drop")
 # No choice for users: the text without codes or spaces in their place, on which older decisions were saved.
 CODES_AS_FIRST_READ = "as first read"
@@ -39,36 +37,27 @@ Resolved = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class InputOptions:
-    """How to read a corpus. What is None is found from the input. A column is a name, or a number from 1."""
+class InputOptions(Options):
+    """How to read a corpus. What is None is found from the input."""
 
-    source_column: str | int | None = None
-    target_column: str | int | None = None
-    source_lang: str | None = None
-    target_lang: str | None = None
-    encoding: str | None = None
-    quoting: str | None = None
-    inline_codes: str | None = None
+    source_column: str | int | None = option(
+        "the source's column: a name, or a number from 1",
+        "COLUMN",
+        heading="input: Each is found from the input where that is unambiguous.",
+    )
+    target_column: str | int | None = option("the target's column", "COLUMN")
+    source_lang: str | None = option("the source's language, such as en, pt-BR or eng_Latn", "TAG")
+    target_lang: str | None = option("the target's language", "TAG")
+    encoding: str | None = option("for text that is not Unicode, such as cp1252", "NAME")
+    quoting: str | None = option(
+        "whether a table's cells are quoted as in CSV, or a quote is text", choices=("csv", "none")
+    )
+    inline_codes: str | None = option(
+        "whether the placeholders and tags of TMX and XLIFF are part of the text (default: keep)",
+        choices=INLINE_CODES,
+    )
     # No option for users: look for no records and no wording, and give each side as it is written.
     as_written: bool = field(default=False, compare=False, repr=False)
-
-    @classmethod
-    def names(cls) -> list[str]:
-        """Those that a user can give."""
-        return [each.name for each in fields(cls) if each.compare]
-
-    def __post_init__(self) -> None:
-        for name in self.names():
-            value = getattr(self, name)
-            is_column = name.endswith("_column")
-            if is_column and isinstance(value, Integral):
-                object.__setattr__(self, name, int(value))  # run.json cannot hold numpy's integers
-            elif not isinstance(value, str | None):
-                wanted = "a name or a number" if is_column else "text"
-                raise UsageError(f"{name} must be {wanted}, not {value!r}.")
-        for name, choices in (("quoting", QUOTING), ("inline_codes", INLINE_CODES)):
-            if (value := getattr(self, name)) not in (None, CODES_AS_FIRST_READ, *choices):
-                raise UsageError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
 
     def describe(self) -> dict[str, Any]:
         """As JSON. An option that older runs lack is named only if it is set, so that they stay the same."""

@@ -8,9 +8,9 @@ from typing import Any
 from opusfilter import CLEAN_LOW, ConfigurationError, FilterABC
 
 from corpusscore.commands.filter import PairScorer
+from corpusscore.commands.options import HardwareRequest
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.errors import CorpusScoreError
-from corpusscore.hardware import resolve_hardware
 from corpusscore.noise.verdicts import THRESHOLD
 
 __all__ = ["CorpusScoreFilter"]
@@ -44,7 +44,10 @@ class CorpusScoreFilter(FilterABC):
     ) -> None:
         super().__init__(**kwargs)
         try:
-            self._scorer = PairScorer(Path(self.workdir, model), resolve_hardware(device, precision, workers))
+            hardware = HardwareRequest.from_keywords(
+                {"device": device, "precision": precision, "workers": workers}
+            )
+            self._scorer = PairScorer(Path(self.workdir, model), hardware.resolve())
         except CorpusScoreError as error:
             raise ConfigurationError(str(error)) from error
         self.threshold = THRESHOLD if threshold is None else threshold

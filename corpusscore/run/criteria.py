@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
-from numbers import Real
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import floor, isfinite
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from corpusscore.arguments import PathLike, as_path, check_keywords, paths, several, whole_number
+from corpusscore.arguments import PathLike, as_path, several, whole_number
 from corpusscore.corpus.files import unreadable
 from corpusscore.errors import InputError, UsageError
+from corpusscore.options import Options, option, repeated
 from corpusscore.reasons import REASONS
 from corpusscore.text.display import printable, shortened
+
+if TYPE_CHECKING:
+    import numpy as np
 
 SIDES = ("source", "target")
 REPEATS = ("pair", *SIDES, "template")
@@ -25,41 +26,64 @@ LineNumbers = PathLike | Iterable[int]  # a file of them, or the numbers themsel
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
 
 
-@dataclass(frozen=True)
-class Criteria:
-    """Which pairs to keep, in order of precedence. Without a limit, the cut drops the flagged pairs."""
+def _file_or_numbers(lines: Any) -> LineNumbers:
+    return as_path(lines) if isinstance(lines, str | os.PathLike) else several(lines)
 
-    keep_lines: LineNumbers | None = None
-    drop_lines: LineNumbers | None = None
-    decisions: tuple[Path, ...] = ()
-    keep: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    max_score: float | None = None
-    max_loss: float | None = None
-    keep_fraction: float | None = None
-    word_budget: int | None = None
-    word_side: str = "source"
-    unique: tuple[str, ...] = ()
-    best: int | None = None
-    balance: float | None = None
-    balance_by: str | None = None
+
+@dataclass(frozen=True)
+class Criteria(Options):
+    """Which pairs to keep. Without a limit, the cut drops the flagged pairs."""
+
+    max_score: float | None = option(
+        "keep the pairs that score this or less",
+        "S",
+        heading="the cut: By default the flagged pairs go. These replace that cut, and a pair must pass all.",
+        maximum=1,
+    )
+    max_loss: float | None = option("keep the pairs with this loss or less", "L")
+    keep_fraction: float | None = option("keep this share of the pairs, the best by rank", "F", maximum=1)
+    word_budget: int | None = option(
+        "keep the best pairs, up to this many words",
+        "N",
+        minimum=0,
+        prepare=lambda words: floor(words) if isinstance(words, float) and isfinite(words) else words,
+    )
+    word_side: str = option("whose words the budget counts", default="source", choices=SIDES)
+    unique: tuple[str, ...] = repeated(
+        "keep the best-ranked of each set of repeats; template ignores digits, names and addresses",
+        "|".join(REPEATS),
+        heading="selection: These choose among the pairs that are left.",
+        choices=REPEATS,
+        separator=",",
+    )
+    best: int | None = option("keep exactly this many, the best, or all if they are fewer", "N", minimum=0)
+    balance: float | None = option(
+        "share --best or the word budget among groups by size to this power: 1 as they come, 0 equally",
+        "P",
+        maximum=1,
+    )
+    balance_by: str | None = option(
+        "the groups: languages, corpus or a column (default: languages, or corpus in one pair)", "COLUMN"
+    )
+    keep_lines: LineNumbers | None = option(
+        "keep the pairs in this file, which has a number or a range on each line",
+        "FILE",
+        heading="exceptions: These win over the cut, and earlier ones over later. A pair with a test "
+        f"sentence stays out unless --keep names test_overlap. Reasons: {', '.join(REASONS)}.",
+        prepare=_file_or_numbers,
+    )
+    drop_lines: LineNumbers | None = option("drop the pairs in this file", "FILE", prepare=_file_or_numbers)
+    decisions: tuple[Path, ...] = repeated(
+        "decisions saved from the report; the run's decisions.tsv always applies", "FILE"
+    )
+    keep: tuple[str, ...] = repeated(
+        "forgive this reason: keep the pairs that have no other", "REASON", choices=REASONS, separator=","
+    )
+    drop: tuple[str, ...] = repeated(
+        "drop every pair with this reason", "REASON", choices=REASONS, separator=","
+    )
 
     def __post_init__(self) -> None:
-        for reason in (*self.keep, *self.drop):
-            if not isinstance(reason, str) or reason not in REASONS:
-                raise UsageError(f"there is no reason {reason!r}. There are: {', '.join(REASONS)}.")
-        check_between("--max-score", self.max_score, 0, 1)
-        check_between("--keep-fraction", self.keep_fraction, 0, 1)
-        check_between("--max-loss", self.max_loss, 0)
-        check_between("--word-budget", self.word_budget, 0)
-        if self.word_side not in SIDES:
-            raise UsageError(f"--word-side must be source or target, not {self.word_side!r}.")
-        for kind in self.unique:
-            if not isinstance(kind, str) or kind not in REPEATS:
-                raise UsageError(f"--unique must be one of {', '.join(REPEATS)}, not {kind!r}.")
-        if self.best is not None:
-            whole_number("--best", self.best, minimum=0)
-        check_between("--balance", self.balance, 0, 1)
         if self.balance is None and self.balance_by is not None:
             raise UsageError("--balance-by needs --balance: 1 takes the groups as they come, and 0 equally.")
         if self.balance is not None and all(
@@ -81,35 +105,10 @@ class Criteria:
         return any(cut is not None for cut in cuts)
 
 
-def criteria_from(
-    *,
-    decisions: PathLike | Sequence[PathLike] = (),
-    keep: str | Sequence[str] = (),
-    drop: str | Sequence[str] = (),
-    unique: str | Sequence[str] = (),
-    **others: Any,
-) -> Criteria:
-    """Criteria from Python arguments, where one file, reason or line may stand in place of a list."""
-    check_keywords(others, [each.name for each in fields(Criteria)])
-    for name in ("keep_lines", "drop_lines"):
-        if isinstance(others.get(name), str | os.PathLike):
-            others[name] = as_path(others[name])
-        elif others.get(name) is not None:
-            others[name] = several(others[name])  # an iterator would be used up by its first reader
-    return Criteria(
-        decisions=paths(decisions), keep=several(keep), drop=several(drop), unique=several(unique), **others
-    )
-
-
-def check_between(name: str, value: object, minimum: float, maximum: float = float("inf")) -> None:
-    """Refuse an argument that is neither None nor a number within the bounds."""
-    if value is not None and not (isinstance(value, Real) and minimum <= float(value) <= maximum):
-        allowed = f"from {minimum} to {maximum}" if maximum < float("inf") else f"of {minimum} or more"
-        raise UsageError(f"{name} must be a number {allowed}, not {value!r}.")
-
-
-def line_mask(lines: LineNumbers, pairs: int) -> NDArray[np.bool_]:
+def line_mask(lines: LineNumbers, pairs: int) -> "np.ndarray":
     """True for each pair that is listed."""
+    import numpy as np  # late, since --help reads this module
+
     mask = np.zeros(pairs, bool)
     if isinstance(lines, str | os.PathLike):
         for first, last in _ranges(Path(lines), pairs):

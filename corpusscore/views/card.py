@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from corpusscore.arguments import several
 from corpusscore.guards.overlap import TEST_SETS
+from corpusscore.options import flag_with
 from corpusscore.run.criteria import Criteria
 from corpusscore.run.decisions import decision_files
 from corpusscore.run.export_counts import ExportCounts, Outcome
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Manifest
-from corpusscore.settings import Settings, option_name
+from corpusscore.settings import Settings
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.version import __version__
 from corpusscore.views.export import MEANINGS, listed_causes
 from corpusscore.views.summary import learn_command
 
 _MARKUP = re.compile(r"([\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w))")
-_LINE_LISTS = ("keep_lines", "drop_lines")
 
 Words = list[str | Path]
 
@@ -103,7 +103,7 @@ def _score_command(folder: RunFolder) -> str:
     defaults = {**Settings().to_json(), "recipe": given.get("recipe")}
     for name, value in given.items():
         for each in several(value) if value != defaults.get(name) else ():
-            words += [option_name(name), str(each)]
+            words += flag_with(name, each)
     if against := signature.get("against"):
         words += ["--against", *(Path(each["path"]) for each in against)]
     if signature.get("trusted"):
@@ -121,14 +121,14 @@ def _places(described: Mapping[str, Any], folder: RunFolder) -> list[Path]:
 
 
 def _options(criteria: Criteria) -> Words:
-    words: Words = []
-    for option in fields(criteria):
-        value = getattr(criteria, option.name)
-        if option.name in _LINE_LISTS and value is not None and not isinstance(value, str | Path):
-            value = f"{option.name}.txt"
-        for each in several(value) if value != option.default else ():
-            words += [option_name(option.name), each if isinstance(each, Path) else str(each)]
-    return words
+    files: dict[str, Any] = {name: f"{name}.txt" for name in _listed_lines(criteria)}
+    return replace(criteria, **files).as_words()
+
+
+def _listed_lines(criteria: Criteria) -> dict[str, tuple[int, ...]]:
+    """The lists of pair numbers that were given from Python, which a command takes as files."""
+    lists = {"keep_lines": criteria.keep_lines, "drop_lines": criteria.drop_lines}
+    return {name: lines for name, lines in lists.items() if isinstance(lines, tuple)}
 
 
 def _beyond_the_commands(folder: RunFolder, criteria: Criteria) -> Iterable[str]:
@@ -136,9 +136,8 @@ def _beyond_the_commands(folder: RunFolder, criteria: Criteria) -> Iterable[str]
     if recipe := folder.manifest.signature["settings"].get("recipe"):
         yield "recipe.yaml holds:"
         yield _indented(["recipe:", *(f"  {name}: {value}" for name, value in recipe.items())])
-    for name in _LINE_LISTS:
-        if (lines := getattr(criteria, name)) is not None and not isinstance(lines, str | Path):
-            yield f"{name}.txt holds these numbers, one on each line: {' '.join(map(str, several(lines)))}"
+    for name, lines in _listed_lines(criteria).items():
+        yield f"{name}.txt holds these numbers, one on each line: {' '.join(map(str, lines))}"
     for path in decision_files(folder):
         yield f"The decisions in {_text(str(path))} apply too."
     if learnt := folder.manifest.learnt:

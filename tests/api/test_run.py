@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import corpusscore
-from corpusscore.api.run import Run
+from corpusscore.commands.load import Run
 from tests.support.made_runs import THRESHOLD, make_run, varied_pairs
 
 PAIRS = varied_pairs(60)

@@ -88,13 +88,13 @@ def test_no_crash_passes_for_a_failed_check(error, status, said, monkeypatch, ca
     def fail(arguments):
         raise error
 
-    monkeypatch.setattr("corpusscore.cli.check.run", fail)
+    monkeypatch.setattr("corpusscore.commands.check.run", fail)
     assert main(["check", "a.en", "a.de"]) == status
     assert said in capsys.readouterr().err
 
 
 def test_a_broken_install_does_not_pass_for_a_failed_check(monkeypatch):
-    monkeypatch.setitem(sys.modules, "corpusscore.cli.check", None)
+    monkeypatch.setitem(sys.modules, "corpusscore.commands.check", None)
     assert main(["check", "a.en", "a.de"]) == 70
 
 

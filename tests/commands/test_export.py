@@ -241,7 +241,7 @@ def test_python_takes_a_list_of_outputs_and_a_single_line():
         ("mark", [1], {"kep": True}, "Did you mean 'keep'"),
         ("export", ["a.tsv", 0.5], {}, "expected a path, and found 0.5"),
         ("export", ["a.tsv"], {"weights": True}, "expected a path, and found True"),
-        ("kept", [], {"drop": [["length"]]}, "no reason"),
+        ("kept", [], {"drop": [["length"]]}, "drop must be empty, too_long"),
         ("kept", [], {"drop_lines": 1.5}, "whole number"),
     ],
 )
@@ -284,7 +284,7 @@ def test_a_prompt_writes_the_kept_pairs_as_messages():
         ]
         for row in map(json.loads, lines_of("plain.jsonl"))
     ]
-    assert "--prompt=From {source_lang}" in Path("card.md").read_text()
+    assert "--prompt $'From {source_lang}" in Path("card.md").read_text()
 
 
 @pytest.mark.parametrize(

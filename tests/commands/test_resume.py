@@ -10,7 +10,7 @@ import pytest
 import corpusscore
 from corpusscore.checksums import read_sealed, write_sealed
 from corpusscore.commands import score as steps
-from corpusscore.commands.job import HardwareRequest
+from corpusscore.commands.options import HardwareRequest
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware
 from corpusscore.noise.models import Models

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import corpusscore
-from corpusscore.commands.job import Job, open_trusted
-from corpusscore.corpus.options import InputOptions
+from corpusscore.commands.job import open_trusted
+from corpusscore.commands.options import ScoreOptions
 from corpusscore.noise.signals.catalogue import SIGNALS
 from corpusscore.reasons import REASONS
 from corpusscore.run.folder import RunFolder
@@ -131,7 +131,9 @@ def test_a_changed_folder_of_test_sets_is_noticed(sample_corpus, sample_model, t
 
 def test_trusted_data_need_not_have_the_columns_of_the_corpus(tmp_path):
     (tmp_path / "clean.tsv").write_text("The car\tDas Auto\n")
-    job = Job([], InputOptions(source_column="en", target_column="de"), trusted=[tmp_path / "clean.tsv"])
+    job = ScoreOptions.from_keywords(
+        {"source": "a.tsv", "source_column": "en", "target_column": "de", "trusted": tmp_path / "clean.tsv"}
+    )
     assert next(open_trusted(job, tmp_path / "spool").chunks(1)).targets == ["Das Auto"]
 
 

@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
 
 
 def kept_lines(folder, **criteria):
-    return (np.flatnonzero(is_kept(select(folder, Criteria(**criteria)))) + 1).tolist()
+    return (np.flatnonzero(is_kept(select(folder, Criteria.from_keywords(criteria)))) + 1).tolist()
 
 
 def by_the_rules(criteria):

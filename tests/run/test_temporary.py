@@ -17,7 +17,7 @@ from tests.support.made_runs import make_run, varied_pairs
 
 ACROSS_PROCESSES = """
 import gc, multiprocessing, os, shutil, sys
-from corpusscore.api.run import Run
+from corpusscore.commands.load import Run
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.temporary import temporary_run
 

@@ -65,7 +65,7 @@ def folder(tmp_path_factory):
 
 def kept_rows(folder, **criteria):
     """Best first."""
-    kept = is_kept(select(folder, Criteria(**criteria)))
+    kept = is_kept(select(folder, Criteria.from_keywords(criteria)))
     return [row for row in BEST_FIRST if kept[row]]
 
 
@@ -168,7 +168,7 @@ def test_the_card_counts_what_went_and_its_command_repeats_the_export(folder, tm
 @pytest.mark.parametrize(
     ("criteria", "message"),
     [
-        ({"unique": ("line",)}, "pair, source, target, template"),
+        ({"unique": ("line",)}, "pair, source, target or template"),
         ({"best": 1.5}, "whole number"),
         ({"best": 5, "balance": 2}, "from 0 to 1"),
         ({"balance": 0}, "shares out --best"),

@@ -70,7 +70,7 @@ class Desk:
         return path
 
     def open(self, *inputs, **options):
-        return read_all(open_corpus(inputs, InputOptions(**options), self.spool))
+        return read_all(open_corpus(inputs, InputOptions.from_keywords(options), self.spool))
 
     def read(self, name, content, **options):
         return self.open(self.save(name, content), **options)

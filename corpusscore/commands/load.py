@@ -1,6 +1,6 @@
 """`corpusscore.load`, and the run that it and `corpusscore.score` return."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,16 +9,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from corpusscore.arguments import PathLike, as_path, checking_keywords, paths, several, whole_number
-from corpusscore.commands.export import Destinations, export
-from corpusscore.commands.learn import LearnRequest, learn
+from corpusscore.arguments import (
+    PathLike,
+    as_path,
+    check_between,
+    check_keywords,
+    checking_keywords,
+    several,
+    whole_number,
+)
+from corpusscore.commands.export import export
+from corpusscore.commands.learn import learn
+from corpusscore.commands.options import ExportOptions, LearnOptions
 from corpusscore.corpus.records.findings import has_plain_wording
 from corpusscore.corpus.writing import kept_chunks
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
+from corpusscore.options import taking
 from corpusscore.progress import say
 from corpusscore.run import decisions
-from corpusscore.run.criteria import LineNumbers, check_between, criteria_from
+from corpusscore.run.criteria import Criteria
 from corpusscore.run.folder import RunFolder
 from corpusscore.run.manifest import Tally
 from corpusscore.run.review import Review
@@ -72,14 +82,14 @@ class Run:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """What holds for the corpus, a stretch of it, or the model. Each has a `kind` and a `message`."""
+        """Statements about the corpus, a stretch of it, or the model, each with `kind` and `message`."""
         return self._folder.manifest.findings
 
     @property
     def corpora(self) -> pd.DataFrame:
         """A row for each corpus of an input that has several, as `run.json` lists them.
 
-        `shared` counts its pairs that another corpus has too, and `shared_with` names those that have most.
+        `shared` counts its pairs that another corpus has too. `shared_with` names the corpora with most.
         """
         rows = map(asdict, self._folder.manifest.corpora)
         return pd.DataFrame(rows, columns=[each.name for each in fields(Tally)]).set_index("name")
@@ -92,10 +102,6 @@ class Run:
             folder.verify_table()
             self._table = as_frame(pa.Table.from_batches(folder.batches(), folder.schema))
         return self._table
-
-    @table.setter
-    def table(self, frame: pd.DataFrame) -> None:
-        self._table = frame
 
     @checking_keywords
     def worst(self, n: int = 20, *, reason: str | None = None, shade: str = "words") -> pd.DataFrame:
@@ -163,7 +169,7 @@ class Run:
     def to_review(self, n: int = 10, *, shade: str = "words") -> pd.DataFrame:
         """The `n` undecided pairs that are most worth your verdict, in the order in which to judge them.
 
-        They lie at the cut that your marks so far call for, and are drawn at random for `estimate`, by turns.
+        Every second pair lies at the cut that your marks suggest. The others are random, for `estimate`.
         `mark` each of them, whether you agree with its flag or not.
         """
         n, review = whole_number("n", n, minimum=0), self._review()
@@ -194,37 +200,24 @@ class Run:
         folder, columns = review.folder, review.inputs.use
         # A widget lives as long as the kernel, so a cell that is run again must not make another.
         if columns not in self._widgets:
-            requests = {False: LearnRequest(columns), True: LearnRequest(undo=True)}
+            requests = {False: LearnOptions(use=columns), True: LearnOptions(undo=True)}
             self._widgets[columns] = ReviewWidget(
                 LiveReview(review, lambda undo: learn(folder, requests[undo]))
             )
         return self._widgets[columns]
 
-    @checking_keywords
+    @taking(LearnOptions)
     @tidying_before_stop()
-    def learn(
-        self,
-        *,
-        use: str | Sequence[str] = (),
-        decisions: PathLike | Sequence[PathLike] = (),
-        undo: bool = False,
-        into_model: bool = False,
-    ) -> LearnSummary:
+    def learn(self, **keywords: Any) -> LearnSummary:
         """Fit the ranking to your marks. The table, the views and the exports follow it from then on.
 
         No model runs. Each call starts from the first ranking, and takes all the marks.
-
-        Args:
-            use: Columns of the input that hold a number to weigh too, such as a CometKiwi score.
-            decisions: Files saved from the report. They are added to the run's own decisions first.
-            undo: Restore the first ranking. The decisions stay.
-            into_model: Also change the folder that was given as `model`. The run's own model always follows.
 
         Raises:
             CorpusScoreError: If no pair is marked, or a column is missing or holds text.
         """
         try:
-            return learn(self._folder, LearnRequest(several(use), paths(decisions), undo, into_model))
+            return learn(self._folder, LearnOptions.from_keywords(keywords))
         finally:
             self._table = None
 
@@ -232,10 +225,10 @@ class Run:
         """The share of bad pairs in the `corpus`, in the `export` and among the `dropped`, by your marks.
 
         It takes those of `export`'s options that choose pairs. The columns are `pairs`, `share`, the 90%
-        interval from `low` to `high`, and `marks`: how many of the marks it rests on. Only the pairs that
-        `to_review` or `review` drew at random tell it about others. A part without pairs has NaN.
+        interval from `low` to `high`, and `marks`: how many of the marks it rests on. It extrapolates only
+        from the pairs that `to_review` or `review` drew at random. A part without pairs has NaN.
         """
-        folder, review, criteria = self._folder, self._review(), criteria_from(**selection)
+        folder, review, criteria = self._folder, self._review(), _criteria(selection)
         marks = review.marks(decisions.read_decisions(folder, criteria.decisions))
         learnt, kept = folder.manifest.learnt, is_kept(select(folder, criteria))
         taught = (learnt.marks, learnt.lean) if learnt else (0, 0.0)
@@ -251,90 +244,28 @@ class Run:
         If a DataFrame or a Dataset was scored, these are its own rows, with their index and dtypes.
         Otherwise they are rows of the table.
         """
-        return self._rows(is_kept(select(self._folder, criteria_from(**selection))))
+        return self._rows(is_kept(select(self._folder, _criteria(selection))))
 
     def dropped(self, **selection: Any) -> Any:
         """The pairs that `kept` leaves out, in the same form."""
-        return self._rows(~is_kept(select(self._folder, criteria_from(**selection))))
+        return self._rows(~is_kept(select(self._folder, _criteria(selection))))
 
-    @checking_keywords
+    @taking(ExportOptions)
     @tidying_before_stop()
-    def export(
-        self,
-        *outputs: PathLike | Sequence[PathLike],
-        max_score: float | None = None,
-        max_loss: float | None = None,
-        keep_fraction: float | None = None,
-        word_budget: int | None = None,
-        word_side: str = "source",
-        unique: str | Sequence[str] = (),
-        best: int | None = None,
-        balance: float | None = None,
-        balance_by: str | None = None,
-        keep_lines: LineNumbers | None = None,
-        drop_lines: LineNumbers | None = None,
-        decisions: PathLike | Sequence[PathLike] = (),
-        keep: str | Sequence[str] = (),
-        drop: str | Sequence[str] = (),
-        rejects: PathLike | None = None,
-        weights: PathLike | None = None,
-        card: PathLike | None = None,
-        prompt: str | None = None,
-        escape_formulas: bool = False,
-        dry_run: bool = False,
-        input: PathLike | Sequence[PathLike] = (),
-        overwrite: bool = False,
-    ) -> ExportSummary:
+    def export(self, *outputs: PathLike | Sequence[PathLike], **keywords: Any) -> ExportSummary:
         """Write the pairs that stay, in input order. By default the flagged pairs go.
 
         Your own lines and decisions come first, then `keep`, then `drop`, then the cut. A pair without a
-        loss goes unless you keep it. Given several cuts, a pair must pass them all.
-
-        Args:
-            outputs: Two line-aligned files, one whose suffix names the format, or for a folder a new folder.
-            max_score, max_loss: Keep the pairs at or under this, in place of the default cut.
-            keep_fraction: Keep this share of the pairs, the best by rank.
-            word_budget: Keep the best pairs, up to this many words.
-            word_side: Whose words the budget counts: "source" or "target".
-            unique: Keep the best-ranked of each set of repeats: "pair", "source", "target" or "template".
-            best: Keep exactly this many, the best of the pairs that the other options leave.
-            balance: Share `best` or the word budget among groups by size to this power, from 0 to 1.
-            balance_by: The groups: "languages", "corpus" or a column.
-            keep_lines, drop_lines: Pair numbers, or a file of them.
-            decisions: Files saved from the report. What `mark` saved always applies.
-            keep, drop: Reasons. Every pair that carries one is kept, or dropped.
-            rejects: A file for the dropped pairs, with their reasons.
-            weights: A file for a weight, 1 - score, for each exported line.
-            card: A file for a data card, in Markdown.
-            prompt: Write `messages` records, with this template around each `{source}` as the user's turn.
-            escape_formulas: In CSV and TSV, put an apostrophe before each cell that a spreadsheet would run.
-            dry_run: Only count.
-            input: Where the corpus is, if it has moved.
-            overwrite: Replace files that exist, though never the input.
+        loss goes unless you keep it. Given several cuts, a pair must pass them all. `keep_lines` and
+        `drop_lines` also take the numbers themselves.
 
         Raises:
             CorpusScoreError: If the input has changed since the run, or an option makes no sense.
         """
-        criteria = criteria_from(
-            max_score=max_score,
-            max_loss=max_loss,
-            keep_fraction=keep_fraction,
-            word_budget=word_budget,
-            word_side=word_side,
-            unique=unique,
-            best=best,
-            balance=balance,
-            balance_by=balance_by,
-            keep_lines=keep_lines,
-            drop_lines=drop_lines,
-            decisions=decisions,
-            keep=keep,
-            drop=drop,
+        files = [path for each in outputs for path in several(each)]
+        return ExportSummary(
+            export(self._folder, ExportOptions.from_keywords({"outputs": files, **keywords}))
         )
-        extras = [None if path is None else as_path(path) for path in (rejects, weights, card)]
-        files = paths([path for each in outputs for path in several(each)])
-        to = Destinations(files, extras[0], extras[1], overwrite, escape_formulas, extras[2], prompt)
-        return ExportSummary(export(self._folder, criteria, to, paths(input), dry_run))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_reviews": {}, "_widgets": {}}
@@ -383,6 +314,11 @@ class Run:
             rows["source"] = [text for chunk in chunks for text in chunk.sources]
             rows["target"] = [text for chunk in chunks for text in chunk.targets]
         return rows
+
+
+def _criteria(selection: Mapping[str, Any]) -> Criteria:
+    check_keywords(selection, Criteria.names())
+    return Criteria.from_keywords(selection)
 
 
 def _line_numbers(lines: int | Iterable[int] | pd.DataFrame) -> list[int]:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sized
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 
 from corpusscore.arguments import PathLike, checking_keywords
+from corpusscore.commands.loss import load_stream
+from corpusscore.commands.options import ScorerOptions
 from corpusscore.corpus.corpus import open_corpus
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
-from corpusscore.hardware import resolve_hardware
 from corpusscore.inference.pairs import PairScores
-from corpusscore.inference.stream import LossStream
-from corpusscore.model.loading import load_translator
+from corpusscore.options import taking
 from corpusscore.progress import progress as progress_bar
-from corpusscore.progress import say, showing_progress
-from corpusscore.settings import make_settings
+from corpusscore.progress import showing_progress
 from corpusscore.stopping import tidying_before_stop
 
 _COLUMNS = {
@@ -38,62 +37,16 @@ class Scorer:
 
     Loss alone is a weak test of a pair: a copied source often has a lower loss than a good translation.
     To find bad pairs, use `corpusscore.score`.
-
-    Args:
-        model: A folder from `train`, a CTranslate2 folder, or the folder or Hugging Face name of a
-            translation model or a causal language model.
-        source_lang, target_lang: The tags that a multilingual checkpoint needs, such as "en" or "eng_Latn".
-        source_prefix: Text to put before each source, such as "translate English to German: " for T5.
-        prompt: What a decoder-only model reads before the target: a template with `{source}`, and perhaps
-            `{source_lang}` and `{target_lang}`. A model with a chat template has a default.
-        tokenizer: For a CTranslate2 folder: a SentencePiece model, a tokenizer.json, a folder, a Hugging
-            Face name, or "none" for text that is already split into tokens. Give two for source and target.
-        max_length: A pair with more tokens on a side is `too_long`. By default 512, or the model's limit.
-        device: "auto", "cpu", "cuda", or a list such as "cuda:0,cuda:1".
-        precision: "auto", "fp32", "bf16" or "fp16".
-        workers: CPU threads. By default, the cores that the process was given.
-        batch_tokens: Source and target tokens in a batch.
-        progress: Whether to show progress and findings on standard error.
     """
 
-    @checking_keywords
-    def __init__(
-        self,
-        model: str | os.PathLike[str],
-        *,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        source_prefix: str | None = None,
-        prompt: str | None = None,
-        tokenizer: PathLike | Sequence[PathLike] = (),
-        max_length: int | None = None,
-        device: str = "auto",
-        precision: str = "auto",
-        workers: int | None = None,
-        batch_tokens: int | None = None,
-        progress: bool = True,
-    ) -> None:
-        settings = make_settings(
-            model=model,
-            source_prefix=source_prefix,
-            prompt=prompt,
-            tokenizer=tokenizer,
-            max_length=max_length,
-        )
-        hardware = resolve_hardware(device, precision, workers, batch_tokens)
-        translator = load_translator(
-            model,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            source_prefix=source_prefix,
-            prompt=prompt,
-            tokenizer=settings.tokenizer,
-        )
-        self._stream = LossStream(translator, hardware, max_length)
-        self._progress = progress
-        with showing_progress(progress):
-            for finding in translator.findings:
-                say(finding.message)
+    @taking(ScorerOptions)
+    def __init__(self, model: PathLike, **keywords: Any) -> None:
+        """Load the model. A multilingual one needs `source_lang` and `target_lang`."""
+        options = ScorerOptions.from_keywords({"model": model, **keywords})
+        languages = options.reading.source_lang, options.reading.target_lang
+        self._progress = options.progress
+        with showing_progress(options.progress):
+            self._stream = load_stream(options.settings, languages, options.hardware)
 
     @property
     def precision(self) -> str:

@@ -1,1 +1,0 @@
-"""The public functions and classes. Import them from `corpusscore`."""
