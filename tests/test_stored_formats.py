@@ -12,9 +12,7 @@ import pandas as pd
 import pytest
 
 import corpusscore
-from corpusscore.corpus.corpus import reopen_corpus
 from corpusscore.upgrade import FORMAT_VERSION
-from tests.support.reading import Desk, read_all
 from tests.support.runs import command, manifest_of
 from tests.support.sample import good_pairs
 
@@ -132,13 +130,6 @@ def test_keys_are_asked_for_by_version(tmp_path, change, said):
         corpusscore.load(stored / "run")
     with pytest.raises(corpusscore.CorpusScoreError, match=said):
         corpusscore.score(["A goat."], ["Eine Ziege."], model=stored / "model", device="cpu")
-
-
-def test_an_input_whose_encoding_was_not_stored_needs_no_bom(tmp_path):
-    desk = Desk(tmp_path)
-    described = desk.read_sides("Door\n".encode("utf-16-be"), "Tür\n", encoding="utf-16-be").corpus.describe()
-    described["options"]["encoding"] = described["resolved"] = None
-    assert read_all(reopen_corpus(described, desk.spool)).pairs == [("Door", "Tür")]
 
 
 def test_a_stored_run_of_two_language_pairs_keeps_what_it_has_learnt(tmp_path):

@@ -6,7 +6,6 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
-from json import detect_encoding
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -231,13 +230,8 @@ def reopen_corpus(description: Mapping[str, Any], spool: Path, moved: Sequence[P
     It is read as it was when described. If "resolved" is None, that is found anew, and no wording is cut off.
     """
     found = find_again(description, spool, list(map(as_path, moved)))
-    options, resolved = InputOptions(**description["options"]), description["resolved"]
-    if resolved is None:
-        # Such a run told UTF-16 and UTF-32 without a BOM by their zero bytes, as this does.
-        seen = (detect_encoding(each.file.head()) for each in found.files)
-        wide = (name for name in seen if name.endswith(("-le", "-be")))
-        options = replace(options, as_written=True, encoding=next(wide, options.encoding))
-    corpus = Corpus(_reader(found, options, resolved), found, options)
+    options = InputOptions(**description["options"], as_written=description["resolved"] is None)
+    corpus = Corpus(_reader(found, options, description["resolved"]), found, options)
     layout = corpus.reader.layout
     if [layout.format, list(layout.sides)] != [description["format"], description["sides"]]:
         raise InputError(f"This version of corpusscore reads {corpus.name} in another way. Score it again.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
+import charset_normalizer
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +19,9 @@ from corpusscore.reasons import Fault
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 # UTF-32 goes first, since its BOM begins with that of UTF-16.
-_ENCODINGS_WITH_BOM = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# With no more zero bytes than this, a few lines of UTF-8 could pass for Chinese in UTF-16.
+_STRAY_NULS = 3
 # A file is in another encoding, and not UTF-8 with a few faults, when its undecodable lines outnumber those
 # that are valid and not ASCII so many times, and are more than a few and this share.
 _OVERWHELMING, _FEW_LINES, _THROUGHOUT = 10, 2, 0.02
@@ -266,24 +269,29 @@ def start_of(file: InputFile, encoding: str | None) -> str:
 
 
 def find_form(head: bytes, given: str | None) -> TextForm:
-    """The encoding that the BOM at the start of `head` names, or else the `given` one, or else UTF-8.
+    """The encoding of a file that starts with `head`: its BOM's, the `given` one, or one of Unicode's.
 
     `given` may be meant for the other side of a corpus, so it is not forced on text in UTF-8.
     """
     encoding = known_encoding(given or "utf-8")
-    for name in _ENCODINGS_WITH_BOM:
+    for name in ("utf-8", *_WIDE_ENCODINGS):
         if head.startswith(bom := "\ufeff".encode(name)):
             return TextForm(name, bom)
-    if encoding.startswith(("utf-16", "utf-32")):
-        if b"\0" not in head:  # which each of its line ends has
-            return TextForm()
-        if not encoding.endswith(("-le", "-be")):
-            raise UsageError(f"--encoding {given} needs a byte order mark. Give {encoding}-le or -be.")
-    elif encoding != "utf-8":
+    if given and not encoding.startswith(("utf-16", "utf-32")):
         bad, valid, _ = _count_lines(head)
-        if valid > len(bad):
-            return TextForm()
-    return TextForm(encoding)
+        return TextForm("utf-8" if valid > len(bad) else encoding)
+    wide = [name for name in _WIDE_ENCODINGS if name.startswith(encoding if given else "")]
+    wide = [name for name in wide if _fits_line_ends(name, head)]
+    if wide and encoding not in wide:
+        found = charset_normalizer.from_bytes(head, cp_isolation=["utf-8", *wide], preemptive_behaviour=False)
+        return TextForm(known_encoding(match.encoding) if (match := found.best()) else "utf-8")
+    return TextForm(encoding if wide else "utf-8")
+
+
+def _fits_line_ends(encoding: str, head: bytes) -> bool:
+    """Whether the zero bytes of this wide encoding stand beside a line end, if there is one."""
+    ends = [end.encode(encoding) for end in "\n\r"]
+    return head.count(0) > _STRAY_NULS and (b"\n" not in head or any(end in head for end in ends))
 
 
 def known_encoding(name: str) -> str:

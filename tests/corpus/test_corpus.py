@@ -72,7 +72,7 @@ INPUTS = {
     "csv": lambda desk: desk.read("a.csv", CSV.encode("utf-8-sig")),
     "stated separator": lambda desk: desk.read("a.csv", "sep=;\nDoor;Tür\n"),
     "jsonl": lambda desk: desk.read("a.jsonl", JSON_LINES),
-    "tmx": lambda desk: desk.read("a.tmx", TMX.encode("utf-16")),
+    "tmx": lambda desk: desk.read("a.tmx", TMX.encode("utf-16-be")),
     "xliff": lambda desk: desk.read("a.xlf", XLIFF),
     "parquet": parquet,
     "lists": lambda desk: desk.open(["Door"], ["Tür"]),

@@ -9,7 +9,7 @@ import pytest
 from corpusscore.corpus.corpus import UnequalLines, open_corpus
 from corpusscore.corpus.options import MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, InputOptions
 from corpusscore.corpus.writing import write_lines
-from corpusscore.errors import CorpusScoreError, InputError, UsageError
+from corpusscore.errors import InputError, UsageError
 from tests.support.reading import PAIRS, lines_of, tmx_of
 
 SOURCES, TARGETS = ("".join(text + "\n" for text in side) for side in zip(*PAIRS, strict=True))
@@ -19,6 +19,9 @@ MARKED = [
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (b"", "utf-16-le"),
+    (b"", "utf-16-be"),
+    (b"", "utf-32-le"),
 ]
 
 
@@ -98,12 +101,17 @@ def test_a_bom_names_the_encoding_whatever_follows(desk):
 
 @pytest.mark.parametrize("line", ["The door is open.", "дверь открыта", "门开着。", "दरवाज़ा खुला है।"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
-def test_wide_text_without_a_bom_is_read_once_named(desk, encoding, line):
+def test_wide_text_needs_no_bom(desk, encoding, line):
     sides = f"{line}\n".encode(encoding) * 30, "plain\n" * 30
-    for given in (None, encoding[:-3]):
-        with pytest.raises(CorpusScoreError, match=r"--encoding.*utf-(16|32)-le"):
-            desk.read_sides(*sides, encoding=given)
-    assert desk.read_sides(*sides, encoding=encoding).pairs == [(line, "plain")] * 30
+    for given in (None, encoding[:-3], encoding):
+        assert desk.read_sides(*sides, encoding=given).pairs == [(line, "plain")] * 30
+
+
+def test_damaged_wide_text_without_a_bom_is_read_once_named(desk):
+    sides = SOURCES.encode("utf-16-le") + b"\x3d\xd8\n\0", TARGETS + "x\n"
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        desk.read_sides(*sides)
+    assert desk.read_sides(*sides, encoding="utf-16-le").faults == {7: "undecodable"}
 
 
 def test_latin_1_throughout_gets_one_message(desk):
@@ -129,7 +137,7 @@ def test_the_encoding_option_holds_for_a_file_that_starts_in_ascii(desk):
 
 
 @pytest.mark.parametrize("count", [6, 600])
-@pytest.mark.parametrize("bad", [b"caf\xe9\n", b"caf\xe9s\n"])
+@pytest.mark.parametrize("bad", [b"caf\xe9\n", b"caf\xe9s\n", b"caf\xe9\0\n", b"caf\xe9s\0\n"])
 def test_a_bad_first_line_does_not_turn_utf_8_into_utf_16(desk, count, bad):
     found = desk.read_sides(bad + SOURCES.encode() * (count // 6), "x\n" * (count + 1))
     assert found.faults == {1: "undecodable"} and found.pairs[-1][0] == PAIRS[-1][0]

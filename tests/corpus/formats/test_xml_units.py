@@ -97,7 +97,7 @@ def test_two_regions_of_one_language(desk):
         (b"", "utf-8", "UTF-16"),
         (codecs.BOM_UTF8, "utf-8", "UTF-8"),
         (codecs.BOM_UTF16_LE, "utf-16-le", "UTF-16"),
-        (codecs.BOM_UTF16_BE, "utf-16-be", "UTF-16"),
+        (b"", "utf-16-be", "UTF-16"),
         (b"", "cp1252", "windows-1252"),
         (b"", "gb18030", "GB18030"),
     ],
