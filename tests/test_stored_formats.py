@@ -100,8 +100,11 @@ def test_an_export_has_the_bytes_that_the_release_gave(name, digest, tmp_path):
 
 def test_a_stored_run_learns_and_then_has_the_present_format(stored, tmp_path):
     run = corpusscore.load(stored / "run")
+    run.mark(run.to_review(12), keep=False)
+    first = run.table.flagged.sum()
     run.export(tmp_path / "before.tsv")
     run.learn()
+    assert run.table.flagged.sum() > first
     assert manifest_of(run.path)["format_version"] == FORMAT_VERSION
     run = corpusscore.load(run.path)
     assert "learnt from" in repr(run) and "rank" in str(run.explain(2))

@@ -60,7 +60,5 @@ class InputOptions(Options):
     as_written: bool = field(default=False, compare=False, repr=False)
 
     def describe(self) -> dict[str, Any]:
-        """As JSON. An option that older runs lack is named only if it is set, so that they stay the same."""
-        later = ("quoting", "inline_codes")
-        given = {name: getattr(self, name) for name in self.names()}
-        return {name: value for name, value in given.items() if value or name not in later}
+        """The options that a user can give, as JSON."""
+        return {name: getattr(self, name) for name in self.names()}

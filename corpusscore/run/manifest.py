@@ -103,10 +103,6 @@ class Manifest:
     files: tuple[str, ...] = ()  # what corpusscore wrote, and so what `--overwrite` may delete
     checksums: Mapping[str, str] = field(default_factory=dict)  # of those files
 
-    @property
-    def footers(self) -> list[str]:
-        return [name for name in self.checksums if name.endswith(".parquet")]
-
     def to_json(self) -> dict[str, Any]:
         stored = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         stored["findings"] = [finding.to_json() for finding in self.findings]

@@ -71,7 +71,7 @@ def _changes(stored: Signature, now: Signature) -> Iterator[str]:
         elif _without_paths(stored[key]) != _without_paths(now[key]):
             yield f"{noun} has changed, or is read with other options"
     for name, value in now["settings"].items():
-        before = stored["settings"].get(name)
+        before = stored["settings"][name]
         if before != value and not (name in _MOVABLE and _unplaced(before) == _unplaced(value)):
             label = "the recipe" if name == "recipe" else option_name(name)
             yield f"{label} was {_shown(before)} and is now {_shown(value)}"

@@ -95,28 +95,19 @@ def test_the_table_the_manifest_the_views_and_the_export_agree(run, tmp_path):
 
 
 def test_undo_restores_every_file_but_the_decisions(real_run):
-    before = listing(real_run.path)
+    before, first = listing(real_run.path), table_of(real_run.path)
     drop_the_short(real_run)
     real_run.learn()
     real_run.learn()
     assert command("learn", real_run.path, "--undo") == 0
     after = listing(real_run.path)
     assert set(after) - set(before) == {"decisions.tsv", ".decisions.tsv.lock"}
-    assert {name for name in before if before[name] != after[name]} == {"report.html", "run.json"}
+    changed = {name for name in before if before[name] != after[name]}
+    # Parquet renames the items of a list, so the table's footer may differ.
+    assert changed - {"scores.parquet"} == {"report.html", "run.json"}
+    assert table_of(real_run.path).equals(first)
     old, new = (json.loads(files["run.json"]) for files in (before, after))
     assert {key for key in old if old[key] != new[key]} == {"checksums", "seal"}
-
-
-@pytest.mark.parametrize("version", ["1", "2"])
-def test_a_run_of_an_earlier_format_learns_and_unlearns(tmp_path, version):
-    run = corpusscore.load(shutil.copytree(FORMATS / version / "run", tmp_path / "run"))
-    first = table_of(run.path)
-    run.mark(run.to_review(12), keep=False)
-    run.learn()
-    assert run.table.flagged.sum() > sum(first["flagged"].to_pylist())
-    assert len(run.kept()) + len(run.dropped()) == len(first)
-    run.learn(undo=True)
-    assert table_of(run.path).equals(first)
 
 
 def test_certain_faults_and_test_overlap_are_not_learnt_away(tmp_path):

@@ -204,5 +204,5 @@ def test_a_run_of_format_1_still_reads_its_prompts_whole(prefixed, tmp_path):
     path, prompts, _ = prefixed
     description = open_corpus([path], InputOptions(), tmp_path).describe()
     assert next(reopen_corpus(description, tmp_path).rows()).sources[0] == PAIRS[0][0]
-    del description["resolved"]
+    description["resolved"] = None
     assert next(reopen_corpus(description, tmp_path).rows()).sources == prompts

@@ -58,7 +58,7 @@ def test_the_table_keeps_its_contract(sample_run, sample_corpus):
 
 def test_the_manifest_signs_and_counts_the_run(sample_run, sample_corpus):
     manifest, table = manifest_of(sample_run), table_of(sample_run).to_pandas()
-    assert (manifest["format_version"], manifest["pairs"]) == (2, 2500)
+    assert (manifest["format_version"], manifest["pairs"]) == (3, 2500)
     assert manifest["flagged"] == table["flagged"].sum()
     assert manifest["counts"] == table["reasons"].explode().value_counts().to_dict()
     assert "shift" in {finding["kind"] for finding in manifest["findings"]}

@@ -29,7 +29,12 @@ def test_how_an_input_was_read_counts(tmp_path, key):
 def test_a_setting_that_names_a_path_may_move(tmp_path):
     def signature(**settings):
         inputs = {"input": None, "trusted": None, "against": []}
-        return {**inputs, "package_version": "1", "precision": "fp32", "settings": settings}
+        return {
+            **inputs,
+            "package_version": "1",
+            "precision": "fp32",
+            "settings": {"prompt": None, **settings},
+        }
 
     require_same(tmp_path, signature(tokenizer=["/a/x.spm"]), signature(tokenizer=["/b/x.spm"]))
     with pytest.raises(RunChanged, match="--prompt was not set"):
