@@ -21,7 +21,7 @@ from combiner.measuring import Bench, View
 from combiner.sets import given_sets
 from corpusscore.hardware import resolve_hardware, torch_settings
 from corpusscore.noise.combiner import combine
-from corpusscore.noise.network import WEIGHTS_FILE, Network, Weights
+from corpusscore.noise.network import WEIGHTS_FILE, Ensemble, Weights
 from corpusscore.progress import showing_progress
 
 CREDIT = (
@@ -73,7 +73,7 @@ def fit_without(families: set[str], views: Sequence[View]) -> Weights:
     return Weights(by_word, by_word_with_encoder, by_pair, by_pair_with_encoder, gains)
 
 
-def _stranger_to(view: View, scored: Sequence[pairs.Scored]) -> Network | None:
+def _stranger_to(view: View, scored: Sequence[pairs.Scored]) -> Ensemble | None:
     """For real noise, a network that has not met its source, as the shipped one has not met a user's."""
     if not view.corpus.by_people:
         return None
@@ -82,7 +82,7 @@ def _stranger_to(view: View, scored: Sequence[pairs.Scored]) -> Network | None:
 
 
 @cache
-def _fit_words(views: tuple[View, ...]) -> tuple[Network, Network]:
+def _fit_words(views: tuple[View, ...]) -> tuple[Ensemble, Ensemble]:
     network = words.fit_words(views)
     return network, words.fit_words_with_encoder(views, network)
 

@@ -24,7 +24,7 @@ BAND = 7
 ALIGNMENT_ROUNDS = 3
 # Added to a source token's total, or a rare one would claim every word of its sentence.
 RARE_SOURCE_COUNT = 10.0
-# Taken off each count, so that a bad pair cannot vouch for itself with what it alone shows.
+# Taken off each count, as in leave-one-out: what only one pair shows is not learnt.
 OWN_COUNT = 1.0
 # Added to each count and to what chance would give, so that small counts say little.
 SMOOTHING = 1.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corpusscore.noise.cut import corpus_offset
-from corpusscore.noise.network import Network, Weights, as_features
+from corpusscore.noise.network import Ensemble, Weights, as_features
 from corpusscore.noise.norms import Baseline
 from corpusscore.noise.signals.catalogue import SIGNALS, Columns
 from corpusscore.noise.signals.measurements import Measurements
@@ -30,7 +30,7 @@ _ALL = slice(None)
 
 @dataclass(frozen=True)
 class Odds:
-    """What the combiner makes of some pairs."""
+    """The combiner's output for some pairs."""
 
     log_odds: Floats  # [pairs, kinds], in a corpus with an ordinary share of noise
     words: tuple[Ragged, Ragged]  # the scores of the source's words, and of the target's
@@ -48,22 +48,22 @@ def combine(weights: Weights, measured: Measurements, baselines: Mapping[str, Ba
     """Score the words, then the pairs. If an encoder has measured them too, it then corrects both."""
     sides = sides_of(measured)
     by_word = [word_log_odds(weights.words, side, measured.signals, baselines) for side in sides]
-    words, signals = summed_up(measured, by_word)
+    words, signals = scores_and_signals(measured, by_word)
     log_odds = pair_log_odds(weights.pairs, measured.signals | signals, baselines)
     if "similarity" not in measured.signals or "similarity" not in baselines:
         return Odds(log_odds, words, signals)
     network = weights.words_with_encoder
     by_word = [with_encoder(network, *each, baselines) for each in zip(sides, by_word, strict=True)]
-    words, signals = summed_up(measured, by_word)
+    words, signals = scores_and_signals(measured, by_word)
     corrected = _corrected(weights.pairs_with_encoder, measured.signals | signals, baselines, log_odds)
     is_encoded = np.isfinite(measured.signals["similarity"])[:, None]
     return Odds(np.where(is_encoded, corrected, log_odds), words, signals, log_odds)
 
 
-def pair_log_odds(network: Network, signals: Columns, baselines: Mapping[str, Baseline]) -> Floats:
+def pair_log_odds(network: Ensemble, signals: Columns, baselines: Mapping[str, Baseline]) -> Floats:
     """The network's odds, raised by those of the unmatched and the repeated words. [pairs, kinds].
 
-    The network is sure of the noise that it has met, and orders the other pairs poorly. The words order them.
+    The network separates the kinds of noise that it was fitted on. The words' scores rank the other pairs.
     """
     log_odds = both_ways(network, pair_features(signals, baselines))
     unmatched = np.maximum(signals["source_unmatched"], signals["target_unmatched"])
@@ -72,7 +72,7 @@ def pair_log_odds(network: Network, signals: Columns, baselines: Mapping[str, Ba
 
 
 def _corrected(
-    network: Network, signals: Columns, baselines: Mapping[str, Baseline], log_odds: Floats
+    network: Ensemble, signals: Columns, baselines: Mapping[str, Baseline], log_odds: Floats
 ) -> Floats:
     """The odds with an encoder. Its cosines order the pairs that the network takes for good."""
     similarity = signals["similarity"]
@@ -89,7 +89,9 @@ def _raised(log_odds: Floats, floor: np.ndarray) -> Floats:
     return log_odds + np.logaddexp(0, floor - np.logaddexp.reduce(log_odds, axis=1))[:, None]
 
 
-def summed_up(measured: Measurements, by_word: list[Floats]) -> tuple[tuple[Ragged, Ragged], Columns]:
+def scores_and_signals(
+    measured: Measurements, by_word: list[Floats]
+) -> tuple[tuple[Ragged, Ragged], Columns]:
     """The words' scores and the signals that rest on them, from the log odds of each side's words."""
     source, target = sides_of(measured)
     words = word_scores(source.words, by_word[0]), word_scores(target.words, by_word[1])
@@ -125,7 +127,7 @@ def encoder_features(signals: Columns, baselines: Mapping[str, Baseline], log_od
     return features
 
 
-def both_ways(network: Network, named: Columns) -> Floats:
+def both_ways(network: Ensemble, named: Columns) -> Floats:
     """The mean of the network's answers with the sides as they are and exchanged, so that none is special."""
     features = as_features(named, network.inputs)
     order, signs = mirror_of(network.inputs)
@@ -146,7 +148,7 @@ def mirror_of(inputs: Sequence[str]) -> tuple[np.ndarray, Floats]:
 def _in_forms(
     name: str, forms: Sequence[str], signals: Columns, baselines: Mapping[str, Baseline]
 ) -> Columns:
-    """One signal in these forms, with its tails drawn in. All are NaN where it was not measured."""
+    """One signal in these forms, each through arcsinh. All are NaN where it was not measured."""
     missing = np.full(len(signals["length"]), np.nan, np.float32)
     values = signals.get(name, missing)
     centre, spread = baselines.get(name, (missing, missing))

@@ -35,8 +35,8 @@ class NoiseLeft:
     stricter_share: float = 0.0
 
 
-def corpus_traits(log_odds: Floats) -> np.ndarray:
-    """What the cut goes by, from a sample's [pairs, kinds] before any offset.
+def offset_features(log_odds: Floats) -> np.ndarray:
+    """The features that predict a corpus's offset, from a sample's log odds, [pairs, kinds].
 
     Many doubtful pairs mean noise of the subtle kind, more of which lies under the cut. That holds unless the
     typical good pair is doubtful too, as in a language of which little was learnt.
@@ -49,7 +49,7 @@ def corpus_traits(log_odds: Floats) -> np.ndarray:
 
 def corpus_offset(log_odds: Floats, gains: Sequence[float], stricter_by: float = 0.0) -> float:
     """What to add to the log odds of every pair in the corpus that this sample is from."""
-    return round(float(np.clip(corpus_traits(log_odds) @ gains + stricter_by, *OFFSET_LIMITS)), 4)
+    return round(float(np.clip(offset_features(log_odds) @ gains + stricter_by, *OFFSET_LIMITS)), 4)
 
 
 def estimate_noise_left(kept_scores: Iterable[np.ndarray], shift: float = 0.0) -> NoiseLeft | None:

@@ -14,12 +14,12 @@ from corpusscore.noise.lesson import Lesson
 from corpusscore.noise.network import shipped_weights
 from corpusscore.noise.norms import Baseline, groups_of
 from corpusscore.noise.signals.catalogue import SIGNALS, Columns
-from corpusscore.noise.signals.losses import ModelLosses
+from corpusscore.noise.signals.losses import ModelLosses, list_column
 from corpusscore.noise.signals.statistics import Statistics
 from corpusscore.noise.signals.texts import SIDES, Pairs
 from corpusscore.noise.stored import Fitted
 from corpusscore.noise.verdicts import Verdicts, decide, name_foreign_sides
-from corpusscore.text.ragged import starts_of
+from corpusscore.text.ragged import Ragged
 
 if TYPE_CHECKING:
     from corpusscore.noise.signals.encoder import Encoder
@@ -58,13 +58,10 @@ class ScoredChunk:
     def token_table(self, chunk: Chunk, wanted: NDArray[np.bool_]) -> pa.Table:
         """The token losses and the words' scores of the `wanted` pairs. Null for the others."""
         table = self.losses.token_table(chunk.sources, chunk.targets, wanted)
-        wanted = wanted & self.losses.scores.scored
+        rows = np.flatnonzero(wanted & self.losses.scores.scored)
         for side, scores in zip(SIDES, self.odds.words, strict=True):
-            starts = pa.array(starts_of(scores.lengths * wanted), pa.int32())
-            values = scores.values[np.repeat(wanted, scores.lengths)].round(3)
-            table = table.append_column(
-                f"{side}_words", pa.ListArray.from_arrays(starts, values, mask=pa.array(~wanted))
-            )
+            rounded = Ragged(scores.values.round(3), scores.starts).select(rows)
+            table = table.append_column(f"{side}_words", list_column(rounded, rows, len(wanted)))
         return table
 
 

@@ -20,7 +20,7 @@ Layer = tuple[Floats, Floats]  # weights [inputs, outputs] and biases [outputs]
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Ensemble:
     """The mean of a few perceptrons, added to a linear function of the same inputs.
 
     The linear part keeps the order of pairs that are unlike any that it was fitted on.
@@ -62,11 +62,11 @@ class Network:
 class Weights:
     """All that was learnt from labels. Few labelled pairs were encoded, so an encoder only corrects."""
 
-    words: Network
-    words_with_encoder: Network
-    pairs: Network
-    pairs_with_encoder: Network
-    cut_gains: Sequence[float]  # a corpus's offset is the sum of its `corpus_traits` with these weights
+    words: Ensemble
+    words_with_encoder: Ensemble
+    pairs: Ensemble
+    pairs_with_encoder: Ensemble
+    cut_gains: Sequence[float]  # a corpus's offset is the sum of its `offset_features` with these weights
 
     def save(self, path: Path, credit: str) -> None:
         stored: dict[str, Any] = {"credit": credit, "cut_gains": self.cut_gains}
@@ -77,7 +77,7 @@ class Weights:
 @cache
 def shipped_weights() -> Weights:
     stored = json.loads(WEIGHTS_FILE.read_bytes())
-    networks = {name: Network.from_json(stored[name]) for name in _NETWORKS}
+    networks = {name: Ensemble.from_json(stored[name]) for name in _NETWORKS}
     return Weights(**networks, cut_gains=stored["cut_gains"])
 
 

@@ -33,7 +33,7 @@ GROUP_PAIRS = 150
 # With this many pairs to measure it on, half of a measured bias is believed.
 BIAS_PAIRS = 50
 # Noise would drag the norms towards itself, so pairs this many spreads out on one of these are left out.
-TELLING = [
+OUTLIER_SIGNALS = [
     "length_ratio",
     *(
         f"{side}_{name}"
@@ -41,7 +41,7 @@ TELLING = [
         for name in ("lexicon", "language", "grammar", "gap")
     ),
 ]
-FAR_OUT, FIRST_FAR_OUT = 2.75, 2.0
+OUTLIER_SPREADS, FIRST_OUTLIER_SPREADS = 2.75, 2.0
 TRIMMING_ROUNDS = 4
 
 Groups = Sequence[str | None]
@@ -86,17 +86,17 @@ class Norms:
 
     @classmethod
     def fit(cls, columns: Columns, trained: Mask, groups: Groups | None, fair: Mapping[str, Mask]) -> Self:
-        """Fit on these signals, less their NaNs. `fair` marks each one's rows that are a fair draw."""
+        """Fit on these signals, less their NaNs. `fair` has, for each, the rows that are a random draw."""
         lengths = columns["length"]
         present = {name: ~np.isnan(values) for name, values in columns.items() if name in SIGNALS}
 
         def fit_rows(chosen: Mapping[str, Mask], fewest: int) -> dict[str, Norm]:
-            ordinary = _ordinary(columns, present["length"] & chosen["length"])
+            inliers = _inliers(columns, present["length"] & chosen["length"])
             norms = {}
             for name, mask in present.items():
                 rows = mask & chosen[name]
                 if rows.sum() >= fewest:
-                    rows = rows & ordinary if 4 * (rows & ordinary).sum() > rows.sum() else rows
+                    rows = rows & inliers if 4 * (rows & inliers).sum() > rows.sum() else rows
                     norms[name] = _fit_norm(name, columns[name][rows], lengths[rows])
             return norms
 
@@ -150,22 +150,22 @@ def _at(norm: Norm, lengths: Floats) -> Baseline:
     return Baseline(centres.astype(np.float32), spreads.astype(np.float32))
 
 
-def _ordinary(columns: Columns, rows: Mask) -> Mask:
-    """Those of `rows` that no telling signal marks as far out. Each round sees less noise than the last."""
-    lengths, ordinary = columns["length"], rows
+def _inliers(columns: Columns, rows: Mask) -> Mask:
+    """The `rows` that are outliers on none of `OUTLIER_SIGNALS`, found by repeated trimming."""
+    lengths, inliers = columns["length"], rows
     for number in range(TRIMMING_ROUNDS):
-        if ordinary.sum() < BAND_PAIRS:
+        if inliers.sum() < BAND_PAIRS:
             return rows
         near = rows.copy()
-        for name in TELLING if number else ["length_ratio"]:
+        for name in OUTLIER_SIGNALS if number else ["length_ratio"]:
             # Pairs that are cut short can fill the short bands, so the first round has no bands.
             baseline = _at(
-                _fit_norm(name, columns[name][ordinary], lengths[ordinary], banded=number > 0), lengths
+                _fit_norm(name, columns[name][inliers], lengths[inliers], banded=number > 0), lengths
             )
             z = (columns[name] - baseline.centre) / baseline.spread
-            near &= SIGNALS[name].suspicion(z) < (FAR_OUT if number else FIRST_FAR_OUT)
-        ordinary = near
-    return ordinary
+            near &= SIGNALS[name].suspicion(z) < (OUTLIER_SPREADS if number else FIRST_OUTLIER_SPREADS)
+        inliers = near
+    return inliers
 
 
 def _bias(z: Floats) -> float:

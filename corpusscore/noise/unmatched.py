@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.noise.network import Network, as_features
+from corpusscore.noise.network import Ensemble, as_features
 from corpusscore.noise.norms import Baseline
 from corpusscore.noise.signals.catalogue import Columns
 from corpusscore.noise.signals.measurements import Measurements, WordClues
@@ -45,7 +45,7 @@ def sides_of(measured: Measurements) -> tuple[Side, Side]:
 
 
 def word_log_odds(
-    network: Network, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
+    network: Ensemble, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
 ) -> Floats:
     """The log odds that each word of the side is unmatched, by the lexicons and the translation model."""
     of_pairs, pairs = pair_context(side, signals, baselines), len(side.words.starts) - 1
@@ -58,7 +58,7 @@ def word_log_odds(
 
 
 def pair_context(side: Side, signals: Columns, baselines: Mapping[str, Baseline]) -> Columns:
-    """What all the words of a side share: how the pair stands, and how much this corpus's clues are worth."""
+    """The features that a side's words share: their pair's lengths and evidence, and the corpus's norms."""
     unknown = Baseline(*np.full((2, len(signals["length"])), np.nan, np.float32))
 
     def usual(name: str) -> Baseline:
@@ -110,7 +110,9 @@ def word_match_features(words: WordClues, log_odds: Floats, usual_match: Floats)
     return own | {name: words.clues[name] for name in ("mark", "number", "capitalised")}
 
 
-def with_encoder(network: Network, side: Side, log_odds: Floats, baselines: Mapping[str, Baseline]) -> Floats:
+def with_encoder(
+    network: Ensemble, side: Side, log_odds: Floats, baselines: Mapping[str, Baseline]
+) -> Floats:
     """The log odds, corrected for the words that the encoder has matched."""
     usual = baselines.get(f"{side.name}_match")
     if usual is None or "match" not in side.words.clues:

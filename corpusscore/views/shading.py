@@ -121,9 +121,12 @@ def shade_losses(
     pieces: list[Piece] = []
     done = start = 0
     for end, loss in _visible_tokens(shown, ends[:-1], losses[:-1]) if ends and losses else ():
-        if (level := _shade_of(loss, scale)) and (word := shown[start:end].lstrip()):
+        if not loss <= scale.steps[0] and (word := shown[start:end].lstrip()):
             start = end - len(word)
-            pieces += [Piece(printable(shown[done:start])), Piece(printable(word), level, loss)]
+            pieces += [
+                Piece(printable(shown[done:start])),
+                Piece(printable(word), _shade_of(loss, scale), loss),
+            ]
             done = end
         start = end
     pieces.append(Piece(printable(shown[done:]) + ("" if whole else ELLIPSIS)))

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from combiner.measuring import View
-from corpusscore.noise.cut import OFFSET_LIMITS, corpus_traits
+from corpusscore.noise.cut import OFFSET_LIMITS, offset_features
 from corpusscore.reasons import FLAGGING
 from planting import CLEAN
 
@@ -22,7 +22,7 @@ class _Set:
     """What each offset is worth on one view's labelled pairs."""
 
     def __init__(self, view: View, log_odds: np.ndarray) -> None:
-        self.traits, bad = corpus_traits(log_odds[view.sampled]), view.labels[view.known] != CLEAN
+        self.traits, bad = offset_features(log_odds[view.sampled]), view.labels[view.known] != CLEAN
         evidence = np.where(view.faults & FLAGGING.value, np.inf, np.logaddexp.reduce(log_odds, axis=1))
         flagged = expit((evidence[view.known] + _OFFSETS[:, None]) / _SOFTNESS)
         f1 = 2 * (flagged @ bad) / (flagged.sum(axis=1) + bad.sum())

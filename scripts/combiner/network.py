@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corpusscore.noise.network import Network
+from corpusscore.noise.network import Ensemble
 
 BATCH = 512
 
@@ -35,7 +35,7 @@ class Plan:
 
 def train_network(
     inputs: Sequence[str], sets: Sequence[Examples], plan: Plan, vary: Callable[[Tensor], Tensor]
-) -> Network:
+) -> Ensemble:
     """The mean of `plan.members` networks from different seeds. `vary` disturbs each batch of features."""
     features, allowed, known = (
         torch.from_numpy(np.concatenate([getattr(each, part) for each in sets]))
@@ -71,7 +71,7 @@ def train_network(
         perceptrons.append(
             [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in layers]
         )
-    return Network(list(inputs), np.mean(linears, axis=0), perceptrons)
+    return Ensemble(list(inputs), np.mean(linears, axis=0), perceptrons)
 
 
 class Blur:

@@ -11,7 +11,7 @@ from combiner.kinds import PARTIAL
 from combiner.measuring import View
 from combiner.network import BATCH, Blur, Examples, Plan, train_network
 from corpusscore.noise import combiner, unmatched
-from corpusscore.noise.network import Network, as_features
+from corpusscore.noise.network import Ensemble, as_features
 from corpusscore.noise.signals.catalogue import SIGNALS, Columns
 
 PLAN = Plan(widths=(64, 32), members=3, steps=2500, learning_rate=0.004, weight_decay=0.2)
@@ -42,42 +42,42 @@ class Scored:
     def features(self) -> Columns:
         return combiner.pair_features(self.signals, self.view.baselines)
 
-    def log_odds(self, pairs: Network) -> np.ndarray:
+    def log_odds(self, pairs: Ensemble) -> np.ndarray:
         return combiner.pair_log_odds(pairs, self.signals, self.view.baselines)
 
 
 @cache
-def with_words(view: View, words: Network) -> Scored:
+def with_words(view: View, words: Ensemble) -> Scored:
     measured, baselines = view.measured, view.baselines
     by_word = [
         unmatched.word_log_odds(words, side, measured.signals, baselines)
         for side in unmatched.sides_of(measured)
     ]
-    signals = measured.signals | combiner.summed_up(measured, by_word)[1]
+    signals = measured.signals | combiner.scores_and_signals(measured, by_word)[1]
     return Scored(view, by_word, signals)
 
 
-def fit_pairs(sets: Sequence[Scored], plan: Plan = PLAN) -> Network:
+def fit_pairs(sets: Sequence[Scored], plan: Plan = PLAN) -> Ensemble:
     return _fit_plain(
         tuple(each for each in sets if not (each.view.encoded or each.view.corpus.needs_encoder)), plan
     )
 
 
 @cache
-def _fit_plain(sets: tuple[Scored, ...], plan: Plan) -> Network:
+def _fit_plain(sets: tuple[Scored, ...], plan: Plan) -> Ensemble:
     inputs = list(sets[0].features)
     examples = [_examples(each.view, as_features(each.features, inputs), 0) for each in sets]
     return train_network(inputs, examples, plan, _Variation(inputs))
 
 
-def fit_pairs_with_encoder(sets: Sequence[Scored], words_with_encoder: Network, pairs: Network) -> Network:
+def fit_pairs_with_encoder(sets: Sequence[Scored], words_with_encoder: Ensemble, pairs: Ensemble) -> Ensemble:
     examples, inputs = [], []
     for each in (each for each in sets if each.view.encoded):
         measured, baselines = each.view.measured, each.view.baselines
         sides = zip(unmatched.sides_of(measured), each.by_word, strict=True)
         by_word = [unmatched.with_encoder(words_with_encoder, *side, baselines) for side in sides]
         log_odds = each.log_odds(pairs)
-        signals = measured.signals | combiner.summed_up(measured, by_word)[1]
+        signals = measured.signals | combiner.scores_and_signals(measured, by_word)[1]
         named = combiner.encoder_features(signals, baselines, log_odds)
         inputs = list(named)
         examples.append(_examples(each.view, as_features(named, inputs), log_odds))

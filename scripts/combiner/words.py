@@ -9,7 +9,7 @@ import numpy as np
 from combiner.measuring import View
 from combiner.network import Blur, Examples, Plan, train_network
 from corpusscore.noise import unmatched
-from corpusscore.noise.network import Network, as_features
+from corpusscore.noise.network import Ensemble, as_features
 from corpusscore.noise.signals.catalogue import Columns
 from corpusscore.text.words import split_words
 from planting import CLEAN
@@ -38,7 +38,7 @@ _CHANGES = (
 )
 
 
-def fit_words(views: Sequence[View]) -> Network:
+def fit_words(views: Sequence[View]) -> Ensemble:
     def features(view: View, side: unmatched.Side, rows: np.ndarray) -> Columns:
         context = unmatched.pair_context(side, view.measured.signals, view.baselines)
         return unmatched.word_features(
@@ -48,7 +48,7 @@ def fit_words(views: Sequence[View]) -> Network:
     return _fit([view for view in views if not view.encoded], features, PLAN)
 
 
-def fit_words_with_encoder(views: Sequence[View], words: Network) -> Network:
+def fit_words_with_encoder(views: Sequence[View], words: Ensemble) -> Ensemble:
     def features(view: View, side: unmatched.Side, rows: np.ndarray) -> Columns:
         log_odds = unmatched.word_log_odds(words, side, view.measured.signals, view.baselines)
         usual = view.baselines[f"{side.name}_match"].centre[rows]
@@ -60,7 +60,7 @@ def fit_words_with_encoder(views: Sequence[View], words: Network) -> Network:
 
 def _fit(
     views: Sequence[View], features: Callable[[View, unmatched.Side, np.ndarray], Columns], plan: Plan
-) -> Network:
+) -> Ensemble:
     sets, inputs = [], []
     for view in views:
         if view.corpus.originals is None:

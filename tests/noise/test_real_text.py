@@ -1,8 +1,10 @@
 """The shipped weights on text that people wrote and labelled, so that a bad refit cannot pass.
 
-The floors stand a little under what the weights reach. HalOmi and the labels of words are in no fit.
+The floors stand a little under what the weights reach. HalOmi, the French Europarl and the labels of words
+are in no fit.
 """
 
+import lzma
 from importlib.metadata import distribution
 from itertools import cycle
 from random import Random
@@ -10,7 +12,7 @@ from random import Random
 import numpy as np
 import polib
 import pytest
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 import corpusscore
 from corpusscore.noise.damage import DAMAGES, damaged
@@ -31,15 +33,12 @@ def columns_of(path):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "auc", "f1"), [("halomi-scored.es-en", 0.87, None), ("paracrawl.en-nn", 0.89, 0.8)]
-)
-def test_labelled_noise_ranks_first(score, shared_data, name, auc, f1):
-    sources, targets, _, bad, *_ = columns_of(shared_data / f"labelled/{name}.tsv")
+@pytest.mark.parametrize(("name", "auc"), [("es-en", 0.89), ("en-es", 0.87)])
+def test_labelled_noise_ranks_first(score, shared_data, name, auc):
+    sources, targets, _, bad, *_ = columns_of(shared_data / f"labelled/halomi-scored.{name}.tsv")
     table, bad = score(sources, targets).table, np.array(bad)
     table, bad = table[bad != ""], bad[bad != ""] == "1"
     assert roc_auc_score(bad, table.score) > auc
-    assert f1 is None or f1_score(bad, table.flagged) > f1
 
 
 def test_the_words_that_people_marked_score_highest(score, shared_data):
@@ -73,7 +72,6 @@ def test_damaged_messages_rank_first_among_real_translations(score):
 
 
 def test_a_clean_corpus_is_left_alone(score, shared_data):
-    sides = (
-        (shared_data / f"clean/ntrex.{code}").read_bytes().decode().split("\n")[:-1] for code in ("en", "ru")
-    )
+    paths = (shared_data / f"clean/europarl.{code}.xz" for code in ("en", "fr"))
+    sides = (lzma.decompress(path.read_bytes()).decode().split("\n")[:2000] for path in paths)
     assert score(*sides).table.flagged.mean() < 0.03

@@ -139,15 +139,26 @@ def _within_limit(encoded: Encoded, max_length: int) -> NDArray[np.int64]:
     return np.flatnonzero(has_text & ~encoded.longer_than(max_length))
 
 
+def list_column(lists: Ragged, rows: NDArray[np.int64], size: int) -> pa.Array:
+    """A column of `size` rows, with these lists in the ascending `rows` and null elsewhere."""
+    lengths, is_null = np.zeros(size, np.int64), np.ones(size, bool)
+    lengths[rows], is_null[rows] = lists.lengths, False
+    return pa.ListArray.from_arrays(starts_of(lengths).astype(np.int32), lists.values, mask=pa.array(is_null))
+
+
 def _token_columns(
     side: SideLosses | None, texts: Sequence[str], wanted: NDArray[np.bool_]
-) -> tuple[pa.Array, pa.Array]:
-    ends: list[np.ndarray | None] = [None] * len(texts)
-    losses = ends.copy()
-    if side:
-        chosen = np.flatnonzero(wanted[side.rows]).tolist()
-        rows = side.rows[chosen].tolist()
-        offsets = side.tokenizer.token_ends([texts[row] for row in rows])
-        for number, (place, row) in enumerate(zip(chosen, rows, strict=True)):
-            ends[row], losses[row] = offsets.row(number), side.conditional[place]
-    return pa.array(ends, pa.list_(pa.int32())), pa.array(losses, pa.list_(pa.float32()))
+) -> list[pa.Array]:
+    if not side or not wanted[side.rows].any():
+        return [pa.nulls(len(texts), pa.list_(kind)) for kind in (pa.int32(), pa.float32())]
+    chosen = np.flatnonzero(wanted[side.rows])
+    rows, losses = (
+        side.rows[chosen],
+        Ragged(side.conditional.token_losses, side.conditional.starts).select(chosen),
+    )
+    ends = side.tokenizer.token_ends([texts[row] for row in rows.tolist()])
+    # A prompt's last token can take in the target's first, or the reverse, so the two are aligned at the end.
+    ends = ends.framed(head=[0] * int((losses.lengths - ends.lengths).max()))
+    return [
+        list_column(each, rows, len(texts)) for each in (ends.trimmed(ends.lengths - losses.lengths), losses)
+    ]

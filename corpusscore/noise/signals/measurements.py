@@ -1,4 +1,4 @@
-"""What is measured on some pairs: signals for each pair, and clues for each of their words."""
+"""The measurements of some pairs: signals for each pair, and features, called clues, for each word."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from corpusscore.text.words import split_words
 
 @dataclass(frozen=True)
 class WordClues:
-    """The words of one side, and what speaks for and against each having a translation on the other."""
+    """The words of one side, with the features that say whether the other side translates each."""
 
     starts: NDArray[np.int64]  # [pairs + 1]: where each pair's words begin in the other arrays
     spans: NDArray[np.int32]  # [words, 2]: the character offsets of each word's start and end

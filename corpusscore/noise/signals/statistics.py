@@ -1,4 +1,4 @@
-"""What is counted on the sample, and the signals that rest on those counts."""
+"""The lexicons and n-gram models that are fitted on the sample, and the signals that they give."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +36,7 @@ from corpusscore.parallel import ordered_map
 from corpusscore.text.hashing import Keys, entries, is_among, tabulate
 from corpusscore.text.ragged import Floats, Ragged
 from corpusscore.text.words import Words, split_words
+from corpusscore.upgrade import model_version, upgrade
 
 # A piece should be seen often enough to learn its translation, so the vocabulary grows with the text.
 PIECES_PER_ROOT_CHARACTER = 6
@@ -53,7 +54,7 @@ BLOCK_PAIRS = 1024
 
 
 class Subwords:
-    """The units of the second lexicon. They see into compounds, affixes and scripts without spaces."""
+    """The BPE vocabulary of the second lexicon, which splits compounds, affixes and unspaced scripts."""
 
     def __init__(self, model: bytes) -> None:
         self.model = model
@@ -109,7 +110,7 @@ class Statistics:
     def measure(
         self, sources: Sequence[str], targets: Sequence[str], workers: int, originals: Pairs | None = None
     ) -> Measurements:
-        """What the counts say of these pairs. `originals` is as for `NoiseScorer.score_chunk`."""
+        """The signals and word clues of these pairs. `originals` is as for `NoiseScorer.score_chunk`."""
         measure = partial(self._measure_block, (sources, targets), originals)
         firsts = range(0, max(len(sources), 1), BLOCK_PAIRS)
         return Measurements.concatenate(list(ordered_map(measure, firsts, workers)))
@@ -167,7 +168,7 @@ class Statistics:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        arrays = load_file(folder / COUNTS_FILE)
+        arrays = upgrade(COUNTS_FILE, load_file(folder / COUNTS_FILE), model_version(folder))
 
         def stored(name: str) -> tuple[NDArray[np.uint64], Floats]:
             return arrays[f"{name}.keys"], arrays[f"{name}.values"]
@@ -178,8 +179,7 @@ class Statistics:
 
         subwords = Subwords((folder / SUBWORDS_FILE).read_bytes())
         ngrams = {name: Ngrams(*tabulate(*stored(name))) for name in fluency.NAMES}
-        near = arrays.get("near", np.zeros(0, np.uint64))  # format 1 has none
-        return cls(arrays["counted"], near, lexicon("stems"), subwords, lexicon("subwords"), ngrams)
+        return cls(arrays["counted"], arrays["near"], lexicon("stems"), subwords, lexicon("subwords"), ngrams)
 
 
 def _number_conflicts(texts: Sequence[Sequence[str]], digits_differ: NDArray[np.bool_]) -> Floats:
