@@ -138,7 +138,7 @@ def _splice(corpus: Corpus, realignment: Realignment, pairs: IO[bytes], unpaired
         )
 
     for sink in (pairs, unpaired):
-        sink.writelines([form.mark, *islice(raw_lines(), reader.skipped_lines)])
+        sink.writelines([form.bom, *islice(raw_lines(), reader.skipped_lines)])
     for source, target in zip(kept(SOURCE), kept(TARGET), strict=True):
         *cells, end = put(source, TARGET, target[columns[TARGET]])
         pairs.write(b"\t".join(cells) + end)

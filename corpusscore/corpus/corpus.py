@@ -244,7 +244,7 @@ def stream_pairs(
     preamble: IO[bytes] | None = None,
     revise: Revision | None = None,
 ) -> Iterator[tuple[Chunk, list[bytes]]]:
-    """Each chunk of TSV or JSON Lines, with its lines as they came. A mark and a header go to `preamble`."""
+    """Each chunk of TSV or JSON Lines, with its lines as they came. A BOM and a header go to `preamble`."""
     if options.quoting == "csv":
         raise UsageError("A stream is read line by line, so --quoting csv cannot apply. Use check --to.")
     blocks = read_blocks(stream, _STANDARD_INPUT)
@@ -270,7 +270,7 @@ def stream_pairs(
                 columns = table.columns
             wording = StreamWording(columns, options, _STANDARD_INPUT, revise)
             if preamble:
-                preamble.write(form.mark + b"".join(raws[:skipped]))
+                preamble.write(form.bom + b"".join(raws[:skipped]))
             lines, raws = lines.after(skipped), raws[skipped:]
         first, raws = line, lines_to_pass(raws, form, is_json=is_json)
         for chunk in wording.pairs(read(lines)):

@@ -46,7 +46,7 @@ _NOT_TEXT = {
     rb"\x80[\x02\x03][\]}c(]|\x80[\x04\x05]\x95|\x93NUMPY": "a binary pickle or array. Save it as text",
 }
 # Any other file is binary if its start has a run of control characters for every so many bytes, of so many
-# kinds or with a NUL at a line end. Text has few kinds, and a crash leaves one long run of zeros.
+# kinds or with NULs around a line end. Text has few kinds, and a crash leaves one long run of zeros.
 _CONTROL_RUN = re.compile(rb"[\x00-\x08\x0e-\x1f]+")
 _BINARY_KINDS, _BINARY_BYTES_PER_RUN = 8, 25
 _BINARY_SAMPLE_BYTES, _TOO_FEW_BYTES = 65_536, 512
@@ -73,16 +73,16 @@ class TextForm:
     """How text lies in bytes: its encoding, byte order mark and line end."""
 
     encoding: str = "utf-8"
-    mark: bytes = b""
+    bom: bytes = b""
     line_end: str = "\n"
 
     def describe(self) -> Resolved:
-        return {"encoding": self.encoding, "byte_order_mark": bool(self.mark), "line_end": self.line_end}
+        return {"encoding": self.encoding, "byte_order_mark": bool(self.bom), "line_end": self.line_end}
 
     @classmethod
     def restore(cls, resolved: Resolved) -> "TextForm":
-        mark = "\ufeff".encode(resolved["encoding"]) if resolved["byte_order_mark"] else b""
-        return cls(resolved["encoding"], mark, resolved["line_end"])
+        bom = "\ufeff".encode(resolved["encoding"]) if resolved["byte_order_mark"] else b""
+        return cls(resolved["encoding"], bom, resolved["line_end"])
 
     @property
     def newline(self) -> bytes:
@@ -94,11 +94,11 @@ class TextForm:
         return "surrogatepass" if len(self.newline) > 1 else "surrogateescape"
 
     def ending_in_cr(self) -> "TextForm":
-        return TextForm(self.encoding, self.mark, "\r")
+        return TextForm(self.encoding, self.bom, "\r")
 
     def content(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """The blocks without the byte order mark, and cut between code units."""
-        width, skip, rest = len(self.newline), len(self.mark), b""
+        width, skip, rest = len(self.newline), len(self.bom), b""
         for block in blocks:
             block, skip = rest + block[skip:], 0
             whole = len(block) - len(block) % width
@@ -211,7 +211,7 @@ class TextFile:
         `first` and `last` are false where other files' lines come before or after these.
         """
         if first:
-            sink.write(self.form.mark)
+            sink.write(self.form.bom)
         padded, line, open_line = np.append(keep, False), 0, False
         blocks = self.form.content(self.file.blocks())
         for block in blocks if joins is None else _with_whole_crlf(blocks, self.form):
@@ -248,7 +248,7 @@ def open_text(file: InputFile, encoding: str | None = None) -> TextFile:
     refuse_binary(file.name, head, form)
     findings = review_encoding(file.name, head, form, encoding)
     old_mac = form.ending_in_cr()
-    start = head[len(form.mark) :]
+    start = head[len(form.bom) :]
     feeds, returns = len(form.ends(start)), len(old_mac.ends(start))
     if returns and not feeds and not any(map(form.last_end, form.content(file.blocks()))):
         form = old_mac
@@ -265,7 +265,7 @@ def start_of(file: InputFile, encoding: str | None) -> str:
     """The first megabyte as text, by which to tell a format."""
     head = file.head()
     form = find_form(head, encoding)
-    return head[len(form.mark) :].decode(form.encoding, "replace")
+    return head[len(form.bom) :].decode(form.encoding, "replace")
 
 
 def find_form(head: bytes, given: str | None) -> TextForm:
@@ -312,7 +312,7 @@ def known_encoding(name: str) -> str:
 
 def review_encoding(name: str, head: bytes, form: TextForm, given: str | None) -> list[Finding]:
     """Refuse a file that was taken for UTF-8 and is something else throughout."""
-    if form.encoding != "utf-8" or form.mark:
+    if form.encoding != "utf-8" or form.bom:
         return []
     if given:
         if known_encoding(given) == "utf-8":
@@ -349,7 +349,7 @@ def refuse_binary(name: str, head: bytes, form: TextForm) -> None:
     start = head[:_BINARY_SAMPLE_BYTES]
     runs = _CONTROL_RUN.findall(start) if len(form.newline) == 1 else []
     if len(runs) * _BINARY_BYTES_PER_RUN > max(len(start), _TOO_FEW_BYTES) and (
-        len(set(b"".join(runs))) >= _BINARY_KINDS or b"\n\0" in start or b"\0\n" in start
+        len(set(b"".join(runs))) >= _BINARY_KINDS or b"\0\n\0" in start
     ):
         raise InputError(
             f"{name} cannot be read as a corpus: it is binary, or UTF-16 without a byte order mark. "

@@ -18,8 +18,8 @@ from corpusscore.corpus.language_columns import LanguageColumns, directions_in, 
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.lines import TextFile
 from corpusscore.corpus.options import MAX_RECORD_BYTES, InputOptions, Resolved
-from corpusscore.corpus.records.census import read_records
-from corpusscore.corpus.records.findings import census_findings
+from corpusscore.corpus.records.detection import read_records
+from corpusscore.corpus.records.findings import wording_findings
 from corpusscore.corpus.records.prompts import Prompts, Revision
 from corpusscore.findings import Finding
 from corpusscore.reasons import Fault
@@ -93,13 +93,13 @@ class Reader(ABC):
             self.prompts = Prompts.restore(resolved["prompts"])
             directions = list(map(tuple, resolved["prompts"]["languages"]))
         elif not (resolved or options.as_written):
-            if not (census := read_records(self.rows, options, name, layout.records, layout.languages)):
+            if not (detected := read_records(self.rows, options, name, layout.records, layout.languages)):
                 return
-            self.prompts, directions = census.prompts, census.directions()
-            layout = replace(layout, findings=(*layout.findings, *census_findings(census, name)))
+            self.prompts, directions = detected.prompts, detected.directions()
+            layout = replace(layout, findings=(*layout.findings, *wording_findings(detected, name)))
             if len(directions) == 1:
-                directions = [census.completed(directions[0], layout.languages)]
-            if not self._language_columns and (guessed := census.guessed(directions, layout.languages)):
+                directions = [detected.completed(directions[0], layout.languages)]
+            if not self._language_columns and (guessed := detected.guessed(directions, layout.languages)):
                 layout = replace(
                     layout, summary=f"{layout.summary}; {shortened(guessed, 60)} guessed from the text"
                 )

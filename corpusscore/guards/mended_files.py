@@ -169,7 +169,7 @@ def _copy_edited(
     text: TextFile, owners: Iterable[int], keep: Keep, changes: _ChangesByPair, edit: Edit, sink: IO[bytes]
 ) -> None:
     """Copy a file's kept records with their changes. `owners` has each line's pair, or 0 for the header."""
-    sink.write(text.form.mark)
+    sink.write(text.form.bom)
     for pair, lines in groupby(zip(owners, _raw_lines(text), strict=False), itemgetter(0)):
         if pair and not keep[pair - 1]:
             continue

@@ -1,1 +1,1 @@
-"""The run folder: manifest, chunks, resume and export."""
+"""The run folder: its manifest and table, resuming, selecting pairs, and learning from marks."""

@@ -41,7 +41,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Tally:
-    """One corpus or language pair of an input that has several."""
+    """The counts of one corpus or language pair, in an input that has several."""
 
     name: str
     pairs: int
@@ -54,7 +54,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Fit:
-    """What judged one language pair of an input that has several."""
+    """The model and the self-test of one language pair, in an input that has several."""
 
     languages: Languages
     fitted: str  # as `Manifest.fitted`

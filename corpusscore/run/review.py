@@ -73,7 +73,7 @@ class Marks:
 
 
 class Review:
-    """It holds 17 bytes for each pair, and the features of the pool. Learning leaves all that as it is."""
+    """A run's first ranking, in 17 bytes a pair, and the features of the pairs that may be offered."""
 
     def __init__(self, folder: RunFolder, use: Sequence[str] = (), seed: int | None = None) -> None:
         self.folder, self._inputs = folder, LessonInputs.named(folder, use)

@@ -114,6 +114,11 @@ def test_damaged_wide_text_without_a_bom_is_read_once_named(desk):
     assert desk.read_sides(*sides, encoding="utf-16-le").faults == {7: "undecodable"}
 
 
+def test_a_nul_that_ends_every_line_is_text(desk):
+    found = desk.read_sides("Tür\0\n" * 200, "door\0\n" * 200)
+    assert found.pairs == [("Tür\0", "door\0")] * 200
+
+
 def test_latin_1_throughout_gets_one_message(desk):
     with pytest.raises(InputError, match=r"a\.tgt is not UTF-8.*line 3.*--encoding"):
         desk.read_sides(SOURCES, TARGETS.encode("latin-1"))

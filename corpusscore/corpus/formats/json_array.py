@@ -55,7 +55,7 @@ class JsonArrayReader(Reader):
 
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         """Write the array without the dropped elements and their commas."""
-        sink.write(self.text.form.mark)
+        sink.write(self.text.form.bom)
         index, any_kept = 0, False
         for before, element, _ in _pieces(self.text):
             if index == 0 or not element:

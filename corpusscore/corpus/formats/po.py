@@ -114,7 +114,7 @@ class PoReader(Reader):
 
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         """Write the catalogue without the entries that have a dropped pair."""
-        sink.write(self.text.form.mark)
+        sink.write(self.text.form.bom)
         kept = iter(self.whole_entries(keep).tolist())
         for message in self.messages:
             if all(list(islice(kept, len(message.rows)))):

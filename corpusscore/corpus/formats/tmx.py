@@ -37,7 +37,7 @@ Tags = tuple[str, ...]  # those of one unit, in order
 
 
 @dataclass(frozen=True)
-class Choice:
+class SideVariants:
     """Which of a unit's variants are its sides, by index."""
 
     source: int | None
@@ -132,7 +132,7 @@ class TmxReader(Reader):
         source = next(iter(ordered), None)
         return source, next((tag for tag in ordered if not _is_in(tag, source)), None)
 
-    def _variants(self, tags: Tags) -> Choice:
+    def _variants(self, tags: Tags) -> SideVariants:
         return choose_variants(tags, *self._direction(tags))
 
     def row(self, unit: Unit) -> Row:
@@ -159,7 +159,7 @@ class TmxReader(Reader):
         self, tag_counts: Counter[Tags], first_lines: dict[Tags, int], source: str | None, target: str | None
     ) -> Iterator[Finding]:
         name = self.xml.file.name
-        choices: dict[Tags, Choice] = self._choices
+        choices: dict[Tags, SideVariants] = self._choices
         if doubled := [tags for tags in tag_counts if choices[tags].alternatives]:
             which = dict.fromkeys(tags[at] for tags in doubled for at in choices[tags].alternatives)
             yield Finding(
@@ -209,12 +209,12 @@ def choose_languages(
     return source, target or _one_language(_other_than(source, tags), tag_counts, name, "target")
 
 
-def choose_variants(tags: Tags, source: str | None, target: str | None) -> Choice:
+def choose_variants(tags: Tags, source: str | None, target: str | None) -> SideVariants:
     """The variants of a unit to read. An exact tag beats a prefix, and no variant serves both sides."""
     sources, targets = (_candidates(tags, *languages) for languages in ((source, target), (target, source)))
     targets = [at for at in targets if at not in sources[:1]]
     alternatives = tuple(at for at in dict.fromkeys(sources[1:] + targets[1:]) if at not in targets[:1])
-    return Choice(next(iter(sources), None), next(iter(targets), None), alternatives)
+    return SideVariants(next(iter(sources), None), next(iter(targets), None), alternatives)
 
 
 def _is_in(tag: str, language: str | None) -> bool:

@@ -73,7 +73,7 @@ class WmtFile:
         for start, end in (segment.span for segment in self.segments if segment.span in dropped):
             pieces.append(self._text[done:start].rstrip(" \t\r\n"))
             done = end
-        sink.write(self.xml.form.mark + self.xml.encoded("".join([*pieces, self._text[done:]])))
+        sink.write(self.xml.form.bom + self.xml.encoded("".join([*pieces, self._text[done:]])))
 
 
 def _segments(text: str, name: str) -> Iterator[Segment]:

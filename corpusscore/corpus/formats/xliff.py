@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.files import InputFile
 from corpusscore.corpus.formats.inline_codes import ANY_CODE, read_sides
-from corpusscore.corpus.formats.tmx import Choice, Tags, choose_languages, choose_variants
+from corpusscore.corpus.formats.tmx import SideVariants, Tags, choose_languages, choose_variants
 from corpusscore.corpus.formats.xml_units import Unit, XmlFile, salvaged_text
 from corpusscore.corpus.languages import primary, settle, tidy
 from corpusscore.corpus.options import InputOptions, Resolved
@@ -53,7 +53,7 @@ class XliffReader(Reader):
             languages = settle((first[0] or None, first[1] or None), options)
         self._choices = {tags: choose_variants(tags, *languages) for tags in declared}
         # For a file that does not declare both its languages, beside others that do.
-        self._usual = self._choices.get(first, Choice(0, 1, ()))
+        self._usual = self._choices.get(first, SideVariants(0, 1, ()))
         sides = tuple(primary(tag or "") for tag in languages)
         findings = list(self.xml.findings)
         if self._skipped:

@@ -79,7 +79,7 @@ class XmlFile(DecodedText):
         `edit` takes a kept unit's number from 1 and its text, and gives what to write.
         """
         encoder = codecs.getincrementalencoder(self.form.encoding)(self.form.lossless)
-        sink.write(self.form.mark)
+        sink.write(self.form.bom)
         index, space = 0, ""
         for text, is_unit in self._pieces():
             if is_unit:

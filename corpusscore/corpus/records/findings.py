@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from corpusscore.corpus.languages import LanguagePair, english_name, primary
-from corpusscore.corpus.records.census import LISTED_LINES, Census, Tally
+from corpusscore.corpus.records.detection import LISTED_LINES, RecordCount, RecordKinds
 from corpusscore.corpus.records.prompts import BARE, ITS_OWN
 from corpusscore.corpus.records.shapes import MANY_TURNS, NEGATIVE, NO_EXCHANGE, NO_SENTENCE
 from corpusscore.corpus.records.templates import Template, masked
@@ -28,24 +28,26 @@ _OUTCOMES = {
 }
 
 
-def census_findings(census: Census, name: str, earlier: int = 0) -> list[Finding]:
+def wording_findings(detected: RecordKinds, name: str, earlier: int = 0) -> list[Finding]:
     """The templates, and the records that give no pair. A stream may have had `earlier` records."""
-    prompts = census.prompts
-    unread = [tally for kind, tally in census.kinds.items() if kind not in prompts.directions]
-    lines = sorted(line for tally in unread for line in tally.lines)[:LISTED_LINES]
-    problems = census.problems | {NO_SENTENCE: Tally(sum(tally.records for tally in unread), lines)}
+    prompts = detected.prompts
+    unread = [count for kind, count in detected.kinds.items() if kind not in prompts.directions]
+    lines = sorted(line for count in unread for line in count.lines)[:LISTED_LINES]
+    problems = detected.problems | {NO_SENTENCE: RecordCount(sum(count.records for count in unread), lines)}
     has_wording = not prompts.is_plain or prompts.templates or prompts.reply or prompts.has_answers
-    findings = [_templates_finding(census, name)] if has_wording and len(unread) < len(census.kinds) else []
+    findings = (
+        [_templates_finding(detected, name)] if has_wording and len(unread) < len(detected.kinds) else []
+    )
     for problem, meaning in _PROBLEMS.items():
-        if (tally := problems.get(problem)) and tally.records:
-            lines = [earlier + line for line in tally.lines]
-            places = ", ".join(map(str, lines)) + (" and more" if tally.records > len(lines) else "")
-            has, numbers = ("has", "number") if tally.records == 1 else ("have", "numbers")
+        if (count := problems.get(problem)) and count.records:
+            lines = [earlier + line for line in count.lines]
+            places = ", ".join(map(str, lines)) + (" and more" if count.records > len(lines) else "")
+            has, numbers = ("has", "number") if count.records == 1 else ("have", "numbers")
             message = (
-                f"{counted(tally.records, 'record')} of {name} {has} {meaning}: {numbers} {places}. "
+                f"{counted(count.records, 'record')} of {name} {has} {meaning}: {numbers} {places}. "
                 f"Such a record {_OUTCOMES[prompts.fault(problem)]}."
             )
-            findings.append(Finding(problem, message, {"records": tally.records, "lines": lines}))
+            findings.append(Finding(problem, message, {"records": count.records, "lines": lines}))
     return findings
 
 
@@ -80,41 +82,43 @@ def listed_templates(findings: Iterable[Finding]) -> Iterator[str]:
         yield f"  and {len(counts) - _SHOWN_TEMPLATES:,} more, which check --json lists"
 
 
-def _templates_finding(census: Census, name: str) -> Finding:
-    counts = _wordings(census).most_common()
+def _templates_finding(detected: RecordKinds, name: str) -> Finding:
+    counts = _wordings(detected).most_common()
     listed = [{"template": wording, "records": records} for wording, records in counts]
     message = f"The sentences of {name} were found under {counted(len(counts), 'template')}."
-    details = {"templates": listed, "usual": _usual_wordings(census), "plain": census.prompts.is_plain}
-    if census.answers:
-        message += f" In {counted(census.answers, 'record')} the answer is judged without what surrounds it."
-    if (reply := census.prompts.reply.shown("{target}")).strip() != "{target}":
+    details = {"templates": listed, "usual": _usual_wordings(detected), "plain": detected.prompts.is_plain}
+    if detected.answers:
+        message += (
+            f" In {counted(detected.answers, 'record')} the answer is judged without what surrounds it."
+        )
+    if (reply := detected.prompts.reply.shown("{target}")).strip() != "{target}":
         message += f" Most targets are read as {_brief(reply.strip())}, and keep that wording in an export."
         details["reply"] = reply
     return Finding(TEMPLATES, f"{message} The commonest template: {_brief(counts[0][0])}", details)
 
 
-def _usual_wordings(census: Census) -> list[dict[str, Any]]:
+def _usual_wordings(detected: RecordKinds) -> list[dict[str, Any]]:
     """For each direction, the text around the sentence in a prompt of its commonest kind."""
     usual: dict[LanguagePair, dict[str, Any]] = {}
-    for kind, tally in sorted(census.kinds.items(), key=lambda entry: -entry[1].records):
-        prompt = census.examples[kind]
-        found = census.prompts.template_of(kind).find(prompt)
+    for kind, count in sorted(detected.kinds.items(), key=lambda entry: -entry[1].records):
+        prompt = detected.examples[kind]
+        found = detected.prompts.template_of(kind).find(prompt)
         wording = [prompt[: found.start], prompt[found.end :]] if found and kind.template >= 0 else ["", ""]
-        for pair in census.prompts.directions.get(kind, ()):
-            usual.setdefault(pair, {"languages": list(pair), "records": tally.records, "wording": wording})
+        for pair in detected.prompts.directions.get(kind, ()):
+            usual.setdefault(pair, {"languages": list(pair), "records": count.records, "wording": wording})
     return list(usual.values())
 
 
-def _wordings(census: Census) -> Counter[str]:
+def _wordings(detected: RecordKinds) -> Counter[str]:
     """The records of each template. One that always names the same languages shows their names."""
-    prompts = census.prompts
+    prompts = detected.prompts
     counts: dict[str, Counter[tuple[str, ...]]] = {}
-    for kind, tally in census.kinds.items():
+    for kind, count in detected.kinds.items():
         if kind in prompts.directions and kind.template != BARE:
             is_own = kind.template == ITS_OWN
             shown = "(an instruction of their own)" if is_own else prompts.template_of(kind).shown()
-            counts.setdefault(shown, Counter())[kind.names] += tally.records
-    for (kind, system), records in census.systems.items():
+            counts.setdefault(shown, Counter())[kind.names] += count.records
+    for (kind, system), records in detected.systems.items():
         if kind in prompts.directions:
             shown = Template(system and f"{masked(system)}\n").shown()
             counts.setdefault(shown, Counter())[kind.names] += records

@@ -6,8 +6,8 @@ from typing import Protocol
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.records.census import read_records
-from corpusscore.corpus.records.findings import census_findings, listed_templates
+from corpusscore.corpus.records.detection import read_records
+from corpusscore.corpus.records.findings import listed_templates, wording_findings
 from corpusscore.corpus.records.prompts import Prompts, Revision
 from corpusscore.progress import say
 
@@ -35,15 +35,15 @@ class StreamWording:
         if self._done and not self._prompts:
             return block
         rows, shape, stated = list(block), self._columns.records, self._columns.languages
-        census = read_records(lambda: rows, self._options, self._name, shape, stated, self._prompts)
+        detected = read_records(lambda: rows, self._options, self._name, shape, stated, self._prompts)
         earlier, self._done = self._done, self._done + sum(map(len, rows))
-        if not census:
+        if not detected:
             return rows
-        for finding in census_findings(census, self._name, earlier):
+        for finding in wording_findings(detected, self._name, earlier):
             if finding.kind not in self._told:
                 self._told.add(finding.kind)
                 for line in (f"So far: {finding.message}", *listed_templates([finding])):
                     say(line)
-        self._prompts = census.prompts
+        self._prompts = detected.prompts
         prompts = self._revise(self._prompts) if self._revise else self._prompts
         return prompts.pairs(rows, again=False)

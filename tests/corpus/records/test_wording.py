@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from corpusscore.corpus.records import census
+from corpusscore.corpus.records import detection
 from tests.support.records import TEMPLATES, chat, chat_lines, directions, json_lines, prompted, sound_pairs
 from tests.support.sample import in_han
 
@@ -60,7 +60,7 @@ def test_a_sentence_that_comes_under_every_template_is_no_wording(desk):
 
 
 def test_wording_that_the_sample_lacks(desk, monkeypatch):
-    monkeypatch.setattr(census, "SAMPLE_RECORDS", 20)
+    monkeypatch.setattr(detection, "SAMPLE_RECORDS", 20)
     rare = ["Bitte auf die andere Seite bringen: {s}"] * 3 + ["Kindly translate this one for me.\n{s}"]
     exchanges = prompted(PAIRS[:-4], TEMPLATES[:1]) + prompted(PAIRS[-4:], rare)
     found = desk.read("a.jsonl", chat_lines(exchanges))

@@ -80,7 +80,7 @@ class _Sample:
 
 
 @dataclass
-class Tally:
+class RecordCount:
     """A number of records, and where the first few are."""
 
     records: int = 0
@@ -92,13 +92,13 @@ class Tally:
             self.lines.append(line)
 
 
-class Census:
+class RecordKinds:
     """The records of each kind, as `prompts` reads them, and samples of their pairs."""
 
     def __init__(self, prompts: Prompts, rows: Rows, name: str) -> None:
         self.prompts = prompts
-        self.kinds: dict[Kind, Tally] = {}
-        self.problems: dict[str, Tally] = {}
+        self.kinds: dict[Kind, RecordCount] = {}
+        self.problems: dict[str, RecordCount] = {}
         self.unworded = _Sample(SAMPLE_RECORDS)
         self.systems: Counter[tuple[Kind, str]] = Counter()  # of bare prompts
         self.examples: dict[Kind, str] = {}  # a prompt of each kind
@@ -107,7 +107,7 @@ class Census:
         self._sample_size = PAIRS_OF_A_KIND
         for line, exchange in _numbered(prompts, rows):
             if exchange.problem:
-                self.problems.setdefault(exchange.problem, Tally()).add(line)
+                self.problems.setdefault(exchange.problem, RecordCount()).add(line)
                 continue
             kind, sentence, translation = prompts.read(exchange)
             if kind not in self.kinds:
@@ -127,7 +127,7 @@ class Census:
     def _add_kind(self, kind: Kind, name: str) -> None:
         if len(self.kinds) == MAX_KINDS:
             raise InputError(f"The prompts of {name} ask for over {MAX_KINDS:,} different things. Split it.")
-        self.kinds[kind], self._samples[kind] = Tally(), _Sample(self._sample_size)
+        self.kinds[kind], self._samples[kind] = RecordCount(), _Sample(self._sample_size)
         if self._sample_size > 2 and len(self.kinds) * self._sample_size > PAIRS_OF_ALL_KINDS:
             self._sample_size = max(self._sample_size // 2, 2)
             for sample in self._samples.values():
@@ -174,9 +174,7 @@ class Census:
 
     @cached_property
     def _worded_and_instructed(self) -> int:
-        return sum(
-            tally.records for kind, tally in self.kinds.items() if kind.instructs and kind.template >= 0
-        )
+        return sum(each.records for kind, each in self.kinds.items() if kind.instructs and kind.template >= 0)
 
     def _translates(self, kind: Kind, wording: Wording) -> bool:
         template = self.prompts.template_of(kind)
@@ -194,8 +192,8 @@ class Census:
     def directions(self) -> list[LanguagePair]:
         """The directions of the records, the commonest first."""
         counts: Counter[LanguagePair] = Counter()
-        for kind, tally in self.kinds.items():
-            counts.update(dict.fromkeys(self.prompts.directions.get(kind, ()), tally.records))
+        for kind, each in self.kinds.items():
+            counts.update(dict.fromkeys(self.prompts.directions.get(kind, ()), each.records))
         return [pair for pair, _ in counts.most_common()]
 
     def completed(self, found: LanguagePair, stated: LanguagePair) -> LanguagePair:
@@ -211,7 +209,7 @@ class Census:
         return source, target
 
     def guessed(self, directions: Iterable[LanguagePair], stated: LanguagePair) -> str:
-        """The languages that nothing but the identifier vouches for."""
+        """The languages that only the language identifier gave."""
         named = {None, *stated, *(name for kind in self.kinds for name in kind.names)}
         return ", ".join(
             dict.fromkeys(tag for pair in directions for tag in pair if tag and tag not in named)
@@ -225,7 +223,7 @@ def read_records(
     shape: str | None,
     stated: LanguagePair = (None, None),
     known: Prompts | None = None,
-) -> Census | None:
+) -> RecordKinds | None:
     """Learn the wording of these rows, or None if they have none. A stream adds to what is `known`.
 
     `shape` is that of records, or None for plain pairs. `stated` are the file's languages.
@@ -233,13 +231,13 @@ def read_records(
     prompts = known or (_as_records(rows, shape) if shape else None) or _as_plain_pairs(rows, shape)
     if prompts is None:
         return None
-    census = Census(prompts, rows, name)
+    detected = RecordKinds(prompts, rows, name)
     for _ in range(MAX_ROUNDS):
-        if not _add_templates(prompts, census.unworded.cut(SAMPLE_RECORDS), is_first=False):
+        if not _add_templates(prompts, detected.unworded.cut(SAMPLE_RECORDS), is_first=False):
             break
-        census = Census(prompts, rows, name)
-    census.decide(options, stated)
-    return census
+        detected = RecordKinds(prompts, rows, name)
+    detected.decide(options, stated)
+    return detected
 
 
 def _as_records(rows: Rows, shape: str) -> Prompts | None:
