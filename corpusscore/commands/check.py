@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -148,7 +147,7 @@ def check_corpus(options: CheckOptions) -> CheckResult:
         if LINE_SEPARATORS in failures:
             place = corpus.locate_and_number(int(shifting.argmax()) + 1)
             failures[LINE_SEPARATORS] += f", first at {printable(place)}; --fix --to mends them"
-        fault_counts = count_faults(corpus, found.faults)
+        fault_counts = count_faults(corpus, found.faults, found.examples)
         fix_counts = count_fixes(corpus.changes()) if isinstance(corpus, MendedCorpus) else None
         written = (
             _write_passing(corpus, found.faults, bool(shifting.any()), options, bool(fix_counts))
@@ -203,7 +202,7 @@ def _check_paths(corpus: Corpus, options: CheckOptions) -> None:
 
 
 def _find_faults(corpus: Corpus, options: CheckOptions) -> Survey:
-    """Survey the corpus, and then pass it through the user's tokenizer if there is one."""
+    """Survey the corpus, through the user's tokenizer too if there is one."""
     workers = options.hardware.workers or available_cores()
     max_length = options.max_length or DEFAULT_MAX_LENGTH
     if not options.tokenizer:
@@ -212,9 +211,9 @@ def _find_faults(corpus: Corpus, options: CheckOptions) -> Survey:
     from corpusscore.guards.training_setup import load_setup
 
     setup = load_setup(options.tokenizer, max_length, options.vocab_size)
-    found = survey(corpus, against=options.against, workers=workers, max_words=max(max_length, MAX_WORDS))
-    unknown = setup.mark_faults(corpus, found.faults, workers)
-    return replace(found, findings=(*found.findings, *setup.findings(), *unknown))
+    return survey(
+        corpus, against=options.against, workers=workers, max_words=max(max_length, MAX_WORDS), setup=setup
+    )
 
 
 def _unequal_lines_result(corpus: Corpus, error: UnequalLines, options: CheckOptions) -> CheckResult:

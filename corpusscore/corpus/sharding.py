@@ -11,7 +11,7 @@ from corpusscore.checksums import write_checked
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.corpus import CHUNK_CHARACTERS, Corpus
 from corpusscore.corpus.language_pairs import LanguageIndex, Languages, group_directions
-from corpusscore.corpus.shards import Partition, Shard, arrow_numbers, arrow_texts, table_bytes
+from corpusscore.corpus.shards import Partition, Shard, arrow_numbers, arrow_texts, exchanged, table_bytes
 from corpusscore.errors import InputError
 from corpusscore.progress import progress
 from corpusscore.run_files import META_PREFIX, SOURCE_LANG, TARGET_LANG
@@ -69,9 +69,7 @@ def shard_corpus(
 
 
 def _table(chunk: Chunk, turned: np.ndarray, with_rest: bool) -> pa.Table:
-    sources, targets = list(chunk.sources), list(chunk.targets)
-    for row in np.flatnonzero(turned).tolist():
-        sources[row], targets[row] = targets[row], sources[row]
+    sources, targets = exchanged(chunk, turned)
     faults = np.zeros(len(chunk), np.uint32)
     faults[list(chunk.faults)] = list(chunk.faults.values())
     numbers = {

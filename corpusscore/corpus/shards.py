@@ -92,6 +92,18 @@ class Rows:
             texts.get("rest", []),
         )
 
+    def as_given(self) -> tuple[list[str], list[str]]:
+        """The sources and the targets as the input has them."""
+        return exchanged(self.chunk, self.numbers("turned"))
+
+
+def exchanged(chunk: Chunk, turned: NDArray[Any]) -> tuple[list[str], list[str]]:
+    """The sources and the targets, with those of the `turned` pairs in each other's place."""
+    sources, targets = list(chunk.sources), list(chunk.targets)
+    for row in np.flatnonzero(turned).tolist():
+        sources[row], targets[row] = targets[row], sources[row]
+    return sources, targets
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -157,14 +169,16 @@ class Partition:
             if len(own):
                 yield Rows(read_table(shard.path).take(arrow_numbers(own - shard.rows.start)))
 
-    def look_up(self, rows: Iterable[int]) -> dict[int, tuple[int, str, str]]:
-        """The line, the source and the target of each of a few rows."""
+    def look_up(self, rows: Iterable[int], as_given: bool = True) -> dict[int, tuple[int, str, str]]:
+        """The line of each of a few rows, and its sides, as the input or else the partition has them."""
         ordered = sorted(set(rows))
         found = [
             pair
             for part in self.select(np.array(ordered, np.int64))
             for pair in zip(
-                part.numbers("line").tolist(), part.chunk.sources, part.chunk.targets, strict=True
+                part.numbers("line").tolist(),
+                *(part.as_given() if as_given else (part.chunk.sources, part.chunk.targets)),
+                strict=True,
             )
         ]
         return dict(zip(ordered, found, strict=True))

@@ -13,7 +13,7 @@ from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.mending import FIXES, Change
 from corpusscore.guards.pairs import is_in_target
-from corpusscore.guards.places import locate_fault, read_pairs
+from corpusscore.guards.places import locate_fault
 from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
 from corpusscore.text.display import counted, share
 
@@ -117,17 +117,20 @@ def count_reasons(faults: NDArray[np.uint32]) -> dict[str, int]:
     return {reason: count for reason, count in counts.items() if count}
 
 
-def count_faults(corpus: Corpus, faults: NDArray[np.uint32]) -> tuple[FaultCount, ...]:
-    """A count for each fault that occurs. The corpus is read again as far as the examples."""
-    counts, firsts = {}, {}
+def count_faults(
+    corpus: Corpus, faults: NDArray[np.uint32], texts: Mapping[int, tuple[str, str]]
+) -> tuple[FaultCount, ...]:
+    """A count for each fault that occurs. `texts` has the sides of the first pairs with each, by line."""
+    counts = []
     for fault in REASON_OF_FAULT:
         if len(found := np.flatnonzero(faults & fault.value)):
-            counts[fault], firsts[fault] = len(found), (found[:MAX_EXAMPLES] + 1).tolist()
-    texts = read_pairs(corpus, {line for lines in firsts.values() for line in lines})
-    return tuple(
-        FaultCount(fault, count, tuple(_example(corpus, fault, line, *texts[line]) for line in firsts[fault]))
-        for fault, count in counts.items()
-    )
+            lines = (found[:MAX_EXAMPLES] + 1).tolist()
+            counts.append(
+                FaultCount(
+                    fault, len(found), tuple(_example(corpus, fault, line, *texts[line]) for line in lines)
+                )
+            )
+    return tuple(counts)
 
 
 def count_fixes(changes: Iterable[Change]) -> tuple[FixCount, ...]:

@@ -59,7 +59,7 @@ def inconsistency_finding(
     first_rows = np.minimum.reduceat(entries["row"], starts)
     named = varied[np.lexsort((first_rows[varied], -counts[varied]))[:MAX_SOURCES_NAMED]]
     rows = [np.sort(entries["row"][starts[at] :][: counts[at]])[:2].tolist() for at in named]
-    found = partition.look_up(row for both in rows for row in both)
+    found = partition.look_up((row for both in rows for row in both), as_given=False)
     pairs = [(found[one], found[other]) for one, other in rows]
     examples = "; ".join(
         f"{_quoted(source)} as {_quoted(target)} in pair {line:,} and {_quoted(other)} in pair {other_line:,}"

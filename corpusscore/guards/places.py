@@ -1,11 +1,9 @@
-"""Where a pair is, by the one number that every view gives it, and its text."""
+"""Where a pair is, by the one number that every view gives it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.reader import LineReader
-
-_CHUNK_PAIRS = 8192
 
 
 def locate_fault(corpus: Corpus, line: int, *, in_source: bool | None) -> str:
@@ -31,15 +29,3 @@ def short_places(places: Sequence[str]) -> list[str]:
         f"line {each.rpartition(':')[2]}" if file and file == before else each
         for each, file, before in zip(places, files, [None, *files], strict=False)
     ]
-
-
-def read_pairs(corpus: Corpus, lines: Collection[int]) -> dict[int, tuple[str, str]]:
-    """The text of a few pairs, by their numbers. The corpus is read as far as the last of them."""
-    texts: dict[int, tuple[str, str]] = {}
-    for chunk in corpus.chunks(_CHUNK_PAIRS) if lines else ():
-        for line in lines:
-            if 0 <= (index := line - chunk.first_line) < len(chunk):
-                texts[line] = chunk.sources[index], chunk.targets[index]
-        if len(texts) == len(lines):
-            break
-    return texts

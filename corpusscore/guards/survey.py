@@ -1,12 +1,13 @@
 """The survey, which `check`, `score` and `train` share: the guards on each shard, then what spans shards."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
 from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, code_points
 from corpusscore.guards.broken_sides import garbled_finding
+from corpusscore.guards.check_result import MAX_EXAMPLES
 from corpusscore.guards.chinese_scripts import mark_other_script, script_finding
 from corpusscore.guards.consistency import TRANSLATION, inconsistency_finding, translation_keys
 from corpusscore.guards.duplicates import duplicate_keys, mark_duplicates
@@ -38,6 +40,9 @@ from corpusscore.guards.templates import mark_templates, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.display import counted
+
+if TYPE_CHECKING:
+    from corpusscore.guards.training_setup import TrainingSetup, Unknown
 
 # Languages and preprocessing are judged on a sample. This is enough to measure a share to within five points.
 SAMPLE_PAIRS = 400
@@ -72,6 +77,8 @@ class Survey:
     faults: NDArray[np.uint32]  # each pair's `Fault` bits
     findings: tuple[Finding, ...]
     profile: Profile = field(default_factory=Profile)  # what a partition's pairs were held to
+    # Of a whole corpus: the sides of the first pairs with each fault, by line.
+    examples: Mapping[int, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def pairs(self) -> int:
@@ -106,11 +113,18 @@ class Guards:
 
 
 def survey(
-    corpus: Corpus, *, against: Sequence[Path] = (), workers: int, max_words: int = MAX_WORDS
+    corpus: Corpus,
+    *,
+    against: Sequence[Path] = (),
+    workers: int,
+    max_words: int = MAX_WORDS,
+    setup: "TrainingSetup | None" = None,
 ) -> Survey:
     """The surveys of a corpus's language pairs as one. Its shards lie in a temporary folder meanwhile."""
     held_out = read_held_out(against, corpus)
     findings = list(input_findings(corpus, held_out))
+    examples: dict[int, tuple[str, str]] = {}
+    unknown: Unknown = Counter()
     with _temporary_folder() as scratch:
         partitions = shard_input(corpus, scratch, workers, with_rest=bool(held_out))
         faults = np.empty(partitions[0].pairs_in_input, np.uint32)
@@ -118,9 +132,20 @@ def survey(
             for partition in partitions:
                 guards = Guards(partition.tags, profile_of(partition), held_out, max_words)
                 found = survey_partition(partition, guards, scratch / partition.languages.name, executor)
+                if setup:
+                    unknown += setup.mark_faults(partition, found.faults, executor)
+                firsts = (
+                    row
+                    for fault in Fault
+                    for row in np.flatnonzero(found.faults & fault.value)[:MAX_EXAMPLES].tolist()
+                )
+                examples |= {
+                    line: (source, target) for line, source, target in partition.look_up(firsts).values()
+                }
                 faults[partition.numbers("line") - 1] = found.faults
                 findings += map(partition.finding_on_input, found.findings)
-    return Survey(faults, tuple(findings))
+    findings += setup.findings(unknown, len(faults)) if setup else []
+    return Survey(faults, tuple(findings), examples=examples)
 
 
 def input_findings(corpus: Corpus, held_out: HeldOutSentences | None) -> tuple[Finding, ...]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus
+from corpusscore.corpus.shards import Partition, Rows, Shard
 from corpusscore.errors import ModelError, UsageError
+from corpusscore.executors.executor import Executor
 from corpusscore.findings import Finding
-from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.display import share
@@ -27,34 +26,17 @@ MAX_CHARACTERS_NAMED = 8
 # Trainers append it, and it takes a position.
 END_TOKENS = 1
 
-_CHUNK_PAIRS = 4096
+_SIDES = ("source", "target")
 _WORD_START = "▁"
+
+# By side and character, the lines that have it in an unknown token. With no character, those that have any.
+Unknown = Counter[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class _Tokenizer:
     path: Path
     processor: SentencePieceProcessor
-
-
-@dataclass
-class _Unknown:
-    """How many lines of a side have unknown tokens, and how many have each character in one."""
-
-    lines: int = 0
-    characters: Counter[str] = field(default_factory=Counter)
-
-    def finding(self, side: str, pairs: int) -> Finding:
-        commonest = sorted(self.characters, key=lambda each: (-self.characters[each], each))[
-            :MAX_CHARACTERS_NAMED
-        ]
-        named = ", ".join(f"{each} (U+{ord(each):04X}) in {self.characters[each]:,}" for each in commonest)
-        message = (
-            f"{share(self.lines, pairs)} of the {side} lines have characters that the tokenizer lacks, "
-            f"and that a model can neither read nor write. The commonest: {named}."
-        )
-        details = {"side": side, "share": round(self.lines / pairs, 3), "characters": commonest}
-        return Finding("unknown_characters", message, details)
 
 
 @dataclass(frozen=True)
@@ -66,8 +48,8 @@ class TrainingSetup:
     max_length: int
     vocab_size: int | None
 
-    def findings(self) -> list[Finding]:
-        """A finding for each tokenizer that has more pieces than the embedding has rows."""
+    def findings(self, unknown: Unknown, pairs: int) -> list[Finding]:
+        """A finding for a tokenizer with more pieces than the embedding has rows, or too few characters."""
         sizes = {side.path: side.processor.get_piece_size() for side in (self.source, self.target)}
         return [
             Finding(
@@ -78,38 +60,35 @@ class TrainingSetup:
             )
             for path, pieces in sizes.items()
             if self.vocab_size and pieces > self.vocab_size
+        ] + [
+            _unknown_finding(side, unknown, pairs)
+            for side in _SIDES
+            if unknown[side, ""] >= MANY_WITH_UNKNOWN * pairs
         ]
 
-    def mark_faults(self, corpus: Corpus, faults: NDArray[np.uint32], workers: int) -> list[Finding]:
-        """Add to `faults` what the trainer could not take, and report a side's unknown characters."""
+    def mark_faults(self, partition: Partition, faults: NDArray[np.uint32], executor: Executor) -> Unknown:
+        """Add to a partition's `faults` what the trainer could not take, and count the unknown characters."""
+        unknown = Unknown()
+        with executor.sharing(self) as call, progress("Tokenising", len(faults)) as advance:
 
-        def mark(chunk: Chunk) -> tuple[int, list[_Unknown]]:
-            own = faults[chunk.first_line - 1 :][: len(chunk)]
-            usable = np.flatnonzero(own & UNSCORABLE.value == 0).tolist()
-            unknown = [_Unknown(), _Unknown()]
-            for side, texts, seen in zip(
-                (self.source, self.target), (chunk.sources, chunk.targets), unknown, strict=True
-            ):
-                own[usable] |= self._faults(side.processor, [texts[index] for index in usable], seen)
-            return len(chunk), unknown
+            def work(shard: Shard) -> tuple[Shard, tuple[NDArray[np.uint32], Unknown]]:
+                return shard, call(TrainingSetup._on_shard, shard.read(), shard.part_of(faults).copy())
 
-        totals = {"source": _Unknown(), "target": _Unknown()}
-        with progress("Tokenising", len(faults)) as advance:
-            for done, unknown in ordered_map(mark, corpus.chunks(_CHUNK_PAIRS), workers):
-                advance(done)
-                for total, seen in zip(totals.values(), unknown, strict=True):
-                    total.lines += seen.lines
-                    total.characters += seen.characters
-        return [
-            total.finding(side, len(faults))
-            for side, total in totals.items()
-            if total.lines >= MANY_WITH_UNKNOWN * len(faults)
-        ]
+            for shard, (found, seen) in executor.map(work, partition.shards):
+                shard.part_of(faults)[:] = found
+                unknown += seen
+                advance(len(found))
+        return unknown
 
-    def _faults(
-        self, processor: SentencePieceProcessor, texts: list[str], seen: _Unknown
-    ) -> NDArray[np.uint32]:
+    def _on_shard(self, content: bytes, faults: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], Unknown]:
+        usable, seen = np.flatnonzero(faults & UNSCORABLE.value == 0).tolist(), Unknown()
+        for side, texts in zip(_SIDES, Rows.of(content).as_given(), strict=True):
+            faults[usable] |= self._faults(side, [texts[index] for index in usable], seen)
+        return faults, seen
+
+    def _faults(self, side: str, texts: list[str], seen: Unknown) -> NDArray[np.uint32]:
         """The faults of these texts. What they have of unknown characters is added to `seen`."""
+        processor = getattr(self, side).processor
         encoded = processor.encode(texts, num_threads=1) if texts else []
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ids = np.fromiter(chain.from_iterable(encoded), np.int64, int(lengths.sum()))
@@ -123,11 +102,22 @@ class TrainingSetup:
             faults[owners[ids >= self.vocab_size]] |= Fault.BEYOND_VOCABULARY.value
         for index in np.unique(owners[unknown]).tolist():
             lost, characters = _unknown_characters(processor, texts[index], encoded[index])
-            seen.lines += 1
-            seen.characters.update(set(lost))
+            seen.update((side, character) for character in {"", *lost})
             if len(lost) > MOSTLY_UNKNOWN * characters:
                 faults[index] |= Fault.UNKNOWN_TOKENS.value
         return faults
+
+
+def _unknown_finding(side: str, unknown: Unknown, pairs: int) -> Finding:
+    lines = {character: count for (own, character), count in unknown.items() if own == side and character}
+    commonest = sorted(lines, key=lambda each: (-lines[each], each))[:MAX_CHARACTERS_NAMED]
+    named = ", ".join(f"{each} (U+{ord(each):04X}) in {lines[each]:,}" for each in commonest)
+    message = (
+        f"{share(unknown[side, ''], pairs)} of the {side} lines have characters that the tokenizer lacks, "
+        f"and that a model can neither read nor write. The commonest: {named}."
+    )
+    details = {"side": side, "share": round(unknown[side, ""] / pairs, 3), "characters": commonest}
+    return Finding("unknown_characters", message, details)
 
 
 def load_setup(tokenizers: Sequence[Path], max_length: int, vocab_size: int | None) -> TrainingSetup:
