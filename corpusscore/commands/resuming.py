@@ -192,7 +192,10 @@ class OpenRun:
         manifest = self.out / run_files.MANIFEST
         if owned and not (self.job.overwrite or manifest.exists() or ownership.is_under_way(self.out)):
             raise UsageError(f"{manifest} is missing. Add --overwrite to make that run again.")
-        for path in (*self.corpus.paths, *(self.trusted.paths if self.trusted else ()), *self.job.against):
+        files = [
+            each.file.path for corpus in (self.corpus, self.trusted) if corpus for each in corpus.inputs.files
+        ]
+        for path in (*files, *self.job.against):
             if path.resolve() in owned:
                 raise UsageError(f"{path} is an input, and this run would replace it. Choose another folder.")
 

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -94,10 +94,13 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
         plan, tasks = _begin(run)
         hardware = run.hardware(plan.signature)
         executor = local_executor(tasks[0].partition.pairs_in_input, hardware.workers, run.scratch)
+        outcomes, is_one = [], not run.corpus.language_pairs
         with closing(Cluster(hardware.workers, client) if client else executor) as executor:
-            outcomes = []
-            for task in _announced(tasks):
-                with showing_progress(task.partition.pairs >= MIN_PAIRS or len(tasks) == 1):
+            for number, task in enumerate(tasks, 1):
+                pairs = task.partition.pairs
+                if not is_one:
+                    say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(pairs, 'pair')}.")
+                with showing_progress(is_one or pairs >= MIN_PAIRS):
                     outcomes.append(_score_task(run, task, hardware, executor))
         shutil.rmtree(run.scratch, ignore_errors=True)
         findings = input_findings(run.corpus, tasks[0].held_out)
@@ -122,23 +125,14 @@ def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
     return plan, tasks
 
 
-def _announced(tasks: Sequence[Task]) -> Iterator[Task]:
-    """The tasks. Each of many language pairs is named as its turn comes."""
-    for number, task in enumerate(tasks, 1):
-        if task.partition.corpus.language_pairs:
-            say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(task.partition.pairs, 'pair')}.")
-        yield task
-
-
 def _score_task(run: OpenRun, task: Task, hardware: Hardware, executor: Executor) -> Outcome:
     """The steps from the guards to the scored shards, for one language pair."""
     work, timing = run.workspace.partition(task.name), run.workspace.timing
     scorer = run.resumed_scorer(task, hardware)
     if not (surveyed := work.survey()):
         with timing("survey"):
-            work.store_survey(
-                surveyed := survey_partition(task.partition, task.guards(), work.guarded, executor)
-            )
+            surveyed = survey_partition(task.partition, task.guards(), work.guarded, executor)
+            work.store_survey(surveyed)
     if not scorer:
         with run.withdrawing_on_error():
             scorer = _fit_and_test(run, task, surveyed, hardware, executor)

@@ -72,7 +72,7 @@ def _table(chunk: Chunk, turned: np.ndarray, with_rest: bool) -> pa.Table:
     sources, targets = exchanged(chunk, turned)
     faults = np.zeros(len(chunk), np.uint32)
     faults[list(chunk.faults)] = list(chunk.faults.values())
-    numbers = {
+    numbers: dict[str, np.ndarray] = {
         "line": np.arange(len(chunk), dtype=np.int64) + chunk.first_line,
         "hash": pair_hashes(sources, targets),
         "fault": faults,

@@ -78,7 +78,8 @@ def _followed(
     partition: Partition, keys: Iterable[NDArray[np.void]], faults: NDArray[np.uint32]
 ) -> tuple[NDArray[np.void], int]:
     """The distinct translations of as many sources as may be held, and how often their share was halved."""
-    parts, halvings = [], 0
+    parts: list[NDArray[np.void]] = []
+    halvings = 0
     for shard, own in zip(partition.shards, keys, strict=True):
         passed = own["counts"] & (shard.part_of(faults) & (FLAGGING | UNSCORABLE).value == 0)
         rows = np.flatnonzero(passed & _is_followed(own, halvings))
