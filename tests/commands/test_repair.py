@@ -128,7 +128,7 @@ def test_bytes_that_a_conversion_would_lose_are_refused(tmp_path, capsys):
         ("--to old.en old.de", "old.log.tsv exists"),
         ("--to -", "must be a file"),
         ("--to b.en", "does not say which format"),
-        ("--to b.en b.de --workers 0", "at least 1"),
+        ("--to b.en b.de --workers 0", "1 or more"),
     ],
 )
 def test_bad_usage_writes_nothing(tmp_path, capsys, arguments, complaint):
