@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from corpusscore.compiled import compiled
 from corpusscore.text.ragged import Floats
 
 WEIGHTS_FILE = Path(__file__).with_name("combiner.json")
@@ -34,12 +35,12 @@ class Ensemble:
         """float32 [rows, outputs], from [rows, inputs]."""
         answers = features @ self.linear
         for first in range(0, len(features), BLOCK_ROWS):
+            rows = slice(first, first + BLOCK_ROWS)
             for layers in self.perceptrons:
-                values = features[first : first + BLOCK_ROWS].T
-                for depth, (weights, biases) in enumerate(layers):
-                    values = weights.T @ (np.maximum(values, 0, out=values) if depth else values)
-                    values += biases[:, None]
-                answers[first : first + BLOCK_ROWS] += values.T / len(self.perceptrons)
+                values = features[rows].T
+                for weights, biases in layers[:-1]:
+                    values = _biased_relu(weights.T @ values, biases)
+                answers[rows] += (values.T @ layers[-1][0] + layers[-1][1]) / len(self.perceptrons)
         return answers
 
     def to_json(self) -> dict[str, Any]:
@@ -86,3 +87,13 @@ def as_features(named: Mapping[str, np.ndarray], inputs: Sequence[str]) -> Float
     features = np.stack([named[name] for name in inputs], dtype=np.float32)
     np.copyto(features, 0, where=~np.isfinite(features))
     return features.T
+
+
+@compiled()
+def _biased_relu(values: Floats, biases: Floats) -> Floats:
+    """In place, on [units, rows]."""
+    for unit in range(len(values)):
+        bias = biases[unit]
+        for row in range(values.shape[1]):
+            values[unit, row] = max(values[unit, row] + bias, np.float32(0))
+    return values
