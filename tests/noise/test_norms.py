@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from corpusscore.noise.norms import TELLING, Norms
+from corpusscore.noise.norms import OUTLIER_SIGNALS, Norms
 
 PAIRS = 6000
 
@@ -12,7 +12,7 @@ def fitted(changes, trained=None, groups=None):
     """Norms of made-up signals, which `changes` alters given the lengths and a standard normal draw."""
     rng = np.random.default_rng(0)
     lengths = rng.uniform(3, 5, PAIRS)
-    columns = {name: 0.05 * rng.normal(size=PAIRS) for name in TELLING}
+    columns = {name: 0.05 * rng.normal(size=PAIRS) for name in OUTLIER_SIGNALS}
     columns |= {"length": lengths, **changes(lengths, rng.normal(size=PAIRS))}
     trained = np.zeros(PAIRS, bool) if trained is None else trained
     norms = Norms.fit(columns, trained, groups, dict.fromkeys(columns, np.ones(PAIRS, bool)))
