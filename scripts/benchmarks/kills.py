@@ -14,7 +14,8 @@ from pathlib import Path
 from benchmarks import corpora
 from benchmarks.processes import REPOSITORY, user_variables
 
-RECIPE = {"vocabulary": 400, "width": 32, "heads": 2, "feed_forward": 64, "token_budget": 20_000}
+SHAPE = {"width": 32, "heads": 2, "feed_forward": 64, "encoder_layers": 1, "decoder_layers": 1}
+RECIPE = {"vocabulary": 400, "token_budget": 20_000, **SHAPE}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
