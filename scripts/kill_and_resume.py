@@ -75,8 +75,8 @@ class Trial:
     def stage(self) -> str | None:
         """What the run is doing, judged from its files."""
         work = self.run / run_files.UNFINISHED
-        if any(self.folder.glob(f"{TEMPORARY_PREFIX}*")):
-            return "export"
+        if (self.run / run_files.MANIFEST).exists() and not work.exists():
+            return None if self.exported.exists() else "export"
         if not (work / run_files.PLAN).exists():
             return None
         if not (self.run / f"{TEMPORARY_PREFIX}scratch").exists():

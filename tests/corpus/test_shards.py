@@ -44,9 +44,11 @@ def test_mixed_rows_go_to_their_language_pairs_turned_and_in_order(desk, monkeyp
         assert partition.numbers("turned").tolist() == [
             rows[line - 1][0] != partition.tags[0] for line in lines
         ]
-        assert partition.look_up([30, 2]) == {
+        assert partition.look_up([30, 2], as_given=False) == {
             row: (lines[row], sides[0][row], sides[1][row]) for row in (2, 30)
         }
+        for line, *given in partition.look_up(range(partition.pairs)).values():
+            assert given == list(rows[line - 1][2:4])
 
 
 def test_pages_make_short_shards(desk, monkeypatch):
