@@ -42,7 +42,7 @@ def model_version(folder: Path) -> int | None:
 
 
 def _run_from_1(run: Stored) -> Stored:
-    added = {"corpora": [], "language_pairs": [], "fits": [], "noise_left": None, "checksums": {}}
+    added: Stored = {"corpora": [], "language_pairs": [], "fits": [], "noise_left": None, "checksums": {}}
     return {"files": [], **added, **run}
 
 

@@ -152,7 +152,14 @@ def test_a_stored_run_of_two_language_pairs_keeps_what_it_has_learnt(tmp_path):
     assert not list(path.rglob("learnt.json"))
 
 
-def test_a_stored_run_of_chat_records_finds_the_same_sentences(tmp_path):
-    run = corpusscore.load(VERSIONS[1] / "records")
+@pytest.mark.parametrize("name", ["2/records", "3/records", "3/prefixed"])
+def test_a_stored_run_with_wording_finds_the_same_sentences(name, tmp_path):
+    run = corpusscore.load(FORMATS / name)
     run.export(tmp_path / "kept.en", tmp_path / "kept.de", max_score=1)
-    assert (tmp_path / "kept.en").read_text().splitlines() == run.table.source.tolist()
+    sentences = run.table.source[run.table.status != "unjudged"]
+    prefix = "translate English to German: " if "prefixed" in name else ""
+    assert (tmp_path / "kept.en").read_text().splitlines() == [prefix + each for each in sentences]
+
+
+def test_every_format_so_far_is_stored():
+    assert [int(path.name) for path in VERSIONS] == list(range(1, FORMAT_VERSION + 1))

@@ -147,4 +147,4 @@ def _value(kind: Any, stored: Any) -> Any:
         return tuple(_value(get_args(kind)[0], each) for each in stored)
     if kind in (Finding, Languages):
         return kind.from_json(stored)
-    return _record(kind, stored) if dataclasses.is_dataclass(kind) else stored
+    return _record(kind, stored) if isinstance(kind, type) and dataclasses.is_dataclass(kind) else stored

@@ -8,7 +8,8 @@ from corpusscore.arguments import several
 from corpusscore.corpus.corpus import Corpus
 from corpusscore.errors import InputError, UsageError
 from corpusscore.hardware import Hardware
-from corpusscore.settings import Settings, option_name
+from corpusscore.options import option_name
+from corpusscore.settings import Settings
 from corpusscore.text.hashing import hash_files
 from corpusscore.version import __version__
 
