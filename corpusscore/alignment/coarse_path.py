@@ -202,25 +202,25 @@ def _draw_sample(sides: Sides, segments: Sequence[Segment]) -> AlignedSample:
 
 
 def _sketch_words(sides: Sides, glossary: Glossary, workers: int) -> Sides:
-    """Sketches in which a word and its translation set the same mark, in the place of names."""
+    """Sketches in which a word and its translation set the same feature, in the place of names."""
     sketches = sides.sources.copy(), sides.targets.copy()
-    marks = [
+    bits = [
         np.where(classes >= 0, 1 << (8 * FIRST_NUMBER_BYTE + classes % 47), 0).astype("<i8")
         for classes in glossary.classes
     ]
 
-    def mark(block: SideTexts) -> list[Sketches]:
-        marked = []
-        for texts, of_side in zip(block, marks, strict=True):
+    def sketch(block: SideTexts) -> list[Sketches]:
+        sketched = []
+        for texts, of_side in zip(block, bits, strict=True):
             words = words_of(texts)
             of_words = np.append(of_side[words.keys % len(of_side)], 0)
             of_lines = np.bitwise_or.reduceat(of_words, words.starts)[:-1] * (np.diff(words.starts) > 0)
-            marked.append(of_lines.view(np.uint8).reshape(-1, 8))
-        return marked
+            sketched.append(of_lines.view(np.uint8).reshape(-1, 8))
+        return sketched
 
     done = [0, 0]
-    for marked in ordered_map(mark, sides.blocks(), workers):
-        for side, part in enumerate(marked):
+    for sketched in ordered_map(sketch, sides.blocks(), workers):
+        for side, part in enumerate(sketched):
             lines = sketches[side][done[side] : done[side] + len(part)]
             lines[:, FIRST_NAME_BYTE:] = 0
             lines |= part[: len(lines)]

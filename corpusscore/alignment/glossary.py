@@ -2,7 +2,7 @@
 
 The lexicon judges one given pair in detail. The glossary is cut down from it for search: it compares a line
 with dozens of candidates in a microsecond. It keeps only the translations that several pairs support, so a
-wrong pair in the sample cannot vouch for itself.
+wrong pair in the sample is no evidence for itself.
 """
 
 from collections.abc import Sequence

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from corpusscore.alignment.coarse_path import EAGER_SWITCH_COST, find_coarse_path
 from corpusscore.alignment.fine_path import LIKELIER_THAN_NOT, MIN_SUPPORT, Stretch, bridged, find_fine_path
 from corpusscore.alignment.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
-from corpusscore.alignment.sketches import is_blank, sketch_lines
-from corpusscore.corpus.chunk import Chunk
+from corpusscore.alignment.sketches import is_blank
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.lines import TextFile
 from corpusscore.corpus.shards import Partition
@@ -65,11 +64,6 @@ def in_the_input(shifts: Sequence[Finding], partition: Partition) -> Sequence[Fi
             replace(moved, message=f"{moved.message} It begins at {partition.corpus.locate(first)}.")
         )
     return placed
-
-
-def sketch_chunk(chunk: Chunk) -> NDArray[np.uint8]:
-    """The sketches of a chunk, as [pair, source or target, byte]: 16 bytes a pair."""
-    return np.stack([sketch_lines(chunk.sources), sketch_lines(chunk.targets)], axis=1)
 
 
 def _findings(stretches: Sequence[Stretch], lines: int) -> list[Finding]:

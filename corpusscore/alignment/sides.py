@@ -12,6 +12,7 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.options import MAX_SIDE_CHARACTERS
 from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
+from corpusscore.text.characters import pack
 
 SOURCE, TARGET = 0, 1
 SIDE_NAMES = ("source", "target")
@@ -99,7 +100,7 @@ def read_blocks(corpus: Corpus) -> Iterator[SideTexts]:
 
 
 def _sketch_block(block: SideTexts) -> tuple[Sketches, Sketches]:
-    return sketch_lines(block[0]), sketch_lines(block[1])
+    return sketch_lines(pack(block[0])), sketch_lines(pack(block[1]))
 
 
 def _as_sketches(stored: bytearray) -> Sketches:

@@ -1,17 +1,17 @@
 """Eight-byte sketches of lines, and a scorer for how much two of them look like translations.
 
 The first byte of a sketch codes the line's log length, as in Gale and Church's aligner. Each other bit is a
-mark: a kind of punctuation, a hashed number or a hashed name. A translation tends to keep the marks.
+feature: a kind of punctuation, a hashed number or a hashed name. A translation tends to keep the features.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.text.characters import DENSE, DIGIT, INVISIBLE, LETTER, SPACE, UPPER, characters, pack
+from corpusscore.text.characters import DENSE, DIGIT, INVISIBLE, LETTER, SPACE, UPPER, characters
+from corpusscore.text.ragged import Ragged
 
 Sketches = NDArray[np.uint8]  # [lines, SKETCH_BYTES]
 Evidence = NDArray[np.float32]  # log likelihood ratios
@@ -30,7 +30,7 @@ NAME_LETTERS = 3
 _PUNCTUATION = ("?？؟¿", "!！¡", ":：", ",，、،", '"“”„«»「」', "(（[", "%％٪$€£", "/@&#=<{_")
 _BIT_OF_PUNCTUATION = np.zeros(0x10000, np.uint8)
 for _bit, _signs in enumerate(_PUNCTUATION):
-    _BIT_OF_PUNCTUATION[[ord(mark) for mark in _signs]] = 1 << _bit
+    _BIT_OF_PUNCTUATION[[ord(sign) for sign in _signs]] = 1 << _bit
 
 LENGTH_OF_CODE = np.concatenate([[0.0], np.exp(np.arange(255) / STEPS_PER_NAT)])
 
@@ -42,7 +42,7 @@ MAX_LENGTH_EVIDENCE = 3.5
 BOTH_BLANK, ONE_BLANK = 2.0, -8.0
 # What is assumed before any pair is known, and how many pairs that assumption is worth.
 ASSUMED_VARIANCE, ASSUMED_VARIANCE_PER_CHARACTER, MIN_UNRELATED_VARIANCE = 0.02, 0.6, 0.1
-ASSUMED_MARKS_KEPT, ASSUMED_NAMES_KEPT = 0.7, 0.4
+ASSUMED_FEATURES_KEPT, ASSUMED_NAMES_KEPT = 0.7, 0.4
 ASSUMED_PAIRS = 100
 LINES_SAMPLED = 20_000
 
@@ -51,10 +51,10 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np
 _BIT_STATES = np.stack([1 - _BITS, _BITS], axis=2)  # [byte value, bit, off or on]
 
 
-def sketch_lines(texts: Sequence[str]) -> Sketches:
+def sketch_lines(texts: Ragged) -> Sketches:
     """The sketch of each text."""
-    sketches = np.zeros((len(texts), SKETCH_BYTES), np.uint8)
-    lengths = _set_marks(*pack(texts), *characters(), _BIT_OF_PUNCTUATION, sketches)
+    sketches = np.zeros((texts.row_count, SKETCH_BYTES), np.uint8)
+    lengths = _set_features(*texts, *characters(), _BIT_OF_PUNCTUATION, sketches)
     sketches[:, LENGTH_BYTE] = _length_codes(lengths)
     return sketches
 
@@ -95,15 +95,15 @@ def initial_sketch_scorer(sources: Sketches, targets: Sketches) -> SketchScorer:
         np.full(256, np.median(target_lengths)),
         variances + max(target_lengths.var(), MIN_UNRELATED_VARIANCE),
     )
-    return _tabulate(partners - unrelated, *_assumed_marks(sources, targets))
+    return _tabulate(partners - unrelated, *_assumed_features(sources, targets))
 
 
 def fit_sketch_scorer(sources: Sketches, partners: Sketches, neighbours: Sketches) -> SketchScorer:
     """A scorer learnt from source lines, their partners, and a neighbour of each partner. None is blank."""
     lengths = _fit_lengths(sources, partners) - _fit_lengths(sources, neighbours)
     related, unrelated = (
-        (_count_marks(sources, targets) + ASSUMED_PAIRS * assumed) / (len(sources) + ASSUMED_PAIRS)
-        for targets, assumed in zip((partners, neighbours), _assumed_marks(sources, partners), strict=True)
+        (_count_features(sources, targets) + ASSUMED_PAIRS * assumed) / (len(sources) + ASSUMED_PAIRS)
+        for targets, assumed in zip((partners, neighbours), _assumed_features(sources, partners), strict=True)
     )
     return _tabulate(lengths, related, unrelated)
 
@@ -114,7 +114,7 @@ def _length_codes(lengths: Doubles) -> NDArray[np.uint8]:
 
 
 @compiled()
-def _set_marks(
+def _set_features(
     codes: NDArray[np.uint32],
     starts: NDArray[np.int64],
     classes: NDArray[np.uint16],
@@ -122,7 +122,7 @@ def _set_marks(
     bit_of_punctuation: NDArray[np.uint8],
     sketches: Sketches,
 ) -> Doubles:
-    """Set the marks in `sketches`, and return each line's visible length."""
+    """Set the features in `sketches`, and return each line's visible length."""
     lengths = np.zeros(len(sketches))
     for line in range(len(sketches)):
         length = previous = name = letters = number = 0
@@ -190,36 +190,36 @@ def _fit_line(inputs: Doubles, codes: NDArray[np.uint8], values: Doubles, weight
     return np.average(values, weights=weights) + slope * centred
 
 
-def _marks(sketches: Sketches) -> NDArray[np.uint8]:
+def _features(sketches: Sketches) -> NDArray[np.uint8]:
     return np.unpackbits(sketches[:, LENGTH_BYTE + 1 :], axis=1)
 
 
 def _joint_table(total: float, source: Doubles, target: Doubles, both: Doubles) -> Doubles:
-    """The table [mark, off or on in the source, off or on in the target] with these margins."""
+    """The table [feature, off or on in the source, off or on in the target] with these margins."""
     cells = [total - source - target + both, target - both, source - both, both]
     return np.stack(cells, axis=1).reshape(-1, 2, 2)
 
 
-def _count_marks(sources: Sketches, targets: Sketches) -> Doubles:
-    counts = (_marks(side).sum(axis=0, dtype=np.float64) for side in (sources, targets, sources & targets))
+def _count_features(sources: Sketches, targets: Sketches) -> Doubles:
+    counts = (_features(side).sum(axis=0, dtype=np.float64) for side in (sources, targets, sources & targets))
     return _joint_table(len(sources), *counts)
 
 
-def _assumed_marks(sources: Sketches, targets: Sketches) -> tuple[Doubles, Doubles]:
-    """Each mark's joint distribution among partners, and among unrelated lines."""
-    source, target = ((_marks(side).sum(axis=0) + 0.5) / (len(side) + 10) for side in (sources, targets))
-    kept = np.full(len(source), ASSUMED_MARKS_KEPT)
+def _assumed_features(sources: Sketches, targets: Sketches) -> tuple[Doubles, Doubles]:
+    """Each feature's joint distribution among partners, and among unrelated lines."""
+    source, target = ((_features(side).sum(axis=0) + 0.5) / (len(side) + 10) for side in (sources, targets))
+    kept = np.full(len(source), ASSUMED_FEATURES_KEPT)
     kept[8 * (FIRST_NAME_BYTE - 1) :] = ASSUMED_NAMES_KEPT
     both = kept * np.minimum(source, target) + (1 - kept) * source * target
     return _joint_table(1, source, target, both), _joint_table(1, source, target, source * target)
 
 
-def _tabulate(lengths: Doubles, related_marks: Doubles, unrelated_marks: Doubles) -> SketchScorer:
+def _tabulate(lengths: Doubles, related: Doubles, unrelated: Doubles) -> SketchScorer:
     tables = np.empty((SKETCH_BYTES, 256, 256), np.float32)
     tables[LENGTH_BYTE] = np.minimum(lengths, MAX_LENGTH_EVIDENCE)
     tables[LENGTH_BYTE, 0, :] = tables[LENGTH_BYTE, :, 0] = ONE_BLANK
     tables[LENGTH_BYTE, 0, 0] = BOTH_BLANK
-    ratios = np.log(related_marks / unrelated_marks).reshape(-1, 8, 2, 2)
+    ratios = np.log(related / unrelated).reshape(-1, 8, 2, 2)
     for table, of_byte in zip(tables[LENGTH_BYTE + 1 :], ratios, strict=True):
         by_source = np.einsum("vbs,bst->vbt", _BIT_STATES, of_byte)
         table[:] = by_source.reshape(256, -1) @ _BIT_STATES.reshape(256, -1).T

@@ -17,7 +17,7 @@ from corpusscore.corpus.language_pairs import group_directions
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
-from corpusscore.guards.chinese_scripts import mark_other_script
+from corpusscore.guards.chinese_scripts import add_script_faults
 from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.profile import Profile
 from corpusscore.hardware import Hardware
@@ -73,8 +73,8 @@ class PairScorer:
         """The chunk's scores, flags and reasons, as in a run's table. A missing language is the model's."""
         guarded, fitted = guard_and_scan(chunk), self._scorer.fitted.metadata
         declared = languages[0] or fitted.source_lang, languages[1] or fitted.target_lang
-        mark_other_script(chunk, guarded.faults, declared)
-        self._profile.mark_faults(chunk, guarded.faults, guarded.same_letters)
+        add_script_faults(chunk, guarded.faults, declared)
+        self._profile.add_faults(guarded)
         return self._scorer.score_chunk(chunk, guarded.faults).table()
 
 

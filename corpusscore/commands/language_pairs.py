@@ -14,6 +14,7 @@ from corpusscore.corpus.corpus import Corpus
 from corpusscore.corpus.language_pairs import Languages, group_directions
 from corpusscore.corpus.shards import Partition
 from corpusscore.errors import UsageError
+from corpusscore.executors.executor import Executor
 from corpusscore.findings import Finding
 from corpusscore.guards.overlap import HeldOutSentences
 from corpusscore.guards.profile import Profile
@@ -66,12 +67,13 @@ class Task:
         is_apart = self.partition.corpus.language_pairs and needs_fit(self.settings)
         return f"{fitted_name(self.settings)}/{self.name}" if is_apart else fitted_name(self.settings)
 
-    def guards(self) -> Guards:
+    def guards(self, executor: Executor) -> Guards:
         """What is usual comes from a model from `train`, the trusted corpus, or else the pairs themselves."""
-        known = profile_of(self.trusted) if self.trusted else None
+        known = profile_of(self.trusted, executor) if self.trusted else None
         if not needs_fit(self.settings):
             known = Profile.load(Path(self.fitted_name))
-        return Guards(self.partition.tags, profile_of(self.partition, known), self.held_out, self.max_words)
+        profile = profile_of(self.partition, executor, known)
+        return Guards(self.partition.tags, profile, self.held_out, self.max_words)
 
     @property
     def max_words(self) -> int:

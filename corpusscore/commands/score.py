@@ -131,7 +131,7 @@ def _score_task(run: OpenRun, task: Task, hardware: Hardware, executor: Executor
     scorer = run.resumed_scorer(task, hardware)
     if not (surveyed := work.survey()):
         with timing("survey"):
-            surveyed = survey_partition(task.partition, task.guards(), work.guarded, executor)
+            surveyed = survey_partition(task.partition, task.guards(executor), work.guarded, executor)
             work.store_survey(surveyed)
     if not scorer:
         with run.withdrawing_on_error():
@@ -171,7 +171,7 @@ def _fit(
     folder, fitted = run.scratch / "fitting", run.workspace.partition(task.name).fitted
     folder.mkdir()
     if trusted := task.trusted:
-        guards = Guards(trusted.tags, profile_of(trusted), max_words=task.max_words)
+        guards = Guards(trusted.tags, profile_of(trusted, executor), max_words=task.max_words)
         faults = survey_partition(trusted, guards, Path(mkdtemp(dir=run.scratch)), executor).faults
         scorer = fit_scorer(
             draw_sample(trusted, faults, task.settings), task.settings, hardware, folder, sample

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import takewhile
+from threading import Lock
 from typing import Any
 
 from corpusscore.corpus.languages import primary
@@ -10,6 +11,7 @@ NO_LANGUAGE = "zxx"
 # One sentence is too little to tell these apart, so each group counts as one language: its first.
 _CLOSE = """ar ary arz acm aeb apc; hr bs sr sh; id ms; no nb nn da; zh wuu yue; es gl ext an; en pcm; el grc;
     he hbo; fr gcf gcr; zu xh; st nso; lv ltg; fa prs; tl fil"""
+_LOADING = Lock()
 _HEAD_OF_GROUP = {label: group.split()[0] for group in _CLOSE.split(";") for label in group.split()}
 
 
@@ -33,8 +35,13 @@ def likelihoods(text: str, negligible: float = 1e-4) -> dict[str, float]:
     return chances
 
 
-@cache
 def identifier() -> Any:
+    with _LOADING:  # it takes half a second, which each thread would spend again
+        return _load_identifier()
+
+
+@cache
+def _load_identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     # OpusFilter holds py3langid at 0.3, which has the second name.

@@ -1,6 +1,6 @@
 """The executor that is this process itself, and what the others have in common with it."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from itertools import islice
@@ -53,9 +53,19 @@ class Executor:
                 self.close()
                 raise
 
+    def gather(self, *jobs: Callable[[], Any]) -> tuple[Any, ...]:
+        """The results of jobs that run side by side, in their order. They must pickle."""
+        with self.sharing(jobs) as call:
+            results = dict(self.map(lambda index: (index, call(_run_job, index)), range(len(jobs))))
+        return tuple(results[index] for index in range(len(jobs)))
+
     def close(self) -> None:
         """Stop the workers, whatever they are doing."""
 
     def _at_once(self) -> int:
         """How many items are under way. With one more than the cores, a model need not wait for its text."""
         return 1 if self.workers == 1 else min(self.workers + 1, MAX_BUSY_THREADS)
+
+
+def _run_job(jobs: Sequence[Callable[[], Any]], index: int) -> Any:
+    return jobs[index]()

@@ -32,7 +32,7 @@ _IN_BOTH = frozenset("着瞭咤祇吋呎")
 _RARE_IN_BIG5 = b"\xc6\xa1"
 
 
-def mark_other_script(chunk: Chunk, faults: NDArray[np.uint32], languages: LanguagePair) -> None:
+def add_script_faults(chunk: Chunk, faults: NDArray[np.uint32], languages: LanguagePair) -> None:
     """Add a fault to the pairs with a side that is not in the script that its language tag declares."""
     for texts, language in zip((chunk.sources, chunk.targets), languages, strict=True):
         if declared := _declared_script(language):

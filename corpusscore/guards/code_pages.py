@@ -10,8 +10,13 @@ from functools import cache, cached_property, lru_cache
 from itertools import permutations
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from corpusscore.corpus.languages import primary
-from corpusscore.guards.sameness import composed
+from corpusscore.guards.normalisation import composed
+from corpusscore.text.characters import pack
+from corpusscore.text.ragged import Ragged
 
 _SINGLE_BYTE = (
     "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "iso8859-2",
@@ -65,7 +70,7 @@ class Alphabet:
         """The alphabet of those texts that are not misread, which would make their own letters look usual."""
         texts = [text for text in texts if not text.isascii() and not any(_as_utf8(text))]
         rough = cls._count(texts)
-        misread = set(rough.misread(texts, [""] * len(texts)))
+        misread = set(rough.misread(texts, [""] * len(texts), pack(texts)))
         return cls._count([text for at, text in enumerate(texts) if at not in misread]) if misread else rough
 
     @classmethod
@@ -74,19 +79,17 @@ class Alphabet:
         words = " ".join(word for word in set(_WORD.findall(joined)) if not word.isascii())
         return cls(dict(sorted(Counter(_BEYOND_ASCII.findall(joined)).items())), frozenset(_contexts(words)))
 
-    def misread(self, texts: Sequence[str], others: Sequence[str]) -> list[int]:
+    def misread(self, texts: Sequence[str], others: Sequence[str], packed: Ragged) -> list[int]:
         """The indices of the texts with a character that is rare here, which another decoding makes usual.
 
         `others` are their translations. A word that those have too is a name, and proves nothing.
         """
         if not self.counts:
             return []
-        suspect = self._suspect.search
-        return [
-            at
-            for at, text in enumerate(texts)
-            if not text.isascii() and suspect(text) and self._is_misread(text, others[at])
-        ]
+        beyond_ascii = np.flatnonzero(packed.values > 0x7F)
+        rare = beyond_ascii[~np.isin(packed.values[beyond_ascii], self._usual)]
+        suspects = np.unique(np.searchsorted(packed.starts, rare, "right") - 1).tolist()
+        return [at for at in suspects if self._is_misread(texts[at], others[at])]
 
     def _is_misread(self, text: str, other: str) -> bool:
         if any(map(self._is_known, _as_utf8(text))):
@@ -130,9 +133,10 @@ class Alphabet:
         return {pages: letters for pages, letters in explained.items() if letters}
 
     @cached_property
-    def _suspect(self) -> re.Pattern[str]:
+    def _usual(self) -> NDArray[np.uint32]:
+        """The code points that the side has, and that no wrong decoding explains."""
         usual = {form for each in self.counts for form in (each, each.upper()[0])} | {*"șțȘȚİ"}
-        return re.compile(f"[^\\x00-\\x7f{re.escape(''.join(usual.difference(*self._explained.values())))}]")
+        return pack(list(usual.difference(*self._explained.values()))).values
 
     def _reads_better(self, text: str, mended: str, explained: frozenset[str], other: str) -> bool:
         changed = [(seen, meant) for seen, meant in zip(text, mended, strict=True) if seen != meant]

@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 from corpusscore.guards.numbers import read_numerals
+from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
 
 # Each currency's rough worth in US dollars, and patterns for its signs and names. A sign may serve several.
 _CURRENCIES = {

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.corpus.shards import Rows
+from corpusscore.guards.normalisation import composed
 from corpusscore.guards.pairs import GuardedChunk
-from corpusscore.guards.sameness import composed
 from corpusscore.guards.scan import LETTERS, NOT_PLAIN_SIGN, TextScan, combine_keys
 from corpusscore.reasons import FLAGGING, UNSCORABLE, Fault
 from corpusscore.text.hashing import pair_hashes
@@ -18,13 +18,15 @@ MAX_PARTS = 32
 _BLOCK = 1 << 18
 
 
-def mark_duplicates(faults: NDArray[np.uint32], exact: NDArray[np.uint64], near: NDArray[np.uint64]) -> None:
+def add_duplicate_faults(
+    faults: NDArray[np.uint32], exact: NDArray[np.uint64], near: NDArray[np.uint64]
+) -> None:
     """Add the duplicate faults to every copy of a pair but the first, given their `duplicate_keys`.
 
     A flagged pair does not count as a first copy, or its sound variant would be dropped too.
     """
-    _mark_later_copies(faults, exact, Fault.DUPLICATE, UNSCORABLE)
-    _mark_later_copies(faults, near, Fault.NEAR_DUPLICATE, FLAGGING | UNSCORABLE | Fault.DUPLICATE)
+    _add_to_later_copies(faults, exact, Fault.DUPLICATE, UNSCORABLE)
+    _add_to_later_copies(faults, near, Fault.NEAR_DUPLICATE, FLAGGING | UNSCORABLE | Fault.DUPLICATE)
 
 
 def duplicate_keys(rows: Rows, guarded: GuardedChunk) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
@@ -33,7 +35,7 @@ def duplicate_keys(rows: Rows, guarded: GuardedChunk) -> tuple[NDArray[np.uint64
     A pair that was turned for judging trains the other direction, and repeats only others that were.
     """
     exact, turned, chunk = rows.numbers("hash"), rows.numbers("turned"), rows.chunk
-    near = near_keys(guarded.source, guarded.target, exact)
+    near = near_duplicate_keys(guarded.source, guarded.target, exact)
     odd = np.flatnonzero(
         guarded.source.having(NOT_PLAIN_SIGN) | guarded.target.having(NOT_PLAIN_SIGN)
     ).tolist()
@@ -43,7 +45,7 @@ def duplicate_keys(rows: Rows, guarded: GuardedChunk) -> tuple[NDArray[np.uint64
     return np.where(turned, ~exact, exact), np.where(turned, ~near, near)
 
 
-def near_keys(source: TextScan, target: TextScan, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def near_duplicate_keys(source: TextScan, target: TextScan, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """A hash for each pair, equal for pairs that differ only in case, punctuation and spacing."""
     keys = combine_keys(source.key(), target.key())
     return np.where(source.having(LETTERS) | target.having(LETTERS), keys, hashes)
@@ -67,7 +69,7 @@ def members_by_key(
         yield members[np.argsort(keys[members], kind="stable")]
 
 
-def _mark_later_copies(
+def _add_to_later_copies(
     faults: NDArray[np.uint32], keys: NDArray[np.uint64], fault: Fault, skip: Fault
 ) -> None:
     for members in members_by_key(keys, lambda block: faults[block] & skip.value == 0):

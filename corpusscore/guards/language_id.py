@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import lru_cache
 
 from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.findings import Finding
@@ -75,13 +74,15 @@ def language_findings(
 
 def identify(texts: Sequence[str]) -> list[str | None]:
     """The language that each text reads as, or None for a short or doubtful one."""
-    labels: list[str | None] = [None] * len(texts)
     texts = [without_subwords(text)[:CHARACTERS_READ] for text in texts]
-    for row in np.flatnonzero(count_words(texts).words >= MIN_WORDS).tolist():
-        label, confidence = identifier().classify(texts[row])
-        if confidence >= MIN_CONFIDENCE and label != NO_LANGUAGE:
-            labels[row] = label
-    return labels
+    counts = count_words(texts).words.tolist()
+    return [_label(text) if words >= MIN_WORDS else None for text, words in zip(texts, counts, strict=True)]
+
+
+@lru_cache(maxsize=1 << 11)  # the findings' sample is the beginning of the profile's
+def _label(text: str) -> str | None:
+    label, confidence = identifier().classify(text)
+    return label if confidence >= MIN_CONFIDENCE and label != NO_LANGUAGE else None
 
 
 def usual_language(texts: Sequence[str]) -> str:

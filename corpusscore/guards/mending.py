@@ -19,7 +19,7 @@ from corpusscore.guards.bad_characters import (
 )
 from corpusscore.guards.decoration import lone_decoration
 from corpusscore.guards.markup import has_tags, unescaped
-from corpusscore.guards.sameness import composed
+from corpusscore.guards.normalisation import composed
 from corpusscore.reasons import UNSCORABLE, Fault
 
 SIDES = ("source", "target")

@@ -4,8 +4,8 @@ import re
 
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.markup import without_tags
+from corpusscore.guards.normalisation import plain_text
 from corpusscore.guards.placeholders import without_placeholders
-from corpusscore.guards.sameness import plain_text
 
 _LETTER = re.compile(r"[^\W\d_]")
 # The letters of a time stamp, hashes, other hexadecimal numbers, versions and sizes.

@@ -23,7 +23,7 @@ from corpusscore.guards.decoration import without_list_number
 from corpusscore.guards.held_out_text import held_out_text
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.mending import mend_text
-from corpusscore.guards.sameness import plain_text
+from corpusscore.guards.normalisation import plain_text
 from corpusscore.progress import say
 from corpusscore.text.display import counted, printable, shortened
 from corpusscore.text.letters import EVIDENCE, SentenceIndex, index_sentences, letters_of, matches

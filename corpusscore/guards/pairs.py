@@ -1,4 +1,4 @@
-"""The guards that need nothing but the pair itself, and what each of them saw."""
+"""The guards that need nothing but the pair itself, and the text that shows each fault."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards import scan
-from corpusscore.guards.agreement import SHARED
 from corpusscore.guards.bad_characters import (
     CONTROLS,
     LINE_SEPARATORS,
@@ -19,10 +18,11 @@ from corpusscore.guards.bad_characters import (
 )
 from corpusscore.guards.chatter.guard import quote_chatter
 from corpusscore.guards.decoration import lone_decoration
-from corpusscore.guards.mismatch import MAX_QUOTED
 from corpusscore.guards.non_linguistic import is_non_linguistic
-from corpusscore.guards.sameness import plain_text
+from corpusscore.guards.non_translatables import NON_TRANSLATABLES
+from corpusscore.guards.normalisation import plain_text
 from corpusscore.guards.scan import TextScan, runs_away, scan_texts
+from corpusscore.guards.unmatched_items import MAX_QUOTED
 from corpusscore.guards.unscorable import MAX_WORDS as MAX_WORDS
 from corpusscore.guards.unscorable import unscorable_faults
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -67,7 +67,7 @@ def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
     def either(bits: int) -> NDArray[np.bool_]:
         return source.having(bits) | target.having(bits)
 
-    def mark(
+    def add(
         fault: Fault, where: NDArray[np.bool_], confirm: Callable[[str, str], object] | None = None
     ) -> None:
         """Add a fault where `confirm` agrees. A pair that cannot be scored gets no further one."""
@@ -76,20 +76,20 @@ def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
             found = [index for index in found if confirm(chunk.sources[index], chunk.targets[index])]
         faults[found] |= fault.value
 
-    mark(Fault.NON_LINGUISTIC, guarded.same_letters | _may_lack_words(source, target), is_non_linguistic)
+    add(Fault.NON_LINGUISTIC, guarded.same_letters | _may_lack_words(source, target), is_non_linguistic)
     has_language = faults & (UNSCORABLE | Fault.NON_LINGUISTIC).value == 0
-    mark(Fault.COPIED, _copied(chunk.sources, guarded.same_letters & has_language))
-    mark(Fault.MOJIBAKE, either(scan.MOJIBAKE_SIGN), _find_mojibake)
-    mark(Fault.DETACHED_MARKS, either(scan.DETACHED_MARK), _find_detached_marks)
-    mark(
+    add(Fault.COPIED, _copied(chunk.sources, guarded.same_letters & has_language))
+    add(Fault.MOJIBAKE, either(scan.MOJIBAKE_SIGN), _find_mojibake)
+    add(Fault.DETACHED_MARKS, either(scan.DETACHED_MARK), _find_detached_marks)
+    add(
         Fault.REPETITION,
         runs_away(source.repeats, target.repeats) | runs_away(target.repeats, source.repeats),
     )
-    for fault, shared in SHARED.items():
-        mark(fault, shared.suspects(source, target), shared.mismatch)
-    mark(Fault.DECORATION, either(scan.DECORATION_SIGN), _find_decoration)
-    mark(Fault.CONTROL, either(scan.CONTROL))
-    mark(Fault.LINE_SEPARATOR, either(scan.LINE_SEPARATOR))
+    for fault, kind in NON_TRANSLATABLES.items():
+        add(fault, kind.suspects(source, target), kind.mismatch)
+    add(Fault.DECORATION, either(scan.DECORATION_SIGN), _find_decoration)
+    add(Fault.CONTROL, either(scan.CONTROL))
+    add(Fault.LINE_SEPARATOR, either(scan.LINE_SEPARATOR))
     return guarded
 
 
@@ -134,8 +134,8 @@ def quote_fault(fault: Fault, source: str, target: str) -> str:
 
     It is the user's own text, so make it safe to show.
     """
-    if fault in SHARED:
-        return str(SHARED[fault].mismatch(source, target))
+    if fault in NON_TRANSLATABLES:
+        return str(NON_TRANSLATABLES[fault].mismatch(source, target))
     match fault:
         case Fault.MOJIBAKE:
             return _find_mojibake(source, target)
@@ -159,8 +159,8 @@ def is_in_target(fault: Fault, source: str, target: str) -> bool:
         return REPLACEMENT in target and REPLACEMENT not in source
     if fault == Fault.TOO_LONG:
         return len(target) > len(source)
-    if fault in SHARED:
-        return not SHARED[fault].mismatch(source, target).source_only
+    if fault in NON_TRANSLATABLES:
+        return not NON_TRANSLATABLES[fault].mismatch(source, target).source_only
     if fault == Fault.DECORATION:
         return not lone_decoration(source, target)
     source_alone, target_alone = guard_chunk(Chunk(1, [source, _SOUND_TEXT], [_SOUND_TEXT, target])).tolist()

@@ -1,4 +1,4 @@
-"""The marks that tokenisers leave in a text."""
+"""Signs that a text is already tokenised or split into subwords, and how to join them again."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _STOP = re.compile(r"[.,](?: |$)|[。，]")
 
 @dataclass(frozen=True)
 class _Preprocessing:
-    """A step that a corpus may already have been through, and the marks that it leaves."""
+    """A step that a corpus may already have been through, and the signs that it leaves."""
 
     kind: str
     description: str

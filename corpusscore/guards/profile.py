@@ -1,19 +1,20 @@
-"""What is usual in a corpus, for the guards that rest on that. A model stores it in a file of its own."""
+"""The profile: what is usual in a corpus, for the guards that rest on that. A model's folder stores it."""
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corpusscore.checksums import verify_model
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.corpus.languages import LanguagePair
 from corpusscore.errors import ModelError
+from corpusscore.executors.executor import Executor
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
+from corpusscore.guards.pairs import GuardedChunk
 from corpusscore.guards.titles import is_translatable, learn_translated_words
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -24,6 +25,7 @@ PROFILE_FILE = "guards.json"
 PROFILE_PAIRS = 20_000
 ALPHABET_PAIRS = 5000
 
+_HERE = Executor(1)
 _SETTLED_LETTERS = UNSCORABLE | Fault.MOJIBAKE
 _SETTLED_COPIES = UNSCORABLE | Fault.COPIED | Fault.NON_LINGUISTIC
 _SETTLED_LANGUAGE = _SETTLED_COPIES | Fault.MOJIBAKE | Fault.MISREAD | Fault.DETACHED_MARKS | Fault.REPETITION
@@ -42,40 +44,48 @@ class Profile:
     chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
     @classmethod
-    def fit(cls, sources: list[str], targets: list[str], tags: LanguagePair) -> Self:
-        alphabets = Alphabet.learn(sources[:ALPHABET_PAIRS]), Alphabet.learn(targets[:ALPHABET_PAIRS])
-        languages = SideLanguage.learn(sources, tags[0]), SideLanguage.learn(targets, tags[1])
-        return cls(
-            alphabets, learn_translated_words(sources, targets), languages, _learn_chatter(sources, targets)
+    def fit(
+        cls, sources: list[str], targets: list[str], tags: LanguagePair, executor: Executor = _HERE
+    ) -> Self:
+        """The profile of a sample. Its parts are learnt side by side, the slowest first."""
+        sides = sources, targets
+        learnt = executor.gather(
+            *(partial(SideLanguage.learn, *side) for side in zip(sides, tags, strict=True)),
+            partial(learn_translated_words, *sides),
+            *_chatter_learners(*sides),
+            *(partial(Alphabet.learn, texts[:ALPHABET_PAIRS]) for texts in sides),
         )
+        return cls(learnt[5:], learnt[2], learnt[:2], learnt[3:5])
 
-    def meeting(self, sources: list[str], targets: list[str]) -> Self:
+    def meeting(self, sources: list[str], targets: list[str], executor: Executor = _HERE) -> Self:
         """The profile for another corpus, whose sample may show chatter and templates of its own."""
         source, target = (
             own if own.by_model or own.stock or own.templates else known
-            for own, known in zip(_learn_chatter(sources, targets), self.chatter, strict=True)
+            for own, known in zip(
+                executor.gather(*_chatter_learners(sources, targets)), self.chatter, strict=True
+            )
         )
         return replace(self, chatter=(source, target))
 
-    def mark_faults(self, chunk: Chunk, faults: NDArray[np.uint32], same_letters: NDArray[np.bool_]) -> None:
-        """Add to the `faults` that the other guards found in a chunk."""
-        sides = chunk.sources, chunk.targets
-        for alphabet, texts, others in zip(self.alphabets, sides, sides[::-1], strict=True):
-            for row in alphabet.misread(texts, others):
+    def add_faults(self, guarded: GuardedChunk) -> None:
+        """Add to the faults that the other guards found in a chunk."""
+        faults, same_letters, sides = guarded.faults, guarded.same_letters, (guarded.source, guarded.target)
+        for alphabet, side, other in zip(self.alphabets, sides, sides[::-1], strict=True):
+            for row in alphabet.misread(side.texts, other.texts, side.packed):
                 if not faults[row] & _SETTLED_LETTERS.value:
                     faults[row] |= Fault.MISREAD.value
         if self.translated_words:
             for row in np.flatnonzero(same_letters & (faults & _SETTLED_COPIES.value == 0)).tolist():
-                if is_translatable(chunk.sources[row], self.translated_words):
+                if is_translatable(guarded.source.texts[row], self.translated_words):
                     faults[row] |= Fault.COPIED_TITLE.value
         open_rows = ~same_letters & (faults & _SETTLED_LANGUAGE.value == 0)
         # Back-translation puts chatter in the source.
-        for guard, texts, others in zip(self.chatter, sides, sides[::-1], strict=True):
-            for row, part in guard.chatter(texts, others).items():
+        for guard, side, other in zip(self.chatter, sides, sides[::-1], strict=True):
+            for row, fragment in guard.chatter(side.texts, other.texts, side.packed).items():
                 if not faults[row] & _SETTLED_COPIES.value:
                     faults[row] |= Fault.CHATTER.value
                     # A note in English does not put the translation beside it in another language.
-                    open_rows[row] &= not part.rest
+                    open_rows[row] &= not fragment.rest
         faults[in_other_languages(self.languages, *sides, open_rows)] |= Fault.OTHER_LANGUAGE.value
 
     def save(self, folder: Path) -> None:
@@ -110,6 +120,8 @@ class Profile:
             raise ModelError(f"{path} is damaged or missing ({error}). Copy or train it again.") from error
 
 
-def _learn_chatter(sources: list[str], targets: list[str]) -> tuple[SideChatter, SideChatter]:
-    source = SideChatter.learn(sources, targets, is_source=True)
-    return source, SideChatter.learn(targets, sources, is_source=False)
+def _chatter_learners(sources: list[str], targets: list[str]) -> list[partial[SideChatter]]:
+    return [
+        partial(SideChatter.learn, sources, targets, is_source=True),
+        partial(SideChatter.learn, targets, sources, is_source=False),
+    ]

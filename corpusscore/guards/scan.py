@@ -21,7 +21,7 @@ from corpusscore.guards.bad_characters import (
     REPLACEMENT,
 )
 from corpusscore.guards.decoration import BULLETS, CIRCLED_NUMBERS, DASHES, EMOJI_RANGES
-from corpusscore.guards.sameness import plain_text
+from corpusscore.guards.normalisation import plain_text
 from corpusscore.text.characters import DENSE, DIGIT, INVISIBLE, LETTER, SPACE, characters, marks, pack
 from corpusscore.text.hashing import extended
 from corpusscore.text.ragged import Ragged
@@ -69,9 +69,10 @@ class Repeats(NamedTuple):
 
 @dataclass(frozen=True)
 class TextScan:
-    """What the scan found. Each array has one entry per text."""
+    """The texts of one side, and what the scan found. Each array has one entry per text."""
 
-    length: NDArray[np.int64]  # in characters
+    texts: Sequence[str]
+    packed: Ragged  # their code points, for the other compiled guards
     holds: NDArray[np.uint32]  # which kinds of character occur: VISIBLE, CONTROL and so on
     letter_key: NDArray[np.uint64]  # a hash of the letters of the `plain_text` alone, in lower case
     digit_key: NDArray[np.uint64]  # a hash of its digits alone, in any script
@@ -98,7 +99,7 @@ def scan_texts(texts: Sequence[str]) -> TextScan:
         _, letter_key[rows], digit_key[rows], _, _ = _read(pack(list(changed.values())))
     repeats = Repeats(*np.zeros((2, len(texts)), np.int64))
     _find_repeats(*packed, *characters(), np.full(1 << _TABLE_BITS, -1, np.int64), *repeats)
-    return TextScan(np.diff(packed.starts), holds, letter_key, digit_key, last, spaced_words, repeats)
+    return TextScan(texts, packed, holds, letter_key, digit_key, last, spaced_words, repeats)
 
 
 def signs_of(texts: Sequence[str]) -> NDArray[np.uint32]:

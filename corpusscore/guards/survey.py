@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.alignment.shifts import explain_unequal, find_shifts, in_the_input, sketch_chunk
-from corpusscore.alignment.sketches import SKETCH_BYTES
+from corpusscore.alignment.shifts import explain_unequal, find_shifts, in_the_input
+from corpusscore.alignment.sketches import SKETCH_BYTES, sketch_lines
 from corpusscore.checksums import read_checked
 from corpusscore.corpus.corpus import Corpus, UnequalLines
 from corpusscore.corpus.languages import LanguagePair
@@ -24,11 +25,11 @@ from corpusscore.executors.executor import Executor
 from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
 from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, code_points
-from corpusscore.guards.broken_sides import garbled_finding
 from corpusscore.guards.check_result import MAX_EXAMPLES
-from corpusscore.guards.chinese_scripts import mark_other_script, script_finding
+from corpusscore.guards.chinese_scripts import add_script_faults, script_finding
 from corpusscore.guards.consistency import TRANSLATION, inconsistency_finding, translation_keys
-from corpusscore.guards.duplicates import duplicate_keys, mark_duplicates
+from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
+from corpusscore.guards.encoding_findings import garbled_finding
 from corpusscore.guards.language_id import language_findings
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
 from corpusscore.guards.pairs import guard_and_scan
@@ -36,7 +37,7 @@ from corpusscore.guards.places import locate_fault, short_places
 from corpusscore.guards.preprocessing import preprocessing_findings
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
 from corpusscore.guards.sample import sample_sides
-from corpusscore.guards.templates import mark_templates, template_keys
+from corpusscore.guards.templates import add_template_faults, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.display import counted
@@ -98,16 +99,18 @@ class Guards:
         """A `_GUARDED` record for each pair."""
         rows = Rows.of(content)
         chunk, guarded = rows.chunk, guard_and_scan(rows.chunk, self.max_words)
-        mark_other_script(chunk, guarded.faults, self.languages)
+        add_script_faults(chunk, guarded.faults, self.languages)
         if self.held_out:
             overlaps = self.held_out.overlaps(chunk, guarded.source.holds, guarded.target.holds)
             guarded.faults[overlaps] |= Fault.TEST_OVERLAP.value
-        self.profile.mark_faults(chunk, guarded.faults, guarded.same_letters)
+        self.profile.add_faults(guarded)
         found = np.empty(len(chunk), _GUARDED)
         found["faults"] = guarded.faults
         found["exact"], found["near"] = duplicate_keys(rows, guarded)
-        found["template"] = template_keys(chunk.sources, chunk.targets, guarded.source, guarded.target)
-        found["sketches"] = sketch_chunk(chunk)
+        found["template"] = template_keys(guarded.source, guarded.target)
+        found["sketches"] = np.stack(
+            [sketch_lines(guarded.source.packed), sketch_lines(guarded.target.packed)], 1
+        )
         found["translation"] = translation_keys(chunk, guarded)
         return found.tobytes()
 
@@ -130,7 +133,7 @@ def survey(
         faults = np.empty(partitions[0].pairs_in_input, np.uint32)
         with closing(local_executor(len(faults), workers, scratch)) as executor:
             for partition in partitions:
-                guards = Guards(partition.tags, profile_of(partition), held_out, max_words)
+                guards = Guards(partition.tags, profile_of(partition, executor), held_out, max_words)
                 found = survey_partition(partition, guards, scratch / partition.languages.name, executor)
                 if setup:
                     unknown += setup.mark_faults(partition, found.faults, executor)
@@ -162,10 +165,10 @@ def shard_input(corpus: Corpus, scratch: Path, workers: int, **options: Any) -> 
         raise UnequalLines(message, error.source_lines, error.target_lines) from None
 
 
-def profile_of(partition: Partition, known: Profile | None = None) -> Profile:
+def profile_of(partition: Partition, executor: Executor, known: Profile | None = None) -> Profile:
     """What is usual in the partition. To a profile that is `known` from elsewhere it adds only chatter."""
     sample = sample_sides(partition, PROFILE_PAIRS)
-    return known.meeting(*sample) if known else Profile.fit(*sample, partition.tags)
+    return known.meeting(*sample, executor) if known else Profile.fit(*sample, partition.tags, executor)
 
 
 def survey_partition(partition: Partition, guards: Guards, folder: Path, executor: Executor) -> Survey:
@@ -186,17 +189,19 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
         return values
 
     faults = column("faults")
-    mark_duplicates(faults, column("exact"), column("near"))
-    mark_templates(faults, column("template"))
+    add_duplicate_faults(faults, column("exact"), column("near"))
+    add_template_faults(faults, column("template"))
     shifts = find_shifts(partition, column("sketches"), executor.workers)
     for shift in shifts:
         faults[shift.first_line - 1 : shift.last_line] |= Fault.SHIFTED.value
     sources, targets = sample_sides(partition, SAMPLE_PAIRS, faults & UNSCORABLE.value == 0)
     sides = ("source", sources, partition.tags[0]), ("target", targets, partition.tags[1])
+    # A worker has the identifier loaded already.
+    (on_languages,) = executor.gather(partial(language_findings, sources, targets, *partition.tags))
     findings = (
         None if sources else Finding("no_usable_pairs", f"No pair of {partition.name} has two usable sides."),
         *(garbled_finding(*side) for side in sides),
-        *language_findings(sources, targets, *partition.tags),
+        *on_languages,
         *(script_finding(*side) for side in sides),
         *in_the_input(shifts, partition),
         *preprocessing_findings(sources, targets),

@@ -1,7 +1,5 @@
 """Templates: pairs of one wording, but for their digits, names and addresses."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,31 +24,26 @@ _WORDS_SEARCHED = 200
 _NO_MEMBERS = UNSCORABLE | Fault.NON_LINGUISTIC | Fault.DUPLICATE | Fault.NEAR_DUPLICATE
 
 
-def template_keys(
-    sources: Sequence[str], targets: Sequence[str], source: TextScan, target: TextScan
-) -> NDArray[np.uint64]:
+def template_keys(source: TextScan, target: TextScan) -> NDArray[np.uint64]:
     """A hash for each pair, equal for the pairs of one template."""
-    keys = np.empty(len(sources), np.uint64)
-    _hash_wordings(_words(sources, source), _words(targets, target), keys)
+    keys = _hash_wordings(split_words(source.packed), split_words(target.packed))
+    rows = np.flatnonzero(source.having(ADDRESS_SIGN) | target.having(ADDRESS_SIGN)).tolist()
+    keys[rows] = _hash_wordings(
+        *(split_words([without_addresses(side.texts[row]) for row in rows]) for side in (source, target))
+    )
     return keys
 
 
-def mark_templates(faults: NDArray[np.uint32], keys: NDArray[np.uint64]) -> None:
+def add_template_faults(faults: NDArray[np.uint32], keys: NDArray[np.uint64]) -> None:
     """Add the fault to every distinct pair of a template, the first included."""
     for members in members_by_key(keys, lambda block: faults[block] & _NO_MEMBERS.value == 0):
         sizes = np.unique(keys[members], return_counts=True)[1]
         faults[members[np.repeat(sizes >= MIN_PAIRS, sizes)]] |= Fault.TEMPLATE.value
 
 
-def _words(texts: Sequence[str], side: TextScan) -> Words:
-    bare = list(texts)
-    for row in np.flatnonzero(side.having(ADDRESS_SIGN)).tolist():
-        bare[row] = without_addresses(bare[row])
-    return split_words(bare)
-
-
 @compiled()
-def _hash_wordings(source: Words, target: Words, keys: NDArray[np.uint64]) -> None:
+def _hash_wordings(source: Words, target: Words) -> NDArray[np.uint64]:
+    keys = np.empty(len(source.starts) - 1, np.uint64)
     for pair in range(len(keys)):
         source_plain, source_names, source_cased = _count_shapes(source, pair)
         target_plain, target_names, target_cased = _count_shapes(target, pair)
@@ -67,6 +60,7 @@ def _hash_wordings(source: Words, target: Words, keys: NDArray[np.uint64]) -> No
         if target_cased or not source_decides:
             key = _with_wording(key, target, source, pair, by_capital)
         keys[pair] = key
+    return keys
 
 
 @compiled()

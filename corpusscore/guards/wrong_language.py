@@ -16,13 +16,11 @@ from numpy.typing import NDArray
 from corpusscore.compiled import compiled
 from corpusscore.corpus.identifier import NO_LANGUAGE, known_group, language_group, likelihoods
 from corpusscore.guards.addresses import without_addresses
-from corpusscore.guards.language_id import (
-    CHARACTERS_READ,
-    identify,
-)
+from corpusscore.guards.language_id import CHARACTERS_READ, identify
 from corpusscore.guards.markup import without_tags
+from corpusscore.guards.normalisation import plain_text
 from corpusscore.guards.placeholders import without_placeholders
-from corpusscore.guards.sameness import plain_text
+from corpusscore.guards.scan import TextScan
 from corpusscore.text.characters import LETTER, UPPER, characters, pack
 from corpusscore.text.ragged import Floats, Ragged, means
 from corpusscore.text.words import count_words
@@ -62,7 +60,8 @@ class SideLanguage:
         groups = [label and language_group(label) for label in identify(texts)]
         if groups.count(language) < max(MIN_CONFIRMED_SHARE * sum(map(bool, groups)), 1):
             return None
-        own = _trigrams([text for text, group in zip(texts, groups, strict=True) if group == language])
+        trigrams = _trigrams(pack(texts))
+        own = trigrams.select([row for row, group in enumerate(groups) if group == language])
         if own.row_count < MIN_LINES_FOR_LETTERS:
             return cls(language, {})
         counts = np.bincount(own.values, minlength=1 << _BUCKET_BITS)
@@ -72,18 +71,16 @@ class SideLanguage:
         limit, lowest = np.quantile(
             _oddness(nats, own, usual), [1 - ASKED_SHARE, 1 - MAX_ASKED_SHARE]
         ).tolist()
-        others = _trigrams(
-            [text for text, group in zip(texts, groups, strict=True) if group not in (language, None)]
-        )
+        others = trigrams.select([row for row, group in enumerate(groups) if group not in (language, None)])
         if others.row_count >= COMMON_SHARE * len(texts):
             oddness = _oddness(means(_surprisals(counts)[others.values], others.starts), others, usual)
             limit = float(np.clip(np.quantile(oddness, ASKED_SHARE), lowest, limit))
         return cls(language, {at: int(counts[at]) for at in np.flatnonzero(counts).tolist()}, usual, limit)
 
-    def unlike(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+    def unlike(self, texts: Ragged) -> NDArray[np.bool_]:
         """True for each text whose letters do not look like the side's."""
         if not self.counts:
-            return np.ones(len(texts), bool)
+            return np.ones(texts.row_count, bool)
         trigrams = _trigrams(texts)
         return (
             _oddness(means(self._table[trigrams.values], trigrams.starts), trigrams, self.usual) > self.limit
@@ -107,16 +104,16 @@ SideLanguages = tuple[SideLanguage | None, SideLanguage | None]
 
 
 def in_other_languages(
-    languages: SideLanguages, sources: Sequence[str], targets: Sequence[str], open_rows: NDArray[np.bool_]
+    languages: SideLanguages, source: TextScan, target: TextScan, open_rows: NDArray[np.bool_]
 ) -> list[int]:
     """Those of the `open_rows` with a side in another language. Swapped sides are another fault."""
     found = set()
-    for own, other, texts, partners in zip(
-        languages, languages[::-1], (sources, targets), (targets, sources), strict=True
+    for own, other, side, partners in zip(
+        languages, languages[::-1], (source, target), (target.texts, source.texts), strict=True
     ):
         if own is None:
             continue
-        rows = np.flatnonzero(own.unlike(texts) & open_rows).tolist()
+        texts, rows = side.texts, np.flatnonzero(own.unlike(side.packed) & open_rows).tolist()
         rows = list(compress(rows, _is_long_enough([texts[row] for row in rows])))
         wordings = [_own_wording(texts[row], partners[row]) for row in rows]
         for at in np.flatnonzero(_is_long_enough(wordings)).tolist():
@@ -162,8 +159,7 @@ def _oddness(nats: Floats, trigrams: Ragged, usual: float) -> Floats:
     return np.asarray((nats - usual) * np.sqrt(trigrams.lengths))
 
 
-def _trigrams(texts: Sequence[str]) -> Ragged:
-    packed = pack(texts)
+def _trigrams(packed: Ragged) -> Ragged:
     buckets, starts = np.empty(len(packed.values), np.uint16), np.zeros(len(packed.starts), np.int64)
     _fill_trigrams(packed, *characters(), Ragged(buckets, starts))
     return Ragged(buckets[: starts[-1]], starts)

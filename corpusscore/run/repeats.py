@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.guards.duplicates import members_by_key, near_keys
+from corpusscore.guards.duplicates import members_by_key, near_duplicate_keys
 from corpusscore.guards.scan import combine_keys, scan_texts
 from corpusscore.guards.templates import template_keys
 from corpusscore.progress import progress
@@ -55,12 +55,12 @@ def _text_keys(rows: pa.RecordBatch, kind: str) -> NDArray[np.uint64]:
     if kind in SIDES:
         texts = rows[kind].to_pylist()
         side = scan_texts(texts)
-        return near_keys(side, side, pair_hashes(texts, texts))
+        return near_duplicate_keys(side, side, pair_hashes(texts, texts))
     sources, targets = (rows[side].to_pylist() for side in SIDES)
     source, target = scan_texts(sources), scan_texts(targets)
     if kind == "template":
-        return template_keys(sources, targets, source, target)
-    return near_keys(source, target, pair_hashes(sources, targets))
+        return template_keys(source, target)
+    return near_duplicate_keys(source, target, pair_hashes(sources, targets))
 
 
 def _name_sets(keys: NDArray[np.uint64], wanted: NDArray[np.bool_], firsts: NDArray[np.uint32]) -> None:

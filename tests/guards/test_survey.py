@@ -68,7 +68,7 @@ def test_duplicates_sorted_in_parts_match_a_set(monkeypatch):
     random = np.random.default_rng(0)
     keys = random.choice(random.integers(0, 2**64, 3000, np.uint64), 5000)
     faults = np.zeros(len(keys), np.uint32)
-    duplicates.mark_duplicates(faults, keys, keys)
+    duplicates.add_duplicate_faults(faults, keys, keys)
     seen = set()
     assert faults.tolist() == [
         Fault.DUPLICATE if key in seen else seen.add(key) or 0 for key in keys.tolist()

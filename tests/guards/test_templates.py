@@ -9,7 +9,7 @@ TOWNS = ["Ulm", "Bonn", "Kiel", "Bad Ems", "Trier", "Jena", "Gera", "Mainz", "Es
 
 def are_alike(*pairs):
     sources, targets = map(list, zip(*pairs, strict=True))
-    return len(set(template_keys(sources, targets, scan_texts(sources), scan_texts(targets)))) == 1
+    return len(set(template_keys(scan_texts(sources), scan_texts(targets)))) == 1
 
 
 @pytest.mark.parametrize(

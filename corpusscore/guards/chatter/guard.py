@@ -1,4 +1,4 @@
-"""The chatter guard. A part is chatter if the partner lacks it, and there is a sign that a model wrote it."""
+"""The chatter guard. Chatter is a fragment that the partner lacks, with a sign that a model wrote it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,14 +8,16 @@ from math import comb, sqrt
 from statistics import fmean, median
 from typing import Any, Self
 
-from corpusscore.guards.chatter.parts import HEAD, Lengths, Part, parts_of
-from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, phrase_evidence
+from corpusscore.guards.chatter.fragments import HEAD, Fragment, Lengths, fragments_of, may_recur
+from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, phrase_evidence, rows_with_phrases
 from corpusscore.guards.language_id import usual_language
+from corpusscore.text.characters import pack
+from corpusscore.text.ragged import Ragged
 from corpusscore.text.words import MARK, split_words
 
-# The log odds that make a part chatter, and what it counts to be a wording that this side keeps adding.
+# The log odds that make a fragment chatter, and what it counts to be a wording that this side keeps adding.
 ENOUGH, STOCK = 4.5, 6.0
-# A long sentence has a phrase by chance. Each unit of a part's marks sets off so many characters.
+# A long sentence has a phrase by chance. Each unit of a fragment's punctuation sets off so many characters.
 SET_OFF = 150
 # A model wrote a side if so many of its texts show that, and this share, which is far above a crawl's.
 MIN_USES, MIN_SHARE = 3, 0.001
@@ -31,7 +33,7 @@ MEASURED_PAIRS, MAX_USES = 2000, 40
 # Sources may have a prompt for each direction. One that counts has this share of them.
 MIN_PROMPT_SHARE = 0.05
 
-Uses = dict[str, Part]  # of one wording, by the partner
+Uses = dict[str, Fragment]  # of one wording, by the partner
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class SideChatter:
         if len(set().union(*beside.values())) >= max(3 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
             stock |= {} if usual_language(texts) in LANGUAGES else beside
         side = replace(side, stock=frozenset(stock))
-        found = Counter(part.key for part in side.chatter(texts, partners).values())
+        found = Counter(fragment.key for fragment in side.chatter(texts, partners).values())
         # One wording may have a phrase by chance, so its repeats say less than other wordings do.
         if sum(map(sqrt, found.values())) < max(MIN_USES, MIN_SHARE * len(texts)):
             return side
@@ -66,49 +68,55 @@ class SideChatter:
         more = (key for key, uses in added.items() if len(uses) >= often)
         return replace(side, stock=side.stock.union(more), by_model=True)
 
-    def chatter(self, texts: Sequence[str], partners: Sequence[str]) -> dict[int, Part]:
-        """The chatter of each text that has some, by its row."""
-        found = {}
-        for row, (text, partner) in enumerate(zip(texts, partners, strict=True)):
-            if self.by_model or self.stock or max(phrase_evidence(text, partner)) >= SIGN:
-                evidence, part = max(self.remarks(text, partner), default=(0.0, None))
-                if part and evidence >= ENOUGH:
-                    found[row] = part
+    def chatter(
+        self, texts: Sequence[str], partners: Sequence[str], packed: Ragged | None = None
+    ) -> dict[int, Fragment]:
+        """The chatter of each text that has some, by its row. `packed` are the texts, if at hand."""
+        found, reads_all = {}, self.by_model or self.stock
+        for row in range(len(texts)) if reads_all else rows_with_phrases(packed or pack(texts)):
+            text, partner = texts[row], partners[row]
+            if reads_all or max(phrase_evidence(text, partner)) >= SIGN:
+                evidence, fragment = max(self.remarks(text, partner), default=(0.0, None))
+                if fragment and evidence >= ENOUGH:
+                    found[row] = fragment
         return found
 
-    def remarks(self, text: str, partner: str) -> Iterator[tuple[float, Part]]:
-        """The parts of a text that may be a model's words, each after the evidence that it is chatter."""
-        for part in parts_of(self._bare(text)):
-            is_stock = part.key in self.stock
-            if is_stock or part.place < HEAD:
-                phrases = phrase_evidence(part.text, partner)[not part.rest]
-                if is_stock or phrases >= SIGN or (self.by_model and (part.rest or phrases)):
-                    marks = part.marks(partner)
-                    if is_stock or self.by_model or not part.rest or marks * SET_OFF > len(part.text):
-                        yield self.lengths.gain(part, partner) + marks + phrases + STOCK * is_stock, part
+    def remarks(self, text: str, partner: str) -> Iterator[tuple[float, Fragment]]:
+        """The fragments of a text that may be a model's words, each after the evidence that it is chatter."""
+        for fragment in fragments_of(self._bare(text)):
+            is_stock = fragment.key in self.stock
+            if is_stock or fragment.place < HEAD:
+                phrases = phrase_evidence(fragment.text, partner)[not fragment.rest]
+                if is_stock or phrases >= SIGN or (self.by_model and (fragment.rest or phrases)):
+                    punctuation = fragment.punctuation(partner)
+                    is_set_off = not fragment.rest or punctuation * SET_OFF > len(fragment.text)
+                    if is_stock or self.by_model or is_set_off:
+                        gain = self.lengths.gain(fragment, partner)
+                        yield gain + punctuation + phrases + STOCK * is_stock, fragment
 
     def _bare(self, text: str) -> str:
         """The text without its templates, at either end."""
         for _ in range(2 * bool(self.templates)):
-            rests = (part.rest for part in parts_of(text) if part.key in self.templates)
+            rests = (fragment.rest for fragment in fragments_of(text) if fragment.key in self.templates)
             text = min(rests, key=len, default=text)
         return text
 
     def _gain(self, uses: Uses) -> float:
-        return fmean([self.lengths.gain(part, each) for each, part in islice(uses.items(), MAX_USES)])
+        return fmean([self.lengths.gain(fragment, each) for each, fragment in islice(uses.items(), MAX_USES)])
 
     def _lengthens(self, uses: Uses) -> bool:
         return bool(_first(uses).rest) and self._gain(uses) >= max(CLEAR_GAIN, TOTAL_GAIN / len(uses))
 
     def _is_added(self, uses: Uses, usual: Mapping[int, float]) -> bool:
-        """Whether a wording's partners have nothing for it: not its length, its marks or a word."""
+        """Whether a wording's partners have nothing for it: not its length, its punctuation or a word."""
         uses = dict(islice(uses.items(), MAX_USES))
         count, gain = len(uses), self._gain(uses)
         if gain < MIN_MEAN_GAIN:
             return False
         if _first(uses).rest:
-            evidence = gain + fmean([part.marks(each) for each, part in uses.items()]) + _phrases(uses) / 4
-            rests = {part.rest for part in uses.values()}
+            punctuation = fmean([fragment.punctuation(each) for each, fragment in uses.items()])
+            evidence = gain + punctuation + _phrases(uses) / 4
+            rests = {fragment.rest for fragment in uses.values()}
             if evidence < max(MIN_MEAN, MIN_TOTAL / count) or 2 * len(rests) <= count:
                 return False
         elif count < MIN_USES:
@@ -130,9 +138,9 @@ class SideChatter:
 def _recurring(texts: Sequence[str], partners: Sequence[str]) -> dict[int, Uses]:
     """The wordings that stand beside several partners, by their keys."""
     wordings: dict[int, Uses] = defaultdict(dict)
-    for text, partner in zip(texts, partners, strict=True):
-        for part in parts_of(text):
-            wordings[part.key][partner] = part
+    for row in may_recur(texts):
+        for fragment in fragments_of(texts[row]):
+            wordings[fragment.key][partners[row]] = fragment
     return {key: uses for key, uses in wordings.items() if len(uses) > 1}
 
 
@@ -142,15 +150,17 @@ def _templates(wordings: Mapping[int, Uses], pairs: int, is_source: bool) -> fro
     return frozenset(common if 2 * len(set().union(*common.values())) > pairs else ())
 
 
-def _first(uses: Uses) -> Part:
+def _first(uses: Uses) -> Fragment:
     return next(iter(uses.values()))
 
 
 def _phrases(uses: Uses) -> float:
     """The usual evidence in a wording's phrases. Where it keeps being added, it counts twice."""
-    part = _first(uses)
-    evidence = median(phrase_evidence(part.text, each)[not part.rest] for each in islice(uses, MAX_USES))
-    return 2 * evidence if part.rest else evidence
+    fragment = _first(uses)
+    evidence = median(
+        phrase_evidence(fragment.text, each)[not fragment.rest] for each in islice(uses, MAX_USES)
+    )
+    return 2 * evidence if fragment.rest else evidence
 
 
 def _word_shares(texts: Sequence[str]) -> dict[int, float]:
@@ -164,5 +174,7 @@ def _word_shares(texts: Sequence[str]) -> dict[int, float]:
 def quote_chatter(source: str, target: str) -> str:
     """The chatter of a pair that is known to have some, if the pair alone shows where it is."""
     guard = SideChatter(by_model=True)
-    evidence, part = max((*guard.remarks(source, target), *guard.remarks(target, source)), default=(0, None))
-    return part.text.strip() if part and evidence >= ENOUGH / 2 else ""
+    evidence, fragment = max(
+        (*guard.remarks(source, target), *guard.remarks(target, source)), default=(0, None)
+    )
+    return fragment.text.strip() if fragment and evidence >= ENOUGH / 2 else ""

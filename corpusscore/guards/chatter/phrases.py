@@ -2,10 +2,14 @@
 
 from functools import cache
 
-from ahocorasick_rs import AhoCorasick, Implementation
+import numpy as np
+from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation
+from numpy.typing import NDArray
 
 from corpusscore.corpus.languages import LATIN_NAMES
 from corpusscore.corpus.translation_words import TRANSLATION_STEMS
+from corpusscore.text.characters import LETTER, characters, marks, pack
+from corpusscore.text.ragged import Ragged
 
 LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "ru", "zh", "ja", "ko")
 _NAMES = [name for name in LATIN_NAMES if name.isalpha() and len(name) > 5]
@@ -65,6 +69,24 @@ def phrase_evidence(text: str, partner: str) -> tuple[float, float]:
     kinds -= phrase_kinds(partner)
     remark, refusal = sum(_KINDS[kind][0] for kind in kinds), sum(_KINDS[kind][1] for kind in kinds)
     return remark + SIGN / 2 * ("\n" in text and "\n" not in partner), refusal
+
+
+def rows_with_phrases(texts: Ragged) -> list[int]:
+    """The rows of the texts that have `phrase_kinds`, and of a few others, by one search through all."""
+    byte_of, matcher = _batch_matcher()
+    joined = np.insert(byte_of.take(texts.values), texts.starts, 0).tobytes()
+    starts = [start for _, start, _ in matcher.find_matches_as_indexes(joined, overlapping=True)]
+    return list(dict.fromkeys((np.searchsorted(texts.ended_starts, starts, "right") - 1).tolist()))
+
+
+@cache
+def _batch_matcher() -> tuple[NDArray[np.uint8], BytesAhoCorasick]:
+    """A byte for each code point, which is 0 for all but letters, and the phrases in those bytes."""
+    classes, folded = characters()
+    byte_of = ((folded % 255 + 1) * (classes & LETTER != 0)).astype(np.uint8)
+    byte_of[marks()] = 0
+    phrases = [byte_of[pack([phrase]).values].tobytes() for _, phrase in _PHRASES]
+    return byte_of, BytesAhoCorasick(phrases, implementation=Implementation.DFA)
 
 
 @cache

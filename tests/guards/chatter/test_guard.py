@@ -5,11 +5,12 @@ import pytest
 
 import corpusscore
 from corpusscore.corpus.chunk import Chunk
+from corpusscore.guards.chatter.fragments import Lengths
 from corpusscore.guards.chatter.guard import SideChatter
-from corpusscore.guards.chatter.parts import Lengths
 from corpusscore.guards.pairs import guard_and_scan, quote_fault
 from corpusscore.guards.profile import PROFILE_FILE, Profile
 from corpusscore.reasons import Fault
+from corpusscore.upgrade import upgrade
 from tests.support.records import sound_pairs
 from tests.support.sample import in_han
 
@@ -23,7 +24,7 @@ SOURCE, TARGET = "The museum opens again in the spring.", "Das Museum öffnet im
 def is_chatter(source, target, profile=None):
     chunk = Chunk(1, [source], [target])
     guarded = guard_and_scan(chunk)
-    (profile or Profile()).mark_faults(chunk, guarded.faults, guarded.same_letters)
+    (profile or Profile()).add_faults(guarded)
     return bool(guarded.faults[0] & Fault.CHATTER.value)
 
 
@@ -154,7 +155,8 @@ def test_a_stored_profile_holds_no_wording_of_the_corpus(tmp_path):
 
 def test_a_stored_profile_of_format_2_forgets_its_wordings():
     stock = {"openings": [], "closings": [], "wholes": ["Ladies and gentlemen,"], "words": []}
-    stored = {"lengths": {"ratio": 0.1, "spread": 1.2}, "stock": stock, "counterparts": {}}
+    side = {"lengths": {"ratio": 0.1, "spread": 1.2}, "stock": stock, "counterparts": {}}
+    (stored,) = upgrade(PROFILE_FILE, {"chatter": [side], "translated_words": []}, 2)["chatter"]
     assert SideChatter.from_json(stored) == SideChatter(Lengths(0.1, 1.2))
 
 

@@ -1,4 +1,4 @@
-"""What both sides must share, and how they can fail to."""
+"""The non-translatables that only one side of a pair has."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, Self

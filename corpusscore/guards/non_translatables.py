@@ -1,4 +1,4 @@
-"""What both sides must share: numbers, currencies, addresses, placeholders and tags."""
+"""Non-translatables, which both sides must have: numbers, currencies, addresses, placeholders and tags."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,11 +11,11 @@ from corpusscore.guards import scan
 from corpusscore.guards.addresses import address_mismatch, without_addresses
 from corpusscore.guards.currencies import currency_mismatch, without_converted
 from corpusscore.guards.markup import markup_mismatch
-from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 from corpusscore.guards.numbers import Numeral, compare_numbers
 from corpusscore.guards.placeholders import placeholder_mismatch
 from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.guards.scan import TextScan
+from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
 from corpusscore.reasons import Fault
 
 # Telephone, account and order numbers have so many digits, and each country groups them in its own way.
@@ -25,8 +25,8 @@ _GROUP = re.compile(r"\d+")
 _COUNTRY_CODE = re.compile(r"(?:\+|\b00)\d{1,3}[ .-]?(?:\(0\) ?|\()?$")
 
 
-class Shared(NamedTuple):
-    """One kind of thing that a translation must carry over."""
+class NonTranslatable(NamedTuple):
+    """The guard for one kind of item that a translation must carry over."""
 
     suspects: Callable[[TextScan, TextScan], NDArray[np.bool_]]  # no other pair can have a mismatch
     compare: Callable[[str, str], Mismatch]
@@ -79,10 +79,10 @@ def _digits_differ(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
     return np.asarray(_both_have_digits(source, target) & (source.digit_key != target.digit_key))
 
 
-SHARED = {
-    Fault.NUMBERS: Shared(_digits_differ, number_mismatch),
-    Fault.CURRENCY: Shared(_both_have_digits, currency_mismatch),
-    Fault.ADDRESS: Shared(_either_has(scan.ADDRESS_SIGN), address_mismatch),
-    Fault.PLACEHOLDERS: Shared(_either_has(scan.PLACEHOLDER_SIGN), placeholder_mismatch),
-    Fault.MARKUP: Shared(_either_has(scan.MARKUP_SIGN), markup_mismatch),
+NON_TRANSLATABLES = {
+    Fault.NUMBERS: NonTranslatable(_digits_differ, number_mismatch),
+    Fault.CURRENCY: NonTranslatable(_both_have_digits, currency_mismatch),
+    Fault.ADDRESS: NonTranslatable(_either_has(scan.ADDRESS_SIGN), address_mismatch),
+    Fault.PLACEHOLDERS: NonTranslatable(_either_has(scan.PLACEHOLDER_SIGN), placeholder_mismatch),
+    Fault.MARKUP: NonTranslatable(_either_has(scan.MARKUP_SIGN), markup_mismatch),
 }

@@ -1,7 +1,8 @@
-"""Where a text comes apart, and the evidence that a part was added to one side of a pair."""
+"""Fragments: the openings and closings of a text, and the evidence that one was added to its side."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -9,14 +10,14 @@ from typing import NamedTuple, Self
 
 from xxhash import xxh3_64_intdigest
 
-# A part's place. A HEAD or a TAIL is so many characters, and finds a wording that no mark sets off.
+# A fragment's place. A HEAD or a TAIL is so many characters, and finds a wording without punctuation.
 OPENING, CLOSING, WHOLE, HEAD, TAIL = range(5)
 END_CHARACTERS = 16
-# Another part is up to so many sentences from either end of a text, and so long.
+# Another fragment is up to so many sentences from either end of a text, and so long.
 MAX_SENTENCES, MAX_CHARACTERS = 4, 300
-# The evidence, in rough log odds, in a mark of which the partner has fewer, and in all such marks.
-MARKS = {"\n": 3.0, ":：፦": 2.0, "!！": 2.0, "(（[【": 2.0, "?？؟": 1.5, "—–-": 1.0, ".。।።۔։": 0.5}
-MAX_MARKS = 3.5
+# The evidence, in rough log odds, in punctuation of which the partner has fewer, and in all of it.
+PUNCTUATION = {"\n": 3.0, ":：፦": 2.0, "!！": 2.0, "(（[【": 2.0, "?？؟": 1.5, "—–-": 1.0, ".。।።۔։": 0.5}
+MAX_PUNCTUATION = 3.5
 # Length alone proves nothing, and where the rest misfits by more than this, the pair is only misaligned.
 MAX_GAIN, MAX_MISFIT = 2.0, 3.0
 SHARED_NAME = -2.0
@@ -29,10 +30,11 @@ _JOINT = re.compile(
     | [ ](?: (?=[(\[{_SPACE_ENDS}]) | [—–-]+[ ] | (?<=[{_SPACE_ENDS}][ ])))\s*+""",
     re.VERBOSE,
 )
+_JOINT_CHARACTERS = 6  # with its quotation marks and the space after it
 _DENSE = re.compile("[\u1200-\u137f\u3040-\u9fff\uac00-\ud7af]+")
 
 
-class Part(NamedTuple):
+class Fragment(NamedTuple):
     """The start or the end of a text, with the space that sets it off, or all of the text."""
 
     text: str
@@ -43,30 +45,44 @@ class Part(NamedTuple):
     def key(self) -> int:
         return xxh3_64_intdigest(self.text.strip().encode("utf-8", "surrogatepass"), self.place)
 
-    def marks(self, partner: str) -> float:
-        """The evidence in the part's marks that the partner lacks, less that in a name which it has."""
+    def punctuation(self, partner: str) -> float:
+        """The evidence in punctuation that the partner lacks, less that in a name which it has."""
         evidence = sum(
             weight
-            for marks, weight in MARKS.items()
+            for marks, weight in PUNCTUATION.items()
             if any(map(self.text.__contains__, marks))
             and sum(map((self.text + self.rest).count, marks)) > sum(map(partner.count, marks))
         )
         names = filter(str.istitle, self.text.split()[1:] if self.place == OPENING else ())
         shares = any(name in partner and name not in self.rest for name in names if len(name) > 3)
-        return min(evidence, MAX_MARKS) + SHARED_NAME * shares if self.rest else 0.0
+        return min(evidence, MAX_PUNCTUATION) + SHARED_NAME * shares if self.rest else 0.0
 
 
-def parts_of(text: str) -> list[Part]:
+def fragments_of(text: str) -> list[Fragment]:
     """All of a text, its openings and its closings."""
     text, size = text.strip(), END_CHARACTERS
-    parts = [Part(text, "", WHOLE)]
+    fragments = [Fragment(text, "", WHOLE)]
     if len(text) > size:
-        parts += Part(text[:size], text[size:], HEAD), Part(text[-size:], text[:-size], TAIL)
+        fragments += Fragment(text[:size], text[size:], HEAD), Fragment(text[-size:], text[:-size], TAIL)
     if ends := [end for joint in _JOINT.finditer(text) if (end := joint.end()) < len(text)]:
-        parts += [Part(text[:end], text[end:], OPENING) for end in ends[:MAX_SENTENCES]]
+        fragments += [Fragment(text[:end], text[end:], OPENING) for end in ends[:MAX_SENTENCES]]
         starts = [len(text[:end].rstrip()) for end in ends[-MAX_SENTENCES:]]
-        parts += [Part(text[start:], text[:start], CLOSING) for start in starts]
-    return [part for part in parts if len(part.text) <= MAX_CHARACTERS]
+        fragments += [Fragment(text[start:], text[:start], CLOSING) for start in starts]
+    return [fragment for fragment in fragments if len(fragment.text) <= MAX_CHARACTERS]
+
+
+def may_recur(texts: Sequence[str]) -> list[int]:
+    """The rows of the texts that may share a fragment with another: by their ends, or by a joint near one."""
+    size, texts = END_CHARACTERS, [text.strip() for text in texts]
+    ends = [text[:size].strip() for text in texts], [text[-size:].strip() for text in texts]
+    heads, tails = map(Counter, ends)
+    return [
+        row
+        for row, (text, head, tail) in enumerate(zip(texts, *ends, strict=True))
+        if heads[head] + tails[tail] > 2
+        or _JOINT.search(text, 0, size + _JOINT_CHARACTERS)
+        or _JOINT.search(text, len(text) - size - _JOINT_CHARACTERS)
+    ]
 
 
 @dataclass(frozen=True)
@@ -93,13 +109,13 @@ class Lengths:
         scale = math.sqrt(size * math.exp(self.ratio / 2)) / self.spread
         return abs(math.log(_size(text) / size) - self.ratio) * scale
 
-    def gain(self, part: Part, partner: str) -> float:
-        """How much better a text fits its partner without the part, or how much worse than most it fits."""
-        misfit = self.misfit(part.text + part.rest, partner)
-        if not part.rest:
+    def gain(self, fragment: Fragment, partner: str) -> float:
+        """How much better a text fits its partner without the fragment, or how much worse than most."""
+        misfit = self.misfit(fragment.text + fragment.rest, partner)
+        if not fragment.rest:
             return min(misfit, 1) - 0.5
-        left = self.misfit(part.rest, partner)
-        excess = max(left - MAX_MISFIT, 0) if part.place < HEAD else 0
+        left = self.misfit(fragment.rest, partner)
+        excess = max(left - MAX_MISFIT, 0) if fragment.place < HEAD else 0
         return max(min(misfit - left, MAX_GAIN) - excess, -2 * MAX_GAIN)
 
 

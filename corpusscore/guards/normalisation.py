@@ -1,4 +1,4 @@
-"""When two texts are the same text. Duplicates, test overlap and copies all go by this."""
+"""The normal forms in which texts are compared: for duplicates, test overlap and copies."""
 
 import unicodedata
 
