@@ -1,7 +1,7 @@
 """Shifts: the stretches in which the sides of a corpus are out of step, and where unequal files part."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -194,7 +194,7 @@ def _repair_command(corpus: Corpus, files: tuple[TextFile, TextFile]) -> str:
     if outputs[0] == outputs[1] or any(each.copied for each in corpus.inputs.files):
         outputs = ["repaired.source", "repaired.target"]
     words: list[str | Path] = ["repair", *inputs, "--to", *outputs]
-    for option in fields(corpus.options):
-        if (value := getattr(corpus.options, option.name)) is not None:
-            words += [f"--{option.name.replace('_', '-')}", str(value)]
+    for name, value in corpus.options.describe().items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", str(value)]
     return command_line(*words)

@@ -73,9 +73,8 @@ def train_model(job: TrainOptions, out: Path) -> None:
             for task in tasks:
                 if corpus.language_pairs:
                     say(f"{task.name}: {counted(task.partition.pairs, 'pair')}.")
-                surveyed = survey_partition(
-                    task.partition, task.guards(executor), scratch / task.name, executor
-                )
+                guards = task.guards(executor)
+                surveyed = survey_partition(task.partition, guards, scratch / task.name, executor)
                 _fit(task, surveyed, hardware, fitting / task.name if corpus.language_pairs else fitting)
         _delete_other_models(out, fitting)
         for model in (fitting, *models_within(fitting)):

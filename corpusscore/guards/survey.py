@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.alignment.shifts import explain_unequal, find_shifts, in_the_input
+from corpusscore.alignment.sides import SOURCE, TARGET
 from corpusscore.alignment.sketches import SKETCH_BYTES, sketch_lines
 from corpusscore.checksums import read_checked
 from corpusscore.corpus.corpus import Corpus, UnequalLines
@@ -108,9 +109,8 @@ class Guards:
         found["faults"] = guarded.faults
         found["exact"], found["near"] = duplicate_keys(rows, guarded)
         found["template"] = template_keys(guarded.source, guarded.target)
-        found["sketches"] = np.stack(
-            [sketch_lines(guarded.source.packed), sketch_lines(guarded.target.packed)], 1
-        )
+        found["sketches"][:, SOURCE] = sketch_lines(guarded.source.packed)
+        found["sketches"][:, TARGET] = sketch_lines(guarded.target.packed)
         found["translation"] = translation_keys(chunk, guarded)
         return found.tobytes()
 
