@@ -109,7 +109,7 @@ def _multiple(unit: int, limit: float) -> int:
     return unit * max(int(limit // unit), 1)
 
 
-# The CPU recipes are tuned for two cores. The CUDA ones are scaled up from them, and have not been timed.
+# The CPU recipes are tuned for two cores. The CUDA ones are scaled up from them.
 # fmt: off
 _RECIPES = {
     #                        vocabulary, width, heads, feed-forward, layers, budget, epochs, step, rate
