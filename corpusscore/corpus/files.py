@@ -219,3 +219,12 @@ def _regrouped(pieces: Iterable[bytes]) -> Iterator[bytes]:
                 held, size = [], 0
     if size:
         yield b"".join(held)
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines of a list that a user keeps, numbered from 1."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            yield from enumerate(file, 1)
+    except OSError as error:
+        raise unreadable(str(path), error) from None

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from corpusscore.corpus.chunk import Chunk
 from corpusscore.findings import Finding
 from corpusscore.guards.unscorable import unscorable_faults

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from corpusscore.arguments import PathLike, as_path, several, whole_number
-from corpusscore.corpus.files import unreadable
+from corpusscore.corpus.files import numbered_lines
 from corpusscore.errors import InputError, UsageError
 from corpusscore.options import Options, option, repeated
 from corpusscore.reasons import REASONS
@@ -120,15 +120,6 @@ def line_mask(lines: LineNumbers, pairs: int) -> "np.ndarray":
             raise UsageError(f"there is no line {line}: the run has lines 1 to {pairs}.")
         mask[line - 1] = True
     return mask
-
-
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines of a list that a user keeps, numbered from 1."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            yield from enumerate(file, 1)
-    except OSError as error:
-        raise unreadable(str(path), error) from None
 
 
 def _ranges(path: Path, pairs: int) -> Iterator[tuple[int, int]]:

@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.atomic import updating, write_text
+from corpusscore.corpus.files import numbered_lines
 from corpusscore.corpus.records.findings import TEMPLATES
 from corpusscore.corpus.records.prompts import Revision
 from corpusscore.corpus.records.templates import Template
 from corpusscore.errors import InputError, UsageError
 from corpusscore.progress import say
-from corpusscore.run.criteria import numbered_lines
 from corpusscore.run.folder import RunFolder
 from corpusscore.run_files import DECISIONS
 from corpusscore.text.display import printable, shortened, spreadsheet_cell
