@@ -42,8 +42,10 @@ def identifier() -> Any:
 
 @cache
 def _load_identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    from py3langid.langid import MODEL_FILE
+
+    from corpusscore.corpus.compiled_identifier import CompiledIdentifier
 
     # OpusFilter holds py3langid at 0.3, which has the second name.
-    load = getattr(LanguageIdentifier, "from_model_file", None) or LanguageIdentifier.from_pickled_model
+    load = getattr(CompiledIdentifier, "from_model_file", None) or CompiledIdentifier.from_pickled_model
     return load(MODEL_FILE, norm_probs=True)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.corpus.identifier import NO_LANGUAGE, known_group, language_group, likelihoods
+from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.language_id import CHARACTERS_READ, identify
 from corpusscore.guards.markup import without_tags
@@ -136,6 +136,8 @@ def _own_wording(text: str, partner: str) -> str:
 
 
 def _other_language(text: str, declared: str) -> str | None:
+    if language_group(identifier().classify(text)[0]) == declared:  # as most are, and this is quicker
+        return None
     chances = likelihoods(text)
     likeliest = max(chances, key=chances.__getitem__)
     is_other = chances[likeliest] >= MIN_OTHER and chances.get(declared, 0.0) < MAX_OWN

@@ -110,17 +110,16 @@ class SideChatter:
     def _is_added(self, uses: Uses, usual: Mapping[int, float]) -> bool:
         """Whether a wording's partners have nothing for it: not its length, its punctuation or a word."""
         uses = dict(islice(uses.items(), MAX_USES))
-        count, gain = len(uses), self._gain(uses)
-        if gain < MIN_MEAN_GAIN:
+        count, rests = len(uses), {fragment.rest for fragment in uses.values()}
+        is_whole = not _first(uses).rest
+        if count < MIN_USES if is_whole else 2 * len(rests) <= count:
             return False
-        if _first(uses).rest:
+        if (gain := self._gain(uses)) < MIN_MEAN_GAIN:
+            return False
+        if not is_whole:
             punctuation = fmean([fragment.punctuation(each) for each, fragment in uses.items()])
-            evidence = gain + punctuation + _phrases(uses) / 4
-            rests = {fragment.rest for fragment in uses.values()}
-            if evidence < max(MIN_MEAN, MIN_TOTAL / count) or 2 * len(rests) <= count:
+            if gain + punctuation + _phrases(uses) / 4 < max(MIN_MEAN, MIN_TOTAL / count):
                 return False
-        elif count < MIN_USES:
-            return False
         shared = ((word, round(share * count)) for word, share in _word_shares(list(uses)).items())
         return all(
             comb(count, n) * usual.get(word, 0) ** n > BY_CHANCE for word, n in shared if 2 * n >= count
