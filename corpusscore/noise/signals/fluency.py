@@ -180,11 +180,8 @@ def fluency_signals(
     counts: Mapping[str, Ngrams], sides: Sides, own: Sides, counted: NDArray[np.bool_]
 ) -> Columns:
     columns: Columns = {}
-    by_side = letter_scores(
-        [counts[f"{name}_letters"] for name in SIDES],
-        *([side.letters for side in each] for each in (sides, own)),
-        counted,
-    )
+    letters, own_letters = [side.letters for side in sides], [side.letters for side in own]
+    by_side = letter_scores([counts[f"{name}_letters"] for name in SIDES], letters, own_letters, counted)
     for name, side, own_side, (surprisal, preference) in zip(SIDES, sides, own, by_side, strict=True):
         forms, endings = (
             LeaveOneOut(counts[f"{name}_{view}"], VIEWS[view](own_side), counted).score(VIEWS[view](side))

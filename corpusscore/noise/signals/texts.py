@@ -56,7 +56,7 @@ def _letters(texts: Ragged, classes: NDArray[np.uint16], folded: NDArray[np.uint
     for text in range(len(starts) - 1):
         follows_letter = False
         for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
-            is_letter = classes[code] & LETTER > 0
+            is_letter = bool(classes[code] & LETTER)
             letters[count] = folded[code] if is_letter else ord(" ")
             count, follows_letter = count + (is_letter | follows_letter), is_letter
         starts[text + 1] = count
