@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -116,3 +117,12 @@ def test_the_pool_is_as_large_as_pairs_cores_and_memory_allow(tmp_path, monkeypa
         2,
         3,
     ]
+
+
+def test_jobs_are_gathered_in_their_order(executor):
+    assert executor.gather(partial(time.sleep, 0.2), *(partial(pow, n, 2) for n in (3, 2, 1))) == (
+        None,
+        9,
+        4,
+        1,
+    )
