@@ -31,6 +31,9 @@ class Engine:
     """
 
     route: Route
+    _agreement: Agreement | None
+    _replicas: list[Replica]
+    _fp32_replicas: list[Replica]
 
     def __init__(self, transformer: Network, hardware: Hardware) -> None:
         self.transformer = transformer
@@ -153,9 +156,7 @@ class Engine:
     def _load(self, hardware: Hardware) -> None:
         """Copy the model to the hardware, once any earlier copies have made room."""
         self.hardware, self.route = hardware, plain_route(hardware.devices[0])
-        self._agreement: Agreement | None = None
-        self._replicas: list[Replica] = []
-        self._fp32_replicas: list[Replica] = []
+        self._agreement, self._replicas, self._fp32_replicas = None, [], []
         if self.stock_cause is None:
             try:
                 self.route = best_route(self.transformer, hardware)
