@@ -30,6 +30,7 @@ _ADDRESS = re.compile(
         | {_HOST}(?<=[a-z0-9]{{3}}\.)[a-z]{{2}}/{_PATH}+)""",
     re.VERBOSE,
 )
+_JOINT = re.compile("[.:][A-Za-z/]")  # every address has one, and it is far quicker to seek
 _PREFIX = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _PUNCTUATION = ".,;:!?/،؛؟।"
@@ -61,7 +62,7 @@ def address_mismatch(source: str, target: str) -> Mismatch:
 
 def without_addresses(text: str) -> str:
     """The text with a space in place of each address."""
-    return _ADDRESS.sub(" ", text)
+    return _ADDRESS.sub(" ", text) if _JOINT.search(text) else text
 
 
 def _normal(address: str) -> str:

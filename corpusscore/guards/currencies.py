@@ -96,6 +96,9 @@ def _amounts(text: str) -> list[Amount]:
         start = max(taken, number.start() - _LONGEST_NAME)
         word = text[start : number.start()].rstrip().rpartition(" ")[2]
         before = _BEFORE.search(text, start, number.start()) if _ends_in_a_currency(word) else None
+        rest = text[number.end() : number.end() + 2 * _LONGEST_NAME]
+        if not before and not _may_open_a_currency(rest[:1] + rest[1:].partition(" ")[0]):
+            continue
         after = _AFTER.match(text, number.end())
         assert after
         if name := after["name"] or (before and before[1]):
@@ -116,6 +119,13 @@ def names_a_currency(text: str) -> bool:
 def _ends_in_a_currency(word: str) -> bool:
     """The search is slow, and most numbers follow the same few words."""
     return bool(_BEFORE.search(word))
+
+
+@lru_cache(maxsize=1 << 16)
+def _may_open_a_currency(word: str) -> bool:
+    """The same for the word after a number, with the space before it."""
+    after = _AFTER.match(word)
+    return bool(after and after[0]) or word.upper().endswith("US")
 
 
 @lru_cache(maxsize=1 << 10)

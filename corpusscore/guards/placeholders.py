@@ -24,27 +24,24 @@ _VARIABLE = rf"(?P<variable>%[A-Za-z_]\w\w+%|(?<![A-Z])\$(?!{_DOLLARS})(?:[A-Za-
 _TEMPLATE = r"(?P<template>\{\{ ?[\w.-]+ ?\}\}|<%[=-] ?[\w.@-]+ ?%>|\b__[A-Z][A-Z0-9_]*[A-Z0-9]__\b)"
 _ARGUMENT = r"\$(?P<argument>[1-9])(?![0-9A-Za-z]|[.,]\d)"
 _NUMBERED = r"%L?(?P<number>[1-9n])(?![\d$]|[.,]\d)"
-_PLACEHOLDER = re.compile(
-    "|".join(
-        [
-            r"%%(?![1-9](?![\d$]))",
-            _TEMPLATE,
-            _VARIABLE,
-            _PRINTF,
-            _NUMBERED,
-            _ARGUMENT,
-            _BRACES,
-            _UNNAMED_BRACES,
-        ]
-    ),
-    re.ASCII,
+_KINDS = (
+    r"%%(?![1-9](?![\d$]))",
+    _TEMPLATE,
+    _VARIABLE,
+    _PRINTF,
+    _NUMBERED,
+    _ARGUMENT,
+    _BRACES,
+    _UNNAMED_BRACES,
 )
+# Looking ahead for a first character spares trying each kind at every letter.
+_PLACEHOLDER = re.compile(f"(?=[%{{$<_])(?:{'|'.join(_KINDS)})", re.ASCII)
 _SAME_TYPE = {"i": "d", "u": "d", "e": "f", "g": "f", "X": "x"}
 
 # In an ICU message, braces also hold text to translate.
 _ICU_CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(?:plural|select|selectordinal)\s*,")
 # Each language writes a date with fields of its own choice.
-_DATE_FORMAT = re.compile(r"(?<![\w%])%[-_]?[YymHIMBbAa](?![A-Za-z0-9])", re.ASCII)
+_DATE_FORMAT = re.compile(r"%(?<![\w%]%)[-_]?[YymHIMBbAa](?![A-Za-z0-9])", re.ASCII)
 # In LaTeX, braces hold a command's text.
 _LATEX = re.compile(r"\\[a-z]{3,}\*?[\[{]")
 # Qt's %1 is also how Turkish writes one percent.
