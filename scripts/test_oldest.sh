@@ -13,7 +13,7 @@ if ! cmp -s pyproject.toml "$oldest/installed"; then
     python - <<'PINS' | xargs pip install --quiet --disable-pip-version-check --no-warn-conflicts --no-compile --target "$oldest"
 import pathlib, tomllib
 needs = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]["dependencies"]
-print(*(need.replace(">=", "==") for need in needs if not need.startswith("torch")))
+print(*(need.replace(">=", "==").split(",")[0] for need in needs if not need.startswith("torch")))
 PINS
     cp pyproject.toml "$oldest/installed"
 fi

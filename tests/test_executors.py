@@ -72,7 +72,8 @@ def test_an_item_that_ends_every_worker_gets_a_message(executor, tmp_path):
 
 
 SCRIPT_WITHOUT_A_GUARD = """
-import pathlib, sys
+import pathlib, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 from corpusscore.executors.pool import Pool
 from tests.support import pool_work
 executor = Pool(2, 2, pathlib.Path(sys.argv[1]))

@@ -81,7 +81,8 @@ def _add_argument(section: argparse.ArgumentParser, option: Option) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     # Walking all of torch's objects for cycles, often and again at the exit, costs a small run seconds.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    # Triton prints a page about leaks if its objects outlive the last collection.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     words = list(sys.argv[1:] if argv is None else argv)
     with interrupting_on_stop_signals() as received:
         try:

@@ -93,8 +93,8 @@ def find_header(rows: Sequence[Sequence[str]], options: InputOptions, file_name:
             doubted = not titled or _contradicts(cells, file_name) or _may_be_words(cells, below, declared)
             return Header(doubtful_row=index) if doubted else Header(index)
         if index == 0 and (rare := _code_beside_english(cells, below)):
-            vouched = rare in declared or rare in re.split(r"[\W_]", PurePath(file_name).name)
-            return Header(index) if vouched else Header(doubtful_row=index)
+            confirmed = rare in declared or rare in re.split(r"[\W_]", PurePath(file_name).name)
+            return Header(index) if confirmed else Header(doubtful_row=index)
         if titled and (_names_data(cells, below) or _names_a_record(cells)):
             return Header(index)
     return Header()
@@ -119,7 +119,7 @@ def language_of(name: str) -> str | None:
 
 
 def translation_language(name: str) -> str | None:
-    """The language of a key of the `translation` object, which vouches for a code not in our table."""
+    """The language of a key of the `translation` object, where a code need not be in our table."""
     rare = re.fullmatch(r"[a-z]{2,3}([-_]\w+)*", bare_name(name)) and side_of(name) is None
     return language_of(name) or (bare_name(name) if rare else None)
 

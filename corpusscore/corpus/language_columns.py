@@ -16,7 +16,7 @@ from corpusscore.errors import InputError
 _BOTH = re.compile(r"lp|pair|direction|(lang|language)[ _-]?(pair|direction)|langs|languages")
 _NUMBERED = re.compile(r"(?:lang|language)[ _-]?([12])")
 _EITHER = re.compile(r"(lang|language)([ _-]?(code|id))?|locale")
-# A column's name vouches for a code that is not in our table.
+# Under such a column's name, a code need not be in our table.
 _CODE = re.compile(r"[a-z]{2,3}([-_][a-z0-9]{2,8}){0,2}", re.IGNORECASE | re.ASCII)
 # So many rows of each language show which side a lone column speaks of.
 _ROWS_READ, _CHARACTERS_READ = 10, 200

@@ -116,9 +116,9 @@ def language_tag(text: str) -> str | None:
     """The tag for a known language's tag or name ("EN-gb", "eng_Latn", "German"), else None."""
     if tag := _TAG.fullmatch(text):
         code, script = tag[1].lower(), (tag[2] or "").lower()
-        # A script vouches for any code, as in FLORES's min_Latn.
-        vouched = script and len(code) == 3 and code not in _NO_LANGUAGES
-        if (code in _LANGUAGES or vouched) and (not script or script in _SCRIPTS):
+        # Any code counts before a script, as in FLORES's min_Latn.
+        has_script = script and len(code) == 3 and code not in _NO_LANGUAGES
+        if (code in _LANGUAGES or has_script) and (not script or script in _SCRIPTS):
             return tidy(text)
     elif (name := _NAME.fullmatch(text)) and (code := _LANGUAGES.get(name[1].lower())):
         region = name[2] or ""

@@ -136,7 +136,7 @@ def survey(
                 guards = Guards(partition.tags, profile_of(partition, executor), held_out, max_words)
                 found = survey_partition(partition, guards, scratch / partition.languages.name, executor)
                 if setup:
-                    unknown += setup.mark_faults(partition, found.faults, executor)
+                    unknown += setup.add_faults(partition, found.faults, executor)
                 firsts = (
                     row
                     for fault in Fault

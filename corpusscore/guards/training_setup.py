@@ -66,7 +66,7 @@ class TrainingSetup:
             if unknown[side, ""] >= MANY_WITH_UNKNOWN * pairs
         ]
 
-    def mark_faults(self, partition: Partition, faults: NDArray[np.uint32], executor: Executor) -> Unknown:
+    def add_faults(self, partition: Partition, faults: NDArray[np.uint32], executor: Executor) -> Unknown:
         """Add to a partition's `faults` what the trainer could not take, and count the unknown characters."""
         unknown = Unknown()
         with executor.sharing(self) as call, progress("Tokenising", len(faults)) as advance:

@@ -229,7 +229,7 @@ def test_languages_of_one_file(name, languages):
     assert pair_in_name(name) == languages
 
 
-def test_a_rare_code_is_a_header_only_if_something_vouches_for_it(desk):
+def test_a_rare_code_is_a_header_only_if_something_confirms_it(desk):
     content = lines_of([("en", "gez"), *PAIRS])
     assert desk.read("a.gez.tsv", content).pairs == PAIRS
     assert desk.read("a.tsv", content, target_lang="gez").pairs == PAIRS

@@ -108,7 +108,7 @@ def pair_in_path(name: str) -> LanguagePair:
 
 
 def language_of_side(name: str) -> str | None:
-    """The language of a file named like train.de, or like Books.en-gez.gez, whose pair vouches for it."""
+    """The language of a file named like train.de, or like Books.en-gez.gez, whose pair confirms it."""
     *_, pair, suffix = ["", *without_compression_suffix(name).split(".")]
     return suffix if "-" in pair and suffix in pair.split("-") else language_suffix(name)
 
@@ -143,8 +143,8 @@ def _pair_up(stem: str, sides: Sequence[_Side], where: str, options: InputOption
 
     sources, targets = matching(options.source_lang), matching(options.target_lang)
     if not (sources or targets):
-        vouched = re.findall(r"([^-./]+)-([^-./]+)$", stem)
-        first = pair_in_path(stem)[0] or (vouched[0][0] if vouched and {*vouched[0]} == {*tags} else None)
+        named = re.findall(r"([^-./]+)-([^-./]+)$", stem)
+        first = pair_in_path(stem)[0] or (named[0][0] if named and {*named[0]} == {*tags} else None)
         sources = matching(first) or matching("en") or ([0] if len(sides) == 2 else [])
     if not (sources or targets) or len(set(tags)) < len(tags) or _ROLES.keys() & set(tags):
         names = shortened(", ".join(side.name for side in sides), _LISTED_CHARACTERS)

@@ -213,7 +213,10 @@ def test_a_damaged_vocabulary_is_named(tmp_path, content, message):
 
 def test_an_unknown_token_that_the_vocabulary_file_leaves_out_is_the_last(tmp_path):
     tokens = ["<blank>", "<s>", "</s>", *WORDS]
-    folder = save_spec(random_spec(source=[*tokens, "<unk>"], target=[*tokens, "<unk>"]), tmp_path / "model")
+    spec = random_spec(
+        source=[*tokens, "<unk>"], target=[*tokens, "<unk>"], config={"layer_norm_epsilon": 1e-5}
+    )
+    folder = save_spec(spec, tmp_path / "model")
     (folder / "shared_vocabulary.json").write_text(json.dumps(tokens))
     sides = converted.SOURCES, converted.TARGETS
     assert largest_difference(token_losses(folder, *sides), ctranslate2_losses(folder, *sides)) < 1e-4
