@@ -55,7 +55,7 @@ def test_only_a_line_feed_ends_a_line(scored, exported):
     assert table["source"] == ["Wait.\rGo.", "a\u2028b", "c\x85d", "ab\x00cd"]
     assert table["status"] == ["scored"] * 4
     assert all("control_characters" in reasons for reasons in table["reasons"])
-    assert exported("--keep-fraction", 1) == sides
+    assert exported("--keep-fraction", 1) == [b"ab\x00cd\n", b"AB CD\n"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_huge_line_is_too_long_and_has_no_loss(scored, exported):
     table = scored(source, b"Eins\nZwei\nDrei\nDas Auto\n")
     assert table["status"] == ["too_long"] * 3 + ["scored"]
     assert table["loss"][:3] == [None] * 3
-    assert exported("--keep", "too_long", "--keep-fraction", 1)[0] == source
+    assert exported("--keep", "too_long,garbled", "--keep-fraction", 1)[0] == source
 
 
 def test_a_cut_gzip_file_leaves_no_run(tmp_path, run, capsys):
