@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from corpusscore.commands.score import score
     from corpusscore.commands.scorer import Scorer
     from corpusscore.commands.train import train
-    from corpusscore.watchdog.watchdog import Watchdog
+    from corpusscore.debug.watchdog.watchdog import Watchdog
 
 __all__ = [
     "CorpusScoreError",
@@ -33,7 +33,7 @@ __all__ = [
 # Imported on first use, so that `check` and `--help` never pay for torch.
 _HOMES = {
     "Scorer": "commands.scorer",
-    "Watchdog": "watchdog.watchdog",
+    "Watchdog": "debug.watchdog.watchdog",
     "check": "commands.check",
     "load": "commands.load",
     "repair": "commands.repair",

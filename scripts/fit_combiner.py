@@ -1,6 +1,6 @@
 """Fit the weights that ship, or measure them on sources that were left out of the fit.
 
-    python scripts/fit_combiner.py DATA --cache FOLDER             # writes corpusscore/noise/combiner.json
+    python scripts/fit_combiner.py DATA --cache FOLDER             # writes corpusscore/rank/combiner.json
     python scripts/fit_combiner.py DATA --cache FOLDER --figures   # prints the figures of docs/figures.md
 
 docs/development.md says what DATA holds. The first run trains a model on every set, and keeps the
@@ -20,9 +20,9 @@ from combiner.figures import pair_figures, word_auc
 from combiner.measuring import Bench, View
 from combiner.sets import given_sets
 from corpusscore.hardware import resolve_hardware, torch_settings
-from corpusscore.noise.combiner import combine
-from corpusscore.noise.network import WEIGHTS_FILE, Ensemble, Weights
 from corpusscore.progress import showing_progress
+from corpusscore.rank.combiner import combine
+from corpusscore.rank.network import WEIGHTS_FILE, Ensemble, Weights
 
 CREDIT = (
     "Fitted in part on labels by ParaCrawl's human evaluators, the annotator of Barbu's WMT 2018 entry, "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from corpusscore.noise.damage import GROSS_DAMAGES, damaged
+from corpusscore.rank.damage import GROSS_DAMAGES, damaged
 
 CLEAN = "clean"
 SHIFTED_BLOCK = (8, 30)

@@ -21,8 +21,8 @@ from random import Random
 import corpusscore
 from combiner.sets import Pair, read_lines, read_pairs
 from corpusscore.hardware import resolve_hardware
-from corpusscore.inference.engine import Engine
-from corpusscore.inference.pairs import score_pairs
+from corpusscore.model.inference.engine import Engine
+from corpusscore.model.inference.pairs import score_pairs
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.tokenizer import learn_vocabulary
 from corpusscore.model.training import train_reference

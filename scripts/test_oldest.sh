@@ -22,9 +22,9 @@ fi
 # reader's library. transformers and datasets would not import beside the old releases.
 [ $# -gt 0 ] || set -- \
     tests/test_{compiled,settings}.py tests/guards/test_language_id.py \
-    tests/corpus/test_{files,lines}.py tests/corpus/formats/test_{parquet,po,xlsx}.py \
+    tests/io/test_{files,lines}.py tests/io/formats/test_{parquet,po,xlsx}.py \
     tests/guards/test_mending.py::test_what_is_mended \
-    tests/run/test_damage.py::test_damage_anywhere_gives_the_right_result_or_names_the_file \
+    tests/store/test_damage.py::test_damage_anywhere_gives_the_right_result_or_names_the_file \
     -k "not string_views and not keeps_its_schema"  # old pyarrow cannot make these tests' files
 export PYTHONPATH="$oldest" NUMBA_CACHE_DIR="$oldest/numba-cache"
 # The newer releases in .venv announce plug-ins that the old ones lack.

@@ -5,7 +5,7 @@ import pytest
 
 from corpusscore.atomic import updating
 from corpusscore.errors import UsageError
-from corpusscore.run.ownership import locked_folder
+from corpusscore.store.ownership import locked_folder
 
 
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOTSUP])

@@ -10,11 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.commands.options import CheckOptions
-from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
-from corpusscore.corpus.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
-from corpusscore.corpus.unwritable import FORGIVING, OutputLimits, shifting_pairs
-from corpusscore.corpus.writing import Written, write_selection
 from corpusscore.errors import UsageError
+from corpusscore.export.mended_files import check_mendable, log_path, write_log, write_mended
 from corpusscore.findings import Finding
 from corpusscore.guards.check_result import (
     LINE_SEPARATORS,
@@ -27,10 +24,13 @@ from corpusscore.guards.check_result import (
     failed_gates,
     parse_gates,
 )
-from corpusscore.guards.mended_files import check_mendable, log_path, write_log, write_mended
 from corpusscore.guards.mending import MendedCorpus
 from corpusscore.guards.pairs import MAX_WORDS
 from corpusscore.guards.survey import Survey, survey
+from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus
+from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
+from corpusscore.io.unwritable import FORGIVING, OutputLimits, shifting_pairs
+from corpusscore.io.writing import Written, write_selection
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.options import taking
 from corpusscore.parallel import available_cores

@@ -11,9 +11,7 @@ import pyarrow as pa
 
 from corpusscore.commands.model_input import as_trained_on, with_wording
 from corpusscore.commands.options import DiagnoseOptions, HardwareRequest
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.languages import LanguagePair
-from corpusscore.diagnosis.candidates import (
+from corpusscore.debug.diagnosis.candidates import (
     Candidates,
     CorpusCandidates,
     LossScan,
@@ -21,29 +19,31 @@ from corpusscore.diagnosis.candidates import (
     scan_losses,
     spread,
 )
-from corpusscore.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude, guessing_findings
-from corpusscore.diagnosis.embeddings import (
+from corpusscore.debug.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude, guessing_findings
+from corpusscore.debug.diagnosis.embeddings import (
     Embeddings,
     broken_finding,
     scan_embeddings,
     trace_rows,
     untrained_finding,
 )
-from corpusscore.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
-from corpusscore.diagnosis.wording import strict_json
+from corpusscore.debug.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
+from corpusscore.debug.diagnosis.report import diagnosis_lines
+from corpusscore.debug.diagnosis.wording import strict_json
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import Hardware, torch_settings
-from corpusscore.inference.pairs import prepare_pairs
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.languages import LanguagePair
+from corpusscore.model.inference.pairs import prepare_pairs
 from corpusscore.model.loading import load_translator
 from corpusscore.model.reference import is_reference
 from corpusscore.model.translator import Translator
 from corpusscore.progress import progress, say
-from corpusscore.run.diagnosis import SCHEMA, store_diagnosis
-from corpusscore.run.folder import RunFolder, TranslatorOptions
 from corpusscore.run_files import LABELS
 from corpusscore.settings import Settings
-from corpusscore.views.diagnosis import diagnosis_lines
+from corpusscore.store.diagnosis import SCHEMA, store_diagnosis
+from corpusscore.store.folder import RunFolder, TranslatorOptions
 
 # When more pairs than this are non-finite, the model is at fault, and a sample shows where.
 MAX_NONFINITE = 500

@@ -13,8 +13,13 @@ from corpusscore import run_files
 from corpusscore.arguments import several
 from corpusscore.atomic import replacing
 from corpusscore.commands.options import ExportOptions
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.outputs import (
+from corpusscore.errors import CorpusScoreError, UsageError
+from corpusscore.export.counts import ExportResult, count_export
+from corpusscore.export.criteria import Criteria
+from corpusscore.export.rejects import rejects_writer, write_rejects
+from corpusscore.export.selection import Choice, Choices, batches_beside, is_kept, select
+from corpusscore.io.corpus import Corpus
+from corpusscore.io.outputs import (
     check_outputs,
     check_writable,
     input_paths,
@@ -22,24 +27,19 @@ from corpusscore.corpus.outputs import (
     open_output_folder,
     open_outputs,
 )
-from corpusscore.corpus.prompt import Prompt
-from corpusscore.corpus.unwritable import OutputLimits
-from corpusscore.corpus.writing import (
+from corpusscore.io.prompt import Prompt
+from corpusscore.io.unwritable import OutputLimits
+from corpusscore.io.writing import (
     check_messages,
     names_of_parts,
     write_messages,
     write_parts,
     write_selection,
 )
-from corpusscore.errors import CorpusScoreError, UsageError
 from corpusscore.progress import say
 from corpusscore.reasons import UNJUDGED
-from corpusscore.run.criteria import Criteria
-from corpusscore.run.decisions import decisions_path
-from corpusscore.run.export_counts import ExportResult, count_export
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.rejects import rejects_writer, write_rejects
-from corpusscore.run.selection import Choice, Choices, batches_beside, is_kept, select
+from corpusscore.store.decisions import decisions_path
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.hashing import hash_files
 from corpusscore.views.card import data_card
 from corpusscore.views.export import print_export

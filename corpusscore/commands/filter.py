@@ -11,21 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from corpusscore.commands.options import FilterOptions
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import stream_pairs
-from corpusscore.corpus.language_pairs import group_directions
-from corpusscore.corpus.languages import LanguagePair
-from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
+from corpusscore.export.criteria import Criteria
+from corpusscore.export.selection import choose, is_kept
 from corpusscore.guards.chinese_scripts import add_script_faults
 from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.profile import Profile
 from corpusscore.hardware import Hardware
-from corpusscore.noise.scorer import is_trained_model, load_scorer
-from corpusscore.noise.stored import models_within
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.corpus import stream_pairs
+from corpusscore.io.language_pairs import group_directions
+from corpusscore.io.languages import LanguagePair
+from corpusscore.io.options import InputOptions
 from corpusscore.progress import progress, say
-from corpusscore.run.criteria import Criteria
-from corpusscore.run.selection import choose, is_kept
+from corpusscore.rank.scorer import is_trained_model, load_scorer
+from corpusscore.rank.stored import models_within
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
 from corpusscore.settings import Settings
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from corpusscore import run_files
 from corpusscore.arguments import as_path
 from corpusscore.commands.options import ScoreOptions
-from corpusscore.corpus.corpus import Corpus, open_corpus
-from corpusscore.corpus.language_pairs import group_directions
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import CorpusScoreError, UsageError
-from corpusscore.noise.stored import model_for, models_within
+from corpusscore.io.corpus import Corpus, open_corpus
+from corpusscore.io.language_pairs import group_directions
+from corpusscore.io.prompt import Prompt
+from corpusscore.rank.stored import model_for, models_within
 from corpusscore.settings import NO_TOKENIZER, Settings
 from corpusscore.text.display import printable
 

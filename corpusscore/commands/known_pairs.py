@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from corpusscore.corpus.language_pairs import Languages
-from corpusscore.corpus.languages import LanguagePair
+from corpusscore.io.language_pairs import Languages
+from corpusscore.io.languages import LanguagePair
 from corpusscore.model.pretrained.files import CONFIG, open_checkpoint
 from corpusscore.model.pretrained.tokenizer_files import TOKENIZER_CONFIG
-from corpusscore.noise.stored import DESCRIPTION_FILE, Fitted, model_for, models_within
+from corpusscore.rank.stored import DESCRIPTION_FILE, Fitted, model_for, models_within
 from corpusscore.settings import Settings
 
 

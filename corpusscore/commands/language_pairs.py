@@ -10,9 +10,6 @@ from corpusscore import run_files
 from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.model_input import with_wording
 from corpusscore.commands.options import ScoreOptions
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.language_pairs import Languages, group_directions
-from corpusscore.corpus.shards import Partition
 from corpusscore.errors import UsageError
 from corpusscore.executors.executor import Executor
 from corpusscore.findings import Finding
@@ -20,11 +17,14 @@ from corpusscore.guards.overlap import HeldOutSentences
 from corpusscore.guards.profile import Profile
 from corpusscore.guards.survey import Guards, profile_of, shard_input
 from corpusscore.guards.unscorable import MAX_WORDS
-from corpusscore.noise.scorer import is_trained_model
-from corpusscore.noise.stored import MIN_PAIRS, Fitted, models_within
-from corpusscore.run.manifest import Fit
-from corpusscore.run.workspace import Tested
+from corpusscore.io.corpus import Corpus
+from corpusscore.io.language_pairs import Languages, group_directions
+from corpusscore.io.shards import Partition
+from corpusscore.rank.scorer import is_trained_model
+from corpusscore.rank.stored import MIN_PAIRS, Fitted, models_within
 from corpusscore.settings import Settings
+from corpusscore.store.manifest import Fit
+from corpusscore.store.workspace import Tested
 from corpusscore.text.display import counted, printable, shortened
 
 _LISTED_CHARACTERS = 300

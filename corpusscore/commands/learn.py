@@ -10,17 +10,17 @@ from corpusscore import run_files
 from corpusscore.atomic import replacing
 from corpusscore.commands.options import LearnOptions
 from corpusscore.errors import UsageError
-from corpusscore.noise.lesson import Lesson, lessons_hash
 from corpusscore.progress import say
-from corpusscore.run import ownership
-from corpusscore.run.decisions import adopt
-from corpusscore.run.first_ranking import rewrite_table
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.integrity import with_new_files
-from corpusscore.run.manifest import Learnt, Manifest, write_manifest
-from corpusscore.run.review import Marks, Review
-from corpusscore.run.tallies import with_tallies
-from corpusscore.run.taught_models import TaughtModel, models_to_teach
+from corpusscore.rank.lesson import Lesson, lessons_hash
+from corpusscore.review.first_ranking import rewrite_table
+from corpusscore.review.review import Marks, Review
+from corpusscore.review.taught_models import TaughtModel, models_to_teach
+from corpusscore.store import ownership
+from corpusscore.store.decisions import adopt
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.integrity import with_new_files
+from corpusscore.store.manifest import Learnt, Manifest, write_manifest
+from corpusscore.store.table_counts import with_tallies
 from corpusscore.text.hashing import hash_files
 from corpusscore.text.ragged import Floats
 from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing, print_learning

@@ -21,19 +21,19 @@ from corpusscore.arguments import (
 from corpusscore.commands.export import export
 from corpusscore.commands.learn import learn
 from corpusscore.commands.options import ExportOptions, LearnOptions
-from corpusscore.corpus.records.findings import has_plain_wording
-from corpusscore.corpus.writing import kept_chunks
 from corpusscore.errors import UsageError
+from corpusscore.export.criteria import Criteria
+from corpusscore.export.selection import batches_beside, is_kept, select
 from corpusscore.findings import Finding
+from corpusscore.io.records.findings import has_plain_wording
+from corpusscore.io.writing import kept_chunks
 from corpusscore.options import taking
 from corpusscore.progress import say
-from corpusscore.run import decisions
-from corpusscore.run.criteria import Criteria
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.manifest import Tally
-from corpusscore.run.review import Review
-from corpusscore.run.selection import batches_beside, is_kept, select
+from corpusscore.review.review import Review
 from corpusscore.stopping import tidying_before_stop
+from corpusscore.store import decisions
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import Tally
 from corpusscore.views.explanation import explain_pair
 from corpusscore.views.export import ExportSummary
 from corpusscore.views.learning import LearnSummary

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from corpusscore.commands.model_input import as_trained_on, for_losses
 from corpusscore.commands.options import HardwareRequest, LossOptions
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
-from corpusscore.corpus.languages import LanguagePair
-from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
+from corpusscore.io.languages import LanguagePair
+from corpusscore.io.options import InputOptions
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.progress import progress, say
 from corpusscore.reasons import SCORED
@@ -23,8 +23,8 @@ from corpusscore.settings import Settings
 from corpusscore.text.display import counted
 
 if TYPE_CHECKING:
-    from corpusscore.inference.pairs import PairScores
-    from corpusscore.inference.stream import LossStream
+    from corpusscore.model.inference.pairs import PairScores
+    from corpusscore.model.inference.stream import LossStream
 
 COUNTING_CHUNK_PAIRS = 20_000
 
@@ -47,7 +47,7 @@ def run(options: LossOptions) -> int:
 
 def load_stream(settings: Settings, languages: LanguagePair, request: HardwareRequest) -> "LossStream":
     """The model, ready to score. Torch is imported only here, so that a bad input is refused at once."""
-    from corpusscore.inference.stream import LossStream
+    from corpusscore.model.inference.stream import LossStream
     from corpusscore.model.loading import load_translator
 
     assert settings.model is not None
@@ -97,7 +97,7 @@ def _count_pairs(corpus: Corpus) -> int:
                 pairs += len(chunk)
                 advance(len(chunk))
     except UnequalLines as error:
-        from corpusscore.alignment.shifts import explain_unequal
+        from corpusscore.align.shifts import explain_unequal
 
         raise InputError(explain_unequal(corpus, error)) from None
     return pairs

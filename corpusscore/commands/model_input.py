@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.languages import LanguagePair
-from corpusscore.corpus.prompt import SOURCE, Prompt
-from corpusscore.corpus.records.findings import has_plain_wording, usual_wording
-from corpusscore.corpus.records.prompts import Prompts, Revision
-from corpusscore.corpus.records.templates import Template, asks, masked
 from corpusscore.errors import CorpusScoreError
 from corpusscore.findings import Finding
+from corpusscore.io.corpus import Corpus
+from corpusscore.io.languages import LanguagePair
+from corpusscore.io.prompt import SOURCE, Prompt
+from corpusscore.io.records.findings import has_plain_wording, usual_wording
+from corpusscore.io.records.prompts import Prompts, Revision
+from corpusscore.io.records.templates import Template, asks, masked
 from corpusscore.settings import Settings
 
 # They know their one language pair, or make their own tags.

@@ -11,13 +11,13 @@ from typing import Any, Self
 
 from corpusscore import run_files
 from corpusscore.arguments import as_path, several
-from corpusscore.corpus import listing
-from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
+from corpusscore.export.criteria import Criteria
 from corpusscore.hardware import CPU_BATCH_TOKENS, CUDA_BATCH_TOKENS, PRECISIONS, Hardware, resolve_hardware
+from corpusscore.io import listing
+from corpusscore.io.options import InputOptions
 from corpusscore.options import REQUIRED, Options, Spelling, option, option_name, part, repeated, switch
 from corpusscore.reasons import REASONS
-from corpusscore.run.criteria import Criteria
 from corpusscore.settings import Settings, read_config
 
 _MODEL = ("model", "source_prefix", "prompt", "tokenizer", "max_length")

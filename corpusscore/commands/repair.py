@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from corpusscore.alignment.realigning import LineOutcome, Realignment, realign
-from corpusscore.alignment.repaired_files import RepairPaths, repair_paths, write_repair
-from corpusscore.alignment.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
-from corpusscore.alignment.sketches import is_blank
+from corpusscore.align.realigning import LineOutcome, Realignment, realign
+from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
+from corpusscore.align.sketches import is_blank
 from corpusscore.commands.options import RepairOptions
-from corpusscore.corpus.corpus import Corpus, UnequalLines, open_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import InputError, UsageError
+from corpusscore.export.repaired_files import RepairPaths, repair_paths, write_repair
 from corpusscore.findings import Finding
+from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus
+from corpusscore.io.options import InputOptions
 from corpusscore.options import taking
 from corpusscore.parallel import available_cores
 from corpusscore.progress import showing_progress

@@ -16,20 +16,20 @@ from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.language_pairs import Task, fitted_name, is_pretrained, needs_fit
 from corpusscore.commands.model_input import with_wording
 from corpusscore.commands.options import ScoreOptions
-from corpusscore.corpus.corpus import Corpus, open_corpus
 from corpusscore.errors import CorpusScoreError, DamagedFile, UsageError
 from corpusscore.hardware import Hardware
+from corpusscore.io.corpus import Corpus, open_corpus
 from corpusscore.model.ctranslate2.loading import is_ctranslate2
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.files import open_checkpoint
 from corpusscore.model.reference import is_reference
-from corpusscore.noise.scorer import NoiseScorer, load_scorer
-from corpusscore.noise.stored import models_within
 from corpusscore.progress import say
-from corpusscore.run import ownership
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.manifest import REMEDY, Manifest
-from corpusscore.run.signature import (
+from corpusscore.rank.scorer import NoiseScorer, load_scorer
+from corpusscore.rank.stored import models_within
+from corpusscore.store import ownership
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import REMEDY, Manifest
+from corpusscore.store.signature import (
     OTHER_MODEL,
     RunChanged,
     Signature,
@@ -37,7 +37,7 @@ from corpusscore.run.signature import (
     model_hashes,
     require_same,
 )
-from corpusscore.run.workspace import Plan, Workspace
+from corpusscore.store.workspace import Plan, Workspace
 
 
 class OpenRun:

@@ -33,23 +33,23 @@ from corpusscore.executors.pool import local_executor
 from corpusscore.guards.overlap import read_held_out
 from corpusscore.guards.survey import Guards, Survey, input_findings, profile_of, survey_partition
 from corpusscore.hardware import Hardware
-from corpusscore.noise.fitting import fit_scorer
-from corpusscore.noise.sample import Sample, draw_sample
-from corpusscore.noise.scorer import NoiseScorer, load_scorer
-from corpusscore.noise.self_test import run_self_test
-from corpusscore.noise.stored import MIN_PAIRS
-from corpusscore.noise.verdicts import THRESHOLD
 from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
-from corpusscore.run import ownership
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.integrity import with_checksums
-from corpusscore.run.manifest import Manifest, write_manifest
-from corpusscore.run.table import write_table
-from corpusscore.run.tallies import with_tallies
-from corpusscore.run.temporary import temporary_run
-from corpusscore.run.workspace import Plan, Tested
+from corpusscore.rank.fitting import fit_scorer
+from corpusscore.rank.sample import Sample, draw_sample
+from corpusscore.rank.scorer import NoiseScorer, load_scorer
+from corpusscore.rank.self_test import run_self_test
+from corpusscore.rank.stored import MIN_PAIRS
+from corpusscore.rank.verdicts import THRESHOLD
 from corpusscore.stopping import tidying_before_stop
+from corpusscore.store import ownership
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.integrity import with_checksums
+from corpusscore.store.manifest import Manifest, write_manifest
+from corpusscore.store.table import write_table
+from corpusscore.store.table_counts import with_tallies
+from corpusscore.store.temporary import temporary_run
+from corpusscore.store.workspace import Plan, Tested
 from corpusscore.text.display import counted
 from corpusscore.views.outliers import write_outliers
 from corpusscore.views.report import write_report

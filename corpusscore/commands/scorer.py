@@ -12,11 +12,11 @@ import pandas as pd
 from corpusscore.arguments import PathLike, checking_keywords
 from corpusscore.commands.loss import load_stream
 from corpusscore.commands.options import ScorerOptions
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
-from corpusscore.inference.pairs import PairScores
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
+from corpusscore.model.inference.pairs import PairScores
 from corpusscore.options import taking
 from corpusscore.progress import progress as progress_bar
 from corpusscore.progress import showing_progress

@@ -14,8 +14,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.commands.options import HardwareRequest
-from corpusscore.corpus.sharding import SHARD_PAIRS
-from corpusscore.corpus.shards import (
+from corpusscore.errors import ModelError
+from corpusscore.executors.cluster import Cluster
+from corpusscore.executors.executor import Executor
+from corpusscore.executors.pool import Pool
+from corpusscore.hardware import Hardware
+from corpusscore.io.sharding import SHARD_PAIRS
+from corpusscore.io.shards import (
     Partition,
     Rows,
     Shard,
@@ -24,23 +29,18 @@ from corpusscore.corpus.shards import (
     shards_to_do,
     table_bytes,
 )
-from corpusscore.errors import ModelError
-from corpusscore.executors.cluster import Cluster
-from corpusscore.executors.executor import Executor
-from corpusscore.executors.pool import Pool
-from corpusscore.hardware import Hardware
-from corpusscore.inference.losses import Losses
-from corpusscore.noise.judge import Judge, ScoredChunk
-from corpusscore.noise.signals.catalogue import SIGNALS
-from corpusscore.noise.signals.losses import Passes, Tokenizers
+from corpusscore.model.inference.losses import Losses
 from corpusscore.parallel import worker_threads
 from corpusscore.progress import say
-from corpusscore.run.table import NOTABLE_COLUMNS, TOKEN_COLUMNS, TopPairs, in_spread
+from corpusscore.rank.judge import Judge, ScoredChunk
+from corpusscore.rank.signals.catalogue import SIGNALS
+from corpusscore.rank.signals.losses import Passes, Tokenizers
 from corpusscore.run_files import LABELS, META_PREFIX
 from corpusscore.settings import Settings
+from corpusscore.store.table import NOTABLE_COLUMNS, TOKEN_COLUMNS, TopPairs, in_spread
 
 if TYPE_CHECKING:
-    from corpusscore.noise.scorer import NoiseScorer
+    from corpusscore.rank.scorer import NoiseScorer
 
 # A GPU needs many full batches from each shard.
 CUDA_SHARD_PAIRS = 16_384
@@ -170,7 +170,7 @@ class _WorkerScorer:
         return _part(request, rows, scorer.score_chunk(rows.chunk, request.faults))
 
     def _load(self) -> "NoiseScorer":
-        from corpusscore.noise.scorer import with_models
+        from corpusscore.rank.scorer import with_models
 
         hardware = replace(self._source.hardware, workers=worker_threads.get()).resolve()
         with TemporaryDirectory(prefix="corpusscore-") as folder:

@@ -1,7 +1,7 @@
 """`show`: print a run's summary, its worst pairs, or one pair explained."""
 
 from corpusscore.commands.options import ShowOptions
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.views import terminal
 from corpusscore.views.explanation import explain_pair
 from corpusscore.views.pairs import PairViewer

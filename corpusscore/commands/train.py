@@ -13,26 +13,26 @@ from corpusscore.checksums import files_under, write_checksums
 from corpusscore.commands.job import resolve_settings
 from corpusscore.commands.language_pairs import Task, make_tasks
 from corpusscore.commands.options import TrainOptions
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.language_pairs import group_directions
 from corpusscore.errors import UsageError
 from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
 from corpusscore.guards.survey import Survey, survey_partition
 from corpusscore.hardware import Hardware
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.language_pairs import group_directions
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.tokenizer import ReferenceTokenizer, learn_vocabulary
-from corpusscore.noise.fitting import fit_scorer
-from corpusscore.noise.lesson import save_lessons
-from corpusscore.noise.sample import Sample, draw_sample
-from corpusscore.noise.scorer import is_trained_model
-from corpusscore.noise.stored import Fitted, models_within
 from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
+from corpusscore.rank.fitting import fit_scorer
+from corpusscore.rank.lesson import save_lessons
+from corpusscore.rank.sample import Sample, draw_sample
+from corpusscore.rank.scorer import is_trained_model
+from corpusscore.rank.stored import Fitted, models_within
 from corpusscore.recipe import recipe_for
-from corpusscore.run.ownership import MODEL_FILES, locked_folder, move_files
 from corpusscore.settings import Settings
 from corpusscore.stopping import tidying_before_stop
+from corpusscore.store.ownership import MODEL_FILES, locked_folder, move_files
 from corpusscore.text.display import command_line, counted, printable
 
 

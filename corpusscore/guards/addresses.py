@@ -6,8 +6,8 @@ from collections.abc import Collection
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from corpusscore.corpus.languages import language_tag
 from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
+from corpusscore.io.languages import language_tag
 
 _COUNTRIES = (
     "at|au|br|ca|ch|cn|cz|de|dk|es|fi|fr|gb|gr|hu|ie|it|jp|kr|mx|nl|no|nz|pl|pt|ro|ru|se|tr|tw|ua|uk|us|za"

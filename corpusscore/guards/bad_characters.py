@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from corpusscore.corpus import separators
 from corpusscore.guards.preprocessing import without_subwords
+from corpusscore.io import separators
 
 # LF and CRLF are no fault: only a format that can hold them, such as JSON, puts them into a text.
 LINE_SEPARATORS = frozenset(separators.LINE_SEPARATORS)

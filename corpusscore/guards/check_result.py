@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.corpus import Corpus
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
+from corpusscore.guards.locations import locate_fault
 from corpusscore.guards.mending import FIXES, Change
 from corpusscore.guards.pairs import is_in_target
-from corpusscore.guards.places import locate_fault
+from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
 from corpusscore.text.display import counted, share
 

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.languages import LanguagePair, primary, subtags
 from corpusscore.findings import Finding
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.languages import LanguagePair, primary, subtags
 from corpusscore.reasons import UNSCORABLE, Fault
 
 SIMPLIFIED, TRADITIONAL = "Simplified", "Traditional"

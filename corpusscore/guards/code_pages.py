@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.languages import primary
 from corpusscore.guards.normalisation import composed
+from corpusscore.io.languages import primary
 from corpusscore.text.characters import pack
 from corpusscore.text.ragged import Ragged
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.shards import Partition
 from corpusscore.findings import Finding
 from corpusscore.guards import scan
 from corpusscore.guards.pairs import GuardedChunk
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.shards import Partition
 from corpusscore.reasons import FLAGGING, UNSCORABLE
 from corpusscore.text.display import counted, shortened
 from corpusscore.text.hashing import pair_hashes

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.shards import Rows
 from corpusscore.guards.normalisation import composed
 from corpusscore.guards.pairs import GuardedChunk
 from corpusscore.guards.scan import LETTERS, NOT_PLAIN_SIGN, TextScan, combine_keys
+from corpusscore.io.shards import Rows
 from corpusscore.reasons import FLAGGING, UNSCORABLE, Fault
 from corpusscore.text.hashing import pair_hashes
 

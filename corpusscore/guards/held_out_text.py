@@ -10,9 +10,9 @@ from os.path import commonprefix
 from random import Random
 from typing import NamedTuple, TypeVar
 
-from corpusscore.corpus.held_out import Record
-from corpusscore.corpus.records.templates import LANGUAGE, Template, languages_named, masked
-from corpusscore.corpus.translation_words import speaks_of_translating
+from corpusscore.io.held_out import Record
+from corpusscore.io.records.templates import LANGUAGE, Template, languages_named, masked
+from corpusscore.text.translation_words import speaks_of_translating
 
 # Wording is in at least so many records and this share of them. Less would take in a sentence of a small
 # test set that is asked for in several languages, or drawn as an example.

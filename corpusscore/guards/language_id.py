@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.findings import Finding
 from corpusscore.guards.preprocessing import without_subwords
+from corpusscore.io.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.text.words import count_words
 
 # Names and very short text belong to no language. The first words of a long text are enough.

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corpusscore.corpus.chunk import Chunk
-from corpusscore.corpus.corpus import Corpus
 from corpusscore.guards import scan
 from corpusscore.guards.bad_characters import (
     CONTROLS,
@@ -20,6 +18,8 @@ from corpusscore.guards.bad_characters import (
 from corpusscore.guards.decoration import lone_decoration
 from corpusscore.guards.markup import has_tags, unescaped
 from corpusscore.guards.normalisation import composed
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import UNSCORABLE, Fault
 
 SIDES = ("source", "target")

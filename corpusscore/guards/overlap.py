@@ -10,11 +10,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import TEXT_SEPARATOR, Chunk
-from corpusscore.corpus.corpus import Corpus
-from corpusscore.corpus.files import InputFile
-from corpusscore.corpus.held_out import files_at, records_of, strings_in, texts_in_xml
-from corpusscore.corpus.inputs import is_same_file
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards import scan
@@ -24,6 +19,11 @@ from corpusscore.guards.held_out_text import held_out_text
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.mending import mend_text
 from corpusscore.guards.normalisation import plain_text
+from corpusscore.io.chunk import TEXT_SEPARATOR, Chunk
+from corpusscore.io.corpus import Corpus
+from corpusscore.io.files import InputFile
+from corpusscore.io.held_out import files_at, records_of, strings_in, texts_in_xml
+from corpusscore.io.inputs import is_same_file
 from corpusscore.progress import say
 from corpusscore.text.display import counted, printable, shortened
 from corpusscore.text.letters import EVIDENCE, SentenceIndex, index_sentences, letters_of, matches

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards import scan
 from corpusscore.guards.bad_characters import (
     CONTROLS,
@@ -25,6 +24,7 @@ from corpusscore.guards.scan import TextScan, runs_away, scan_texts
 from corpusscore.guards.unmatched_items import MAX_QUOTED
 from corpusscore.guards.unscorable import MAX_WORDS as MAX_WORDS
 from corpusscore.guards.unscorable import unscorable_faults
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.words import count_words
 

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from corpusscore.checksums import verify_model
-from corpusscore.corpus.languages import LanguagePair
 from corpusscore.errors import ModelError
 from corpusscore.executors.executor import Executor
 from corpusscore.guards.chatter.guard import SideChatter
@@ -17,6 +16,7 @@ from corpusscore.guards.code_pages import Alphabet
 from corpusscore.guards.pairs import GuardedChunk
 from corpusscore.guards.titles import is_translatable, learn_translated_words
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
+from corpusscore.io.languages import LanguagePair
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.upgrade import model_version, upgrade
 

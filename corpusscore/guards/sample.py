@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.shards import Partition
+from corpusscore.io.shards import Partition
 
 # The two ends of a longer text say as much about its language, and hold its templates and notes.
 MAX_CHARACTERS = 1000

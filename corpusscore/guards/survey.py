@@ -13,14 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.alignment.shifts import explain_unequal, find_shifts, in_the_input
-from corpusscore.alignment.sides import SOURCE, TARGET
-from corpusscore.alignment.sketches import SKETCH_BYTES, sketch_lines
+from corpusscore.align.shifts import explain_unequal, find_shifts, in_the_input
+from corpusscore.align.sides import SOURCE, TARGET
+from corpusscore.align.sketches import SKETCH_BYTES, sketch_lines
 from corpusscore.checksums import read_checked
-from corpusscore.corpus.corpus import Corpus, UnequalLines
-from corpusscore.corpus.languages import LanguagePair
-from corpusscore.corpus.sharding import shard_corpus
-from corpusscore.corpus.shards import Partition, Rows, run_stage, shards_to_do
 from corpusscore.errors import CorpusScoreError
 from corpusscore.executors.executor import Executor
 from corpusscore.executors.pool import local_executor
@@ -32,14 +28,18 @@ from corpusscore.guards.consistency import TRANSLATION, inconsistency_finding, t
 from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
 from corpusscore.guards.encoding_findings import garbled_finding
 from corpusscore.guards.language_id import language_findings
+from corpusscore.guards.locations import locate_fault, short_places
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
 from corpusscore.guards.pairs import guard_and_scan
-from corpusscore.guards.places import locate_fault, short_places
 from corpusscore.guards.preprocessing import preprocessing_findings
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
 from corpusscore.guards.sample import sample_sides
 from corpusscore.guards.templates import add_template_faults, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
+from corpusscore.io.corpus import Corpus, UnequalLines
+from corpusscore.io.languages import LanguagePair
+from corpusscore.io.sharding import shard_corpus
+from corpusscore.io.shards import Partition, Rows, run_stage, shards_to_do
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.display import counted
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
-from corpusscore.corpus.shards import Partition, Rows, Shard
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.executors.executor import Executor
 from corpusscore.findings import Finding
+from corpusscore.io.shards import Partition, Rows, Shard
 from corpusscore.progress import progress
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.display import share

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.scan import VISIBLE, signs_of
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import UNSCORABLE, Fault
 
 # Without a tokenizer, words bound the tokens from below. This is beyond any sentence-level model.

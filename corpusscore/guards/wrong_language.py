@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.corpus.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.language_id import CHARACTERS_READ, identify
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.normalisation import plain_text
 from corpusscore.guards.placeholders import without_placeholders
 from corpusscore.guards.scan import TextScan
+from corpusscore.io.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.text.characters import LETTER, UPPER, characters, pack
 from corpusscore.text.ragged import Floats, Ragged, means
 from corpusscore.text.words import count_words

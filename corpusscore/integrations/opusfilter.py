@@ -9,9 +9,9 @@ from opusfilter import CLEAN_LOW, ConfigurationError, FilterABC
 
 from corpusscore.commands.filter import PairScorer
 from corpusscore.commands.options import HardwareRequest
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.errors import CorpusScoreError
-from corpusscore.noise.verdicts import THRESHOLD
+from corpusscore.io.chunk import Chunk
+from corpusscore.rank.verdicts import THRESHOLD
 
 __all__ = ["CorpusScoreFilter"]
 

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import ModelError, UsageError
+from corpusscore.io.prompt import Prompt
 from corpusscore.model.ctranslate2.loading import is_ctranslate2, load_ctranslate2
 from corpusscore.model.pretrained.loading import load_pretrained
 from corpusscore.model.pretrained.tokenizer_files import LanguageOptions

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from corpusscore.arguments import several
+from corpusscore.export.counts import ExportCounts, Outcome
+from corpusscore.export.criteria import Criteria
 from corpusscore.guards.overlap import TEST_SETS
 from corpusscore.options import flag_with
-from corpusscore.run.criteria import Criteria
-from corpusscore.run.decisions import decision_files
-from corpusscore.run.export_counts import ExportCounts, Outcome
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.manifest import Manifest
 from corpusscore.settings import Settings
+from corpusscore.store.decisions import decision_files
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.version import __version__
 from corpusscore.views.export import MEANINGS, listed_causes

@@ -11,9 +11,9 @@ from rich.text import Text
 
 from corpusscore.findings import Finding
 from corpusscore.guards.check_result import UNEQUAL_LINES, CheckResult, FaultCount
+from corpusscore.guards.locations import short_places
 from corpusscore.guards.mending import FIXES, Change
 from corpusscore.guards.pairs import quote_fault
-from corpusscore.guards.places import short_places
 from corpusscore.reasons import FAULTS, FLAGGING
 from corpusscore.text.display import ELLIPSIS, counted, printable, share, shortened
 from corpusscore.views.printer import Printer

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from corpusscore.run.manifest import Manifest, Tally
+from corpusscore.store.manifest import Manifest, Tally
 from corpusscore.text.display import printable, share, shortened
 
 ROWS_SHOWN = 40

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from corpusscore.findings import Finding
 from corpusscore.guards.pairs import quote_fault
-from corpusscore.noise.explaining import ABOUT_LANGUAGE
-from corpusscore.noise.signals.texts import SIDES
+from corpusscore.rank.explaining import ABOUT_LANGUAGE
+from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import FAULTS, REASONS
-from corpusscore.run.diagnosis import diagnosis_sentences
-from corpusscore.run.manifest import Manifest
+from corpusscore.store.diagnosis import diagnosis_sentences
+from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import printable, shortened
 from corpusscore.views.pairs import WHOLE_TEXT, PairViewer, ShownPair
 from corpusscore.views.words import ScoredWords

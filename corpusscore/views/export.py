@@ -7,9 +7,9 @@ from typing import TextIO
 
 from rich.text import Text
 
+from corpusscore.export.counts import CUT, DECISION, FORMAT, REPEAT, ExportResult, Outcome
+from corpusscore.export.selection import TEST_OVERLAP
 from corpusscore.reasons import REASONS
-from corpusscore.run.export_counts import CUT, DECISION, FORMAT, REPEAT, ExportResult, Outcome
-from corpusscore.run.selection import TEST_OVERLAP
 from corpusscore.text.display import counted, printable, share, shortened
 from corpusscore.views.comparison import FAULTS_NAMED, NAME_CHARACTERS, ROWS_SHOWN
 from corpusscore.views.printer import Printer

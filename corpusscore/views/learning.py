@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Text
 
-from corpusscore.noise.lesson import Lesson
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.lesson_inputs import column_input
-from corpusscore.run.manifest import Manifest
-from corpusscore.run.review import FEWEST_TO_SETTLE, RECENT_MARKS, SETTLED_SHARE, Marks, Review
-from corpusscore.run.taught_models import TaughtModel
+from corpusscore.rank.lesson import Lesson
+from corpusscore.review.lesson_inputs import column_input
+from corpusscore.review.review import FEWEST_TO_SETTLE, RECENT_MARKS, SETTLED_SHARE, Marks, Review
+from corpusscore.review.taught_models import TaughtModel
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.views.printer import Printer
 from corpusscore.views.summary import estimate_sentences, export_command

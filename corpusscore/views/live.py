@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusscore.noise.estimate import BAD, GOOD, UNDECIDED
-from corpusscore.noise.lesson import Features, Lesson, lessons_hash
-from corpusscore.noise.reason_lists import LEARNT, has_reason, relabelled
-from corpusscore.noise.verdicts import Verdicts
 from corpusscore.progress import showing_progress
-from corpusscore.run import decisions
-from corpusscore.run.first_ranking import first_batches, first_columns, first_rows, reranked
-from corpusscore.run.review import Marks, Review
-from corpusscore.run.temporary import is_temporary
+from corpusscore.rank.estimate import BAD, GOOD, UNDECIDED
+from corpusscore.rank.lesson import Features, Lesson, lessons_hash
+from corpusscore.rank.reason_lists import LEARNT, has_reason, relabelled
+from corpusscore.rank.verdicts import Verdicts
+from corpusscore.review.first_ranking import first_batches, first_columns, first_rows, reranked
+from corpusscore.review.review import Marks, Review
+from corpusscore.store import decisions
+from corpusscore.store.temporary import is_temporary
 from corpusscore.text.display import command_line
 from corpusscore.text.ragged import Floats
 from corpusscore.views.learning import lesson_sentences, settling_sentence

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 
 from corpusscore.atomic import TEMPORARY_PREFIX, replacing
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import shortened, spreadsheet_cell
 
 # The flagged pairs may not fit in memory, so they are dealt into files of this many ranks, each sorted alone.

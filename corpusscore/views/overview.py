@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 
 # The slider's positions, and the histogram's edges.
 SCORE_STEPS = 100

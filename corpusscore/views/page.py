@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.noise.estimate import BAD, UNDECIDED, count_codes
+from corpusscore.rank.estimate import BAD, UNDECIDED, count_codes
 from corpusscore.reasons import REASONS
-from corpusscore.run.decisions import WORD_OF_KEEP, hash_text
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.review import Review
+from corpusscore.review.review import Review
+from corpusscore.store.decisions import WORD_OF_KEEP, hash_text
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import command_line
 from corpusscore.views.explanation import NEIGHBOURS, explain_rows
 from corpusscore.views.overview import SCORE_STEPS, Overview

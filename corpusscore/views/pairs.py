@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.corpus.language_pairs import UNSTATED
 from corpusscore.errors import UsageError
-from corpusscore.noise.signals.catalogue import SIGNALS
+from corpusscore.io.language_pairs import UNSTATED
+from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.reasons import SCORED
-from corpusscore.run.decisions import content_hashes, decisions_to_show
-from corpusscore.run.explaining import explainer_of
-from corpusscore.run.folder import LANGUAGES, RunFolder, TokenLosses
-from corpusscore.run.groups import FILE_COLUMN
+from corpusscore.review.explaining import explainer_of
 from corpusscore.run_files import CORPUS, LABELS, META_PREFIX, SOURCE_LANG, TARGET_LANG
+from corpusscore.store.decisions import content_hashes, decisions_to_show
+from corpusscore.store.folder import LANGUAGES, RunFolder, TokenLosses
+from corpusscore.store.groups import FILE_COLUMN
 from corpusscore.text.display import printable, shortened
 from corpusscore.views.shading import SHADINGS, WORD_SCALE, ShadedText, loss_scale, shade_losses, shade_words
 from corpusscore.views.words import ScoredWords, scored_words

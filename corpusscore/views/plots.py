@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter, StrMethodFormatter
 
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.views.overview import Overview, Points, overview_of
 
 # Blue and orange, which every common kind of colour blindness tells apart.

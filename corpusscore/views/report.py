@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.atomic import write_text
-from corpusscore.run.decisions import COLUMNS, EXCERPT_CHARACTERS, decisions_to_show
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.review import Review
+from corpusscore.review.review import Review
+from corpusscore.store.decisions import COLUMNS, EXCERPT_CHARACTERS, decisions_to_show
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable
 from corpusscore.version import __version__
 from corpusscore.views.explanation import NEIGHBOURS

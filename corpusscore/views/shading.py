@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import ELLIPSIS, printable
 from corpusscore.views.words import ScoredWords
 

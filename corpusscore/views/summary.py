@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from corpusscore.corpus.files import without_compression_suffix
 from corpusscore.findings import Finding
-from corpusscore.noise.cut import BETTER_CUT
-from corpusscore.noise.estimate import CONFIDENCE, Estimate, Share
+from corpusscore.io.files import without_compression_suffix
+from corpusscore.rank.cut import BETTER_CUT
+from corpusscore.rank.estimate import CONFIDENCE, Estimate, Share
 from corpusscore.reasons import INFORMING, REASONS
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.groups import FILE_COLUMN
-from corpusscore.run.manifest import Grouping, Learnt, Manifest
 from corpusscore.settings import RECOMMENDED_ENCODER
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.groups import FILE_COLUMN
+from corpusscore.store.manifest import Grouping, Learnt, Manifest
 from corpusscore.text.display import command_line, counted, printable, share, shortened
 from corpusscore.views.comparison import Comparison, comparisons
 

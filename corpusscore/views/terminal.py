@@ -9,7 +9,7 @@ from rich.style import Style
 from rich.text import Text
 
 from corpusscore import run_files
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import command_line, counted, printable
 from corpusscore.views.pairs import PairViewer, ShownPair
 from corpusscore.views.printer import Printer

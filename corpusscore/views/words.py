@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusscore.noise.explaining import Explainer
-from corpusscore.noise.unmatched import LIKELY
-from corpusscore.run.folder import TokenLosses
+from corpusscore.rank.explaining import Explainer
+from corpusscore.rank.unmatched import LIKELY
+from corpusscore.store.folder import TokenLosses
 from corpusscore.text.words import MARK, split_words
 
 # A stretch goes on over words that are only this doubtful, such as an article that the other side also has.

@@ -21,8 +21,8 @@ from benchmarks import corpora
 from benchmarks.tables import print_header, print_row
 from corpusscore import hardware
 from corpusscore.cli.main import main as command
-from corpusscore.inference import engine, launching, replica
 from corpusscore.model.encoded import Encoded
+from corpusscore.model.inference import engine, launching, replica
 
 # The wait is that of a card that scores so many pairs a second.
 CARD_RATE = 90_000

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from combiner.measuring import VARIANTS, Bench, View
-from corpusscore.noise.signals.catalogue import MODEL_SIGNALS
-from corpusscore.noise.signals.measurements import Measurements, WordClues
+from corpusscore.rank.signals.catalogue import MODEL_SIGNALS
+from corpusscore.rank.signals.measurements import Measurements, WordClues
 
 ABLATED = ("guerreiro.de-en", "mlqe-da.ro-en", "paracrawl.en-de", "raw-crawl.en-de", "refresd.en-fr")
 # A pass without the other side gives only contrasts, and those need the pass with it too.

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from combiner.measuring import View
-from corpusscore.noise.cut import OFFSET_LIMITS, offset_features
+from corpusscore.rank.cut import OFFSET_LIMITS, offset_features
 from corpusscore.reasons import FLAGGING
 from planting import CLEAN
 

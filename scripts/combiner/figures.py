@@ -8,10 +8,10 @@ from sklearn.metrics import average_precision_score, f1_score, precision_recall_
 
 from combiner.measuring import View
 from combiner.sets import UNKNOWN, read_lines
-from corpusscore.noise.combiner import Odds
-from corpusscore.noise.network import Weights
-from corpusscore.noise.stored import MIN_PAIRS
-from corpusscore.noise.verdicts import Verdicts, decide
+from corpusscore.rank.combiner import Odds
+from corpusscore.rank.network import Weights
+from corpusscore.rank.stored import MIN_PAIRS
+from corpusscore.rank.verdicts import Verdicts, decide
 from corpusscore.reasons import SCORED, UNSCORABLE
 from planting import CLEAN
 

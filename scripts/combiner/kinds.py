@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from corpusscore.noise.damage import DAMAGES, Damage, damaged, pieces
+from corpusscore.rank.damage import DAMAGES, Damage, damaged, pieces
 from planting import CLEAN, Planted
 
 # Good pairs that are merely untidy, so that untidiness alone is not learnt as noise.

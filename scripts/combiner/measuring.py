@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from combiner.sets import UNKNOWN, Corpus
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.sharding import shard_corpus
 from corpusscore.guards.survey import survey
 from corpusscore.hardware import Hardware
-from corpusscore.noise import fitting
-from corpusscore.noise.combiner import KINDS
-from corpusscore.noise.models import load_models
-from corpusscore.noise.norms import Baseline
-from corpusscore.noise.sample import Sample, draw_sample, without_swapped
-from corpusscore.noise.signals.catalogue import Columns
-from corpusscore.noise.signals.encoder import Encoder
-from corpusscore.noise.signals.measurements import Measurements
-from corpusscore.noise.signals.statistics import Statistics
-from corpusscore.noise.signals.texts import Pairs, select_pairs, wording_keys
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
+from corpusscore.io.sharding import shard_corpus
+from corpusscore.rank import fitting
+from corpusscore.rank.combiner import KINDS
+from corpusscore.rank.models import load_models
+from corpusscore.rank.norms import Baseline
+from corpusscore.rank.sample import Sample, draw_sample, without_swapped
+from corpusscore.rank.signals.catalogue import Columns
+from corpusscore.rank.signals.encoder import Encoder
+from corpusscore.rank.signals.measurements import Measurements
+from corpusscore.rank.signals.statistics import Statistics
+from corpusscore.rank.signals.texts import Pairs, select_pairs, wording_keys
 from corpusscore.settings import Settings
 from corpusscore.text.hashing import is_among
 from planting import CLEAN

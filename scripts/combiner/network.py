@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corpusscore.noise.network import Ensemble
+from corpusscore.rank.network import Ensemble
 
 BATCH = 512
 

@@ -10,9 +10,9 @@ import torch
 from combiner.kinds import PARTIAL
 from combiner.measuring import View
 from combiner.network import BATCH, Blur, Examples, Plan, train_network
-from corpusscore.noise import combiner, unmatched
-from corpusscore.noise.network import Ensemble, as_features
-from corpusscore.noise.signals.catalogue import SIGNALS, Columns
+from corpusscore.rank import combiner, unmatched
+from corpusscore.rank.network import Ensemble, as_features
+from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 
 PLAN = Plan(widths=(64, 32), members=3, steps=2500, learning_rate=0.004, weight_decay=0.2)
 STAND_IN_PLAN = replace(PLAN, members=1)

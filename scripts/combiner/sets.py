@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.corpora import Pair, read_lines
-from corpusscore.noise.stored import MIN_PAIRS
+from corpusscore.rank.stored import MIN_PAIRS
 from planting import CLEAN
 
 UNKNOWN = "unknown"  # the label is ambiguous

@@ -8,9 +8,9 @@ import numpy as np
 
 from combiner.measuring import View
 from combiner.network import Blur, Examples, Plan, train_network
-from corpusscore.noise import unmatched
-from corpusscore.noise.network import Ensemble, as_features
-from corpusscore.noise.signals.catalogue import Columns
+from corpusscore.rank import unmatched
+from corpusscore.rank.network import Ensemble, as_features
+from corpusscore.rank.signals.catalogue import Columns
 from corpusscore.text.words import split_words
 from planting import CLEAN
 

@@ -18,9 +18,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 import corpusscore
 from corpusscore.hardware import Hardware, torch_settings
-from corpusscore.inference import engine
-from corpusscore.inference.routes import best_route, plain_route
 from corpusscore.model.encoded import Encoded
+from corpusscore.model.inference import engine
+from corpusscore.model.inference.routes import best_route, plain_route
 from corpusscore.model.loading import load_translator
 from corpusscore.text.ragged import Ragged
 from proof.corpus import MadeUpCorpus

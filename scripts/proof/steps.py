@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from corpusscore.hardware import Hardware
-from corpusscore.inference.verify import TOLERANCES
+from corpusscore.model.inference.verify import TOLERANCES
 from proof.corpus import MadeUpCorpus, made_up_corpus
 from proof.cuda_tests import run_cuda_tests
 from proof.forward import encode, time_ctranslate2, time_routes, time_transformers, train_tokenizer

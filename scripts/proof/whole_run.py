@@ -10,7 +10,7 @@ import numpy as np
 
 import corpusscore
 from corpusscore.hardware import Hardware
-from corpusscore.run.workspace import Workspace
+from corpusscore.store.workspace import Workspace
 from proof.corpus import MadeUpCorpus
 from proof.meter import Reading, metered
 

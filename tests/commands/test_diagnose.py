@@ -7,7 +7,7 @@ import pytest
 
 from corpusscore.cli.main import main
 from corpusscore.model.loading import load_translator
-from corpusscore.run.diagnosis import diagnosis_sentences
+from corpusscore.store.diagnosis import diagnosis_sentences
 from tests.support.auto_checkpoints import auto_checkpoint, token_of_only
 from tests.support.checkpoints import SOURCES, TARGETS, edited_copy, save_checkpoint
 

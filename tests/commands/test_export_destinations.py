@@ -9,9 +9,9 @@ import pytest
 
 import corpusscore
 from corpusscore.cli.main import main
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.findings import Finding
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
 from corpusscore.text.hashing import hash_files
 from tests.support.made_runs import Pair, make_run
 from tests.support.reading import PAIRS, lines_of

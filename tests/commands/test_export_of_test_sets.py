@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import corpusscore
 from corpusscore.reasons import REASONS
-from corpusscore.run.decisions import hash_text
+from corpusscore.store.decisions import hash_text
 from corpusscore.text.hashing import pair_hashes
 from tests.support.runs import command, sample_lines
 

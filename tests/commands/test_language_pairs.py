@@ -10,8 +10,8 @@ import pytest
 
 import corpusscore
 from corpusscore.errors import UsageError
-from corpusscore.noise.signals.catalogue import SIGNALS
-from corpusscore.run import table as table_module
+from corpusscore.rank.signals.catalogue import SIGNALS
+from corpusscore.store import table as table_module
 from tests.support.reading import lines_of
 from tests.support.runs import command, manifest_of, score, table_of, watch_parts
 from tests.support.sample import good_pairs, in_han

@@ -17,7 +17,7 @@ from sklearn.metrics import f1_score
 import corpusscore
 from corpusscore import CorpusScoreError
 from corpusscore.commands import learn as learn_module
-from corpusscore.run import review as review_module
+from corpusscore.review import review as review_module
 from tests.support.made_runs import Pair, learnable_pairs, make_run, review_by_truth
 from tests.support.runs import command, listing, manifest_of, sample_lines, score, table_of, write_sides
 

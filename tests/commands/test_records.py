@@ -8,10 +8,10 @@ import pytest
 
 import corpusscore
 from corpusscore.commands.filter import PairScorer, filter_stream
-from corpusscore.corpus.corpus import open_corpus, reopen_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.hardware import resolve_hardware
-from corpusscore.run.decisions import COLUMNS, hash_text
+from corpusscore.io.corpus import open_corpus, reopen_corpus
+from corpusscore.io.options import InputOptions
+from corpusscore.store.decisions import COLUMNS, hash_text
 from corpusscore.text.hashing import pair_hashes
 from tests.support.checkpoints import shared_checkpoint
 from tests.support.reading import lines_of

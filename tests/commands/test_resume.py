@@ -13,8 +13,8 @@ from corpusscore.commands import score as steps
 from corpusscore.commands.options import HardwareRequest
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware
-from corpusscore.noise.models import Models
-from corpusscore.run import signature
+from corpusscore.rank.models import Models
+from corpusscore.store import signature
 from tests.support.runs import (
     ON_THE_CPU,
     command,

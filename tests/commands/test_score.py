@@ -10,10 +10,10 @@ import pytest
 import corpusscore
 from corpusscore.commands.job import open_trusted
 from corpusscore.commands.options import ScoreOptions
-from corpusscore.noise.signals.catalogue import SIGNALS
+from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.reasons import REASONS
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.table import LEADING_COLUMNS
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.table import LEADING_COLUMNS
 from tests.support.checkpoints import overflowing_checkpoint
 from tests.support.runs import (
     ON_THE_CPU,

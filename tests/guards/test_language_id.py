@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from corpusscore.corpus.identifier import language_group
 from corpusscore.guards.language_id import language_findings
+from corpusscore.io.identifier import language_group
 
 SAMPLES = Path(__file__).parents[2] / "data_samples"
 ENGLISH, GERMAN = (

@@ -1,8 +1,8 @@
 import pytest
 
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.numbers import number_agreement, read_numerals
 from corpusscore.guards.pairs import guard_chunk, quote_fault
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import Fault
 
 AGREEING = [

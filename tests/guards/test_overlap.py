@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import corpusscore
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.errors import InputError
 from corpusscore.guards.overlap import read_held_out
+from corpusscore.io.chunk import Chunk
 from tests.support.reading import Desk, lines_of
 from tests.support.records import TEMPLATES, chat, chat_lines, json_lines, prompted, sound_pairs
 

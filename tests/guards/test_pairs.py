@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.pairs import guard_chunk, quote_fault
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import FLAGGING, Fault, reasons_of
 from tests.support.guarding import SOUND, faults
 

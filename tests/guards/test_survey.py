@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from corpusscore.corpus import sharding
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
 from corpusscore.guards import duplicates
 from corpusscore.guards.survey import survey
+from corpusscore.io import sharding
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
 from corpusscore.reasons import FLAGGING, Fault, reasons_of
 
 ROOT = Path(__file__).parents[2]

@@ -1,7 +1,7 @@
 """The guards on a single pair."""
 
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.pairs import guard_chunk
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import Fault
 
 SOUND = Fault(0)

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusscore import run_files
-from corpusscore.corpus.corpus import open_corpus
-from corpusscore.corpus.options import InputOptions
-from corpusscore.run.folder import RunFolder
-from corpusscore.run.manifest import Manifest, write_manifest
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
 from corpusscore.settings import Settings
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import Manifest, write_manifest
 from corpusscore.text.words import split_words
 
 THRESHOLD = 0.5

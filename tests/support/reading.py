@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusscore.corpus.corpus import Corpus, open_corpus
-from corpusscore.corpus.options import InputOptions
-from corpusscore.corpus.writing import write_selection
+from corpusscore.io.corpus import Corpus, open_corpus
+from corpusscore.io.options import InputOptions
+from corpusscore.io.writing import write_selection
 
 PAIRS = [
     ("Good morning, Anna.", "Guten Morgen, Anna."),

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from corpusscore.cli.main import main
-from corpusscore.corpus import shards
-from corpusscore.corpus.sharding import shard_corpus
+from corpusscore.io import shards
+from corpusscore.io.sharding import shard_corpus
 
 ON_THE_CPU = ("--device", "cpu", "--precision", "fp32")
 

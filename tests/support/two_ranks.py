@@ -12,7 +12,7 @@ from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from corpusscore import CorpusScoreError, Watchdog
-from corpusscore.watchdog import recorder, replay
+from corpusscore.debug.watchdog import recorder, replay
 from tests.support.training import adam, batches, poisoned, token_mean
 
 

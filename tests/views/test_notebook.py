@@ -6,7 +6,7 @@ import pytest
 
 import corpusscore
 from corpusscore.findings import Finding
-from corpusscore.run.manifest import Group, Grouping
+from corpusscore.store.manifest import Group, Grouping
 from corpusscore.text.display import printable
 from corpusscore.views.overview import overview_of
 from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs

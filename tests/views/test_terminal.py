@@ -6,8 +6,8 @@ import pytest
 
 from corpusscore.cli.main import main
 from corpusscore.findings import Finding
-from corpusscore.noise.cut import NoiseLeft
-from corpusscore.run.manifest import Group, Grouping
+from corpusscore.rank.cut import NoiseLeft
+from corpusscore.store.manifest import Group, Grouping
 from corpusscore.text.display import printable
 from corpusscore.views.terminal import print_summary
 from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import corpusscore
-from corpusscore.run.folder import RunFolder
+from corpusscore.store.folder import RunFolder
 from corpusscore.views.words import ScoredWords
 from tests.support.sample import good_pairs, in_han
 

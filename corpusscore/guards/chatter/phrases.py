@@ -6,10 +6,10 @@ import numpy as np
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation
 from numpy.typing import NDArray
 
-from corpusscore.corpus.languages import LATIN_NAMES
-from corpusscore.corpus.translation_words import TRANSLATION_STEMS
+from corpusscore.io.languages import LATIN_NAMES
 from corpusscore.text.characters import LETTER, characters, marks, pack
 from corpusscore.text.ragged import Ragged
+from corpusscore.text.translation_words import TRANSLATION_STEMS
 
 LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "ru", "zh", "ja", "ko")
 _NAMES = [name for name in LATIN_NAMES if name.isalpha() and len(name) > 5]

@@ -7,9 +7,9 @@ token for a model from transformers, whose tokenizer adds it.
 import re
 from dataclasses import dataclass, replace
 
-from corpusscore.corpus.languages import english_name
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
+from corpusscore.io.languages import english_name
 from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
 from corpusscore.model.pretrained.tokenizer_files import M2M100_TAG, MARIAN_TAG, NLLB_TAG, LanguageOptions
 from corpusscore.model.transformer import TransformerConfig

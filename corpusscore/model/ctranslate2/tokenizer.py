@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import UsageError
+from corpusscore.io.prompt import SOURCE
 from corpusscore.model.ctranslate2.vocabulary import Vocabulary
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import looked_up

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corpusscore.corpus.languages import primary
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.findings import Finding
+from corpusscore.io.languages import primary
+from corpusscore.io.prompt import Prompt
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.pretrained.auto.loading import load_auto, refuse_prompt
 from corpusscore.model.pretrained.families import build_transformer, family_of

@@ -15,9 +15,9 @@ import sentencepiece
 import tokenizers
 from tokenizers import pre_tokenizers
 
-from corpusscore.corpus.languages import best_matches, broadened, subtags
-from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import ModelError, UsageError
+from corpusscore.io.languages import best_matches, broadened, subtags
+from corpusscore.io.prompt import SOURCE
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import encode_batch, lengths_of, looked_up
 from corpusscore.parallel import available_cores

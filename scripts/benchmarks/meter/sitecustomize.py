@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 gc.disable()  # the command, too, spares itself most collections while it imports torch
-from corpusscore.noise.models import Models  # noqa: E402
-from corpusscore.run.workspace import Workspace  # noqa: E402
+from corpusscore.rank.models import Models  # noqa: E402
+from corpusscore.store.workspace import Workspace  # noqa: E402
 
 gc.enable()
 _timing = Workspace.timing

@@ -4,11 +4,11 @@ from string import ascii_letters
 import pytest
 
 import corpusscore
-from corpusscore.corpus.chunk import Chunk
 from corpusscore.guards.chatter.fragments import Lengths
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.pairs import guard_and_scan, quote_fault
 from corpusscore.guards.profile import PROFILE_FILE, Profile
+from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import Fault
 from corpusscore.upgrade import upgrade
 from tests.support.records import sound_pairs

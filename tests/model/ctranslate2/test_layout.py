@@ -5,11 +5,11 @@ from ctranslate2.specs import model_spec
 from ctranslate2.specs.common_spec import Activation
 from ctranslate2.specs.transformer_spec import TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
 
-from corpusscore.diagnosis.pair import PairExaminer
+from corpusscore.debug.diagnosis.pair import PairExaminer
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware
-from corpusscore.inference.engine import Engine
 from corpusscore.model.batch import Batch
+from corpusscore.model.inference.engine import Engine
 from corpusscore.model.loading import load_translator
 from corpusscore.model.positions import sinusoids
 from tests.support.converted import (

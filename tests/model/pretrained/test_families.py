@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from corpusscore.hardware import Hardware
-from corpusscore.inference.engine import Engine
+from corpusscore.model.inference.engine import Engine
 from corpusscore.model.loading import load_translator
 from tests.support.checkpoints import (
     FAMILIES,

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import CorpusScoreError, ModelError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import is_out_of_memory
+from corpusscore.io.prompt import Prompt
 from corpusscore.model.auto_network import AutoNetwork, check_norms
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH, Encoded, Tokenizer
 from corpusscore.model.pretrained.auto import probing

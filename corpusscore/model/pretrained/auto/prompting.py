@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import UsageError
+from corpusscore.io.prompt import Prompt
 from corpusscore.model.encoded import Encoded, Prompted
 from corpusscore.model.pretrained.auto.tokenizer import AutoTokenizer, Vocabulary, joined
 from corpusscore.model.pretrained.tokenizer_files import LanguageOptions

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from corpusscore.corpus.prompt import SOURCE
 from corpusscore.errors import ModelError
+from corpusscore.io.prompt import SOURCE
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import encodable
 from corpusscore.model.pretrained.tokenizer_files import LanguageOptions

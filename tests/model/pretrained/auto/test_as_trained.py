@@ -11,8 +11,8 @@ import torch
 import transformers
 
 import corpusscore
-from corpusscore.corpus.prompt import Prompt
 from corpusscore.errors import UsageError
+from corpusscore.io.prompt import Prompt
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
 from corpusscore.model.pretrained.auto.tokenizer import Vocabulary

@@ -6,8 +6,8 @@ import torch
 
 import corpusscore
 from corpusscore.hardware import Hardware
-from corpusscore.inference.engine import Engine
 from corpusscore.model.auto_network import AutoNetwork
+from corpusscore.model.inference.engine import Engine
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.auto import probing
 from tests.support.auto_checkpoints import (
@@ -33,7 +33,7 @@ def assert_losses(translator, wanted):
 @pytest.fixture
 def padding(monkeypatch):
     """Batches stay whole, however much padding that takes."""
-    monkeypatch.setattr("corpusscore.inference.auto_replica.CPU_PASS_TOKENS", 10**9)
+    monkeypatch.setattr("corpusscore.model.inference.auto_replica.CPU_PASS_TOKENS", 10**9)
 
 
 @pytest.mark.parametrize("name", DECODERS)
@@ -95,7 +95,7 @@ def test_a_head_that_is_not_understood_makes_its_own_logits(tmp_path_factory, pa
 
     network, pairs = changed(tmp_path_factory, change)
     assert network.head is None and network.batches
-    monkeypatch.setattr("corpusscore.inference.auto_replica.WHOLE_LOGITS", 200_000)
+    monkeypatch.setattr("corpusscore.model.inference.auto_replica.WHOLE_LOGITS", 200_000)
     network.module.model.norm.weight.data *= 40
     assert_own_losses(network, pairs)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from corpusscore.errors import UsageError
-from corpusscore.inference.pairs import prepare_pairs
+from corpusscore.model.inference.pairs import prepare_pairs
 from corpusscore.model.loading import load_translator
-from corpusscore.noise.signals.measurements import piece_sizes
+from corpusscore.rank.signals.measurements import piece_sizes
 from tests.support.auto_checkpoints import LANGUAGES, auto_checkpoint, options_for
 from tests.support.checkpoints import SOURCES, TARGETS
 

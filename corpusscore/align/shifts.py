@@ -1,0 +1,200 @@
+"""Shifts: the stretches in which the sides of a corpus are out of step, and where unequal files part."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.align.coarse_path import EAGER_SWITCH_COST, find_coarse_path
+from corpusscore.align.fine_path import LIKELIER_THAN_NOT, MIN_SUPPORT, Stretch, bridged, find_fine_path
+from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
+from corpusscore.align.sketches import is_blank
+from corpusscore.findings import Finding
+from corpusscore.io.corpus import Corpus, UnequalLines
+from corpusscore.io.lines import TextFile
+from corpusscore.io.shards import Partition
+from corpusscore.text.display import command_line, counted, printable, shortened
+
+# Only the first slip is wanted, so only the first segments out of step are aligned, and only this far.
+MAX_SEGMENTS_TRIED, PARTING_REACH_LINES = 20, 200
+# With links for less than this share of one such reach, those that there are may be chance.
+MIN_LINKED = 0.1
+LINES_SHOWN_BEFORE, LINES_SHOWN_AFTER, CHARACTERS_SHOWN = 1, 2, 90
+
+_NEXT_STEP = "Then put the repaired files in place of the old ones, and give the same command again."
+
+# Words find some short shifts that sketches miss. Up to this size they can be afforded for every line.
+MAX_LINES_READ_WHOLE = 100_000
+# Beyond it, only segments out of step are aligned: those of so many lines, and so many more around them.
+MIN_SUSPECT_LINES, REACH_LINES = 3, 16
+# Doubtful lines beside a shift are counted into it, up to this many more than the slip itself explains.
+DOUBTFUL_LINES = 3
+
+
+def find_shifts(partition: Partition, sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
+    """One finding for each shifted stretch, in order, with the partition's pairs numbered from 1."""
+    sides = Sides(sketches[:, SOURCE], sketches[:, TARGET], partition.sides)
+    lines = len(sides.sources)
+    if lines <= MIN_SUPPORT:
+        return []
+    if lines <= MAX_LINES_READ_WHOLE:
+        coarse, suspects = find_coarse_path(sides, workers), [(0, lines)]
+    else:
+        coarse = find_coarse_path(sides, workers, EAGER_SWITCH_COST)
+        moved = (each for each in coarse.segments if each.offset and len(each) >= MIN_SUSPECT_LINES)
+        suspects = [(segment.start - REACH_LINES, segment.stop + REACH_LINES) for segment in moved]
+    stretches = find_fine_path(coarse, suspects, LIKELIER_THAN_NOT, workers)
+    return _findings(
+        bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines
+    )
+
+
+def in_the_input(shifts: Sequence[Finding], partition: Partition) -> Sequence[Finding]:
+    """The shifts by the input's numbers and with their places, if it has many corpora or language pairs."""
+    if not (shifts and partition.corpus.is_labelled):
+        return shifts
+    lines, placed = partition.numbers("line"), []
+    for shift in shifts:
+        first, last = int(lines[shift.first_line - 1]), int(lines[shift.last_line - 1])
+        moved = _finding(first, last, shift.offset, partition.pairs_in_input)
+        placed.append(
+            replace(moved, message=f"{moved.message} It begins at {partition.corpus.locate(first)}.")
+        )
+    return placed
+
+
+def _findings(stretches: Sequence[Stretch], lines: int) -> list[Finding]:
+    """A finding for each stretch whose offset is not 0.
+
+    A shift takes in the lines that its slips left without a partner: their pairs are wrong too.
+    """
+    findings, taken = [], 0
+    for before, stretch, after in zip(stretches, stretches[1:], stretches[2:], strict=False):
+        if stretch.offset == 0:
+            continue
+        start = _edge(stretch.start, before.stop, max(before.offset - stretch.offset, 0))
+        stop = _edge(stretch.stop, after.start, max(stretch.offset - after.offset, 0))
+        start = max(start, taken)
+        if start < stop:
+            findings.append(_finding(start + 1, stop, stretch.offset, lines))
+            taken = stop
+    return findings
+
+
+def _edge(own: int, neighbours: int, unpaired: int) -> int:
+    """Where a shift ends, given its own last link and the nearest link beyond it."""
+    if abs(neighbours - own) <= unpaired + DOUBTFUL_LINES:
+        return neighbours
+    return own + unpaired if neighbours > own else own - unpaired
+
+
+def _finding(first_line: int, last_line: int, offset: int, lines: int) -> Finding:
+    until = f"the end ({last_line:,})" if last_line == lines else f"{last_line:,}"
+    message = (
+        f"From source line {first_line:,} to {until} the target is {counted(abs(offset), 'line')} "
+        f"{'behind' if offset > 0 else 'ahead'}: source line n belongs with target line "
+        f"n {'+' if offset > 0 else '-'} {abs(offset):,}. `corpusscore repair` realigns them."
+    )
+    return Finding("shift", message, {"first_line": first_line, "last_line": last_line, "offset": offset})
+
+
+def explain_unequal(corpus: Corpus, error: UnequalLines, workers: int = 1) -> str:
+    """The message for files of unequal length: both counts, where they first part, and the remedy."""
+    if not corpus.sides:
+        return "\n\n".join([*_explain_parts(corpus, workers), _NEXT_STEP])
+    names = [printable(side.name) for side in corpus.sides]
+    counts = (
+        f"{names[0]} has {counted(error.source_lines, 'line')}, but {names[1]} has {error.target_lines:,}."
+    )
+    if not (error.source_lines and error.target_lines):
+        return f"{counts} An empty file cannot be aligned."
+    sides = sketch_sides(corpus, workers)
+    line, description = _describe_padding(sides, names) if sides.padded else _first_slip(sides, workers)
+    shown = [] if line is None else list(_lines_around(sides, names, line))
+    remedy = ["To realign them, run:", f"  {_repair_command(corpus, corpus.sides)}"]
+    return "\n".join([counts, description, *shown, *remedy])
+
+
+def _explain_parts(corpus: Corpus, workers: int) -> Iterator[str]:
+    """The message for each part of a folder whose files are of unequal length."""
+    for part in corpus.parts():
+        counts = [side.count() for side in part.sides or ()]
+        if len(set(counts)) > 1:
+            yield explain_unequal(part, UnequalLines("", *counts), workers)
+        yield from _explain_parts(part, workers)
+
+
+def _describe_padding(sides: Sides, names: list[str]) -> tuple[int, str]:
+    """The first line (from 0) that is blank on one side only, and a sentence about it."""
+    longer, shorter = (TARGET, SOURCE) if sides.last_offset > 0 else (SOURCE, TARGET)
+    blank = [is_blank(sketches) for sketches in (sides.sources, sides.targets)]
+    common = min(map(len, blank))
+    line = int(np.append(blank[SOURCE][:common] != blank[TARGET][:common], True).argmax())
+    surplus = int(blank[longer].sum() - blank[shorter].sum())
+    return line, f"They part at line {line + 1:,}. {names[longer]} has {surplus:,} more blank lines."
+
+
+def _first_slip(sides: Sides, workers: int) -> tuple[int | None, str]:
+    """The first line (from 0) that is not paired in place, if it can be told, and a sentence about it."""
+    coarse, lines = find_coarse_path(sides, workers), len(sides.sources)
+    moved = [segment for segment in coarse.segments if segment.offset or segment.unaligned][
+        :MAX_SEGMENTS_TRIED
+    ]
+    wanted = [
+        (segment.start - PARTING_REACH_LINES, min(segment.stop, segment.start + REACH_LINES))
+        for segment in moved
+    ]
+    stretches = find_fine_path(
+        coarse, [*wanted, (lines - PARTING_REACH_LINES, lines)], LIKELIER_THAN_NOT, workers
+    )
+    if sum(stretch.links for stretch in stretches) < MIN_LINKED * min(lines, PARTING_REACH_LINES):
+        return None, "No stretch of one looks like a translation of the other, so where they part is unknown."
+    before, after = next(pair for pair in pairwise(stretches) if pair[1].offset or pair[1].is_join)
+    description = _describe_slip(sides, before.stop, after)
+    if (after.target_stop - after.stop) != sides.last_offset:
+        description += " They slip again further on."
+    return before.stop, description
+
+
+def _describe_slip(sides: Sides, line: int, after: Stretch) -> str:
+    """What seems to have happened at `line` (from 0), the first that is not paired in place."""
+    if min(after.start, after.target_start) > line:
+        resumed = f" Source line {after.start + 1:,} belongs with target line {after.target_start + 1:,}."
+        return f"They part at line {line + 1:,} or soon after.{resumed if after.links else ''}"
+    side, spare = TARGET if after.target_stop > after.stop else SOURCE, abs(after.offset)
+    suspect = f"{SIDE_NAMES[side]} line {line + 1:,}"
+    if spare == 0:
+        what = f"{suspect} and the next seem to be one line on the other side"
+    elif spare > 1:
+        what = f"{spare:,} lines from {suspect} have no partner"
+    elif is_blank((sides.sources, sides.targets)[side][line : line + 1])[0]:
+        what = f"{suspect} is blank, and has no partner"
+    else:
+        what = f"{suspect} has no partner"
+    return f"They part at line {line + 1:,}: {what}."
+
+
+def _lines_around(sides: Sides, names: list[str], line: int) -> Iterator[str]:
+    start = max(line - LINES_SHOWN_BEFORE, 0)
+    stops = [min(line + 1 + LINES_SHOWN_AFTER, len(side)) for side in (sides.sources, sides.targets)]
+    (texts,) = sides.excerpts([((start, stops[0]), (start, stops[1]))])
+    for name, lines in zip(names, texts, strict=True):
+        yield f"{name}:"
+        for number, text in enumerate(lines, start):
+            shown = printable(shortened(text, CHARACTERS_SHOWN))
+            yield f"{'>' if number == line else ' '} {number + 1:>{len(str(max(stops)))}}  {shown}".rstrip()
+
+
+def _repair_command(corpus: Corpus, files: tuple[TextFile, TextFile]) -> str:
+    inputs = [Path(each.file.name) for each in corpus.inputs.files]
+    outputs = [f"repaired.{Path(side.file.first_name).name}" for side in files]
+    if outputs[0] == outputs[1] or any(each.copied for each in corpus.inputs.files):
+        outputs = ["repaired.source", "repaired.target"]
+    words: list[str | Path] = ["repair", *inputs, "--to", *outputs]
+    for name, value in corpus.options.describe().items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    return command_line(*words)

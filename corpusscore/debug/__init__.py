@@ -1,0 +1,1 @@
+"""Debugging a training run: the Watchdog and `diagnose`. Only their own commands import it."""

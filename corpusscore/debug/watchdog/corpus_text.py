@@ -1,0 +1,208 @@
+"""The corpus behind a training: the text of its lines, and the lines that hold a sample's text.
+
+A sample reaches the model inside a prompt, perhaps cut short, and without what its tokenizer cannot spell.
+So the start of each side finds candidates, and a candidate stands only if it explains the whole sample: what
+is left around its sides must be wording that other samples have too.
+"""
+
+import os
+import tempfile
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore import run_files
+from corpusscore.arguments import as_path
+
+# A side is known by its start, which is as long as the first of these that it has characters for.
+START_LENGTHS = (32, 12, 5, 1)
+# A shorter side is inside too many samples, and is used only if the other is no longer.
+TELLING_LENGTH = 12
+# A start that more lines share is boilerplate, and they are found by their other side.
+MAX_LINES_OF_A_START = 1000
+# What surrounds the sides of this many different pairs is a template.
+MIN_PAIRS_OF_A_TEMPLATE = 2
+CHUNK_PAIRS = 10_000
+
+Pair = tuple[str, str]
+# A sample's texts, each under the name of its column.
+Fields = Mapping[str, str]
+
+
+class CorpusText:
+    """A corpus or a run, which is read again whenever text is needed."""
+
+    def __init__(self, given: Any) -> None:
+        """`given` is a run, its folder, or what `score` takes, with two sides as a tuple."""
+        from corpusscore.io.corpus import open_corpus
+        from corpusscore.io.options import InputOptions
+        from corpusscore.store.folder import RunFolder
+
+        if hasattr(type(given), "worst"):  # a Run, whose class lies above this package
+            given = given.path
+        is_path = isinstance(given, str | os.PathLike)
+        self._run = self._corpus = None
+        if is_path and (as_path(given) / run_files.TABLE).is_file():
+            self._run = RunFolder(as_path(given))
+        else:
+            self._spool = tempfile.TemporaryDirectory(prefix="corpusscore-")
+            inputs = given if isinstance(given, tuple | list) else [given]
+            self._corpus = open_corpus(inputs, InputOptions(), Path(self._spool.name))
+
+    def pairs(self, lines: Collection[int]) -> dict[int, Pair]:
+        """The text of those of these lines that the corpus has."""
+        wanted = np.array(sorted(lines), np.int64)
+        found: dict[int, Pair] = {}
+        for first, sources, targets in self._chunks() if len(wanted) else ():
+            start, stop = np.searchsorted(wanted, [first, first + len(sources)])
+            found |= {at: (sources[at - first], targets[at - first]) for at in wanted[start:stop].tolist()}
+            if stop == len(wanted):
+                break
+        return found
+
+    def lines_beginning_in(self, text: str) -> list[int]:
+        """The lines with a side whose start is somewhere in a squeezed text."""
+        hashes, lines = self._starts
+        pieces = {text[at : at + length] for length in START_LENGTHS for at in range(len(text) - length + 1)}
+        sought = np.sort(np.fromiter(map(hash, pieces), np.int64, len(pieces)))
+        firsts, stops = hashes.searchsorted(sought), hashes.searchsorted(sought, "right")
+        useful = (firsts < stops) & (stops - firsts <= MAX_LINES_OF_A_START)
+        spans = zip(firsts[useful], stops[useful], strict=True)
+        return sorted({line for first, stop in spans for line in lines[first:stop].tolist()})
+
+    @cached_property
+    def _starts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The hashes of the sides' starts, in order, and the line of each."""
+        parts = [np.empty((0, 2), np.int64)]
+        for first, sources, targets in self._chunks():
+            pairs = enumerate(zip(sources, targets, strict=True), first)
+            entries = [(hash(start), line) for line, pair in pairs for start in _starts_of(pair)]
+            parts.append(np.array(entries, np.int64).reshape(-1, 2))
+        hashes, lines = np.concatenate(parts).T
+        order = hashes.argsort()
+        return hashes[order], lines[order]
+
+    def _chunks(self) -> Iterator[tuple[int, Sequence[str], Sequence[str]]]:
+        """Consecutive pairs, as the first one's line, their sources and their targets."""
+        if self._corpus is not None:
+            for chunk in self._corpus.chunks(CHUNK_PAIRS):
+                yield chunk.first_line, chunk.sources, chunk.targets
+        elif self._run is not None:
+            for batch in self._run.batches(["line", "source", "target"]):
+                yield batch["line"][0].as_py(), batch["source"].to_pylist(), batch["target"].to_pylist()
+
+
+def _squeezed(text: str) -> str:
+    """A text without what tokenizers change: spaces, compatibility forms, and a character that was cut."""
+    return "".join(unicodedata.normalize("NFKC", text).split()).replace("\ufffd", "")
+
+
+def _starts_of(pair: Pair) -> list[str]:
+    """The starts of a pair's sides. One that a tokenizer may fail to spell is joined by the side's end."""
+    sides = [_squeezed(side) for side in pair]
+    telling = [side for side in sides if len(side) >= TELLING_LENGTH] or [max(sides, key=len)]
+    marks: list[str] = []
+    for side in filter(None, telling):
+        length = next(each for each in START_LENGTHS if each <= len(side))
+        marks += {side[:length], side[:length] if side[:length].isascii() else side[-length:]}
+    return marks
+
+
+class _Template(NamedTuple):
+    """How a pair is written into a sample: fields, each in pieces, of which 0 and 1 stand for the sides."""
+
+    fields: tuple[tuple[str, tuple[str | int, ...]], ...]
+
+    def filled(self, pair: Pair) -> dict[str, str]:
+        return {
+            name: "".join(pair[piece] if isinstance(piece, int) else piece for piece in pieces)
+            for name, pieces in self.fields
+        }
+
+
+def _template_of(sample: Fields, pair: Pair) -> _Template | None:
+    """What a sample has around the sides of a pair, if it holds both."""
+    fields: dict[str, list[str | int]] = {name: [text] for name, text in sample.items()}
+    # The longer side goes first, since it may hold the other.
+    for side in (0, 1) if len(pair[0]) >= len(pair[1]) else (1, 0):
+        places = (
+            (pieces, at, piece)
+            for pieces in fields.values()
+            for at, piece in enumerate(pieces)
+            if isinstance(piece, str) and pair[side] in piece
+        )
+        if not pair[side] or (place := next(places, None)) is None:
+            return None
+        pieces, at, piece = place
+        before, _, after = piece.partition(pair[side])
+        pieces[at : at + 1] = before, side, after
+    return _Template(tuple((name, tuple(pieces)) for name, pieces in fields.items() if len(pieces) > 1))
+
+
+class LineFinder:
+    """Finds samples in a corpus, and learns their templates as it goes."""
+
+    def __init__(self, corpus: CorpusText, as_tokenised: Callable[[str], str]) -> None:
+        """`as_tokenised` gives what is left of a text that has been encoded and decoded."""
+        self._corpus, self._as_tokenised = corpus, as_tokenised
+        self._templates: Counter[_Template] = Counter()
+
+    def find(self, samples: Sequence[Fields]) -> list[list[int]]:
+        """For each sample, the lines that have its pair: none, one, or several copies."""
+        samples = [{name: _squeezed(text) for name, text in sample.items()} for sample in samples]
+        candidates = [self._corpus.lines_beginning_in("\n".join(each.values())) for each in samples]
+        texts = self._corpus.pairs({line for lines in candidates for line in lines})
+        pairs = {line: (_squeezed(source), _squeezed(target)) for line, (source, target) in texts.items()}
+        options = [{line: pairs[line] for line in lines} for lines in candidates]
+        self._learn_templates(samples, options)
+
+        @cache
+        def tokenised(line: int) -> Pair:
+            source, target = (_squeezed(self._as_tokenised(side)) for side in texts[line])
+            return source, target
+
+        found = []
+        for sample, own in zip(samples, options, strict=True):
+            lines = self._fitting(sample, own, str.__eq__)
+            if not lines and self._templates:
+                altered = {line: tokenised(line) for line in own}
+                lines = self._fitting(sample, altered, str.__eq__) or self._fitting(
+                    sample, altered, str.startswith
+                )
+            # Pairs that differ only in what the model never saw cannot be told apart.
+            found.append(lines if len({pairs[line] for line in lines}) == 1 else [])
+        return found
+
+    def _learn_templates(self, samples: Sequence[Fields], options: Sequence[Mapping[int, Pair]]) -> None:
+        seen: dict[Pair, _Template] = {}
+        for sample, own in zip(samples, options, strict=True):
+            text = "\n".join(sample.values())
+            inside = [pair for pair in own.values() if pair[0] in text and pair[1] in text]
+            longest = max(inside, key=lambda pair: len(pair[0]) + len(pair[1]), default=None)
+            if longest and (template := _template_of(sample, longest)):
+                seen[longest] = template
+        counts = Counter(seen.values())
+        self._templates.update({each: n for each, n in counts.items() if n >= MIN_PAIRS_OF_A_TEMPLATE})
+
+    def _fitting(
+        self, sample: Fields, options: Mapping[int, Pair], fits: Callable[[str, str], bool]
+    ) -> list[int]:
+        """The lines that give the sample, under the commonest template with which any does."""
+        for template, _ in self._templates.most_common():
+            lines = [
+                line
+                for line, pair in options.items()
+                if all(
+                    name in sample and fits(text, sample[name])
+                    for name, text in template.filled(pair).items()
+                )
+            ]
+            if lines:
+                return lines
+        return []

@@ -1,0 +1,145 @@
+"""Lists of samples, as the user reads them and as `export --drop-lines` does."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self, overload
+
+from corpusscore.arguments import as_path
+from corpusscore.atomic import write_text
+from corpusscore.debug.diagnosis.wording import format_number, listed
+from corpusscore.debug.watchdog.highest import HighLoss, highest_first
+from corpusscore.debug.watchdog.history import SampleRecord, Step, Suspect
+from corpusscore.debug.watchdog.origins import MISNUMBERED, Origins
+from corpusscore.errors import UsageError
+from corpusscore.text.display import ELLIPSIS, command_line, printable
+
+MAX_SAMPLES_SHOWN = 50
+# A longer text loses its middle, since the sentence may be at the end of a prompt.
+MAX_CHARACTERS_SHOWN = 200
+
+NO_SAMPLE_LOSSES = (
+    "The watchdog has no sample's own loss. It can take apart PyTorch's cross-entropy, outside torch.compile "
+    "and without packing. For any other loss, return one per sample."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Samples(Sequence[Suspect]):
+    """Samples of a training. Printing them gives their lines, losses and text, and a slice keeps some.
+
+    Attributes:
+        doubt: Why their lines are missing or should not be dropped unread, or None.
+    """
+
+    _title: str
+    _samples: list[Suspect]
+    doubt: str | None
+
+    @property
+    def lines(self) -> list[Any]:
+        """Their lines in order, with those of their copies, for `drop_lines`."""
+        return lines_of(self._samples, self.doubt)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `corpusscore export --drop-lines`, with each sample's text as a comment."""
+        try:
+            write_lines(as_path(path), [self._title], self._samples, self.doubt)
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}.") from None
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    @overload
+    def __getitem__(self, index: int) -> Suspect: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Suspect | Self:
+        return (
+            replace(self, _samples=self._samples[index]) if isinstance(index, slice) else self._samples[index]
+        )
+
+    def __repr__(self) -> str:
+        parts = [self._title, *described(self._samples, MAX_SAMPLES_SHOWN)]
+        return "\n".join([*parts, self.doubt] if self.doubt else parts)
+
+
+def list_step(origins: Origins, step: Step, samples: list[SampleRecord]) -> Samples:
+    """A step's samples, the highest loss first."""
+
+    def height(sample: SampleRecord) -> float:
+        return -math.inf if sample.loss is None else math.inf if math.isnan(sample.loss) else sample.loss
+
+    title = f"Step {step.number:,}"
+    if step.loss is not None:
+        usual = "" if step.usual_loss is None else f", where {format_number(step.usual_loss)} had been usual"
+        title += f" had a loss of {format_number(step.loss)}{usual}"
+    reasons = [
+        (each, "no loss of its own" if each.loss is None else f"its loss was {format_number(each.loss)}")
+        for each in sorted(samples, key=height, reverse=True)
+    ]
+    return _listed(origins, f"{title}. Its samples:", reasons)
+
+
+def list_highest(origins: Origins, count: int, losses: list[HighLoss]) -> Samples:
+    title = "The highest losses, for what was usual at the time:"
+    if not losses:
+        return Samples(title, [], NO_SAMPLE_LOSSES)
+    return _listed(origins, title, [(each.sample, each.reason) for each in highest_first(losses, count)])
+
+
+def _listed(origins: Origins, title: str, reasons: list[tuple[SampleRecord, str]]) -> Samples:
+    origins.look_up(sample for sample, _ in reasons)
+    samples = origins.with_text([Suspect.of(origins.with_line(each), reason) for each, reason in reasons])
+    return Samples(title, samples, origins.doubt(samples))
+
+
+def lines_of(samples: Sequence[Suspect], doubt: str | None = None) -> list[Any]:
+    if doubt in MISNUMBERED:
+        return []
+    lines = (line for each in samples if each.line is not None for line in (each.line, *each.copies))
+    return list({str(line): line for line in lines}.values())
+
+
+def described(samples: Sequence[Suspect], limit: int) -> Iterator[str]:
+    """Lines of text on the first samples."""
+    for each in samples[:limit]:
+        copies = f" (also at {listed(each.copies)})" if each.copies else ""
+        yield f"  {printable(each.name)}{copies}, step {each.step:,}: {each.reason}"
+        yield from (f"    {text}" for text in _texts(each))
+    if len(samples) > limit:
+        yield f"  and {len(samples) - limit:,} more"
+
+
+def drop_command(samples: Sequence[Suspect], path: Path) -> str | None:
+    """The command that drops these samples, if they have lines that it can take."""
+    lines = lines_of(samples)
+    if not lines or not all(isinstance(line, Integral) for line in lines):
+        return None
+    return command_line("export", "RUN", "OUT...", "--drop-lines", path)
+
+
+def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Suspect], doubt: str | None) -> None:
+    """Write the samples' lines. A sample without one is a comment, and so are all under a `doubt`."""
+    rows = [f"# {printable(sentence)}" for sentence in (*heading, doubt) if sentence]
+    held = "# " if doubt else ""
+    for each in samples:
+        first = f"# {each.name}" if each.line is None else held + printable(str(each.line))
+        rows.append(f"{first}  # step {each.step}: {each.reason}")
+        rows += [f"{held}{line}  # the same text" for line in each.copies]
+        rows += [f"#   {text}" for text in _texts(each)]
+    write_text(path, "\n".join(rows) + "\n")
+
+
+def _texts(sample: Suspect) -> list[str]:
+    sides = {"source" if sample.target is not None else "text": sample.source, "target": sample.target}
+    return [f"{name}: {printable(_without_middle(text))}" for name, text in sides.items() if text is not None]
+
+
+def _without_middle(text: str) -> str:
+    start, end = MAX_CHARACTERS_SHOWN // 4, MAX_CHARACTERS_SHOWN * 3 // 4
+    return text if len(text) <= MAX_CHARACTERS_SHOWN else text[:start] + ELLIPSIS + text[-end:]

@@ -1,0 +1,333 @@
+"""A corpus: opening what a user names or passes, opening it again for export, and reading its chunks."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+
+from corpusscore.arguments import as_path
+from corpusscore.errors import InputError, UsageError
+from corpusscore.findings import Finding
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.columns import find_table
+from corpusscore.io.files import InputFile, read_blocks
+from corpusscore.io.formats.aligned import AlignedReader, UnequalLines
+from corpusscore.io.formats.delimited import split_rows
+from corpusscore.io.formats.dialect import Dialect
+from corpusscore.io.formats.json_rows import JsonRows
+from corpusscore.io.formats.jsonl import holds_objects
+from corpusscore.io.formats.parts import PartsReader
+from corpusscore.io.formats.recognition import open_file, open_parts, open_sides
+from corpusscore.io.inputs import Inputs, copied_input, find_again, find_inputs
+from corpusscore.io.language_pairs import Languages, group_directions, respellings
+from corpusscore.io.lines import (
+    SAMPLE_LINES,
+    TextFile,
+    find_form,
+    refuse_binary,
+    review_encoding,
+    runs_of_lines,
+    start_of_line,
+)
+from corpusscore.io.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions, Resolved
+from corpusscore.io.reader import Reader
+from corpusscore.io.records.findings import listed_templates
+from corpusscore.io.records.prompts import Revision
+from corpusscore.io.records.stream import StreamWording
+from corpusscore.io.separators import lines_to_pass
+from corpusscore.progress import say
+from corpusscore.reasons import Fault
+from corpusscore.run_files import CORPUS, LABELS, SOURCE_LANG, TARGET_LANG
+from corpusscore.text.display import printable, shortened
+
+__all__ = ["Corpus", "UnequalLines", "open_corpus", "reopen_corpus", "stream_pairs"]
+
+# 50,000 pairs of news fit. It ends a chunk early only where the lines are pages.
+CHUNK_CHARACTERS = 16 * MIB
+
+_STANDARD_INPUT = "standard input"
+_TABS = Dialect("\t", quoted=False)
+
+
+class Corpus:
+    """Pairs that can be read any number of times, in order, and written back."""
+
+    def __init__(self, reader: Reader, inputs: Inputs, options: InputOptions) -> None:
+        self.reader, self.inputs, self.options = reader, inputs, options
+        layout = reader.layout
+        self.meta_names: tuple[str, ...] = layout.meta_names
+        self.findings: tuple[Finding, ...] = layout.findings
+        self._spellings = respellings(layout.directions)
+        pairs = group_directions(
+            (self._spellings.get(source, source), self._spellings.get(target, target))
+            for source, target in layout.directions or [layout.languages]
+        )
+        is_one = len(pairs) == 1 and not pairs[0].backward
+        # Empty if all the pairs run from `source_lang` to `target_lang`, which are otherwise None.
+        self.language_pairs: tuple[Languages, ...] = () if is_one else tuple(pairs)
+        self.source_lang, self.target_lang = (pairs[0].source, pairs[0].target) if is_one else (None, None)
+        self.is_labelled = bool(self.language_pairs) or len(layout.corpora) > 1
+
+    @property
+    def name(self) -> str:
+        if folder := self.inputs.listed_in or self.inputs.folder:
+            return folder.name
+        files = self.inputs.files
+        return " and ".join(each.file.name if each.copied else Path(each.file.name).name for each in files)
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether its lines could not be told apart by language, as they can by their own tags."""
+        prompts = self.reader.prompts
+        return bool(self.language_pairs) and not (prompts and prompts.is_plain and prompts.templates)
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """What opens this corpus again: its folder, its files, or the copies made of them."""
+        return (
+            (self.inputs.folder,)
+            if self.inputs.folder
+            else tuple(each.file.path for each in self.inputs.files)
+        )
+
+    @property
+    def sides(self) -> tuple[TextFile, TextFile] | None:
+        """The two files of a line-aligned corpus."""
+        return self.reader.sides if isinstance(self.reader, AlignedReader) else None
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """Every pair, `size` at a time, or fewer where lines are huge. Over-long sides are cut and marked."""
+        held, characters = Chunk(1, [], []), 0
+        unequal = None
+        try:
+            for chunk in self.rows():
+                characters += _cut_to_limit(chunk)
+                held.extend(chunk)
+                start = 0
+                while len(held) - start >= size or characters > CHUNK_CHARACTERS:
+                    ready = held.slice(start, start + size)
+                    if characters > CHUNK_CHARACTERS:
+                        ready = ready.slice(0, _fitting(ready))
+                    characters -= _characters(ready)
+                    yield ready
+                    start += len(ready)
+                held = held.slice(start, len(held)) if start else held
+        except UnequalLines as error:
+            unequal = error
+        if len(held):
+            yield held
+        if unequal:
+            raise unequal
+
+    def rows(self) -> Iterator[Chunk]:
+        """Every pair with its text uncut, in chunks of whatever size suits the reader."""
+        self.check_unchanged()
+        line = 1
+        for chunk in self.reader.labelled_rows() if self.is_labelled else self.reader.sentences():
+            yield replace(chunk, first_line=line, labels=self._labels(chunk) if self.is_labelled else {})
+            line += len(chunk)
+        self.check_unchanged()
+
+    def _labels(self, chunk: Chunk) -> dict[str, list[str | None]]:
+        """The chunk's labels. One table may name its pairs' corpora in a column."""
+        labels = {CORPUS: chunk.meta.get(CORPUS) or [self.name] * len(chunk), **chunk.labels}
+        for side in (SOURCE_LANG, TARGET_LANG) if self._spellings else ():
+            labels[side] = [self._spellings.get(tag, tag) for tag in labels[side]]
+        return {name: labels[name] for name in LABELS}
+
+    def parts(self) -> list["Corpus"]:
+        """Each part of a folder, as a corpus of its own."""
+        reader, files = self.reader, {each.part: each for each in self.inputs.files}
+        if not isinstance(reader, PartsReader):
+            return []
+        parts = []
+        for name, part in reader.found.items():
+            own = tuple(files[file] for file in part.files) if self.inputs.folder else self.inputs.files
+            parts.append(Corpus(reader.parts[name], Inputs(own), replace(self.options, **part.options)))
+        return parts
+
+    def check_unchanged(self) -> None:
+        for each in self.inputs.files:
+            each.check_unchanged()
+
+    def locate(self, line: int) -> str:
+        """Where the pair with this number from 1 stands in its file, such as "train.en:12"."""
+        return self.reader.locate(line - 1)
+
+    def locate_and_number(self, line: int) -> str:
+        """Where a pair stands, with its number if that is not its line, as under a header."""
+        place = self.locate(line)
+        return place if place.endswith((f":{line}", f"row {line}")) else f"Pair {line} at {place}"
+
+    def revised(self, revise: Revision) -> Self:
+        """A copy that reads its prompts in another way."""
+        corpus = copy(self)
+        corpus.reader = self.reader.revised(revise)
+        return corpus
+
+    def as_written(self) -> Self:
+        """The same pairs for an export, in which plain pairs keep their wording and their tags."""
+        return self.revised(lambda prompts: replace(prompts, keeps_wording=prompts.is_plain))
+
+    def as_first_read(self) -> "Corpus":
+        """The same pairs without inline codes, as decisions saved before those were kept know them."""
+        options = replace(self.options, inline_codes=CODES_AS_FIRST_READ)
+        return Corpus(_reader(self.inputs, options, self.reader.resolved()), self.inputs, options)
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON, what `reopen_corpus` needs and what was chosen. Only "path" values depend on place."""
+        layout = self.reader.layout
+        return {
+            "files": [dict(entry) for entry in self._described_files],
+            "folder": {"path": str(self.inputs.folder)} if self.inputs.folder else None,
+            **({"listed_in": {"path": str(listed.absolute())}} if (listed := self.inputs.listed_in) else {}),
+            "options": self.options.describe(),
+            "format": layout.format,
+            "sides": list(layout.sides),
+            "source_lang": self.source_lang,
+            "target_lang": self.target_lang,
+            "resolved": self.reader.resolved(),
+        }
+
+    @cached_property
+    def _described_files(self) -> list[dict[str, Any]]:
+        return [each.describe() for each in self.inputs.files]
+
+
+def open_corpus(inputs: Sequence[Any], options: InputOptions, spool: Path) -> Corpus:
+    """Open one or two paths ("-" is standard input), two lists, a DataFrame or a Dataset, and say how.
+
+    What cannot be read twice is copied into the folder `spool`, which is made on need.
+    """
+    if len(inputs) not in (1, 2):
+        raise UsageError(
+            f"A corpus is two files, one file with both sides, or a folder, but {len(inputs)} were given."
+        )
+    if all(isinstance(each, str | os.PathLike) for each in inputs):
+        found = find_inputs([as_path(each) for each in inputs], spool, options)
+    else:
+        from corpusscore.io.formats.memory import name_of, write_parquet
+
+        name = name_of(inputs)
+        copy = copied_input(partial(write_parquet, inputs), name, name, spool)
+        found = Inputs((replace(copy, file=replace(copy.file, from_memory=True)),))
+    corpus = Corpus(_reader(found, options), found, options)
+    say(printable(_choices(corpus)))
+    for line in listed_templates(corpus.findings):
+        say(line)
+    return corpus
+
+
+def reopen_corpus(description: Mapping[str, Any], spool: Path, moved: Sequence[Path] = ()) -> Corpus:
+    """Open what `Corpus.describe` described, where it was or at `moved`. A changed input is refused.
+
+    It is read as it was when described. If "resolved" is None, that is found anew, and no wording is cut off.
+    """
+    found = find_again(description, spool, list(map(as_path, moved)))
+    options = InputOptions(**description["options"], as_written=description["resolved"] is None)
+    corpus = Corpus(_reader(found, options, description["resolved"]), found, options)
+    layout = corpus.reader.layout
+    if [layout.format, list(layout.sides)] != [description["format"], description["sides"]]:
+        raise InputError(f"This version of corpusscore reads {corpus.name} in another way. Score it again.")
+    return corpus
+
+
+def stream_pairs(
+    stream: IO[bytes],
+    options: InputOptions,
+    preamble: IO[bytes] | None = None,
+    revise: Revision | None = None,
+) -> Iterator[tuple[Chunk, list[bytes]]]:
+    """Each chunk of TSV or JSON Lines, with its lines as they came. A BOM and a header go to `preamble`."""
+    if options.quoting == "csv":
+        raise UsageError("A stream is read line by line, so --quoting csv cannot apply. Use check --to.")
+    blocks = read_blocks(stream, _STANDARD_INPUT)
+    head = next(blocks, b"")
+    form = find_form(head, options.encoding)
+    refuse_binary(_STANDARD_INPUT, head, form)
+    review_encoding(_STANDARD_INPUT, head, form, options.encoding)
+    if b"\n" not in head and b"\r" in head[:-1]:
+        form = form.ending_in_cr()
+    file = InputFile(Path("-"), _STANDARD_INPUT, _STANDARD_INPUT)
+    read: Callable[..., Iterable[Chunk]] | None = None
+    line = 1
+    for data, whole in runs_of_lines(form.content(chain([head], blocks)), form):
+        # An over-long line is never passed on, so its bytes need not be held.
+        lines, raws = (form.decode(data), form.split(data)) if whole else (start_of_line(data, form), [b""])
+        if read is None:
+            if is_json := holds_objects(lines.texts):
+                json = JsonRows.detect(lines.texts[:SAMPLE_LINES], lines.texts.copy, options, file)
+                read, skipped, columns = json.of_lines, 0, json.columns
+            else:
+                table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), options, file)
+                read, skipped = partial(split_rows, dialect=_TABS, table=table), table.first_row
+                columns = table.columns
+            wording = StreamWording(columns, options, _STANDARD_INPUT, revise)
+            if preamble:
+                preamble.write(form.bom + b"".join(raws[:skipped]))
+            lines, raws = lines.after(skipped), raws[skipped:]
+        first, raws = line, lines_to_pass(raws, form, is_json=is_json)
+        for chunk in wording.pairs(read(lines)):
+            _cut_to_limit(chunk)
+            yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
+            line += len(chunk)
+
+
+def _reader(inputs: Inputs, options: InputOptions, resolved: Resolved | None = None) -> Reader:
+    if inputs.folder:
+        parts = {each.part or "": each.file for each in inputs.files}
+        return open_parts(
+            parts, inputs.skipped, str(inputs.listed_in or inputs.folder), options, resolved, inputs.listed
+        )
+    if len(inputs.files) == 2:
+        return open_sides(inputs.files[0].file, inputs.files[1].file, options, resolved)
+    return open_file(inputs.files[0].file, options, resolved)
+
+
+def _choices(corpus: Corpus) -> str:
+    """The line that tells the user how the corpus is read."""
+    summary = corpus.reader.layout.summary
+    if corpus.inputs.files[0].copied:
+        summary = summary.removeprefix("Parquet; ")  # the format of our copy is of no interest
+    languages = "languages not stated"
+    if len(corpora := corpus.reader.layout.corpora) > 1:
+        summary = f"{len(corpora):,} corpora ({shortened(', '.join(corpora), 400)})"
+    if corpus.language_pairs:
+        languages = shortened(", ".join(pair.name for pair in corpus.language_pairs), 200)
+        languages += " in both directions" if len(corpus.language_pairs) == 1 else ""
+    elif corpus.source_lang or corpus.target_lang:
+        languages = f"{corpus.source_lang or 'unstated'} to {corpus.target_lang or 'unstated'}"
+    return f"Reading {corpus.name}: {summary}; {languages}."
+
+
+def _cut_to_limit(chunk: Chunk) -> int:
+    """Cut every over-long text in place, and return the characters that are left."""
+    for texts in (chunk.sources, chunk.targets):
+        if max(map(len, texts), default=0) > MAX_SIDE_CHARACTERS:
+            for at in [at for at, text in enumerate(texts) if len(text) > MAX_SIDE_CHARACTERS]:
+                chunk.add_rest(at, texts[at])
+                texts[at] = texts[at][:MAX_SIDE_CHARACTERS]
+                chunk.faults[at] = chunk.faults.get(at, Fault.TOO_LONG) | Fault.TOO_LONG
+    for values in chunk.meta.values():
+        if max(map(len, filter(None, values)), default=0) > MAX_SIDE_CHARACTERS:
+            for at, value in enumerate(values):
+                if value and len(value) > MAX_SIDE_CHARACTERS:
+                    chunk.add_rest(at, value)
+                    values[at] = value[:MAX_SIDE_CHARACTERS]
+    return _characters(chunk)
+
+
+def _characters(chunk: Chunk) -> int:
+    return sum(sum(map(len, filter(None, texts))) for texts in chunk.columns)
+
+
+def _fitting(chunk: Chunk) -> int:
+    """How many of the first rows make a chunk."""
+    sizes = np.sum([[len(text or "") for text in texts] for texts in chunk.columns], axis=0)
+    return max(int(np.searchsorted(np.cumsum(sizes), CHUNK_CHARACTERS, side="right")), 1)

@@ -1,0 +1,143 @@
+"""The text of a segment in TMX or XLIFF, with its inline codes: the placeholders and tags of the original."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from xml.etree.ElementTree import Element
+
+from corpusscore.io.lines import SURROGATE
+from corpusscore.io.options import CODES_AS_FIRST_READ, InputOptions
+from corpusscore.reasons import Fault
+
+_ALONE = frozenset({"ph", "x", "ut"})
+_OPENING = frozenset({"bpt", "bx", "sc"})
+_CLOSING = frozenset({"ept", "ex", "ec"})
+_AROUND = frozenset({"g", "pc"})
+_CODES = _ALONE | _OPENING | _CLOSING | {"it", "lb"}
+
+ANY_CODE = re.compile(rf"<(?:[\w.-]+:)?(?:{'|'.join(sorted(_CODES | _AROUND))})[\s/>]")
+_BREAK_TYPE = re.compile(r"(?:\w+[:-])?(?:lb|pb|cb|br|tab|line-?break)", re.IGNORECASE)
+_BREAK = re.compile(r"(?:\s|</?(?:br|lb|w:br|tab)\b[^<>]*>|\\[nrt]|\\(?:line|par|tab)\b)++", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Code:
+    """One inline code."""
+
+    text: str
+    stands_alone: bool  # as a placeholder does, and not as one of two tags
+    is_break: bool
+
+
+def read_sides(
+    unit: Element, sides: Sequence[Element | None], options: InputOptions
+) -> tuple[list[str], Fault | None]:
+    """The text of each of a unit's `sides`, and PLACEHOLDERS if one has more placeholders than another."""
+    if not any(side is not None and len(side) for side in sides):
+        return ["" if side is None else side.text or "" for side in sides], None
+    reading = _Reading(unit)
+    pieces = [[] if side is None else reading.pieces(side) for side in sides]
+    texts = [_joined(side, options.inline_codes) for side in pieces]
+    counts = {
+        sum(isinstance(piece, _Code) and piece.stands_alone and not piece.is_break for piece in side)
+        for side, text in zip(pieces, texts, strict=True)
+        if text.strip()
+    }
+    return texts, Fault.PLACEHOLDERS if len(counts) > 1 and options.inline_codes in (None, "keep") else None
+
+
+class _Reading:
+    """The pieces of one unit's segments. A code that the file does not spell out is numbered alike in all."""
+
+    def __init__(self, unit: Element) -> None:
+        self._data = {data.get("id"): _content(data) for data in unit.iter("data")}
+        text = "".join(unit.itertext())
+        self._free = (number for number in count(1) if f"{{{number}}}" not in text)
+        self._numbers: dict[tuple[bool, str | int], int] = {}
+
+    def pieces(self, side: Element) -> list[str | _Code]:
+        self._unnamed = count()
+        self._opened: dict[str | None, int] = {}
+        return list(self._within(side))
+
+    def _within(self, element: Element) -> Iterator[str | _Code]:
+        yield element.text or ""
+        for child in element:
+            if child.tag == "cp":
+                yield _character(child)
+            elif child.tag in _CODES:
+                yield self._code(child)
+            elif child.tag in _AROUND:
+                number = self._number(child, stands_alone=False)
+                yield _Code(self._native(child, "Start") or f"<g{number}>", False, False)
+                yield from self._within(child)
+                yield _Code(self._native(child, "End") or f"</g{number}>", False, False)
+            elif child.get("mtype") != "x-sdl-deleted":
+                yield from self._within(child)
+            yield child.tail or ""
+
+    def _code(self, code: Element) -> _Code:
+        native = _content(code) or self._native(code)
+        types = filter(None, map(code.get, ("type", "ctype", "subType")))
+        if code.tag == "lb" or any(map(_BREAK_TYPE.fullmatch, types)) or _BREAK.fullmatch(native):
+            return _Code(native.strip(), True, True)
+        if code.tag in _ALONE:
+            return _Code(native or f"{{{self._number(code, stands_alone=True)}}}", True, False)
+        link = next(filter(None, map(code.get, ("i", "rid", "startRef", "id"))), None)
+        if code.tag in _CLOSING or code.get("pos") in ("end", "close"):
+            number = self._opened.pop(link, None) or self._number(code, stands_alone=False)
+            return _Code(native or f"</g{number}>", False, False)
+        self._opened[link] = self._number(code, stands_alone=False)
+        return _Code(native or f"<g{self._opened[link]}>", False, False)
+
+    def _native(self, code: Element, end: str = "") -> str:
+        """What the original has in the code's place, where an attribute says so."""
+        stated = (
+            code.get(f"disp{end}"),
+            code.get(f"equiv{end}"),
+            code.get("equiv-text") if not end else None,
+        )
+        return next(filter(None, (self._data.get(code.get(f"dataRef{end}", "")), *stated)), "")
+
+    def _number(self, code: Element, *, stands_alone: bool) -> int:
+        key = stands_alone, code.get("x") or code.get("id") or next(self._unnamed)
+        if key not in self._numbers:
+            self._numbers[key] = next(self._free)
+        return self._numbers[key]
+
+
+def _joined(pieces: Sequence[str | _Code], inline_codes: str | None) -> str:
+    """The pieces as one text, with a space wherever words would otherwise run together."""
+    if inline_codes == CODES_AS_FIRST_READ:
+        return "".join(piece for piece in pieces if isinstance(piece, str))
+    parts: list[str] = []
+    apart = left_out = False
+    for piece in pieces:
+        is_break = isinstance(piece, _Code) and piece.is_break
+        text = piece if isinstance(piece, str) else "" if inline_codes == "drop" else piece.text
+        if not text:
+            apart, left_out = apart or is_break, left_out or (isinstance(piece, _Code) and piece.stands_alone)
+            continue
+        meeting = parts[-1][-1] + text[0] if parts else " "
+        if (apart or is_break or (left_out and meeting.isalnum())) and not any(map(str.isspace, meeting)):
+            parts.append(" ")
+        parts.append(text)
+        apart, left_out = is_break, False
+    return "".join(parts)
+
+
+def _content(element: Element) -> str:
+    inner = (
+        (_character(child) if child.tag == "cp" else _content(child)) + (child.tail or "")
+        for child in element
+    )
+    return "".join([element.text or "", *inner])
+
+
+def _character(element: Element) -> str:
+    """The character of a <cp>, which is how XLIFF 2 writes one that XML forbids."""
+    try:
+        return SURROGATE.sub("\ufffd", chr(int(element.get("hex", ""), 16)))
+    except (ValueError, OverflowError):
+        return "\ufffd"

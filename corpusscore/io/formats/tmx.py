@@ -1,0 +1,270 @@
+"""TMX translation memories, and the choice of two among their languages, which XLIFF shares."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import tee
+from typing import IO
+from xml.etree.ElementTree import Element
+
+from corpusscore.errors import InputError
+from corpusscore.findings import Finding
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.files import InputFile
+from corpusscore.io.formats.inline_codes import ANY_CODE, read_sides
+from corpusscore.io.formats.xml_units import Unit, XmlFile, salvaged_text
+from corpusscore.io.languages import LanguagePair, best_matches, distance, primary, tidy
+from corpusscore.io.options import InputOptions, Resolved
+from corpusscore.io.reader import Keep, Layout, Reader, Row, batched, with_rest
+from corpusscore.text.display import counted, printable
+
+# Counting the tags needs no tree, which makes it several times faster than reading.
+_VARIANT_TAG = re.compile(r"""<(?:[\w.-]+:)?tuv\s[^<>]*?(?<![\w-])lang\s*=\s*["']\s*([\w-]+)""")
+_COMMENT = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?\]\]>", re.DOTALL)
+# The attributes and properties of the first units become columns.
+_SAMPLE_UNITS = 1_000
+_MAX_PROPERTIES = 30
+_ALTERNATIVES = "alternatives"
+
+_tidy = lru_cache(maxsize=1024)(tidy)
+
+_LISTED_TAGS = 40
+
+Tags = tuple[str, ...]  # those of one unit, in order
+
+
+@dataclass(frozen=True)
+class SideVariants:
+    """Which of a unit's variants are its sides, by index."""
+
+    source: int | None
+    target: int | None
+    alternatives: tuple[int, ...]  # that match a side as well as the one taken
+
+
+class TmxReader(Reader):
+    """A TMX file, with a pair in each unit."""
+
+    def __init__(self, file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> None:
+        self.xml = XmlFile(file, options.encoding, "tu", resolved)
+        self.options, self._has_codes = options, False
+        self.lines = array("q")
+        tag_counts: Counter[Tags] = Counter()
+        first_lines: dict[Tags, int] = {}
+        names: dict[str, str] = {}
+        declared = None
+        for unit in self.xml.units():
+            text = _COMMENT.sub("", unit.text) if "<!" in unit.text else unit.text
+            tags = tuple(map(_tidy, _VARIANT_TAG.findall(text)))
+            tag_counts[tags] += 1
+            self._has_codes = self._has_codes or bool(ANY_CODE.search(text))
+            first_lines.setdefault(tags, unit.line)
+            self.lines.append(unit.line)
+            declared = unit.context.get("srclang")
+            if len(self.lines) <= _SAMPLE_UNITS and (tree := self.xml.parse(unit)[0]) is not None:
+                names |= _properties(tree)
+            elif "id" not in names and "tuid" in text[: text.find(">")]:
+                names["id"] = ""
+
+        if self.lines and not any(tag_counts):
+            raise InputError(f"{file.name} has no <tuv> with an xml:lang, so its sides cannot be told apart.")
+        self._first = options.source_lang or (declared and tidy(declared))
+        self._varies = bool(resolved and resolved.get("languages_vary"))
+        source, target = resolved["languages"] if resolved else self._choose(tag_counts, declared)
+        self._languages = source, target
+        self._choices = {tags: self._variants(tags) for tags in tag_counts}
+        findings = [*self.xml.findings, *self._review(tag_counts, first_lines, source, target)]
+        meta_names = sorted(names, key=lambda name: name != "id")[:_MAX_PROPERTIES]
+        if any(choice.alternatives for choice in self._choices.values()) and _ALTERNATIVES not in meta_names:
+            meta_names.append(_ALTERNATIVES)
+        sides = tuple(primary(tag or "") for tag in (source, target))
+        both = (tags for tags, choice in self._choices.items() if self._varies and choice.target is not None)
+        directions = tuple(dict.fromkeys(map(self._direction, both)))
+        self.layout = Layout(
+            "tmx", "TMX", (source, target), sides, tuple(meta_names), tuple(findings), directions
+        )
+
+    def describe(self) -> Resolved:
+        described = {"reader": "tmx", **self.xml.form.describe(), "languages": list(self._languages)}
+        choices = {"inline_codes": self._has_codes, "languages_vary": self._varies}
+        return described | {name: True for name, holds in choices.items() if holds}
+
+    def rows(self) -> Iterator[Chunk]:
+        units, again = tee(self.xml.units())
+        chunks = batched(map(self.row, units), self.layout.meta_names)
+        return with_rest(chunks, (unit.text for unit in again))
+
+    def locate(self, index: int) -> str:
+        return f"{self.xml.file.name}:{self.lines[index]}"
+
+    def count(self) -> int:
+        return len(self.lines)
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        self.xml.copy(keep, sink)
+
+    def _choose(self, tag_counts: Counter[Tags], declared: str | None) -> LanguagePair:
+        """The file's two languages, or none if each unit has its own two."""
+        options = self.options
+        try:
+            return choose_languages(tag_counts, declared and tidy(declared), options, self.xml.file.name)
+        except InputError:
+            pairs = {frozenset(map(primary, tags)) for tags in tag_counts}
+            wanted = {primary(tag) for tag in (options.source_lang, options.target_lang) if tag}
+            is_open = len(wanted) < 2 and wanted <= frozenset().union(*pairs)
+            self._varies = is_open and max(map(len, pairs)) == 2 and sum(len(two) == 2 for two in pairs) > 1
+            if not self._varies:
+                raise
+        return None, None
+
+    def _direction(self, tags: Tags) -> LanguagePair:
+        """The languages of one unit. The source that the options or the file name goes first."""
+        if not self._varies:
+            return self._languages
+        last = self.options.target_lang
+        ordered = sorted(tags, key=lambda tag: (_is_in(tag, last), not _is_in(tag, self._first)))
+        source = next(iter(ordered), None)
+        return source, next((tag for tag in ordered if not _is_in(tag, source)), None)
+
+    def _variants(self, tags: Tags) -> SideVariants:
+        return choose_variants(tags, *self._direction(tags))
+
+    def row(self, unit: Unit) -> Row:
+        tree, fault = self.xml.parse(unit)
+        names = self.layout.meta_names
+        if tree is None:
+            return salvaged_text(unit), "", fault, [None] * (len(names) + 2 * self._varies)
+        variants = tree.findall("tuv")
+        tags = tuple(_tidy(variant.get("xml:lang") or variant.get("lang") or "") for variant in variants)
+        choice = self._choices.get(tags) or self._variants(tags)
+        sides = [None if at is None else variants[at].find("seg") for at in (choice.source, choice.target)]
+        (source, target), lost_code = read_sides(tree, sides, self.options)
+        properties = _properties(tree) if names else {}
+        if choice.alternatives:
+            texts, _ = read_sides(
+                tree, [variants[at].find("seg") for at in choice.alternatives], self.options
+            )
+            others = (f"{tags[at]}: {text}" for at, text in zip(choice.alternatives, texts, strict=True))
+            properties[_ALTERNATIVES] = " | ".join(others)
+        languages = self._direction(tags) if self._varies else ()
+        return source, target, fault or lost_code, [*map(properties.get, names), *languages]
+
+    def _review(
+        self, tag_counts: Counter[Tags], first_lines: dict[Tags, int], source: str | None, target: str | None
+    ) -> Iterator[Finding]:
+        name = self.xml.file.name
+        choices: dict[Tags, SideVariants] = self._choices
+        if doubled := [tags for tags in tag_counts if choices[tags].alternatives]:
+            which = dict.fromkeys(tags[at] for tags in doubled for at in choices[tags].alternatives)
+            yield Finding(
+                "alternatives",
+                f"{name} has alternative translations ({', '.join(which)}) in "
+                f"{counted(sum(tag_counts[tags] for tags in doubled), 'unit')}, the first at line "
+                f"{first_lines[doubled[0]]}. The first variant was read; meta_alternatives holds the others.",
+            )
+        unread = dict.fromkeys(
+            tag
+            for tags, choice in choices.items()
+            for at, tag in enumerate(tags)
+            if at not in (choice.source, choice.target, *choice.alternatives)
+        )
+        if unread:
+            yield Finding(
+                "alternatives",
+                f"{name} also has text in {printable(', '.join(unread))}, which was not read. "
+                "--source-lang and --target-lang choose among these alternatives; a TMX export keeps all.",
+            )
+        if source and not target:
+            yield Finding("one_language", f"{name} has text in {source} only, so every target is empty.")
+
+
+def choose_languages(
+    tag_counts: Counter[Tags], declared: str | None, options: InputOptions, name: str
+) -> tuple[str | None, str | None]:
+    """The source and target languages of a translation memory.
+
+    `tag_counts` counts the units by their tags, and `declared` is the source language that the file names.
+    """
+    tags = list(dict.fromkeys(tag for unit in tag_counts for tag in unit))
+    source, target = options.source_lang, options.target_lang
+    for wanted in (source, target):
+        if wanted and len(tags) > 1 and not best_matches(wanted, enumerate(tags)):
+            raise _refusal(tag_counts, name, f"has no text in {wanted}")
+    if not source:
+        others = _other_than(target, tags)
+        if declared and (named := [tag for tag in others if primary(tag) == primary(declared)]):
+            others = named if len(set(map(primary, tags))) > 1 else [named[0]]
+            others = [declared] if declared in named and _occur_together(named, tag_counts) else others
+        elif not target and len(set(map(primary, tags))) == 2:
+            others = [tag for tag in tags if primary(tag) == primary(tags[0])]
+        elif not target and len(tags) == 2:
+            others = tags[:1]
+        source = _one_language(others, tag_counts, name, "source")
+    return source, target or _one_language(_other_than(source, tags), tag_counts, name, "target")
+
+
+def choose_variants(tags: Tags, source: str | None, target: str | None) -> SideVariants:
+    """The variants of a unit to read. An exact tag beats a prefix, and no variant serves both sides."""
+    sources, targets = (_candidates(tags, *languages) for languages in ((source, target), (target, source)))
+    targets = [at for at in targets if at not in sources[:1]]
+    alternatives = tuple(at for at in dict.fromkeys(sources[1:] + targets[1:]) if at not in targets[:1])
+    return SideVariants(next(iter(sources), None), next(iter(targets), None), alternatives)
+
+
+def _is_in(tag: str, language: str | None) -> bool:
+    return bool(language) and primary(tag) == primary(language or "")
+
+
+def _properties(unit: Element) -> dict[str, str]:
+    found = {"id" if name == "tuid" else name: value for name, value in unit.attrib.items()}
+    for child in unit:
+        if child.tag in ("prop", "note"):
+            name = child.get("type") or child.tag
+            found[name] = f"{found[name]} | {child.text or ''}" if name in found else child.text or ""
+    return found
+
+
+def _candidates(tags: Tags, wanted: str | None, other: str | None) -> list[int]:
+    if wanted is None:
+        return []
+    taken = other if other and distance(wanted, other) != 0 else None
+    return best_matches(
+        wanted, [(at, tag) for at, tag in enumerate(tags) if not taken or distance(taken, tag) != 0]
+    )
+
+
+def _other_than(taken: str | None, tags: Sequence[str]) -> list[str]:
+    """The other languages, or in a memory of one language its other regions."""
+    if not taken:
+        return list(tags)
+    others = [tag for tag in tags if primary(tag) != primary(taken)]
+    return others or [tag for tag in tags if distance(taken, tag) != 0 and len(tags) > 1]
+
+
+def _one_language(tags: Sequence[str], tag_counts: Counter[Tags], name: str, side: str) -> str | None:
+    if len(tags) <= 1:
+        return next(iter(tags), None)
+    languages = set(map(primary, tags))
+    if len(languages) > 1 or (_occur_together(tags, tag_counts) and not languages & set(tags)):
+        raise _refusal(tag_counts, name, f"has several languages that may be the {side}")
+    return languages.pop()
+
+
+def _occur_together(tags: Sequence[str], tag_counts: Counter[Tags]) -> bool:
+    return any(len(set(unit) & set(tags)) > 1 for unit in tag_counts)
+
+
+def _refusal(tag_counts: Counter[Tags], name: str, problem: str) -> InputError:
+    counts: Counter[str] = Counter()
+    for unit, count in tag_counts.items():
+        counts.update(dict.fromkeys(unit, count))
+    listed = ", ".join(
+        f"{printable(tag)} ({counted(n, 'unit')})" for tag, n in counts.most_common(_LISTED_TAGS)
+    )
+    return InputError(f"{name} {problem}. Choose with --source-lang and --target-lang among: {listed}.")

@@ -1,0 +1,189 @@
+"""Excel workbooks, for reading only. Each sheet that holds pairs is a part."""
+
+import datetime
+import re
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import IO, Any, Self
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from corpusscore.errors import CorpusScoreError, InputError
+from corpusscore.findings import Finding
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.columns import Table, find_table
+from corpusscore.io.files import InputFile, opened_zip
+from corpusscore.io.formats.parts import PartsReader
+from corpusscore.io.lines import SAMPLE_LINES
+from corpusscore.io.options import MAX_COLUMNS, MIB, InputOptions, Resolved
+from corpusscore.io.reader import Reader, Row, batched
+
+_PROLOG_BYTES = 4_096
+_LAST_ROW = 1_048_576  # Excel's own limit
+_USUAL = {
+    b"spreadsheetml/main": b"http://schemas.openxmlformats.org/spreadsheetml/2006/main",
+    b"officeDocument/relationships": b"http://schemas.openxmlformats.org/officeDocument/2006/relationships",
+}
+_STRICT = re.compile(rb"""((?:xmlns[:\w]*|Type)=["'])http://purl\.oclc\.org/ooxml/(%b)""" % b"|".join(_USUAL))
+
+
+def open_workbook(file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> Reader:
+    """The reader of a workbook's one sheet of pairs, or of its several."""
+    _refuse_entities(file)
+    if resolved:
+        return _restore(file, options, resolved)
+    with _opened(file) as workbook:
+        visible = {sheet.title: sheet.sheet_state == "visible" for sheet in workbook.worksheets}
+        samples = {sheet.title: list(islice(_cells(sheet), SAMPLE_LINES)) for sheet in workbook.worksheets}
+    filled = [title for title, sample in samples.items() if sample]
+    sheets, errors = [], []
+    for title in filter(visible.get, filled):
+        try:
+            sheets.append(SheetReader.detect(file, title, samples[title], options))
+        except InputError as error:
+            errors.append(error)
+    if not sheets:
+        raise (
+            errors[0] if errors else InputError(f"{file.name} holds no pairs: its visible sheets are empty.")
+        )
+    # Beside a sheet with a header, one without is more likely notes than pairs.
+    sheets = [sheet for sheet in sheets if sheet.table.headed] or sheets
+    parts: dict[str, Reader] = {sheet.title: sheet for sheet in sheets}
+    findings = [
+        Finding(
+            "skipped", f'The sheet "{title}" of {file.name} was not read: it is hidden, or no table of pairs.'
+        )
+        for title in filled
+        if title not in parts
+    ]
+    if len(sheets) > 1:
+        return PartsReader(parts, "sheet", findings, options)
+    sheets[0].layout = replace(sheets[0].layout, findings=(*sheets[0].layout.findings, *findings))
+    return sheets[0]
+
+
+def every_row(file: InputFile) -> Iterator[list[str]]:
+    """The rows of all the sheets, which need not hold pairs."""
+    _refuse_entities(file)
+    with _opened(file) as workbook:
+        for sheet in workbook.worksheets:
+            yield from _cells(sheet)
+
+
+def _restore(file: InputFile, options: InputOptions, resolved: Resolved) -> Reader:
+    if resolved["reader"] == "sheet":
+        return SheetReader(file, resolved["title"], Table.restore(resolved))
+    parts = {title: _restore(file, options, sheet) for title, sheet in resolved["parts"].items()}
+    return PartsReader(parts, "sheet", (), options)
+
+
+class SheetReader(Reader):
+    """One sheet, with a pair in each row."""
+
+    def __init__(self, file: InputFile, title: str, table: Table) -> None:
+        self.file, self.title, self.table = file, title, table
+        self.layout = table.layout("xlsx", f'the sheet "{title}"')
+
+    @classmethod
+    def detect(cls, file: InputFile, title: str, sample: list[list[str]], options: InputOptions) -> Self:
+        """The reader for the header and the columns that the first rows show."""
+        width = max(map(len, sample))
+        rows = [row + [""] * (width - len(row)) for row in sample]
+        table = find_table(rows, options, replace(file, name=f'{file.name}, sheet "{title}",'))
+        if len(sample) == SAMPLE_LINES:  # a column of remarks may start further down
+            with _opened(file) as workbook:
+                width = max(map(len, _cells(workbook[title])), default=width)
+        names = table.names + ("",) * (width - len(table.names))
+        return cls(file, title, replace(table, columns=replace(table.columns, names=names)))
+
+    def describe(self) -> Resolved:
+        return {"reader": "sheet", "title": self.title, **self.table.describe()}
+
+    def rows(self) -> Iterator[Chunk]:
+        return batched(self._each_row(), self.layout.meta_names)
+
+    def locate(self, index: int) -> str:
+        return f'{self.file.name}, sheet "{self.title}", row {self.table.first_row + index + 1}'
+
+    def _each_row(self) -> Iterator[Row]:
+        columns, width = self.table.columns, len(self.table.names)
+        with _opened(self.file) as workbook:
+            for row in islice(_cells(workbook[self.title]), self.table.first_row, None):
+                row += [""] * (width - len(row))
+                yield (
+                    row[columns.source],
+                    row[columns.target],
+                    None,
+                    [row[at] for at in columns.meta.values()],
+                )
+
+
+def _cells(sheet: Any) -> Iterator[list[str]]:
+    """The rows down to the last with a value. Formatting alone makes further rows in the file."""
+    sheet.reset_dimensions()  # some writers state too few rows, and the rest would be lost
+    blank = 0
+    for values in islice(sheet.iter_rows(values_only=True), _LAST_ROW):
+        row = [_text(value) for value in values[:MAX_COLUMNS]]
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            yield from ([] for _ in range(blank))
+            yield row
+        blank = 0 if row else blank + 1
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        if "_x" in value:  # an emoji may be escaped as its two surrogates
+            return str(unescape(value)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return "" if value is None else str(value).removesuffix(".0")
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[Any]:
+    try:
+        # As a stream, since openpyxl refuses a path by its suffix.
+        with _transitional(file) as stream:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about styles and extensions, which do not touch the text
+                workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+            yield workbook
+    except CorpusScoreError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its parsers raise
+        raise InputError(f"{file.name} is damaged: it cannot be read as xlsx ({error}).") from None
+
+
+def _transitional(file: InputFile) -> IO[bytes]:
+    """The workbook, or for Strict Open XML a copy in the usual namespaces, which alone openpyxl knows."""
+    with opened_zip(file) as archive:
+        with archive.open("xl/workbook.xml") as part:
+            if not _STRICT.search(part.read(MIB)):
+                return file.path.open("rb")
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        with zipfile.ZipFile(copy, "w") as rewritten:
+            for name in archive.namelist():
+                with archive.open(name) as part, rewritten.open(name, "w", force_zip64=True) as sink:
+                    sink.write(_STRICT.sub(lambda found: found[1] + _USUAL[found[2]], part.read(MIB)))
+                    shutil.copyfileobj(part, sink)
+    return copy
+
+
+def _refuse_entities(file: InputFile) -> None:
+    with opened_zip(file) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as stream:
+                if name.endswith(".xml") and b"<!DOCTYPE" in stream.read(_PROLOG_BYTES).replace(b"\0", b""):
+                    raise InputError(f"{file.name} declares a DTD in {name}, as no spreadsheet program does.")

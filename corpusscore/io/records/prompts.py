@@ -1,0 +1,204 @@
+"""How a file's records are read: the sentence in each prompt, its reply, and their languages."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple, dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.languages import LanguagePair
+from corpusscore.io.options import Resolved
+from corpusscore.io.records.directions import likeliest
+from corpusscore.io.records.shapes import (
+    INSTRUCTIONS,
+    MANY_TURNS,
+    NEGATIVE,
+    NO_EXCHANGE,
+    NO_SENTENCE,
+    PROBLEM,
+    SYSTEM,
+    Exchange,
+    answer_in,
+    negatives,
+)
+from corpusscore.io.records.templates import QUOTES, TAG, Found, Template, languages_named
+from corpusscore.io.records.wording import MAX_PIECE_CHARACTERS, find_templates
+from corpusscore.reasons import Fault
+from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
+from corpusscore.text.translation_words import speaks_of_translating
+
+# In place of a template's number: a prompt that is all sentence, and one with an instruction of its own.
+BARE, ITS_OWN = -1, -2
+
+_QUOTED = re.compile(rf"[{QUOTES}].*[{QUOTES}]\.?", re.DOTALL)
+_NO_HISTORY = (None, "", "[]")
+_SWITCHES = ("sentence_in_system", "is_plain", "has_answers", "has_negatives")
+
+
+class Kind(NamedTuple):
+    """What records have in common that ask for the same thing."""
+
+    template: int
+    names: tuple[str, ...]  # the languages that the wording names, in its order
+    instructs: bool  # whether a system prompt or an instruction speaks of translating
+
+
+@dataclass
+class Prompts:
+    """The templates of a file, and the directions of each kind of record that holds a translation."""
+
+    templates: list[Template] = field(default_factory=list)
+    reply: Template = field(default_factory=Template)
+    directions: dict[Kind, list[LanguagePair]] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    sentence_in_system: bool = False  # and the wording in the prompt
+    is_plain: bool = False  # the rows are pairs, of which each is a translation, with or without wording
+    has_answers: bool = False  # a reply may reason before it answers
+    has_negatives: bool = False  # a column says which replies are not to be learnt
+    keeps_wording: bool = False  # `pairs` leaves the text as it is written
+
+    def __post_init__(self) -> None:
+        self._order: list[tuple[int, Template]] = []
+        self.add([])
+        self._chosen = array("H")  # where the text must show the direction, which is slow to ask twice
+
+    def add(self, templates: Iterable[Template]) -> None:
+        """Add templates. Of all that fit a prompt, the one with the most wording counts."""
+        self.templates += templates
+        self._order = sorted(enumerate(self.templates), key=lambda entry: -len(entry[1]))
+
+    def describe(self) -> Resolved:
+        return {
+            "templates": [list(astuple(template)) for template in self.templates],
+            "reply": list(astuple(self.reply)),
+            "directions": [
+                [kind.template, list(kind.names), kind.instructs, list(map(list, directions))]
+                for kind, directions in self.directions.items()
+            ],
+            "aliases": self.aliases,
+            **{name: getattr(self, name) for name in _SWITCHES},
+        }
+
+    @classmethod
+    def restore(cls, resolved: Resolved) -> Self:
+        directions = {
+            Kind(template, tuple(names), instructs): list(map(tuple, pairs))
+            for template, names, instructs, pairs in resolved["directions"]
+        }
+        templates = [Template(*each) for each in resolved["templates"]]
+        reply = Template(*resolved["reply"])
+        switches = {name: resolved[name] for name in _SWITCHES}
+        return cls(templates, reply, directions, resolved["aliases"], **switches)
+
+    def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:
+        """The chunks with the sentences in place of the prompts. `again` says that they start the file."""
+        asked = 0
+        if not again:
+            del self._chosen[:]
+        for chunk in chunks:
+            pairs = replace(chunk, sources=[], targets=[], faults=dict(chunk.faults))
+            tags: list[LanguagePair] = []
+            for at, exchange in enumerate(self.exchanges(chunk)):
+                _, source, target, problem = exchange
+                directions = None
+                if source.strip() and problem in (None, NEGATIVE):
+                    kind, sentence, translation = self.read(exchange)
+                    if directions := self.directions.get(kind):
+                        source, target = sentence, translation
+                    problem = problem or (None if directions else NO_SENTENCE)
+                if problem:
+                    pairs.faults.setdefault(at, self.fault(problem))
+                if directions and len(directions) > 1:
+                    if asked == len(self._chosen):
+                        self._chosen.append(likeliest(directions, self.aliases, source, target))
+                    directions, asked = [directions[self._chosen[asked]]], asked + 1
+                pairs.sources.append(exchange.prompt if self.keeps_wording else source)
+                pairs.targets.append(exchange.reply if self.keeps_wording else target)
+                tags.append(directions[0] if directions else (None, None))
+            labels = {SOURCE_LANG: [tag for tag, _ in tags], TARGET_LANG: [tag for _, tag in tags]}
+            yield replace(pairs, labels=labels)
+
+    def fault(self, problem: str) -> Fault:
+        """What becomes of a record that is no pair. Where none is a translation, the reading is wrong."""
+        is_sound = problem == NEGATIVE or (problem != NO_EXCHANGE and self.directions)
+        return Fault.UNJUDGED if is_sound else Fault.MALFORMED
+
+    def exchanges(self, chunk: Chunk) -> Iterator[Exchange]:
+        """Each row's exchange. An instruction beside a filled input counts as a system prompt."""
+        blanks = [None] * len(chunk)
+        meta = {} if self.is_plain else {name.lower(): cells for name, cells in chunk.meta.items()}
+        turns, problems = (list(chunk.labels.get(name, blanks)) for name in (SYSTEM, PROBLEM))
+        for at in negatives(chunk.meta) if self.has_negatives else ():
+            problems[at] = problems[at] or NEGATIVE
+        others = (meta.get(name, blanks) for name in (*INSTRUCTIONS, "history"))
+        for prompt, reply, turn, problem, system, instruction, history in zip(
+            chunk.sources, chunk.targets, turns, problems, *others, strict=True
+        ):
+            if instruction and not prompt.strip():
+                prompt, instruction = instruction, None
+            system = (
+                "\n".join(filter(None, (system, turn, instruction))) if system or instruction else turn or ""
+            )
+            if self.sentence_in_system and system:
+                system, prompt = prompt, system
+            yield Exchange(system, prompt, reply, problem or (None if history in _NO_HISTORY else MANY_TURNS))
+
+    def read(self, exchange: Exchange) -> tuple[Kind, str, str]:
+        """The kind of a record, and its prompt and its reply without their wording."""
+        reply, tagged = self.translation(exchange.reply)
+        number, (start, end, names) = self._match(exchange.prompt, reply)
+        sentence = exchange.prompt[start:end]
+        if tagged:
+            names = tuple(dict.fromkeys(names + tagged))
+        if self.is_plain:
+            return Kind(number, names if len(names) <= 2 else (), False), sentence, reply
+        instructs, in_system = _read_system(exchange.system)
+        may_have_more = (
+            bool(self.templates) or not instructs if number == BARE else ":" in sentence or "\n" in sentence
+        )
+        if may_have_more and (own := _own_instruction(sentence, reply, number == BARE)):
+            number, sentence = ITS_OWN, sentence[own.start : own.end]
+            names = tuple(dict.fromkeys(names + own.languages))
+        if len(names) < 2 and in_system and len({*names, *in_system}) <= 2:
+            names = tuple(dict.fromkeys(in_system + names))
+        return Kind(number, names if len(names) <= 2 else (), instructs), sentence, reply
+
+    def template_of(self, kind: Kind) -> Template:
+        return self.templates[kind.template] if kind.template >= 0 else Template()
+
+    def translation(self, reply: str) -> tuple[str, tuple[str, ...]]:
+        """A reply without its reasoning and the wording of most replies, and the language of any tag."""
+        reply = answer_in(reply) if self.has_answers else reply
+        if not (self.reply and (found := self.reply.find(reply))):
+            return reply, ()
+        return reply[found.start : found.end], found.languages if TAG in self.reply.before else ()
+
+    def _match(self, prompt: str, reply: str) -> tuple[int, Found]:
+        for number, template in self._order:
+            if found := template.find(prompt):
+                # Quotes that only the reply would have are the sentence's, if a template without them fits.
+                has_quotes = _QUOTED.fullmatch(reply) and prompt[found.start : found.start + 1] not in QUOTES
+                if not has_quotes or template.unquoted == template or template.unquoted not in self.templates:
+                    return number, found
+        return BARE, Found(0, len(prompt))
+
+
+# A change in how a corpus's rows are read.
+Revision = Callable[[Prompts], Prompts]
+
+
+@lru_cache(maxsize=256)
+def _read_system(system: str) -> tuple[bool, tuple[str, ...]]:
+    """Whether a system prompt asks for a translation, and the languages that it names."""
+    names = languages_named(system)
+    return bool(names) or speaks_of_translating(system), names
+
+
+def _own_instruction(prompt: str, reply: str, is_bare: bool) -> Found | None:
+    """The sentence beside an instruction that is too rare to be a template, but says what it is."""
+    may_name = is_bare and any(prompt.count(mark) > reply.count(mark) for mark in '\n:"')
+    has_cue = speaks_of_translating(prompt) or (may_name and languages_named(prompt[:MAX_PIECE_CHARACTERS]))
+    templates = find_templates([prompt], [reply]) if has_cue else []
+    return templates[0].find(prompt) if templates else None

@@ -1,0 +1,356 @@
+"""Find the templates of a sample of records, by peeling what they share off both ends of their prompts.
+
+What many sentences begin with is shared too, so the replies decide: wording is what they do not translate.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from corpusscore.io.records.templates import GAP, LANGUAGE, QUOTES, TAG, Template, asks, masked
+from corpusscore.text.translation_words import speaks_of_translating
+
+# Wording that says nothing of translating needs so many different sentences, and this share of the prompts.
+# Within other wording it needs a larger share, since there it competes with "He said:".
+MIN_SENTENCES = 3
+MIN_SHARE, MIN_INNER_SHARE = 0.02, 0.1
+# Among no more records than this, a whole line needs only two.
+FEW_RECORDS = 20
+# Without a mark to end it, wording shows only in more sentences than this.
+MIN_UNMARKED_SENTENCES = 8
+HALF, MOST, NEARLY_ALL = 0.5, 0.8, 0.9
+MAX_PIECE_CHARACTERS = 600
+MAX_PIECES = 60
+# An instruction that is seen once must be brief, unless a colon, a line break or a language sets it apart.
+MAX_BRIEF_WORDS = 8
+# A translation has at most so many characters for each byte of its source.
+MAX_GROWTH = 2.5
+
+_WORD_CHARACTERS = 40
+_STOPS = ".!?。！？।؟"
+# The kinds of mark that part wording from a sentence. A translation may change a mark within its kind.
+_KINDS = ("\n", ":：", QUOTES, "<>", "[]{}()（）【】", "=→|#*", "-–—", TAG, _STOPS)
+_FIRM = _KINDS[:2]
+_KIND_OF = {mark: kind for kind in _KINDS for mark in kind}
+_COUNTED = {kind: re.compile(f"[{re.escape(kind)}]") for kind in _KINDS}
+_COUNTED[QUOTES] = re.compile(rf"(?<!\w)[{QUOTES}]|[{QUOTES}](?![a-z])")  # not an apostrophe
+_STOP = rf"(?<=[^\sA-Z.][.!?।؟])(?=\s)|(?<=[。！？])(?![{QUOTES}])"
+# Where an opening piece may end, and where a closing piece may begin.
+_AFTER_MARK = re.compile(
+    rf"""(?<=\S)(?=[ \t\r]*\n) | (?<=:)(?![\d/]) | (?<=[：>\]】「『{TAG}]) | (?<=[)=→|*–—-])(?=\s)
+    | (?<![^\s:：(])(?:```|"{{3}}|[{QUOTES}]) | (?<=[^\x00-\u2e7f][“"]) | {_STOP}""",
+    re.VERBOSE,
+)
+_BEFORE_MARK = re.compile(
+    rf"""(?<=\n) | (?=[<\[(（【」』{TAG}]) | (?<=\s)(?=[=→|#–—-]) | (?<=\S)(?=[{QUOTES}](?![A-Za-z]))
+    | (?<=[.!?][”"’»)])(?=\s++[^a-z]) | {_STOP}""",
+    re.VERBOSE,
+)
+_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
+# Such as "### Input:", a tag, or a language's name where no sentence would have it.
+_LABEL = re.compile(
+    rf"{TAG}|#+ ?\w+:|</?[|\w]+>|"
+    rf"\[/?[A-Z]+\]|[\[<(]{LANGUAGE}[\]>)]|.*{LANGUAGE}[:：]|[{QUOTES}] \w+ {LANGUAGE}\?",
+    re.DOTALL,
+)
+_INNER_LABEL = re.compile(r"\n\s*([^\n:：]{1,200}[:：]|[^\n]{1,200}(?=\n))")
+# Tokens such as 2de, en-de and __opt_tgt_de, which are no words of a sentence.
+_CODES = re.compile(r"(?:(?:[a-z]{2,3}-[a-z]{2}|\S*?(?:[_｟]|\d[a-z]{2})\S*+)(?: |\Z))++")
+_INNER_TAG = re.compile(r"</?\w+>")
+
+
+class _Rest(NamedTuple):
+    """What is left of a text once some wording is off, and the text of the other side."""
+
+    text: str
+    other: str
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """A piece at the start of some texts, or at their end."""
+
+    piece: str
+    is_opening: bool
+    mark: str = ""  # the kind of mark between it and the rest, if there is one
+
+    def is_on(self, text: str) -> bool:
+        return text.startswith(self.piece) if self.is_opening else text.endswith(self.piece)
+
+    def off(self, rest: _Rest) -> _Rest:
+        size = len(self.piece)
+        return _Rest((rest.text[size:] if self.is_opening else rest.text[:-size]).strip(), rest.other)
+
+    def within(self, template: Template, own: Sequence[_Rest]) -> Template:
+        """The template with this piece inside it, and the space that usually sets the piece off."""
+        size = len(self.piece)
+        insides = (text[size:] if self.is_opening else text[-size - 1 :: -1] for text, _ in own)
+        space = Counter(text[: -len(text.lstrip()) or None] for text in insides).most_common(1)[0][0]
+        if self.is_opening:
+            return Template(template.before + self.piece + space, template.after)
+        return Template(template.before, space[::-1] + self.piece + template.after)
+
+    def is_untranslated(self, own: Sequence[_Rest], share: float = MOST) -> bool:
+        """Whether this share of the other sides lacks the piece's mark."""
+        count = _COUNTED[self.mark].findall
+        return sum(len(count(text)) > len(count(other)) for text, other in own) >= share * len(own)
+
+    def closes_a_quote_of(self, template: Template) -> bool:
+        """Whether the template has a quote at the sentence's other end, and none yet at this one."""
+        ends = template.before[-1:], template.after[:1]
+        own, other = ends if self.is_opening else ends[::-1]
+        return bool(other) and other in QUOTES and not (own and own in QUOTES)
+
+    def is_echoed(self, own: Sequence[_Rest], among: Sequence[_Rest], share: float) -> bool:
+        """Whether this share of the other sides has one word at this end, and those of other texts do not."""
+        words, everywhere = (Counter(map(self._word_at_this_end, rests)) for rests in (own, among))
+        word, count = words.most_common(1)[0]
+        elsewhere = (everywhere[word] - count) / max(len(among) - len(own), 1)
+        return bool(word) and count > max(share * len(own), 1) and 2 * elsewhere < count / len(own)
+
+    def _word_at_this_end(self, rest: _Rest) -> str:
+        words = _words(rest.other[:_WORD_CHARACTERS] if self.is_opening else rest.other[-_WORD_CHARACTERS:])
+        return words[0 if self.is_opening else -1] if words else ""
+
+
+def find_templates(prompts: Sequence[str], replies: Sequence[str]) -> list[Template]:
+    """The templates of these prompts. A prompt may have none."""
+    found: list[Template] = []
+    rests = [_Rest(masked(prompt).strip(), reply) for prompt, reply in zip(prompts, replies, strict=True)]
+    _peel(rests, Template(), found, MAX_PIECES)
+    return found
+
+
+def find_shared(texts: Sequence[str], others: Sequence[str]) -> list[Template]:
+    """The templates of texts that need have none, the commonest first: replies, or a side of plain pairs.
+
+    Such wording is a tag, or asks for a translation. Or else most texts have it and a mark sets it off, as
+    none does the "A man" of captions.
+    """
+    found = [each for each in dict.fromkeys(find_templates(texts, others)) if _is_set_off(each)]
+    counts = Counter({each: sum(each.find(text) is not None for text in texts) for each in found})
+    return [
+        each
+        for each, count in counts.most_common()
+        if count > HALF * len(texts) or ((each.asks or each.is_tags) and count >= MIN_SENTENCES)
+    ]
+
+
+def _is_set_off(template: Template) -> bool:
+    before, after = template.before.rstrip(" "), template.after.lstrip(" ")
+    is_marked = all(end in _KIND_OF for end in before[-1:] + after[:1])
+    is_code = template.is_tags or bool(_CODES.fullmatch(before + after))
+    return is_marked or is_code or speaks_of_translating(before + after)
+
+
+def length_agreement(texts: Sequence[str], others: Sequence[str]) -> float:
+    """The correlation of the sides' lengths, which is high for translations. 0 if one side's do not vary."""
+    lengths = np.log1p([list(map(len, side)) for side in (texts, others)])
+    return float(np.corrcoef(lengths)[0, 1]) if np.ptp(lengths, axis=1).all() else 0.0
+
+
+def _peel(rests: list[_Rest], template: Template, found: list[Template], depth: int) -> list[_Rest]:
+    """Add the templates that go on from this one to `found`, and return the texts that have none of them."""
+    for edges in (_marked_edges, _unmarked_edges) if depth else ():
+        for edge in edges(rests):
+            own = [rest for rest in rests if edge.is_on(rest.text)]
+            if not own or not _is_wording(edge, own, rests, template):
+                continue
+            inner, peeled = edge.within(template, own), {edge.off(rest): rest for rest in own}
+            left = _peel(list(peeled), inner, found, depth - 1)
+            rests = [rest for rest in rests if not edge.is_on(rest.text)]
+            if (before := [peeled[each] for each in left]) and _is_stray(edge, before, len(own)):
+                rests += before
+            elif left:
+                _close(left, inner, found, depth - 1)
+    return rests
+
+
+def _is_stray(edge: _Edge, left: Sequence[_Rest], among: int) -> bool:
+    """Whether texts that have a piece, but none of the wording that goes with it, have it by chance."""
+    if not _words(edge.piece):  # such as a sentence that opens with a quote of its own
+        return not edge.is_untranslated(left)
+    return len(left) < MIN_SHARE * among and edge.mark not in _FIRM and not speaks_of_translating(edge.piece)
+
+
+def _close(rests: list[_Rest], template: Template, found: list[Template], depth: int) -> None:
+    """Add a template. Where examples or context stand beside its sentence, a gap takes their place."""
+    best = template, rests
+    if depth and len(rests) >= MIN_SENTENCES:
+        for label in _inner_labels(rests):
+            later = [_Rest(text.rpartition(label)[2].strip(), other) for text, other in rests]
+            earlier = [_Rest(text.partition(label)[0].strip(), other) for text, other in rests]
+            best = max(
+                best,
+                (Template(f"{template.before}{GAP}{label} ", template.after), later),
+                (Template(template.before, f"{label}{GAP}{template.after}"), earlier),
+                key=lambda choice: length_agreement(*zip(*choice[1], strict=True)),
+            )
+    if best[0] is template:
+        found.append(template)
+    elif left := _peel(best[1], best[0], found, depth - 1):
+        _close(left, best[0], found, depth - 1)
+
+
+def _inner_labels(rests: Sequence[_Rest]) -> Iterator[str]:
+    """The lines, labels and tags within nearly all the texts, if the other sides have fewer of their kind."""
+    for mark, start, pattern in (("\n", "\n", _INNER_LABEL), ("<>", "", _INNER_TAG)):
+        if _Edge("", True, mark).is_untranslated(rests):
+            counts = Counter(label for text, _ in rests for label in dict.fromkeys(pattern.findall(text)))
+            shared = (label for label, count in counts.items() if count >= NEARLY_ALL * len(rests))
+            yield from (start + label for label in shared if label.strip())
+
+
+def _is_wording(edge: _Edge, own: Sequence[_Rest], among: Sequence[_Rest], template: Template) -> bool:
+    """Whether a piece that these texts have, out of `among`, is no part of their sentences."""
+    insides = [inside for rest in own if (inside := edge.off(rest).text)]
+    if 2 * len(insides) <= len(own):
+        return False
+    sentences = min(len(set(insides)), len({other for _, other in own}))
+    share, words = len(own) / len(among), _words(edge.piece)
+    translates, names = speaks_of_translating(edge.piece), LANGUAGE in edge.piece
+    is_common = sentences >= MIN_SENTENCES and share >= (MIN_INNER_SHARE if template else MIN_SHARE)
+    is_usual = share >= NEARLY_ALL
+    # A reply that speaks of translating may translate the piece, unless the rest of its prompt does so too.
+    speaking = (
+        speaks_of_translating(other) and not speaks_of_translating(text) for text, other in map(edge.off, own)
+    )
+    in_replies = translates and 2 * sum(speaking) > len(own)
+    if not edge.mark:
+        if template and is_usual and translates and not in_replies:
+            return True
+        if not is_common or (sentences < MIN_UNMARKED_SENTENCES and not (template and is_usual)):
+            return False
+        is_likely = ((names or is_usual) and len(words) >= 2) or (
+            share > HALF and bool(_CODES.fullmatch(edge.piece))
+        )
+        return translates or (is_likely and not edge.is_echoed(own, among, MOST if template else HALF))
+    # Some languages use a mark far more than others do, so a long piece needs less of this evidence.
+    is_long = len(words) > 2
+    is_untranslated = edge.is_untranslated(own, HALF if is_long and is_common else MOST)
+    if translates or _LABEL.fullmatch(edge.piece) or (names and is_long and edge.mark == "\n"):
+        if is_common and share >= MIN_INNER_SHARE:
+            return True
+        is_plain = edge.mark in _FIRM or names or (edge.mark != _STOPS and len(words) <= MAX_BRIEF_WORDS)
+        # Within a template, a piece that few have may be an example that was drawn twice.
+        if template and not is_usual:
+            is_likely = translates and sentences >= MIN_SENTENCES
+        else:
+            is_likely = sentences >= MIN_SENTENCES or (is_plain and _leaves_enough(insides, own))
+        return is_likely and is_untranslated and not in_replies
+    if edge.mark == "\n" and is_long and sentences == 2 and len(among) <= FEW_RECORDS and not template:
+        return is_untranslated
+    if edge.mark == QUOTES and is_usual and edge.closes_a_quote_of(template):
+        return is_untranslated
+    if edge.mark == _STOPS and len(words) < 2:  # "Mr."
+        return is_untranslated and is_common and is_usual
+    if is_usual and sentences >= (2 if names or is_long else MIN_SENTENCES):
+        return is_untranslated or (names and is_common)
+    return is_untranslated and is_common and not edge.is_echoed(own, among, MOST if is_long else HALF)
+
+
+def _leaves_enough(insides: Sequence[str], own: Sequence[_Rest]) -> bool:
+    """Whether what is left of the texts is long enough for their replies to translate it."""
+    left, replies = "".join(insides), "".join(other for _, other in own)
+    return MAX_GROWTH * len(left.encode()) >= len(replies)
+
+
+def _marked_edges(rests: Sequence[_Rest]) -> list[_Edge]:
+    """The pieces that a mark sets off, the commonest first, and then those that leave the best fit."""
+    counts: Counter[_Edge] = Counter()
+    misfits: dict[_Edge, int] = {}
+    for rest in rests:
+        for edge in dict.fromkeys((*_outermost(rest.text), *_instructions(rest), *_outer_lines(rest.text))):
+            counts[edge] += 1
+            misfits[edge] = abs(len(rest.text) - len(edge.piece) - len(rest.other))
+    likely = (
+        edge
+        for edge, count in counts.items()
+        if count >= min(2 if edge.mark == "\n" else MIN_SENTENCES, len(rests))
+        or _LABEL.fullmatch(edge.piece)
+        or asks(edge.piece)
+    )
+    return sorted(likely, key=lambda edge: (-counts[edge], misfits[edge]))
+
+
+def _outermost(text: str) -> list[_Edge]:
+    return [edge for edges in (_openings(text), _closings(text)) if (edge := next(edges, None))]
+
+
+def _outer_lines(text: str) -> list[_Edge]:
+    if "\n" not in text:
+        return []
+    lines = (
+        _Edge(text.partition("\n")[0].strip(), True, "\n"),
+        _Edge(text.rpartition("\n")[2].strip(), False, "\n"),
+    )
+    return [edge for edge in lines if len(edge.piece) <= MAX_PIECE_CHARACTERS]
+
+
+def _instructions(rest: _Rest) -> Iterator[_Edge]:
+    """The pieces that reach a language or a word for translating, and then a colon that the reply lacks."""
+    if not asks(rest.text):
+        return
+    for edges in (_openings(rest.text), _closings(rest.text)):
+        asking = [edge for edge in edges if asks(edge.piece)]
+        reaching = [edge for edge in asking if speaks_of_translating(edge.piece)] or asking
+        if reaching and reaching[0].is_opening and reaching[0].mark == _STOPS:
+            firm = [edge for edge in reaching if edge.mark in _FIRM and edge.is_untranslated([rest])]
+            reaching = firm or reaching
+        yield from reaching[:1]
+
+
+def _openings(text: str) -> Iterator[_Edge]:
+    for boundary in _AFTER_MARK.finditer(text):
+        if (end := boundary.end()) > MAX_PIECE_CHARACTERS or end == len(text):
+            return
+        is_line = text[end : end + 5].lstrip(" \t\r").startswith("\n")
+        yield _Edge(text[:end], True, "\n" if is_line else _KIND_OF[text[end - 1]])
+
+
+def _closings(text: str) -> Iterator[_Edge]:
+    boundaries = _BEFORE_MARK.finditer(text, max(len(text) - MAX_PIECE_CHARACTERS, 1))
+    for start in reversed([boundary.start() for boundary in boundaries]):
+        if piece := text[start:].lstrip():
+            is_line = "\n" in text[start - 1 : len(text) - len(piece)]
+            yield _Edge(piece, False, "\n" if is_line else _KIND_OF.get(piece[0], _STOPS))
+
+
+def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
+    """The runs of words that texts share from their first word on, or back from their last."""
+    for is_opening in (True, False):
+        # Read backwards, an ending is a beginning.
+        way = slice(None, None, 1 if is_opening else -1)
+        groups: dict[str, list[str]] = {}
+        for text in (rest.text[way] for rest in rests):
+            groups.setdefault(_up_to_next_word(text, 0), []).append(text)
+        for run, texts in groups.items():
+            if not run or (len(texts) < MIN_SENTENCES and not (is_opening and speaks_of_translating(run))):
+                continue
+            runs = [run]
+            while len(run) < MAX_PIECE_CHARACTERS and len(texts) >= MIN_SENTENCES:
+                longer = Counter(_up_to_next_word(text, len(run)) for text in texts if text.startswith(run))
+                run, count = longer.most_common(1)[0]
+                if count < NEARLY_ALL * len(texts) or run == runs[-1]:
+                    break
+                runs.append(run)
+            # The sentence keeps its own full stop.
+            edges = [_Edge(run[way].lstrip("" if is_opening else _STOPS + " "), is_opening) for run in runs]
+            own = [rest for rest in rests if edges[-1].is_on(rest.text)]
+            if len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST):
+                # The run goes on into the sentences, so the wording ends with its last word that asks.
+                edges = [edge for edge in edges if asks(edge.piece[way].rpartition(" ")[2][way])] or edges
+            yield edges[-1]
+
+
+def _up_to_next_word(text: str, start: int) -> str:
+    token = _TOKEN.search(text, start)
+    return text[: token.end() if token else start]
+
+
+def _words(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if LANGUAGE in token or any(map(str.isalpha, token))]

@@ -1,0 +1,43 @@
+"""The `reasons` column: a list of names for each pair."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusscore.rank.combiner import KINDS
+from corpusscore.text.ragged import starts_of
+
+# The reason of a pair that only a user's marks flag.
+LEARNT = "learnt"
+# These say why a pair is flagged, and nothing of a pair that is not.
+VERDICTS = (*KINDS, LEARNT)
+
+Reasons: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+def has_reason(reasons: Reasons, *names: str) -> NDArray[np.bool_]:
+    """For each row, whether it holds one of these reasons."""
+    reasons = _whole(reasons)
+    found = np.zeros(len(reasons), bool)
+    matches = pc.is_in(pc.list_flatten(reasons), pa.array(names, pa.string()))
+    found[pc.list_parent_indices(reasons).filter(matches).to_numpy()] = True
+    return found
+
+
+def relabelled(reasons: Reasons, was_flagged: NDArray[np.bool_], flagged: NDArray[np.bool_]) -> pa.Array:
+    """The reasons once the flags have moved. What a guard saw in a pair stays on its list."""
+    reasons = _whole(reasons)
+    names, owners = pc.list_flatten(reasons), pc.list_parent_indices(reasons).to_numpy()
+    stays = flagged[owners] | ~np.asarray(pc.is_in(names, pa.array(VERDICTS)))
+    newly = np.flatnonzero(flagged & ~was_flagged)
+    names = pa.concat_arrays([pa.repeat(LEARNT, len(newly)), names.filter(stays)])
+    owners = np.concatenate([newly, owners[stays]])
+    starts = pa.array(starts_of(np.bincount(owners, minlength=len(reasons))), pa.int32())
+    return pa.ListArray.from_arrays(starts, names.take(np.argsort(owners, kind="stable"))).cast(reasons.type)
+
+
+def _whole(reasons: Reasons) -> pa.Array:
+    return reasons.combine_chunks() if isinstance(reasons, pa.ChunkedArray) else reasons

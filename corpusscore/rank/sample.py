@@ -1,0 +1,154 @@
+"""The bounded sample that everything is fitted on.
+
+It is drawn by content hash from the whole input, so neither the order of a corpus nor its copies change it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.io.shards import Partition
+from corpusscore.progress import progress
+from corpusscore.rank.norms import groups_of
+from corpusscore.rank.signals.fluency import count_ngrams, letter_scores
+from corpusscore.rank.signals.texts import letters_of, wording_keys
+from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.settings import Settings
+from corpusscore.text.ragged import means
+
+# Enough to know two languages apart.
+LEARNT_PAIRS = 4000
+BLOCK_PAIRS = 8192
+# Nats a letter by which both sides must fit the other side better. Sides in one language stay within it.
+CLEAR_PREFERENCE = 0.08
+
+SAMPLE_PAIRS = {"fast": 100_000, "default": 300_000, "thorough": 1_000_000}
+# Longer sides are documents, not sentences. They are scored, and nothing is learnt from them.
+MAX_SIDE_CHARACTERS = 4000
+# Bounds the sample's memory whatever the length of its lines.
+CHARACTERS_PER_PAIR = 400
+# Pairs that would teach something false, or the same thing twice.
+UNFIT = (
+    UNSCORABLE
+    | Fault.SHIFTED
+    | Fault.COPIED
+    | Fault.OTHER_LANGUAGE
+    | Fault.CHATTER
+    | Fault.MOJIBAKE
+    | Fault.REPETITION
+    | Fault.DUPLICATE
+)
+
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Pairs in random order, so that the first of them are a fair sample too. No two have one wording."""
+
+    sources: list[str]
+    targets: list[str]
+    lines: list[int]
+    groups: list[str | None] | None = None
+    source_lang: str | None = None
+    target_lang: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def pairs(self) -> tuple[list[str], list[str]]:
+        return self.sources, self.targets
+
+    def first(self, pairs: int) -> Self:
+        return self.select(range(min(pairs, len(self))))
+
+    def select(self, rows: Sequence[int]) -> Self:
+        return replace(
+            self,
+            sources=[self.sources[row] for row in rows],
+            targets=[self.targets[row] for row in rows],
+            lines=[self.lines[row] for row in rows],
+            groups=self.groups and [self.groups[row] for row in rows],
+        )
+
+
+def draw_sample(
+    partition: Partition, faults: NDArray[np.uint32], settings: Settings, *, to_fit: bool = True
+) -> Sample:
+    """The sample of this partition, whose pairs have these faults.
+
+    One that is not `to_fit` on shows how a model from elsewhere suits the corpus, in whatever language it is.
+    """
+    unfit = UNFIT if to_fit else UNFIT & ~Fault.OTHER_LANGUAGE
+    size = settings.sample_pairs or SAMPLE_PAIRS[settings.preset]
+    rows = choose_rows(partition.numbers("hash"), faults, size, settings.seed, unfit)
+    places = iter(np.argsort(rows).tolist())
+    kept: dict[int, tuple[str, str, int, str | None]] = {}
+    room, last_place = max(size, SAMPLE_PAIRS["fast"]) * CHARACTERS_PER_PAIR, len(rows)
+    with progress("Sampling", len(rows)) as advance:
+        for part in partition.select(np.sort(rows)):
+            chunk, lines = part.chunk, part.numbers("line").tolist()
+            groups = groups_of(chunk, settings.group_by) or [None] * len(chunk)
+            for pair, place in zip(
+                zip(chunk.sources, chunk.targets, lines, groups, strict=True), places, strict=False
+            ):
+                if place < last_place and max(len(pair[0]), len(pair[1])) <= MAX_SIDE_CHARACTERS:
+                    kept[place] = pair
+                    room -= len(pair[0]) + len(pair[1])
+            while room < 0:
+                last_place -= 1
+                room += sum(map(len, kept.pop(last_place, ("", ""))[:2]))
+            advance(len(chunk))
+    drawn = [kept[place] for place in sorted(kept)]
+    columns: list[Any] = [[pair[at] for pair in drawn] for at in range(4)]
+    return distinct(
+        Sample(columns[0], columns[1], columns[2], columns[3] if settings.group_by else None, *partition.tags)
+    )
+
+
+def choose_rows(
+    hashes: NDArray[np.uint64], faults: NDArray[np.uint32], size: int, seed: int, unfit: Fault = UNFIT
+) -> NDArray[np.int64]:
+    """The rows of up to `size` fit pairs, in the order that their content and the seed give them."""
+    rows, keys = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+    step = max(size, _BLOCK)
+    for first in range(0, len(hashes), step):
+        fit = first + np.flatnonzero(faults[first : first + step] & unfit.value == 0)
+        rows, keys = np.concatenate([rows, fit]), np.concatenate([keys, _shuffling_keys(hashes[fit], seed)])
+        lowest = np.argsort(keys, kind="stable")[:size]
+        rows, keys = rows[lowest], keys[lowest]
+    return rows
+
+
+def distinct(sample: Sample) -> Sample:
+    """The sample with only the first pair of each wording."""
+    _, firsts = np.unique(wording_keys(sample.sources, sample.targets), return_index=True)
+    return sample.select(np.sort(firsts).tolist())
+
+
+def _shuffling_keys(hashes: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
+    keys = (hashes ^ np.uint64(seed * 0x9E3779B97F4A7C15 % 2**64)) * np.uint64(0xD6E8FEB86659FD93)
+    return (keys ^ (keys >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+
+
+def without_swapped(sample: Sample) -> Sample:
+    """The sample without the pairs whose sides have changed places.
+
+    Learnt from, they would teach that either language belongs on either side. A sample in groups is left as
+    it is, since a group may well run the other way.
+    """
+    if sample.groups is not None or not len(sample):
+        return sample
+    counts = [count_ngrams(letters_of(side[:LEARNT_PAIRS])) for side in sample.pairs]
+    kept = []
+    for first in range(0, len(sample), BLOCK_PAIRS):
+        letters = [letters_of(side[first : first + BLOCK_PAIRS]) for side in sample.pairs]
+        rows = first + np.arange(len(letters[0].starts) - 1)
+        scores = letter_scores(counts, letters, letters, rows < LEARNT_PAIRS)
+        for_own_side = [means(scores[side][1], letters[side].ended_starts) for side in range(2)]
+        kept += rows[np.maximum(*for_own_side) > -CLEAR_PREFERENCE].tolist()
+    return sample.select(kept) if 2 * len(kept) >= len(sample) else sample

@@ -1,0 +1,1 @@
+"""Reviewing a run: the pairs to offer, and what the ranking learns from a user's decisions."""

@@ -1,0 +1,314 @@
+"""A finished run on disk. Nothing here holds more than one row group of the table at a time."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from corpusscore import run_files
+from corpusscore.errors import InputError, UsageError
+from corpusscore.io.language_pairs import LanguageIndex, Languages, group_directions
+from corpusscore.rank.cut import BETTER_CUT, NoiseLeft, estimate_noise_left
+from corpusscore.rank.reason_lists import has_reason
+from corpusscore.reasons import REASONS
+from corpusscore.store.integrity import CheckedFiles, describes_table, state_of
+from corpusscore.store.manifest import Fit, Manifest, read_manifest
+
+if TYPE_CHECKING:
+    from corpusscore.io.corpus import Corpus
+
+
+_UNSOUND_SCORES = {"too_small", "model_languages", "one_language"}
+# What holds for a language pair with less than this share of the input says little of the whole.
+_TELLING_SHARE = 0.1
+
+# What pairs can be grouped by, beside a column: their language pair, whichever way round it comes.
+LANGUAGES = "languages"
+# The name of the group of pairs that have no value.
+NO_VALUE = "(none)"
+
+
+Rows: TypeAlias = pa.Table | pa.RecordBatch
+
+
+@dataclass(frozen=True)
+class TokenLosses:
+    """A pair's tokens, each with its end offset and its loss, and its words' scores. None if not measured."""
+
+    source_ends: list[int] | None
+    source_losses: list[float] | None
+    target_ends: list[int] | None
+    target_losses: list[float] | None
+    source_words: list[float] | None = None  # in the order of `split_words`
+    target_words: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class TranslatorOptions:
+    """What it takes to load the run's model again and get the same losses."""
+
+    model: str
+    source_lang: str | None
+    target_lang: str | None
+    source_prefix: str | None
+    prompt: str | None
+    tokenizer: tuple[str, ...]
+    max_length: int | None
+    precision: str
+
+
+class RunFolder:
+    """The files of one run: its manifest, its table and its token losses."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], manifest: Manifest | None = None, table: Path | None = None
+    ) -> None:
+        """Open the run at `path`.
+
+        `score` passes `manifest`, since it writes the views before `run.json`. `learn` also passes the
+        `table` that it has not yet put in place.
+        """
+        self.path = Path(path)
+        self.manifest = manifest or _finished_manifest(self.path)
+        # A notebook may change its working directory while it holds a run.
+        self._root = self.path.absolute()
+        self._table = str(table.absolute()) if table else run_files.TABLE
+        self._files = CheckedFiles(self._root, self.manifest)
+        self._followed: tuple[object, ...] = ()
+
+    def follow_learning(self) -> None:
+        """Take up the ranking that `learn` has given this same run since it was opened."""
+        with suppress(InputError, OSError):
+            if (state := state_of(self.table_path)) == self._followed:
+                return
+            now, self._followed = _finished_manifest(self._root), state
+            if now.signature == self.manifest.signature and now.checksums != self.manifest.checksums:
+                self.manifest, self._files = now, CheckedFiles(self._root, now)
+                vars(self).pop("schema", None)
+
+    def with_manifest(self, manifest: Manifest, table: Path) -> "RunFolder":
+        """This run as it will be with another table."""
+        folder = RunFolder(self._root, manifest, table)
+        folder.path = self.path
+        return folder
+
+    @property
+    def table_path(self) -> Path:
+        return self._root / run_files.TABLE
+
+    @property
+    def fitted_folder(self) -> Path:
+        """Where the lexicon and the norms are. It lies outside the run if `--model` came from `train`."""
+        return self._root / self.manifest.fitted
+
+    @property
+    def spool(self) -> Path:
+        return self._root / run_files.SPOOL
+
+    def folder_of(self, fit: Fit) -> Path:
+        """The `fitted_folder` of one language pair among many."""
+        return self._root / fit.fitted
+
+    def translator_options(self, fit: Fit | None = None) -> TranslatorOptions:
+        """Those of the run's model, or of one language pair's among many."""
+        manifest, signature = self.manifest, self.manifest.signature
+        settings = signature["settings"]
+        pretrained = (fit or manifest).fitted.startswith(run_files.STATISTICS)
+        return TranslatorOptions(
+            model=settings["model"]
+            if pretrained
+            else str(self.folder_of(fit) if fit else self.fitted_folder),
+            source_lang=fit.languages.source if fit else manifest.source_lang,
+            target_lang=fit.languages.target if fit else manifest.target_lang,
+            source_prefix=settings["source_prefix"] if pretrained else None,
+            prompt=settings["prompt"] if pretrained else None,
+            tokenizer=tuple(settings["tokenizer"] if pretrained else ()),
+            max_length=settings["max_length"],
+            precision=signature["precision"],
+        )
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        with self._files.parquet(self._table) as file:
+            return file.schema_arrow
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of languages and corpus, if the input has several of either."""
+        return [name for name in run_files.LABELS if name in self.schema.names]
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The columns of what the input says of a pair, beside its text."""
+        return [
+            *self.label_columns,
+            *(name for name in self.schema.names if name.startswith(run_files.META_PREFIX)),
+        ]
+
+    @cached_property
+    def language_pairs(self) -> list[Languages]:
+        manifest = self.manifest
+        tags = [tags for fit in manifest.fits for tags in (*fit.languages.forward, *fit.languages.backward)]
+        return group_directions(tags or [(manifest.source_lang, manifest.target_lang)])
+
+    def languages_of(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number among `language_pairs`, and whether it runs the other way."""
+        if not self.manifest.fits:
+            return np.zeros(len(rows), np.int32), np.zeros(len(rows), bool)
+        return self._index.look_up(*_tags(rows))
+
+    def fits_of(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number among the manifest's `fits`, and whether it was turned for that."""
+        return self._index_of_fits.look_up(*_tags(rows))
+
+    def group_names(self, rows: Rows, column: str) -> list[str]:
+        """Each row's value in a column, or its `LANGUAGES`. Without labels, the corpus is the input."""
+        if column == LANGUAGES:
+            names = [pair.name for pair in self.language_pairs]
+            return [names[number] for number in self.languages_of(rows)[0].tolist()]
+        if column == run_files.CORPUS and not self.label_columns:
+            return [self.manifest.name] * len(rows)
+        return [value or NO_VALUE for value in rows[column].to_pylist()]
+
+    @cached_property
+    def _index(self) -> LanguageIndex:
+        return LanguageIndex(self.language_pairs)
+
+    @cached_property
+    def _index_of_fits(self) -> LanguageIndex:
+        return LanguageIndex([fit.languages for fit in self.manifest.fits])
+
+    def verify_table(self) -> None:
+        """Check all of the table, as whatever reads all of it must. Raises DamagedFile."""
+        self._files.verify(self._table)
+
+    def damaged_files(self) -> dict[str, str]:
+        """What is wrong with each of the run's files that is not as it was written, by name."""
+        return self._files.damaged()
+
+    def corpus(self, moved: Sequence[Path] = ()) -> "Corpus":
+        """The scored input, checked against its hashes. `moved` gives its files' new places."""
+        from corpusscore.io.corpus import reopen_corpus
+
+        return reopen_corpus(self.manifest.signature["input"], self.spool, moved)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The table in input order, a piece at a time."""
+        with self._files.parquet(self._table) as file:
+            for group in range(file.num_row_groups):
+                yield from file.read_row_group(group, columns, use_threads=False).to_batches()
+
+    def column(self, name: str) -> np.ndarray:
+        """One column of numbers or booleans, in input order. A null among floats reads as NaN."""
+        values = np.empty(0)
+        start = 0
+        for batch in self.batches([name]):
+            piece = batch.column(0).to_numpy(zero_copy_only=False)
+            if start == 0:
+                values = np.empty(self.manifest.pairs, piece.dtype)
+            # Integers come as floats from a batch that has nulls.
+            values = values.astype(np.result_type(values, piece), copy=False)
+            values[start : start + len(piece)] = piece
+            start += len(piece)
+        return values
+
+    def rows(self, lines: Iterable[int], columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows of these pair numbers, in the order given."""
+        wanted = lines if isinstance(lines, np.ndarray) else np.array(list(lines), object)
+        outside = wanted[(wanted < 1) | (wanted > self.manifest.pairs)]
+        if len(outside):
+            raise UsageError(f"there is no line {outside[0]}: the run has lines 1 to {self.manifest.pairs}.")
+        return self._take(self._table, wanted.astype(np.int64) - 1, columns)
+
+    def worst_lines(self, n: int, reason: str | None = None) -> np.ndarray:
+        """The numbers of the `n` worst pairs, or of the worst that carry `reason`, worst first."""
+        if reason is not None and reason not in REASONS:
+            raise UsageError(f"there is no reason {reason!r}. There are: {', '.join(REASONS)}.")
+        lines = ranks = np.empty(0, np.int64)
+        for batch in self.batches(["line", "rank", "reasons"] if reason else ["line", "rank"]):
+            rank = batch["rank"].to_numpy()
+            chosen = has_reason(batch["reasons"], reason) if reason else rank <= n
+            lines = np.concatenate([lines, batch["line"].to_numpy()[chosen]])
+            ranks = np.concatenate([ranks, rank[chosen]])
+            if len(ranks) > 2 * n:
+                worst = np.argsort(ranks)[: max(n, 0)]
+                lines, ranks = lines[worst], ranks[worst]
+        return lines[np.argsort(ranks)[: max(n, 0)]]
+
+    def estimate_noise_left(self) -> NoiseLeft | None:
+        """How much noise the default cut likely keeps. None if a finding says that the scores cannot tell."""
+        findings = {
+            each.kind: each
+            for each in self.manifest.findings
+            if each.details.get("input_share", 1) >= _TELLING_SHARE
+        }
+        if findings.keys() & _UNSOUND_SCORES:
+            return None
+        shift = findings[BETTER_CUT].shift if BETTER_CUT in findings else 0.0
+        shift = -self.manifest.learnt.lean if self.manifest.learnt else shift
+        batches = self.batches(["score", "flagged"])
+        kept = (batch["score"].to_numpy()[~np.asarray(batch["flagged"])] for batch in batches)
+        return estimate_noise_left(kept, shift)
+
+    @cached_property
+    def token_lines(self) -> np.ndarray:
+        """The numbers of the pairs whose token losses were kept, ascending."""
+        with self._files.parquet(run_files.TOKENS) as file:
+            return file.read(["line"])["line"].to_numpy()
+
+    def token_losses(self, lines: Iterable[int]) -> dict[int, TokenLosses]:
+        """The token losses by pair number. A pair whose token losses were not kept has no entry."""
+        indices = np.flatnonzero(np.isin(self.token_lines, np.fromiter(lines, np.int64)))
+        rows = self._take(run_files.TOKENS, indices, None)
+        columns = {name: _lists(rows[name]) for name in rows.column_names if name != "line"}
+        return {
+            line: TokenLosses(**dict(zip(columns, values, strict=True)))
+            for line, *values in zip(rows["line"].to_pylist(), *columns.values(), strict=True)
+        }
+
+    def _take(self, name: str, indices: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
+        """Rows by index, reading only the row groups that hold them."""
+        distinct, order = np.unique(indices, return_inverse=True)
+        with self._files.parquet(name) as file:
+            empty = file.schema_arrow.empty_table()
+            pieces = [empty if columns is None else empty.select(columns)]
+            start = 0
+            for group in range(file.num_row_groups):
+                end = start + file.metadata.row_group(group).num_rows
+                first, last = np.searchsorted(distinct, [start, end])
+                if last > first:
+                    piece = file.read_row_group(group, columns, use_threads=False)
+                    pieces.append(piece.take(distinct[first:last] - start))
+                start = end
+        return pa.concat_tables(pieces).take(order)
+
+
+def _tags(rows: Rows) -> list[list[str | None]]:
+    return [rows[name].to_pylist() for name in (run_files.SOURCE_LANG, run_files.TARGET_LANG)]
+
+
+def _lists(column: pa.ChunkedArray) -> list[list[Any] | None]:
+    """What `to_pylist` gives, many times as fast."""
+    return [None if row is None else row.tolist() for row in column.to_numpy()]
+
+
+def _finished_manifest(path: Path) -> Manifest:
+    if (path / run_files.MANIFEST).is_file():
+        # `learn` may be between putting its table in place and its manifest, or have been killed there.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if describes_table(manifest := read_manifest(path / run_files.NEXT_MANIFEST), path):
+                return manifest
+        return read_manifest(path / run_files.MANIFEST)
+    if (path / run_files.UNFINISHED).is_dir():
+        raise InputError(
+            f"the run in {path} is not finished. If it has stopped, give the same `corpusscore score` "
+            "command again, and it goes on from where it was."
+        )
+    state = f"holds no {run_files.MANIFEST}" if path.is_dir() else "is not a folder"
+    raise InputError(f"{path} {state}. Give the folder that `corpusscore score -o` wrote.")
