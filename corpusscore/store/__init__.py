@@ -1,1 +1,1 @@
-"""The run folder: its manifest and table, resuming, selecting pairs, and learning from marks."""
+"""The run folder: its manifest, table and decisions, and the unfinished work that resuming needs."""
