@@ -81,8 +81,7 @@ def _add_argument(section: argparse.ArgumentParser, option: Option) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     # Walking all of torch's objects for cycles, often and again at the exit, costs a small run seconds.
     gc.set_threshold(50_000)
-    # Triton prints a page about leaks if its objects outlive the last collection.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
     words = list(sys.argv[1:] if argv is None else argv)
     with interrupting_on_stop_signals() as received:
         try:
@@ -91,6 +90,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             if received or _is_interrupt(error):
                 return _end("interrupted", SIGNALLED + (received[0] if received else signal.SIGINT))
             return _end_on(error)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which prints a page about leaks if its objects outlive the collection
+        gc.freeze()
 
 
 def _run(words: list[str]) -> int:

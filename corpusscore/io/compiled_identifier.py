@@ -11,7 +11,7 @@ from corpusscore.compiled import compiled
 from corpusscore.text.ragged import Floats
 
 
-class CompiledIdentifier(LanguageIdentifier):  # type: ignore[misc]
+class CompiledIdentifier(LanguageIdentifier):
     """The same probabilities, but for rounding. py3langid 0.3 has no `_raw_score`, and runs as it is."""
 
     def _raw_score(self, text: bytes) -> Any:

@@ -82,7 +82,8 @@ def _test_sets(manifest: Manifest, counts: ExportCounts) -> str:
     searched = (each.details.get("files", ()) for each in manifest.findings if each.kind == TEST_SETS)
     if names := ", ".join(dict.fromkeys(Path(name).name for files in searched for name in files)):
         return (
-            f"Test sets: {_text(names)}. Pairs kept that hold one of their sentences: {counts.test_pairs:,}."
+            f"Test sets: {_text(names)}. Pairs kept that hold one of their sentences: {counts.test_pairs:,}. "
+            "A phrase of about five words or fewer counts only as a whole side."
         )
     if names := ", ".join(Path(each["path"]).name for each in manifest.signature.get("against", ())):
         return (

@@ -93,7 +93,7 @@ def encode(folder: Path, corpus: MadeUpCorpus, pairs: int) -> Encoded:
 
 
 def time_ctranslate2(folder: Path, encoded: Encoded, hardware: Hardware) -> Timing:
-    """Only the time: its converter takes Marian's start token for zeros, which random weights lack."""
+    """Only the time: its converter leaves Marian's pad out of the softmax, so the losses differ."""
     import ctranslate2
 
     converted = ctranslate2.converters.TransformersConverter(str(folder)).convert(str(folder / "converted"))

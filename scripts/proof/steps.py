@@ -21,8 +21,8 @@ from proof.corpus import MadeUpCorpus, made_up_corpus
 from proof.cuda_tests import run_cuda_tests
 from proof.forward import encode, time_ctranslate2, time_routes, time_transformers, train_tokenizer
 from proof.meter import Reading, metered
+from proof.shapes import MARIAN_BASE, NLLB_600M, Shape, save_checkpoint
 from proof.whole_run import score_with_training
-from shapes import MARIAN_BASE, NLLB_600M, Shape, save_checkpoint
 
 
 @dataclass(frozen=True)

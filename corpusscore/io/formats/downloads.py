@@ -143,8 +143,8 @@ def _pair_up(stem: str, sides: Sequence[_Side], where: str, options: InputOption
 
     sources, targets = matching(options.source_lang), matching(options.target_lang)
     if not (sources or targets):
-        named = re.findall(r"([^-./]+)-([^-./]+)$", stem)
-        first = pair_in_path(stem)[0] or (named[0][0] if named and {*named[0]} == {*tags} else None)
+        in_stem = re.findall(r"([^-./]+)-([^-./]+)$", stem)
+        first = pair_in_path(stem)[0] or (in_stem[0][0] if in_stem and {*in_stem[0]} == {*tags} else None)
         sources = matching(first) or matching("en") or ([0] if len(sides) == 2 else [])
     if not (sources or targets) or len(set(tags)) < len(tags) or _ROLES.keys() & set(tags):
         names = shortened(", ".join(side.name for side in sides), _LISTED_CHARACTERS)

@@ -30,10 +30,12 @@ def save_checkpoint(folder: Path, shape: Shape, spm: Path, device: str = "cpu") 
 
     folder.mkdir(parents=True)
     processor = sentencepiece.SentencePieceProcessor(model_file=str(spm))
-    pieces = ["<s>", "<pad>", "</s>", "<unk>", *map(processor.id_to_piece, range(len(processor)))]
-    if shape.family == "marian":
-        pieces += [f"unused{number}" for number in range(shape.vocabulary)]
-    ids = {piece: id_ for id_, piece in enumerate(list(dict.fromkeys(pieces))[: shape.vocabulary])}
+    own = map(processor.id_to_piece, range(len(processor)))
+    pieces = list(dict.fromkeys(["<s>", "<pad>", "</s>", "<unk>", *own]))
+    if shape.family == "marian":  # whose pad comes last, where CTranslate2 looks for it
+        pieces += [f"unused{number}" for number in range(shape.vocabulary - len(pieces))]
+        pieces[1], pieces[-1] = pieces[-1], pieces[1]
+    ids = {piece: id_ for id_, piece in enumerate(pieces)}
     vocabulary = folder / "vocab.json"
     vocabulary.write_text(json.dumps(ids))
 
@@ -43,15 +45,13 @@ def save_checkpoint(folder: Path, shape: Shape, spm: Path, device: str = "cpu") 
     if shape.family == "marian":
         warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
         transformers.MarianTokenizer(str(spm), str(spm), str(vocabulary)).save_pretrained(folder)
-        controls = {
-            "pad_token_id": 1,
-            "decoder_start_token_id": 1,
-            "eos_token_id": 2,
-            "forced_eos_token_id": 2,
-        }
+        controls = dict.fromkeys(("pad_token_id", "decoder_start_token_id"), ids["<pad>"])
+        controls |= dict.fromkeys(("eos_token_id", "forced_eos_token_id"), ids["</s>"])
         config = transformers.MarianConfig(activation_function="swish", **controls, **settings)
     else:
         shutil.copy(spm, folder / "sentencepiece.bpe.model")
+        unused = {"num_madeup_words": shape.vocabulary - len(ids)}
+        (folder / "tokenizer_config.json").write_text(json.dumps(unused))
         config = transformers.M2M100Config(**settings)
     torch.manual_seed(0)
     with torch.device(device):
