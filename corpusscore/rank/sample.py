@@ -26,6 +26,8 @@ BLOCK_PAIRS = 8192
 CLEAR_PREFERENCE = 0.08
 
 SAMPLE_PAIRS = {"fast": 100_000, "default": 300_000, "thorough": 1_000_000}
+# Of a sample that nothing is fitted on, only the first 2,000 wordings are read. This leaves room for repeats.
+UNFITTED_PAIRS = 20_000
 # Longer sides are documents, not sentences. They are scored, and nothing is learnt from them.
 MAX_SIDE_CHARACTERS = 4000
 # Bounds the sample's memory whatever the length of its lines.
@@ -85,6 +87,7 @@ def draw_sample(
     """
     unfit = UNFIT if to_fit else UNFIT & ~Fault.OTHER_LANGUAGE
     size = settings.sample_pairs or SAMPLE_PAIRS[settings.preset]
+    size = size if to_fit else min(size, UNFITTED_PAIRS)
     rows = choose_rows(partition.numbers("hash"), faults, size, settings.seed, unfit)
     places = iter(np.argsort(rows).tolist())
     kept: dict[int, tuple[str, str, int, str | None]] = {}
