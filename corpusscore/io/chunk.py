@@ -9,6 +9,8 @@ from corpusscore.reasons import Fault
 UNNUMBERED = 0
 # It parts the texts within an entry of `Chunk.rest`.
 TEXT_SEPARATOR = "\x1e"
+# It parts the exchanges of a chat within a side, which has as many of them as the other side.
+EXCHANGE_BREAK = "\n␞\n"
 
 
 @dataclass(frozen=True)

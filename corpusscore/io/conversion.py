@@ -10,7 +10,7 @@ from functools import cache
 from typing import IO
 
 from corpusscore.errors import UsageError
-from corpusscore.io.chunk import Chunk
+from corpusscore.io.chunk import EXCHANGE_BREAK, Chunk
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.prompt import Prompt
 from corpusscore.io.separators import LINE_SEPARATORS
@@ -102,6 +102,8 @@ class Converter:
         for chunk in chunks:
             self.pairs += len(chunk)
             self._faults.update(single for fault in chunk.faults.values() for single in fault)
+            for side in (chunk.sources, chunk.targets):
+                side[:] = [text.replace(EXCHANGE_BREAK, "\n") for text in side]
             yield chunk
 
     def _lines(self, chunks: Iterator[Chunk], sinks: Sequence[IO[bytes]]) -> None:

@@ -11,8 +11,8 @@ from corpusscore.options import Options, option
 
 MIB = 1 << 20
 
-# Twenty times the longest sentence that any model takes. A longer side is `too_long`, and cut in the table.
-MAX_SIDE_CHARACTERS = 100_000
+# A long chapter of a book has a tenth of this. A longer side is `too_long`, and cut in the table.
+MAX_SIDE_CHARACTERS = 1_000_000
 # A line, or an XML unit, is held in memory whole up to here.
 MAX_RECORD_BYTES = 16 * MIB
 # WMT's files and gettext catalogues are held in memory, at several times their size.

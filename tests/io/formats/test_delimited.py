@@ -108,7 +108,7 @@ def test_a_csv_cut_inside_a_cell_has_a_malformed_end(desk):
 
 
 def test_a_cell_beyond_the_csv_modules_limit(desk):
-    assert desk.read("a.csv", written([*PAIRS, ("a, " * 50_000, "b")])).faults == {7: "too_long"}
+    assert desk.read("a.csv", written([*PAIRS, ("a, " * 50_000, "b")])).pairs[6][1] == "b"
 
 
 @pytest.mark.parametrize("name", ["train.en", "train.txt", "train"])
