@@ -6,6 +6,7 @@ from typing import NamedTuple
 # The status of a pair that has a loss. Any other status is the reason why it has none.
 SCORED = "scored"
 UNJUDGED = "unjudged"
+OMISSION = "omission"
 
 # Each reason with its meaning. Names are only ever added.
 REASONS = {
@@ -20,6 +21,7 @@ REASONS = {
     "wrong_language": "a side is not in its language",
     "swapped": "source and target have changed places",
     "length": "a side is cut short or overlong",
+    OMISSION: "one side lacks a sentence that the other has",
     "learnt": "by its signals it is like the pairs that you dropped",
     "garbled": "shuffled words, a broken encoding or runaway repetition",
     "numbers": "the numbers differ between the sides",
@@ -36,7 +38,7 @@ REASONS = {
     "decoration": "a dash, bullet, number or emoji at the edge of one side only",
     "template": "has the wording of many others, but for digits and names",
     "chatter": "a model's preamble, note or refusal around the translation",
-    UNJUDGED: "a record that is no translation pair: a negative example, many turns or another task",
+    UNJUDGED: "a record that is no translation pair: a negative example, another task or mixed languages",
 }
 
 # These say nothing against a translation, so they never flag a pair.

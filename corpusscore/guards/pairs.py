@@ -61,7 +61,7 @@ def guard_chunk(chunk: Chunk) -> NDArray[np.uint32]:
 def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
     """Run the guards on a chunk, and keep the scans for finding duplicates and test overlap."""
     source, target = scan_texts(chunk.sources), scan_texts(chunk.targets)
-    faults = unscorable_faults(chunk, max_words, (source.holds, target.holds))
+    faults = unscorable_faults(chunk, max_words, (source, target))
     guarded = GuardedChunk(faults, source, target)
 
     def either(bits: int) -> NDArray[np.bool_]:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusscore.guards.pairs import guard_chunk, quote_fault
+from corpusscore.guards.pairs import guard_and_scan, guard_chunk, quote_fault
 from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import FLAGGING, Fault, reasons_of
 from tests.support.guarding import SOUND, faults
@@ -39,7 +39,7 @@ def test_one_visible_character_is_not_empty(text):
     "text", ["word " * 5000, "x" * 10_000_000, "語" * 70_000], ids=["words", "bytes", "han"]
 )
 def test_huge_sides_are_too_long(text):
-    assert faults(text, "Wort") == Fault.TOO_LONG
+    assert guard_and_scan(Chunk(1, [text], ["Wort"]), 4096).faults.tolist() == [Fault.TOO_LONG]
 
 
 def test_a_fault_from_the_reader_is_the_only_one():
