@@ -17,7 +17,7 @@ REASONS = {
     "nonfinite": "the model's logits are NaN or infinite, even in fp32",
     "misaligned": "the sides do not say the same thing",
     "shifted": "the sides are out of step in this stretch",
-    "untranslated": "one side is a copy of the other",
+    "untranslated": "one side, or a stretch of it, is a copy of the other",
     "wrong_language": "a side is not in its language",
     "swapped": "source and target have changed places",
     "length": "a side is cut short or overlong",
@@ -78,11 +78,12 @@ class Fault(IntFlag):
     OTHER_SCRIPT = auto()
     # These rest on what is usual in the corpus.
     MISREAD = auto()
-    COPIED_TITLE = auto()
+    COPIED_WORDS = auto()
     OTHER_LANGUAGE = auto()
     TEMPLATE = auto()
     CHATTER = auto()
     UNJUDGED = auto()
+    COPIED_TITLE = COPIED_WORDS
 
 
 class FaultDescription(NamedTuple):
@@ -111,9 +112,9 @@ FAULTS = {
     Fault.SHIFTED: FaultDescription("shifted"),
     Fault.TEST_OVERLAP: FaultDescription("test_overlap"),
     Fault.NON_LINGUISTIC: FaultDescription("non_linguistic"),
-    Fault.COPIED: FaultDescription("untranslated"),
-    Fault.COPIED_TITLE: FaultDescription(
-        "untranslated", "a copy of words that the corpus translates elsewhere"
+    Fault.COPIED: FaultDescription("untranslated", "one side is a copy of the other"),
+    Fault.COPIED_WORDS: FaultDescription(
+        "untranslated", "a copy of words that the corpus translates elsewhere", "On both sides"
     ),
     Fault.CHATTER: FaultDescription("chatter", label="Chatter"),
     Fault.OTHER_LANGUAGE: FaultDescription(

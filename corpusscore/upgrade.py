@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xxhash import xxh32_intdigest
 
 from corpusscore.errors import ModelError
 
@@ -78,10 +77,13 @@ def _guards_from_1(_: None) -> Stored:
 
 def _guards_from_2(guards: Stored) -> Stored:
     """Words give way to their hashes. The wordings are left out, since they need not be a model's."""
+    from corpusscore.text.words import split_words
+
     sides = guards.get("chatter", [{"lengths": {}}] * 2)
     unlearnt = {"templates": [], "stock": [], "by_model": False}
     chatter = [{"lengths": side["lengths"], **unlearnt} for side in sides]
-    words = [xxh32_intdigest(word.encode()) for word in guards["translated_words"]]
+    weights = dict.fromkeys(map(str, split_words(guards["translated_words"]).forms.tolist()), 1.0)
+    words = {"weights": weights, "unseen": 0.0, "titles": True}
     return {**guards, "chatter": chatter, "translated_words": words}
 
 

@@ -24,6 +24,7 @@ from corpusscore.guards.scan import TextScan, runs_away, scan_texts
 from corpusscore.guards.unmatched_items import MAX_QUOTED
 from corpusscore.guards.unscorable import MAX_WORDS as MAX_WORDS
 from corpusscore.guards.unscorable import unscorable_faults
+from corpusscore.guards.untranslated import quote_untranslated
 from corpusscore.io.chunk import Chunk
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.words import count_words
@@ -143,6 +144,8 @@ def quote_fault(fault: Fault, source: str, target: str) -> str:
             return _find_detached_marks(source, target)
         case Fault.DECORATION:
             return _find_decoration(source, target)
+        case Fault.COPIED_WORDS:
+            return quote_untranslated(source, target)
         case Fault.CHATTER:
             return quote_chatter(source, target)
         case Fault.CONTROL | Fault.LINE_SEPARATOR:
@@ -161,6 +164,8 @@ def is_in_target(fault: Fault, source: str, target: str) -> bool:
         return len(target) > len(source)
     if fault in NON_TRANSLATABLES:
         return not NON_TRANSLATABLES[fault].mismatch(source, target).source_only
+    if fault == Fault.COPIED_WORDS:
+        return True
     if fault == Fault.DECORATION:
         return not lone_decoration(source, target)
     source_alone, target_alone = guard_chunk(Chunk(1, [source, _SOUND_TEXT], [_SOUND_TEXT, target])).tolist()

@@ -1,12 +1,10 @@
 """The profile: what is usual in a corpus, for the guards that rest on that. A model's folder stores it."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
-
-import numpy as np
 
 from corpusscore.checksums import verify_model
 from corpusscore.errors import ModelError
@@ -14,7 +12,7 @@ from corpusscore.executors.executor import Executor
 from corpusscore.guards.chatter.guard import SideChatter
 from corpusscore.guards.code_pages import Alphabet
 from corpusscore.guards.pairs import GuardedChunk
-from corpusscore.guards.titles import is_translatable, learn_translated_words
+from corpusscore.guards.untranslated import TranslatedWords
 from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
 from corpusscore.io.languages import LanguagePair
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -39,7 +37,7 @@ class Profile:
     """
 
     alphabets: tuple[Alphabet, Alphabet] = (Alphabet(), Alphabet())
-    translated_words: frozenset[int] = frozenset()
+    translated_words: TranslatedWords = field(default_factory=TranslatedWords)
     languages: SideLanguages = (None, None)
     chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
@@ -51,7 +49,7 @@ class Profile:
         sides = sources, targets
         learnt = executor.gather(
             *(partial(SideLanguage.learn, *side) for side in zip(sides, tags, strict=True)),
-            partial(learn_translated_words, *sides),
+            partial(TranslatedWords.learn, *sides),
             *_chatter_learners(*sides),
             *(partial(Alphabet.learn, texts[:ALPHABET_PAIRS]) for texts in sides),
         )
@@ -74,10 +72,8 @@ class Profile:
             for row in alphabet.misread(side.texts, other.texts, side.packed):
                 if not faults[row] & _SETTLED_LETTERS.value:
                     faults[row] |= Fault.MISREAD.value
-        if self.translated_words:
-            for row in np.flatnonzero(same_letters & (faults & _SETTLED_COPIES.value == 0)).tolist():
-                if is_translatable(guarded.source.texts[row], self.translated_words):
-                    faults[row] |= Fault.COPIED_TITLE.value
+        copied = self.translated_words.copied_in(*sides, faults & _SETTLED_COPIES.value == 0)
+        faults[copied] |= Fault.COPIED_WORDS.value
         open_rows = ~same_letters & (faults & _SETTLED_LANGUAGE.value == 0)
         # Back-translation puts chatter in the source.
         for guard, side, other in zip(self.chatter, sides, sides[::-1], strict=True):
@@ -93,7 +89,7 @@ class Profile:
             "alphabets": [
                 {"counts": each.counts, "contexts": sorted(each.contexts)} for each in self.alphabets
             ],
-            "translated_words": sorted(self.translated_words),
+            "translated_words": asdict(self.translated_words),
             "languages": [side and side.to_json() for side in self.languages],
             "chatter": [side.to_json() for side in self.chatter],
         }
@@ -115,7 +111,8 @@ class Profile:
             )
             first, second = (side and SideLanguage.from_json(side) for side in stored["languages"])
             one, other = map(SideChatter.from_json, stored["chatter"])
-            return cls((source, target), frozenset(stored["translated_words"]), (first, second), (one, other))
+            words = TranslatedWords(**stored["translated_words"])
+            return cls((source, target), words, (first, second), (one, other))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(f"{path} is damaged or missing ({error}). Copy or train it again.") from error
 
