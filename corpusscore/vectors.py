@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Callers leave out the first parameter of an intrinsic, which a type checker cannot know.
@@ -30,11 +31,12 @@ _EXP_POLYNOMIAL = (0.00826153, 0.04189873, 0.16668114, 0.49999141, 0.99999953, 1
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="corpusscore.Vector")
+    """The bits of one register. Its name says how they are read."""
 
 
-_vector = _Vector()
+_vector = _Vector("corpusscore.Vector")
+# For AVX2 only. An int32 array loads as pairs of int16, and pairs multiply into int32 dot products.
+_pairs, _products = _Vector("corpusscore.Pairs"), _Vector("corpusscore.Products")
 
 
 @register_model(_Vector)
@@ -61,6 +63,11 @@ def _is_floats(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
+def _loaded(array: Any, build: Any) -> Any:
+    kind = _pairs if array == types.int32[::1] or array == types.int32[:, ::1] else _vector
+    return (kind(array, types.intp), build) if kind is _pairs or _is_floats(array) else None
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """Eight floats from a place in a contiguous array, counted as if it were flat."""
@@ -68,7 +75,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments, _FLOATS), align=4)
 
-    return (_vector(array, types.intp), build) if _is_floats(array) else None
+    return _loaded(array, build)
 
 
 @intrinsic
@@ -79,7 +86,7 @@ def load_one(_: Any, array: Any, index: Any) -> Any:
         pointer = _pointer(context, builder, signature, arguments, ir.FloatType())
         return _spread(builder, builder.load(pointer))
 
-    return (_vector(array, types.intp), build) if _is_floats(array) else None
+    return _loaded(array, build)
 
 
 @intrinsic
@@ -165,16 +172,43 @@ def exp(_: Any, vector: Any) -> Any:
     return _vector(_vector), build
 
 
+@intrinsic
+def as_floats(_: Any, sums: Any) -> Any:
+    """The floats nearest to the int32 sums that come of adding products of pairs to `filled(0)`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(builder.bitcast(arguments[0], _INTEGERS), _FLOATS)
+
+    return _vector(_vector), build
+
+
+def _multiply_pairs(builder: Any, *operands: Any) -> Any:
+    shorts = ir.VectorType(ir.IntType(16), 2 * LANES)
+    kind = ir.FunctionType(_INTEGERS, [shorts, shorts])
+    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.wd")
+    return builder.call(instruction, [builder.bitcast(each, shorts) for each in operands])
+
+
+def _add_products(builder: Any, *operands: Any) -> Any:
+    return builder.add(*(builder.bitcast(each, _INTEGERS) for each in operands))
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     """Give vectors an operator. `contract` lets a product and a sum fuse, and assumes nothing about NaN."""
+    results = {(_vector, _vector): _vector} | {
+        "fmul": {(_pairs, _pairs): _products}, "fadd": {(_vector, _products): _vector}
+    }.get(instruction, {})  # fmt: skip
 
     @type_callable(operation)
     def _(context: Any) -> Any:
-        return lambda one, other: _vector if one == other == _vector else None
+        return lambda one, other: results.get((one, other))
 
     @lower_builtin(operation, _Vector, _Vector)
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*arguments, flags=["contract"])
+        if signature.args[1] == _vector:
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+        on_integers = _multiply_pairs if signature.args[1] == _pairs else _add_products
+        return builder.bitcast(on_integers(builder, *arguments), _FLOATS)
 
 
 _define(operator.add, "fadd")

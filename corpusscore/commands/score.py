@@ -33,6 +33,7 @@ from corpusscore.executors.pool import local_executor
 from corpusscore.guards.overlap import read_held_out
 from corpusscore.guards.survey import Guards, Survey, input_findings, profile_of, survey_partition
 from corpusscore.hardware import Hardware
+from corpusscore.model.sentence_cache import SentenceCache, caching_sentences
 from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
 from corpusscore.rank.fitting import fit_scorer
@@ -95,13 +96,17 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
         hardware = run.hardware(plan.signature)
         executor = local_executor(tasks[0].partition.pairs_in_input, hardware.workers, run.scratch)
         outcomes, is_one = [], not run.corpus.language_pairs
-        with closing(Cluster(hardware.workers, client) if client else executor) as executor:
+        sentences = (side for task in tasks for sides in task.partition.sides() for side in sides)
+        with (
+            closing(Cluster(hardware.workers, client) if client else executor) as executor,
+            caching_sentences(run.workspace.path / "sentences.sqlite", sentences) as cache,
+        ):
             for number, task in enumerate(tasks, 1):
                 pairs = task.partition.pairs
                 if not is_one:
                     say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(pairs, 'pair')}.")
                 with showing_progress(is_one or pairs >= MIN_PAIRS):
-                    outcomes.append(_score_task(run, task, hardware, executor))
+                    outcomes.append(_score_task(run, task, hardware, executor, cache))
         shutil.rmtree(run.scratch, ignore_errors=True)
         findings = input_findings(run.corpus, tasks[0].held_out)
         manifest = _rank(run, tasks, for_manifest(job, outcomes, plan.signature, findings))
@@ -113,7 +118,8 @@ def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
     """Parse the input into shards. An earlier run is deleted only once the new input has proved readable."""
     began, resumed, hardware = time.monotonic(), run.resumable_plan(), run.hardware()
     run.check_model_names()
-    plan = resumed or Plan(run.signature(), choose_shard_pairs(hardware, is_pretrained(run.settings)))
+    is_costly = is_pretrained(run.settings) or bool(run.settings.encoder)
+    plan = resumed or Plan(run.signature(), choose_shard_pairs(hardware, is_costly))
     held_out = read_held_out(run.job.against, run.corpus)
     tasks = make_tasks(
         run.corpus, run.settings, run.scratch, hardware.workers, run.trusted, held_out, plan.shard_pairs
@@ -125,7 +131,9 @@ def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
     return plan, tasks
 
 
-def _score_task(run: OpenRun, task: Task, hardware: Hardware, executor: Executor) -> Outcome:
+def _score_task(
+    run: OpenRun, task: Task, hardware: Hardware, executor: Executor, cache: SentenceCache
+) -> Outcome:
     """The steps from the guards to the scored shards, for one language pair."""
     work, timing = run.workspace.partition(task.name), run.workspace.timing
     scorer = run.resumed_scorer(task, hardware)
@@ -136,7 +144,7 @@ def _score_task(run: OpenRun, task: Task, hardware: Hardware, executor: Executor
     if not scorer:
         with run.withdrawing_on_error():
             scorer = _fit_and_test(run, task, surveyed, hardware, executor)
-    with timing("score"):
+    with timing("score"), cache.last_pass():
         request = dataclasses.replace(run.job.hardware, precision=hardware.precision)
         source = ModelSource(run.out / task.fitted_name, task.settings, request)
         score_shards(task.partition, surveyed.faults, scorer, source, work.scored, executor)

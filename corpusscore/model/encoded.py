@@ -41,6 +41,11 @@ class Encoded:
         return self.target.lengths - self.target_prefix
 
     @property
+    def result_lengths(self) -> np.ndarray:
+        """How many numbers the engine gives for each pair."""
+        return self.target_tokens
+
+    @property
     def stack_lengths(self) -> tuple[np.ndarray, np.ndarray]:
         """The work that each pair gives the encoder and the decoder, in tokens."""
         return self.source.lengths, self.target.lengths

@@ -243,12 +243,14 @@ class Encoder(Stack):
         layers = [EncoderLayer(config) for _ in range(config.encoder.layers)]
         super().__init__(config, config.encoder, config.source_vocabulary, layers, causal=False)
 
-    def forward(self, source: PackedSide) -> Tensor:
-        """[source tokens, width]: the memory that the decoder attends to."""
+    def forward(self, source: PackedSide, watch: Callable[[int, Tensor], None] | None = None) -> Tensor:
+        """[source tokens, width]: what the decoder attends to. `watch` sees the states after each layer."""
         states, residuals = self._embed(source), self.residuals(self.config.norm_first)
         mask = self._self_attention_mask(source, states.dtype)
-        for layer in self.layers:
+        for depth, layer in enumerate(self.layers, 1):
             states = layer(states, residuals, mask)
+            if watch:
+                watch(depth, states)
         return residuals.finish(self.final_norm, states)
 
 

@@ -1,7 +1,6 @@
 """Fit the model, the counts and the norms on a sample."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -11,7 +10,9 @@ from numpy.typing import NDArray
 
 from corpusscore.guards.language_id import usual_language
 from corpusscore.hardware import Hardware
+from corpusscore.model.sentence_cache import caching_sentences
 from corpusscore.model.training import CHARACTERS_PER_TOKEN, train_reference
+from corpusscore.parallel import thread_pool
 from corpusscore.progress import progress, say
 from corpusscore.rank.combiner import combine
 from corpusscore.rank.models import load_models
@@ -44,6 +45,7 @@ CUT_PAIRS, COSTLY_CUT_PAIRS = 1000, 200
 Measure = Callable[[Pairs], Measurements]
 
 
+@caching_sentences()
 def fit_scorer(
     sample: Sample, settings: Settings, hardware: Hardware, folder: Path, untrusted: Sample | None = None
 ) -> NoiseScorer:
@@ -59,14 +61,18 @@ def fit_scorer(
         sample = Sample(["a"], ["b"], [0])
     encoder = Encoder(settings.encoder, hardware) if settings.encoder else None
     models = load_models(folder, *languages, settings, hardware) if settings.model else None
-    # The counts need no model, so they are made while it trains.
-    with ThreadPoolExecutor(1) as pool:
-        counting = pool.submit(Statistics.fit, *sample.pairs, hardware.workers)
+    # The counts and the encoder need no model, so they work while it trains.
+    with thread_pool(2) as submit:
+        counting = submit(lambda pairs: Statistics.fit(*pairs, hardware.workers), sample.pairs)
         if hardware.workers == 1:
             counting.result()
+        encoding = submit(partial(_encoded_for_norms, encoder), sample) if encoder else None
+        if encoding and hardware.workers == 1:
+            encoding.result()
         trained = np.zeros(0, np.uint64) if models else train_model(sample, settings, hardware, folder)
         say("Learning the corpus's words and norms.")
-    models, statistics = models or load_models(folder, *languages, settings, hardware), counting.result()
+        models, statistics = models or load_models(folder, *languages, settings, hardware), counting.result()
+        by_encoder = encoding and encoding.result()
     statistics.save(folder)
 
     def by_model(part: Pairs) -> Measurements:
@@ -78,11 +84,8 @@ def fit_scorer(
         if settings.model
         else (by_model, REFERENCE_NORM_PAIRS),
     ]
-    if encoder:
-        encoder.calibrate(*sample.pairs)
-        measures.append(
-            (lambda part: encoder.measure(part, Measurements.of_bare_words(part)), PRETRAINED_NORM_PAIRS)
-        )
+    if by_encoder:
+        measures.append((lambda part: by_encoder, PRETRAINED_NORM_PAIRS))
     norms, first = fit_norms(sample, measures, trained)
     metadata = Metadata(
         pairs, *languages, settings.group_by, settings.encoder, encoder.chance if encoder else {}
@@ -96,6 +99,13 @@ def fit_scorer(
     fitted = Fitted(replace(metadata, offset=offset, read_as=read_as), norms, trained)
     fitted.save(folder)
     return replace(scorer, fitted=fitted)
+
+
+def _encoded_for_norms(encoder: Encoder, sample: Sample) -> Measurements:
+    """Calibrate the encoder, and measure the pairs that `fit_norms` asks of it."""
+    encoder.calibrate(*sample.pairs)
+    pairs = sample.select(_norm_rows(sample, PRETRAINED_NORM_PAIRS)).pairs
+    return encoder.measure(pairs, Measurements.of_bare_words(pairs))
 
 
 def _in_steps(measure: Measure, pairs: Pairs) -> Measurements:

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import corpusscore
+from corpusscore.model.inference.matching import EncoderReplica
 from corpusscore.rank.damage import DAMAGES, GROSS_DAMAGES
-from corpusscore.rank.signals.encoder import Encoder
 from scripts.planting import CLEAN, plant
 from tests.support.checkpoints import shared_checkpoint
 from tests.support.runs import manifest_of
@@ -129,9 +129,9 @@ def test_pretrained_models_feed_the_ranking_in_one_direction_or_both(score, tmp_
 
 
 def test_an_encoder_gives_a_small_corpus_a_cut_and_reads_each_sentence_once(score, monkeypatch):
-    read, run_layers = Counter(), Encoder._run_layers
+    read, encode = Counter(), EncoderReplica.encode
     monkeypatch.setattr(
-        Encoder, "_run_layers", lambda self, texts: read.update(texts) or run_layers(self, texts)
+        EncoderReplica, "encode", lambda self, ids, keys: read.update(keys.tolist()) or encode(self, ids)
     )
     sources, targets = (side[:44] for side in good_pairs())
     table, findings = score(sources, targets[:40] + targets[:39:-1], encoder=ENCODER)

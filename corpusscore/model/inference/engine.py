@@ -131,7 +131,7 @@ class Engine:
                 few = few_pairs(encoded)
                 # A pair that overflows comes back with its loss in fp32, so that makes no difference here.
                 (found,) = self._losses([few])
-                agreement = compare(self.transformer, few, found.means, self.hardware)
+                agreement = self._compare(few, found.means)
                 is_right = agreement is None or agreement.is_rounding
                 if self.route != "triton" or (is_right and not self._overflow_alone(few, found)):
                     self._agreement = agreement
@@ -140,6 +140,9 @@ class Engine:
                     self._say_stock("the Triton kernels failed the hardware check")
                     self._load(self.hardware)
             return self._agreement
+
+    def _compare(self, pairs: Encoded, found: np.ndarray) -> Agreement | None:
+        return compare(self.transformer, pairs, found, self.hardware)
 
     @property
     def _is_plain(self) -> bool:
@@ -177,14 +180,18 @@ class Engine:
         say(f"{error.cause} Using the CPU, in {self.hardware.fallback.precision}.")
         return self.hardware.fallback
 
+    def _replica(self, device: str, dtype: torch.dtype, route: Route) -> Replica:
+        kind = Replica if isinstance(self.transformer, Transformer) else AutoReplica
+        return kind(self.transformer, device, dtype, route)
+
     def _replicate(
         self, devices: Sequence[str], dtype: torch.dtype, route: Route | None = None
     ) -> list[Replica]:
         """A replica for each thread that will run batches. The threads of a CPU share one."""
-        kind, replicas = Replica if isinstance(self.transformer, Transformer) else AutoReplica, []
+        replicas = []
         for device in devices:
             try:
-                replicas.append(kind(self.transformer, device, dtype, route or plain_route(device)))
+                replicas.append(self._replica(device, dtype, route or plain_route(device)))
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
                     raise

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from corpusscore.model.inference.routes import Route, triton_kernels
+from corpusscore.model.kernels import int16
 from corpusscore.model.kernels.attention import attend
 from corpusscore.model.kernels.norm import normalise
-from corpusscore.model.kernels.product import multiply
+from corpusscore.model.kernels.product import TILE_COLUMNS, multiply
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
 from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
 from corpusscore.vectors import LANES
@@ -36,6 +37,7 @@ class Placement:
     device: torch.device
     dtype: torch.dtype
     route: Route
+    may_round: bool = False  # whether fp32 products on a CPU may be made in int16
 
     def put(self, weight: Tensor) -> Tensor:
         return weight.detach().to(self.device, self.dtype).contiguous()
@@ -154,7 +156,7 @@ class FusedFeedForward(nn.Module):
         self.up, self.down = Projection([original.up], placement), Projection([original.down], placement)
 
     def forward(self, states: Tensor) -> Tensor:
-        operand = as_operand(states, self.up.weight.dtype)
+        operand = as_operand(states, self.up.dtype)
         if self.gate is None:
             inner = self.activation(self.up(operand))
         else:
@@ -234,11 +236,19 @@ class Projection(nn.Module):
         def joined(parts: list[Tensor]) -> Tensor:
             return placement.put(torch.cat(parts) if len(parts) > 1 else parts[0])
 
-        self.weight = joined([layer.weight for layer in linears])
+        self.dtype, self.weight = placement.dtype, joined([layer.weight for layer in linears])
         self.bias = None if linears[0].bias is None else joined([layer.bias for layer in linears])
+        self.rounded = None
+        on_own_kernel = OWN_KERNEL and placement.route == "numba" and placement.dtype == torch.float32
+        if placement.may_round and on_own_kernel and not any(n % TILE_COLUMNS for n in self.weight.shape):
+            bias = torch.cat([bias_of(layer) for layer in linears])
+            self.rounded = *int16.laid_out(self.weight.numpy()), bias.numpy()
+            del self.weight
 
     def forward(self, states: Tensor) -> Tensor:
-        return linear(as_operand(states, self.weight.dtype), self.weight, self.bias)[: len(states)]
+        if self.rounded:
+            return torch.from_numpy(int16.multiply(states.contiguous().numpy(), *self.rounded))
+        return linear(as_operand(states, self.dtype), self.weight, self.bias)[: len(states)]
 
 
 class Lookup(nn.Module):

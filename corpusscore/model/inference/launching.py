@@ -54,7 +54,7 @@ class Pass:
         """The losses of the distinct pairs."""
         order = np.concatenate([np.zeros(0, np.int64), *(rows for rows, _ in self.launched)])
         values = np.concatenate([np.zeros(0, np.float32), *(losses.wait() for _, losses in self.launched)])
-        lengths = self.distinct.target_tokens[order]
+        lengths = self.distinct.result_lengths[order]
         return Losses.of(Ragged(values, starts_of(lengths)).select(np.argsort(order)))
 
 

@@ -42,10 +42,14 @@ def compare(network: Network, pairs: Encoded, found: np.ndarray, hardware: Hardw
         check_norms(network)
     with torch_settings(hardware.workers):
         wanted = np.array([_plain_loss(network, pairs.select([row])) for row in range(len(pairs))])
+    return agreement_of(found, wanted, hardware.precision)
+
+
+def agreement_of(found: np.ndarray, wanted: np.ndarray, precision: str) -> Agreement | None:
     finite = np.isfinite(wanted)
     if not finite.any():
         return None
-    differences, (nats, share) = np.abs(found - wanted)[finite], TOLERANCES[hardware.precision]
+    differences, (nats, share) = np.abs(found - wanted)[finite], TOLERANCES[precision]
     return Agreement(float(differences.max()), bool((differences <= nats + share * wanted[finite]).all()))
 
 

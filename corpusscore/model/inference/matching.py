@@ -1,0 +1,93 @@
+"""The engine for a sentence encoder: token ids in, each pair's cosine and its tokens' best matches out."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from corpusscore.hardware import Hardware
+from corpusscore.model.batch import PackedSide
+from corpusscore.model.encoded import Encoded
+from corpusscore.model.inference.engine import Engine
+from corpusscore.model.inference.fused import Placement, fuse
+from corpusscore.model.inference.replica import Replica
+from corpusscore.model.inference.routes import Route
+from corpusscore.model.inference.verify import Agreement, agreement_of
+from corpusscore.model.pretrained.bert import Bert
+from corpusscore.model.sentence_encoder import SentencePairs, Sentences, match, matched_depths, sentence_means
+from corpusscore.model.translator import Network
+from corpusscore.text.hashing import Keys
+from corpusscore.text.ragged import Floats, Ragged
+
+# An encoder is wide, so on a CPU the states of more tokens fall out of cache.
+MAX_CPU_BATCH_TOKENS = 1024
+
+
+class MatchingEngine(Engine):
+    """An `Engine` whose numbers for each pair are those of `match`."""
+
+    def __init__(self, bert: Bert, name: str, hardware: Hardware) -> None:
+        self._bert, self._name = bert, name
+        self.tokenizer, self.max_tokens = bert.tokenizer, bert.max_tokens
+        super().__init__(bert.transformer, hardware)
+
+    def matches(self, pairs: SentencePairs, texts: object) -> Floats:
+        return self.losses(pairs).token_losses
+
+    def _load(self, hardware: Hardware) -> None:
+        if hardware.device_type == "cpu":
+            hardware = replace(hardware, batch_tokens=min(hardware.batch_tokens, MAX_CPU_BATCH_TOKENS))
+        elif hardware.precision == "bf16":  # fp16 is as fast and eight times as fine, and has the range
+            hardware = replace(hardware, precision="fp16")
+        super()._load(hardware)
+
+    def _replica(self, device: str, dtype: torch.dtype, route: Route) -> Replica:
+        # A GPU encodes a sentence in less time than a disk takes to give its states.
+        name = f"{self._name} {dtype}" if route == "numba" else ""
+        return EncoderReplica(self._bert, name, device, dtype, route)
+
+    def _compare(self, pairs: Encoded, found: np.ndarray) -> Agreement | None:
+        plain = EncoderReplica(self._bert, "", "cpu", torch.float32, "stock")
+        return agreement_of(found, self._losses_on([plain], pairs).means, self.hardware.precision)
+
+
+class EncoderReplica(Replica):
+    """A fused copy of a sentence encoder on one device. Threads can share it."""
+
+    def __init__(self, bert: Bert, name: str, device: str, dtype: torch.dtype, route: Route) -> None:
+        self._bert, self._name = bert, name
+        super().__init__(bert.transformer, device, dtype, route)
+
+    def _place(self, original: Network, dtype: torch.dtype) -> None:
+        placement = Placement(self.device, dtype, self.route, may_round=True)
+        self.transformer = fuse(self._bert.transformer, placement)
+        self.weight = self.transformer.output.weight
+        self._dense = [
+            (layer.weight.to(self.device), None if layer.bias is None else layer.bias.to(self.device), layer)
+            for layer in self._bert.dense
+        ]
+
+    def _forward(self, encoded: Encoded) -> Tensor:
+        assert isinstance(encoded, SentencePairs)
+        width = len(self._dense[-1][0]) if self._dense else self.transformer.config.width
+        return match(encoded, self.encode, width, self._name)
+
+    def encode(self, ids: Ragged, keys: Keys | None = None) -> Sentences:
+        """The sentences whose own tokens these are."""
+        bert, depths = self._bert, matched_depths(self.transformer.config.encoder.layers)
+        side = PackedSide.of(ids.framed(bert.head, bert.tail), self.device)
+        own, tokens = side.trimmed(len(bert.head), len(bert.tail))
+        kept = {}
+
+        def keep(depth: int, states: Tensor) -> None:
+            if depth in depths:
+                kept[depth] = states.index_select(0, tokens)
+
+        last = self.transformer.encoder(side, keep).float()
+        vectors = last[side.starts[:-1]] if bert.pooling == "cls" else sentence_means(last, side)
+        for weight, bias, layer in self._dense:
+            vectors = functional.linear(vectors, weight, bias)
+            vectors = vectors.tanh() if layer.has_tanh else vectors
+        return Sentences.of(vectors, torch.stack([kept[depth] for depth in depths], 1), own, ids.starts)
