@@ -1,8 +1,8 @@
 """`diagnose`: load the model, choose the pairs, examine each, and conclude."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,56 +10,29 @@ import numpy as np
 import pyarrow as pa
 
 from corpusscore.commands.model_input import as_trained_on, with_wording
-from corpusscore.commands.options import DiagnoseOptions, HardwareRequest
-from corpusscore.debug.diagnosis.candidates import (
-    Candidates,
-    CorpusCandidates,
-    LossScan,
-    RunCandidates,
-    scan_losses,
-    spread,
-)
+from corpusscore.commands.options import DiagnoseOptions
+from corpusscore.debug.diagnosis.candidates import Candidates, Lines, LossScan, read_corpus, read_run, spread
 from corpusscore.debug.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude, guessing_findings
-from corpusscore.debug.diagnosis.embeddings import (
-    Embeddings,
-    broken_finding,
-    scan_embeddings,
-    trace_rows,
-    untrained_finding,
-)
+from corpusscore.debug.diagnosis.embeddings import Embeddings
 from corpusscore.debug.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
 from corpusscore.debug.diagnosis.report import diagnosis_lines
-from corpusscore.debug.diagnosis.wording import strict_json
+from corpusscore.debug.wording import strict_json
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import Hardware, torch_settings
 from corpusscore.io.corpus import open_corpus
-from corpusscore.io.languages import LanguagePair
-from corpusscore.model.inference.pairs import prepare_pairs
-from corpusscore.model.loading import load_translator
-from corpusscore.model.reference import is_reference
-from corpusscore.model.translator import Translator
-from corpusscore.progress import progress, say
-from corpusscore.run_files import LABELS
+from corpusscore.model.loading import load_model
+from corpusscore.progress import say
+from corpusscore.run_files import LABELS, STATISTICS
 from corpusscore.settings import Settings
 from corpusscore.store.diagnosis import SCHEMA, store_diagnosis
-from corpusscore.store.folder import RunFolder, TranslatorOptions
+from corpusscore.store.folder import RunFolder
+from corpusscore.store.manifest import Fit
 
 # When more pairs than this are non-finite, the model is at fault, and a sample shows where.
 MAX_NONFINITE = 500
 # A run's table has the text already, so its diagnosis is stored without.
 _WITH_TEXT = SCHEMA.insert(1, pa.field("source", pa.string())).insert(2, pa.field("target", pa.string()))
-
-
-@dataclass(frozen=True)
-class _Setup:
-    """The loaded model, and how to run it."""
-
-    translator: Translator
-    max_length: int
-    hardware: Hardware
-    model: ExaminedModel
-    tables: Embeddings
 
 
 def run(options: DiagnoseOptions) -> int:
@@ -71,60 +44,105 @@ def run(options: DiagnoseOptions) -> int:
     return 0
 
 
-def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
-    """The diagnosis of a run's pairs, which is also saved in the run."""
-    folder = RunFolder(options.inputs[0])
-    number = _choose_fit(folder, options) if folder.manifest.fits else None
-    fit = None if number is None else folder.manifest.fits[number]
-    candidates, own = RunCandidates(folder, number), folder.translator_options(fit)
-    wanted = _with_run_defaults(options, own, folder.manifest.findings)
-    setup = _load(wanted, options.hardware)
-    changed = setup.translator.model_hash != (fit.hashes if fit else folder.manifest.signature).get(
-        "model_hash"
-    )
-    as_scored = wanted == own and not (changed or fit)
-    diagnosis = _diagnose(candidates, options, setup, candidates.stored_scan() if as_scored else None)
-    if changed and wanted.model == own.model:
-        message = "The model's files have changed since the run, so this may disagree with its table."
-        diagnosis = replace(diagnosis, findings=(*diagnosis.findings, Finding("model_changed", message)))
-    _save(diagnosis, folder)
-    return diagnosis
-
-
 def diagnose_corpus(options: DiagnoseOptions) -> Diagnosis:
     """The diagnosis of a corpus under --model."""
     with TemporaryDirectory(prefix="corpusscore-") as spool:
         corpus = open_corpus(options.inputs, options.reading, Path(spool))
         corpus, prefix = as_trained_on(corpus, options.settings)
-        settings = replace(options.settings, source_prefix=prefix)
-        languages = corpus.source_lang, corpus.target_lang
-        setup = _load(_translator_options(settings, languages, options.hardware.precision), options.hardware)
-        return _diagnose(CorpusCandidates(corpus), options, setup, None)
+        settings, hardware = replace(options.settings, source_prefix=prefix), options.hardware.resolve()
+        translator = load_model(settings, (corpus.source_lang, corpus.target_lang))
+        candidates = Candidates(partial(read_corpus, corpus), None, translator, settings.max_length)
+        return _diagnose(candidates, hardware, options, None)
+
+
+def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
+    """The diagnosis of a run's pairs, which is saved in the run. Options that are not given are the run's."""
+    folder = RunFolder(options.inputs[0])
+    manifest, reading = folder.manifest, options.reading
+    number = _choose_fit(folder, options) if manifest.fits else None
+    fit = None if number is None else manifest.fits[number]
+    own, own_precision = _own_settings(folder, fit), manifest.signature["precision"]
+    tags = manifest.source_lang, manifest.target_lang
+    if fit:
+        tags = fit.languages.source, fit.languages.target
+
+    given = {name: value for name, value in vars(options.settings).items() if value not in (None, ())}
+    settings = replace(Settings(max_length=own.max_length) if "model" in given else own, **given)
+    settings = with_wording(settings, manifest.findings, tags)
+    languages = reading.source_lang or tags[0], reading.target_lang or tags[1]
+    precision = own_precision if options.hardware.precision == "auto" else options.hardware.precision
+    hardware = replace(options.hardware, precision=precision).resolve()
+    translator = load_model(settings, languages)
+
+    changed = translator.model_hash != (fit.hashes if fit else manifest.signature).get("model_hash")
+    as_scored = (settings, languages, precision) == (own, tags, own_precision) and not (changed or fit)
+    candidates = Candidates(
+        partial(read_run, folder, number), manifest.pairs, translator, settings.max_length
+    )
+    diagnosis = _diagnose(candidates, hardware, options, folder if as_scored else None)
+    if changed and settings.model == own.model:
+        message = "The model's files have changed since the run, so this may disagree with its table."
+        diagnosis.findings.append(Finding("model_changed", message))
+    try:
+        say(f"Saved {store_diagnosis(folder.path, diagnosis.table.select(SCHEMA.names))}")
+    except OSError as error:  # someone else's run can still be examined
+        say(f"The diagnosis could not be saved in the run: {error}")
+    return diagnosis
 
 
 def _diagnose(
-    candidates: Candidates, options: DiagnoseOptions, setup: _Setup, stored: LossScan | None
+    candidates: Candidates, hardware: Hardware, options: DiagnoseOptions, scored: RunFolder | None
 ) -> Diagnosis:
-    lines, scan = _choose(candidates, options, setup, stored)
-    translator, tables, findings = setup.translator, setup.tables, list(setup.translator.findings)
-    traced = candidates, None if scan else lines, translator, setup.max_length
-    if tables.broken:
-        readers, _ = trace_rows(tables.broken, *traced)
-        findings.append(broken_finding(tables, readers, translator, setup.model.precision))
-        if scan and readers and findings[-1].tied:  # every pair fails, and these show why
-            lines = spread(np.array(readers), MAX_NONFINITE).tolist()
-    elif tables.untrained:
-        readers, read = trace_rows(tables.untrained, *traced)
-        if readers:
-            findings.append(untrained_finding(tables, read, readers, translator))
-            lines = lines and sorted(
-                {*lines, *spread(np.array(readers), options.top if scan else 0).tolist()}
-            )
-    table, peaks = _examine(candidates, lines, setup)
+    """`scored` is a run that has this very model's losses of the candidates."""
+    translator = candidates.translator
+    tables, findings = Embeddings(translator, hardware.dtype), list(translator.findings)
+    damage = "an embedding too large for fp32" if tables.broken_in_fp32 else None
+    if any(finding.kind == "nonfinite_weights" for finding in findings):
+        damage = "NaN or infinity"
+    is_reference = translator.reverse is not None
+    model = ExaminedModel(translator.name, is_reference, hardware.precision, damage, tables.vocabulary)
+
+    lines, scan = sorted(set(options.line)) or None, None
+    if not (options.line or options.all):
+        scan = LossScan.of_run(scored) if scored else LossScan.of(candidates, hardware)
+    if finding := tables.finding(candidates, lines, hardware.precision):
+        findings.append(finding)
+    if scan:
+        lines = scan.worst_lines(options.top, MAX_NONFINITE)
+        readers = np.array(finding.lines if finding else [], np.int64)
+        if tables.tied:  # every pair fails, and these show why
+            lines = spread(readers, MAX_NONFINITE) or lines
+        elif not tables.broken:
+            lines = sorted({*lines, *spread(readers, options.top)})
+
+    with torch_settings(hardware.workers):
+        examiner = PairExaminer(translator.transformer, hardware, pretrained=not is_reference)
+        table, peaks = _examine(candidates, lines, examiner, model)
     if not options.line:  # a few pairs of the user's choice say nothing of the model
-        findings += guessing_findings(scan.losses if scan else table["loss"].to_numpy(), setup.model)
-    conclusion = conclude(table, scan, peaks, setup.model)
-    return Diagnosis(setup.model, table, peaks.layers, conclusion, tuple(findings))
+        findings += guessing_findings(scan.losses if scan else table["loss"].to_numpy(), model)
+    return conclude(table, scan, peaks, model, findings)
+
+
+def _examine(
+    candidates: Candidates, lines: Lines, examiner: PairExaminer, model: ExaminedModel
+) -> tuple[pa.Table, ActivationPeaks]:
+    """A row for each of the lines, and the peaks over them all."""
+    tables, peaks = [_WITH_TEXT.empty_table()], ActivationPeaks()
+    for pairs, ready, advance in candidates.tokenised("Examining", lines):
+        places = {row: place for place, row in enumerate(ready.rows.tolist())}
+        rows = []
+        for row, line in enumerate(pairs.lines.tolist()):
+            if row in places:
+                found = examiner.examine(ready.encoded.select([places[row]]))
+                peaks.add(line, found)
+                rows.append(examined_row(found, model))
+                advance(1)
+            else:
+                rows.append(unexamined_row(ready.status[row]))
+            rows[-1] |= {"line": line, "source": pairs.sources[row], "target": pairs.targets[row]}
+            rows[-1] |= {"model": model.description, "precision": model.precision}
+        tables.append(pa.Table.from_pylist(rows, _WITH_TEXT))
+    return pa.concat_tables(tables), peaks
 
 
 def _choose_fit(folder: RunFolder, options: DiagnoseOptions) -> int:
@@ -145,108 +163,11 @@ def _choose_fit(folder: RunFolder, options: DiagnoseOptions) -> int:
     return numbers[0]
 
 
-def _with_run_defaults(
-    options: DiagnoseOptions, own: TranslatorOptions, findings: Sequence[Finding]
-) -> TranslatorOptions:
-    """How to load the model: as the options say, and where they are silent as the run did."""
-    settings, reading, precision = options.settings, options.reading, options.hardware.precision
-    settings = replace(settings, max_length=settings.max_length or own.max_length)
-    if settings.model is None:
-        settings = replace(
-            settings,
-            model=own.model,
-            source_prefix=own.source_prefix if settings.source_prefix is None else settings.source_prefix,
-            prompt=settings.prompt or own.prompt,
-            tokenizer=settings.tokenizer or own.tokenizer,
-        )
-    return _translator_options(
-        with_wording(settings, findings, (own.source_lang, own.target_lang)),
-        (reading.source_lang or own.source_lang, reading.target_lang or own.target_lang),
-        own.precision if precision == "auto" else precision,
-    )
-
-
-def _translator_options(given: Settings, languages: LanguagePair, precision: str) -> TranslatorOptions:
-    assert given.model is not None
-    return TranslatorOptions(
-        given.model,
-        *languages,
-        given.source_prefix,
-        given.prompt,
-        given.tokenizer,
-        given.max_length,
-        precision,
-    )
-
-
-def _load(wanted: TranslatorOptions, hardware_request: HardwareRequest) -> _Setup:
-    hardware = replace(hardware_request, precision=wanted.precision).resolve()
-    translator = load_translator(
-        wanted.model,
-        source_lang=wanted.source_lang,
-        target_lang=wanted.target_lang,
-        source_prefix=wanted.source_prefix,
-        prompt=wanted.prompt,
-        tokenizer=wanted.tokenizer,
-    )
-    reference = is_reference(Path(wanted.model).expanduser())
-    tables = scan_embeddings(translator, hardware.dtype)
-    model = ExaminedModel(
-        description=f"the {'reference model in' if reference else 'checkpoint'} {wanted.model}",
-        precision=hardware.precision,
-        damage=_damage(translator, tables),
-        is_reference=reference,
-        vocabulary=tables.vocabulary,
-    )
-    return _Setup(translator, wanted.max_length or translator.max_length, hardware, model, tables)
-
-
-def _damage(translator: Translator, tables: Embeddings) -> str | None:
-    if any(finding.kind == "nonfinite_weights" for finding in translator.findings):
-        return "NaN or infinity"
-    return "an embedding too large for fp32" if tables.broken_in_fp32 else None
-
-
-def _choose(
-    candidates: Candidates, options: DiagnoseOptions, setup: _Setup, stored: LossScan | None
-) -> tuple[list[int] | None, LossScan | None]:
-    """The lines to examine, or None for all, and the scan that chose them if one did."""
-    if options.line or options.all:
-        return sorted(set(options.line)) or None, None
-    scan = stored or scan_losses(candidates, setup.translator, setup.max_length, setup.hardware)
-    return scan.worst_lines(options.top, MAX_NONFINITE), scan
-
-
-def _examine(
-    candidates: Candidates, lines: list[int] | None, setup: _Setup
-) -> tuple[pa.Table, ActivationPeaks]:
-    """A row for each of the lines, and the peaks over them all."""
-    translator, model = setup.translator, setup.model
-    examiner = PairExaminer(translator.transformer, setup.hardware, pretrained=not model.is_reference)
-    tables, peaks = [_WITH_TEXT.empty_table()], ActivationPeaks()
-    total = candidates.count if lines is None else len(lines)
-    with torch_settings(setup.hardware.workers), progress("Examining", total) as advance:
-        for pairs in candidates.read(lines):
-            prepared = prepare_pairs(
-                translator.tokenizer, pairs.sources, pairs.targets, setup.max_length, pairs.faults
-            )
-            places = {row: place for place, row in enumerate(prepared.rows.tolist())}
-            rows = []
-            for row, line in enumerate(pairs.lines.tolist()):
-                if row in places:
-                    found = examiner.examine(prepared.encoded.select([places[row]]))
-                    peaks.add(line, found)
-                    rows.append(examined_row(line, found, model))
-                else:
-                    rows.append(unexamined_row(line, prepared.status[row], model))
-                rows[-1] |= {"source": pairs.sources[row], "target": pairs.targets[row]}
-                advance(1)
-            tables.append(pa.Table.from_pylist(rows, _WITH_TEXT))
-    return pa.concat_tables(tables), peaks
-
-
-def _save(diagnosis: Diagnosis, folder: RunFolder) -> None:
-    try:
-        say(f"Saved {store_diagnosis(folder.path, diagnosis.table.select(SCHEMA.names))}")
-    except OSError as error:  # someone else's run can still be examined
-        say(f"The diagnosis could not be saved in the run: {error}")
+def _own_settings(folder: RunFolder, fit: Fit | None) -> Settings:
+    """The settings that load the run's model again, or that of one language pair among many."""
+    stored = folder.manifest.signature["settings"]
+    if (fit or folder.manifest).fitted.startswith(STATISTICS):  # the model is a pretrained one
+        names = ("model", "source_prefix", "prompt", "max_length")
+        return Settings(**{name: stored[name] for name in names}, tokenizer=tuple(stored["tokenizer"]))
+    model = folder.folder_of(fit) if fit else folder.fitted_folder
+    return Settings(model=str(model), max_length=stored["max_length"])

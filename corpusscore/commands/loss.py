@@ -48,18 +48,9 @@ def run(options: LossOptions) -> int:
 def load_stream(settings: Settings, languages: LanguagePair, request: HardwareRequest) -> "LossStream":
     """The model, ready to score. Torch is imported only here, so that a bad input is refused at once."""
     from corpusscore.model.inference.stream import LossStream
-    from corpusscore.model.loading import load_translator
+    from corpusscore.model.loading import load_model
 
-    assert settings.model is not None
-    hardware = request.resolve()
-    translator = load_translator(
-        settings.model,
-        source_lang=languages[0],
-        target_lang=languages[1],
-        source_prefix=settings.source_prefix,
-        prompt=settings.prompt,
-        tokenizer=settings.tokenizer,
-    )
+    hardware, translator = request.resolve(), load_model(settings, languages)
     for finding in translator.findings:
         say(finding.message)
     return LossStream(translator, hardware, settings.max_length)

@@ -102,12 +102,12 @@ class AutoNetwork:
     def weights(self) -> dict[str, Tensor]:
         return {name: parameter.detach() for name, parameter in self.module.named_parameters()}
 
-    def tables(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The embeddings of the source and of the target, and the weight of the output layer."""
+    def embedding_tables(self) -> tuple[Tensor, Tensor]:
+        """Those of the source and of the target."""
         source = target = self.module.get_input_embeddings()
         if self.module.config.is_encoder_decoder:
             target = getattr(self.module.get_decoder(), "embed_tokens", source)
-        return source.weight, target.weight, getattr(self.output, "weight", None)
+        return source.weight, target.weight
 
     def to(self, device: torch.device | str, dtype: torch.dtype) -> Self:
         """A copy, as `model.to` would make it. It shares the tensors that need no change."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from corpusscore.errors import ModelError, UsageError
+from corpusscore.io.languages import LanguagePair
 from corpusscore.io.prompt import Prompt
 from corpusscore.model.ctranslate2.loading import is_ctranslate2, load_ctranslate2
 from corpusscore.model.pretrained.loading import load_pretrained
@@ -12,6 +13,7 @@ from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.translator import Translator
 from corpusscore.model.weights import weight_findings
+from corpusscore.settings import Settings
 
 # For the suffix of a toolkit's own checkpoint, what makes a CTranslate2 folder of it.
 CONVERTERS = {
@@ -19,6 +21,19 @@ CONVERTERS = {
     ".npz": "a checkpoint of Marian with ct2-marian-converter",
     ".index": "a checkpoint of OpenNMT-tf with ct2-opennmt-tf-converter",
 }
+
+
+def load_model(settings: Settings, languages: LanguagePair) -> Translator:
+    """The model that the settings name, from the first language to the second."""
+    assert settings.model is not None
+    return load_translator(
+        settings.model,
+        source_lang=languages[0],
+        target_lang=languages[1],
+        source_prefix=settings.source_prefix,
+        prompt=settings.prompt,
+        tokenizer=settings.tokenizer,
+    )
 
 
 def load_translator(

@@ -49,20 +49,6 @@ class TokenLosses:
     target_words: list[float] | None = None
 
 
-@dataclass(frozen=True)
-class TranslatorOptions:
-    """What it takes to load the run's model again and get the same losses."""
-
-    model: str
-    source_lang: str | None
-    target_lang: str | None
-    source_prefix: str | None
-    prompt: str | None
-    tokenizer: tuple[str, ...]
-    max_length: int | None
-    precision: str
-
-
 class RunFolder:
     """The files of one run: its manifest, its table and its token losses."""
 
@@ -114,24 +100,6 @@ class RunFolder:
     def folder_of(self, fit: Fit) -> Path:
         """The `fitted_folder` of one language pair among many."""
         return self._root / fit.fitted
-
-    def translator_options(self, fit: Fit | None = None) -> TranslatorOptions:
-        """Those of the run's model, or of one language pair's among many."""
-        manifest, signature = self.manifest, self.manifest.signature
-        settings = signature["settings"]
-        pretrained = (fit or manifest).fitted.startswith(run_files.STATISTICS)
-        return TranslatorOptions(
-            model=settings["model"]
-            if pretrained
-            else str(self.folder_of(fit) if fit else self.fitted_folder),
-            source_lang=fit.languages.source if fit else manifest.source_lang,
-            target_lang=fit.languages.target if fit else manifest.target_lang,
-            source_prefix=settings["source_prefix"] if pretrained else None,
-            prompt=settings["prompt"] if pretrained else None,
-            tokenizer=tuple(settings["tokenizer"] if pretrained else ()),
-            max_length=settings["max_length"],
-            precision=signature["precision"],
-        )
 
     @cached_property
     def schema(self) -> pa.Schema:

@@ -80,7 +80,7 @@ def test_a_model_from_train_gives_the_table_of_a_run_that_trains(
     assert score(*sample_corpus, "-o", tmp_path / "run", "--model", tmp_path / "model") == 0
     assert not (tmp_path / "run" / "model").exists()
     assert table_of(tmp_path / "run").equals(table_of(sample_run))
-    assert RunFolder(tmp_path / "run").translator_options().model == str(tmp_path / "model")
+    assert RunFolder(tmp_path / "run").fitted_folder == tmp_path / "model"
 
 
 def test_train_replaces_only_a_model_and_only_when_told(sample_corpus, tiny_config, tmp_path):

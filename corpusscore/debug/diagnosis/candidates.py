@@ -1,20 +1,19 @@
 """The pairs that a diagnosis can draw on, from a run or a corpus, and the choice among them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from corpusscore.errors import InputError, UsageError
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.hardware import Hardware
 from corpusscore.io.corpus import Corpus
 from corpusscore.model.inference.engine import Engine
-from corpusscore.model.inference.pairs import score_pairs
+from corpusscore.model.inference.pairs import TokenisedPairs, prepare_pairs
 from corpusscore.model.translator import Translator
-from corpusscore.progress import progress
+from corpusscore.progress import Advance, progress
 from corpusscore.reasons import REASON_OF_FAULT, UNSCORABLE
 from corpusscore.store.folder import RunFolder
 
@@ -28,9 +27,11 @@ _FAULT_OF_STATUS = {
     if fault & UNSCORABLE and reason != "too_long"
 }
 
+# The numbers of some pairs, or None for all.
+Lines = list[int] | None
 
-@dataclass(frozen=True)
-class NumberedPairs:
+
+class NumberedPairs(NamedTuple):
     """Pairs that need not be consecutive, each with its line number and the guards' faults."""
 
     lines: np.ndarray  # int64
@@ -38,121 +39,88 @@ class NumberedPairs:
     targets: list[str]
     faults: np.ndarray  # uint32
 
-    def only(self, lines: Sequence[int]) -> "NumberedPairs":
-        rows = np.flatnonzero(np.isin(self.lines, lines))
-        sources, targets = ([side[row] for row in rows] for side in (self.sources, self.targets))
-        return NumberedPairs(self.lines[rows], sources, targets, self.faults[rows])
+
+def read_run(folder: RunFolder, fit: int | None, lines: Lines) -> Iterator[NumberedPairs]:
+    """The pairs of a run's table, or those of one of its `fits`, in the direction of that model."""
+    columns = ["line", "source", "target", "status", *folder.label_columns]
+    for rows in folder.batches(columns) if lines is None else [folder.rows(sorted(lines), columns)]:
+        turned = np.zeros(0, bool)
+        if fit is not None:
+            numbers, turned = folder.fits_of(rows)
+            rows, turned = rows.filter(numbers == fit), turned[numbers == fit]
+        sources, targets = rows["source"].to_pylist(), rows["target"].to_pylist()
+        for row in np.flatnonzero(turned).tolist():
+            sources[row], targets[row] = targets[row], sources[row]
+        faults = [_FAULT_OF_STATUS.get(status, 0) for status in rows["status"].to_pylist()]
+        yield NumberedPairs(rows["line"].to_numpy(), sources, targets, np.array(faults, np.uint32))
+
+
+def read_corpus(corpus: Corpus, lines: Lines) -> Iterator[NumberedPairs]:
+    last = 0
+    for chunk in corpus.chunks(CHUNK_PAIRS):
+        numbers, last = np.arange(len(chunk)) + chunk.first_line, last + len(chunk)
+        if rows := np.flatnonzero(np.isin(numbers, numbers if lines is None else lines)).tolist():
+            sources, targets = ([side[row] for row in rows] for side in (chunk.sources, chunk.targets))
+            yield NumberedPairs(numbers[rows], sources, targets, guard_chunk(chunk)[rows])
+    if not last:
+        raise InputError(f"{corpus.name} holds no pairs.")
+    if lines and max(lines) > last:
+        raise UsageError(f"there is no line {max(lines)}: {corpus.name} has lines 1 to {last}.")
 
 
 @dataclass(frozen=True)
-class LossScan:
-    """How bad each pair of a corpus is, under one model and precision."""
+class Candidates:
+    """The pairs that can be examined, as one model reads them."""
 
-    badness: np.ndarray  # float: higher is worse, NaN where the pair has no loss, -inf if it is no candidate
+    read: Callable[[Lines], Iterator[NumberedPairs]]  # in input order
+    count: int | None  # None if only reading them all would tell
+    translator: Translator
+    max_length: int | None
+
+    def tokenised(self, task: str, lines: Lines) -> Iterator[tuple[NumberedPairs, TokenisedPairs, Advance]]:
+        """Chunks of the pairs, under a progress bar that the caller advances for those that fit the model."""
+        tokenizer, limit = self.translator.tokenizer, self.max_length or self.translator.max_length
+        with progress(task, self.count if lines is None else len(lines)) as advance:
+            for pairs in self.read(lines):
+                ready = prepare_pairs(tokenizer, pairs.sources, pairs.targets, limit, pairs.faults)
+                advance(len(pairs.lines) - len(ready.rows))
+                yield pairs, ready, advance
+
+
+class LossScan(NamedTuple):
+    """How bad each candidate is, under one model and precision."""
+
+    lines: np.ndarray
+    losses: np.ndarray  # NaN where there is none
     nonfinite: np.ndarray  # bool
-    losses: np.ndarray  # float: of the candidates, NaN where there is none
+    ranks: np.ndarray  # the lowest is the worst
+
+    @classmethod
+    def of_run(cls, folder: RunFolder) -> "LossScan":
+        return cls(*map(folder.column, ("line", "loss", "nonfinite", "rank")))
+
+    @classmethod
+    def of(cls, candidates: Candidates, hardware: Hardware) -> "LossScan":
+        """From a forward pass of the inference engine over every pair."""
+        engine, parts = Engine(candidates.translator.transformer, hardware), []
+        for pairs, ready, advance in candidates.tokenised(f"Scoring in {hardware.precision}", None):
+            scores = ready.scores(engine.losses(ready.encoded, advance))
+            parts.append((pairs.lines, scores.loss.astype(np.float32), scores.nonfinite))
+        lines, losses, nonfinite = map(np.concatenate, zip(*parts, strict=True))
+        return cls(lines, losses, nonfinite, -losses)
 
     def worst_lines(self, worst: int, max_nonfinite: int) -> list[int]:
         """The lines of the non-finite pairs, sampled evenly if too many, and of the `worst` others."""
-        nonfinite = spread(np.flatnonzero(self.nonfinite), max_nonfinite)
-        finite = np.flatnonzero(~self.nonfinite & (self.badness > -np.inf))
-        worst_first = finite[np.argsort(-self.badness[finite], kind="stable")]
-        return (np.concatenate([nonfinite, worst_first[:worst]]) + 1).tolist()
+        finite = ~self.nonfinite & ~np.isnan(self.losses)
+        worst_first = self.lines[finite][np.argsort(self.ranks[finite], kind="stable")]
+        return spread(self.lines[self.nonfinite], max_nonfinite) + worst_first[:worst].tolist()
 
     @property
     def unscorable(self) -> np.ndarray:
-        """The line numbers of the pairs that never reach the model."""
-        return np.flatnonzero(np.isnan(self.badness) & ~self.nonfinite) + 1
+        """The lines of the pairs that never reach the model."""
+        return self.lines[np.isnan(self.losses) & ~self.nonfinite]
 
 
-def spread(values: np.ndarray, most: int) -> np.ndarray:
-    """The values, or an even sample of them if they are more than `most`."""
-    return values[np.linspace(0, len(values) - 1, most).astype(int)] if len(values) > most else values
-
-
-class Candidates(Protocol):
-    """A source of pairs to examine."""
-
-    @property
-    def count(self) -> int | None:
-        """The number of pairs, or None if only reading them all would tell."""
-
-    def read(self, lines: Sequence[int] | None = None) -> Iterator[NumberedPairs]:
-        """The pairs on these lines, or all pairs, in input order."""
-
-
-@dataclass(frozen=True)
-class RunCandidates:
-    """The pairs of a run's table, or those of one of its `fits`, in the direction of that model."""
-
-    folder: RunFolder
-    fit: int | None = None
-
-    @property
-    def count(self) -> int:
-        return self.folder.manifest.pairs
-
-    def read(self, lines: Sequence[int] | None = None) -> Iterator[NumberedPairs]:
-        columns = ["line", "source", "target", "status", *self.folder.label_columns]
-        chunks = self.folder.batches(columns) if lines is None else [self.folder.rows(sorted(lines), columns)]
-        return map(_from_table if self.fit is None else self._of_fit, chunks)
-
-    def _of_fit(self, rows: pa.Table | pa.RecordBatch) -> NumberedPairs:
-        numbers, turned = self.folder.fits_of(rows)
-        pairs = _from_table(rows.filter(numbers == self.fit))
-        for row in np.flatnonzero(turned[numbers == self.fit]).tolist():
-            pairs.sources[row], pairs.targets[row] = pairs.targets[row], pairs.sources[row]
-        return pairs
-
-    def stored_scan(self) -> LossScan:
-        """The scan that the run itself made, in which badness goes by rank."""
-        losses = self.folder.column("loss")
-        badness = np.where(np.isnan(losses), np.nan, -self.folder.column("rank").astype(float))
-        return LossScan(badness, self.folder.column("nonfinite"), losses)
-
-
-def _from_table(table: pa.Table | pa.RecordBatch) -> NumberedPairs:
-    faults = np.array([_FAULT_OF_STATUS.get(status, 0) for status in table["status"].to_pylist()], np.uint32)
-    return NumberedPairs(
-        table["line"].to_numpy(), table["source"].to_pylist(), table["target"].to_pylist(), faults
-    )
-
-
-@dataclass(frozen=True)
-class CorpusCandidates:
-    """The pairs of a corpus."""
-
-    corpus: Corpus
-    count: None = None
-
-    def read(self, lines: Sequence[int] | None = None) -> Iterator[NumberedPairs]:
-        last = 0
-        for chunk in self.corpus.chunks(CHUNK_PAIRS):
-            numbers = np.arange(len(chunk)) + chunk.first_line
-            last += len(chunk)
-            if lines is None or np.isin(numbers, lines).any():
-                pairs = NumberedPairs(numbers, chunk.sources, chunk.targets, guard_chunk(chunk))
-                yield pairs if lines is None else pairs.only(lines)
-        if not last:
-            raise InputError(f"{self.corpus.name} holds no pairs.")
-        if lines and max(lines) > last:
-            raise UsageError(f"there is no line {max(lines)}: {self.corpus.name} has lines 1 to {last}.")
-
-
-def scan_losses(
-    candidates: Candidates, translator: Translator, max_length: int, hardware: Hardware
-) -> LossScan:
-    """The loss of every pair, from a forward pass of the inference engine."""
-    engine, lines, losses, nonfinite = Engine(translator.transformer, hardware), [], [], []
-    with progress(f"Scoring in {hardware.precision}", candidates.count) as advance:
-        for pairs in candidates.read():
-            sides = (pairs.sources, pairs.targets)
-            scores = score_pairs(engine, translator.tokenizer, *sides, max_length, pairs.faults, advance)
-            lines.append(pairs.lines)
-            losses.append(scores.loss.astype(np.float32))
-            nonfinite.append(scores.nonfinite)
-    rows = np.concatenate(lines) - 1
-    size, every = rows[-1] + 1, np.concatenate(losses)
-    scan = LossScan(np.full(size, -np.inf, np.float32), np.zeros(size, bool), every)
-    scan.badness[rows], scan.nonfinite[rows] = every, np.concatenate(nonfinite)
-    return scan
+def spread(lines: np.ndarray, most: int) -> list[int]:
+    """The lines, or an even sample of them if they are more than `most`."""
+    return lines[np.linspace(0, len(lines) - 1, min(most, len(lines))).round().astype(int)].tolist()

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from corpusscore.debug.diagnosis.candidates import LossScan
 from corpusscore.debug.diagnosis.pair import ExaminedModel, PairExamination
-from corpusscore.debug.diagnosis.tracing import FP16_LIMIT, INPUT
-from corpusscore.debug.diagnosis.wording import format_number, listed, listed_lines
+from corpusscore.debug.tracing import FP16_LIMIT, INPUT
+from corpusscore.debug.wording import format_number, listed, listed_lines
 from corpusscore.findings import Finding
 from corpusscore.text.display import counted
 
@@ -38,31 +38,24 @@ class LayerPeak:
 
 
 @dataclass(frozen=True)
-class Conclusion:
-    """The cause ("data", "precision", "weights" or None), the sentences that say why, and what to do."""
-
-    cause: str | None
-    sentences: list[str]
-    advice: list[str]
-
-
-@dataclass(frozen=True)
 class Diagnosis:
     """Everything that `diagnose` found."""
 
     model: ExaminedModel
     table: pa.Table  # in input order, with each pair's text
     layers: list[LayerPeak]
-    conclusion: Conclusion
-    findings: tuple[Finding, ...]
+    cause: str | None  # "data", "precision" or "weights"
+    verdict: list[str]
+    advice: list[str]
+    findings: list[Finding]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "model": self.model.description,
             "precision": self.model.precision,
-            "cause": self.conclusion.cause,
-            "verdict": self.conclusion.sentences,
-            "advice": self.conclusion.advice,
+            "cause": self.cause,
+            "verdict": self.verdict,
+            "advice": self.advice,
             "findings": [finding.to_json() for finding in self.findings],
             "layers": [vars(layer) for layer in self.layers],
             "pairs": self.table.drop_columns("model").to_pylist(),
@@ -140,9 +133,13 @@ def _layer_of(module: str, modules: Collection[str]) -> str | None:
 
 
 def conclude(
-    table: pa.Table, scan: LossScan | None, peaks: ActivationPeaks, model: ExaminedModel
-) -> Conclusion:
-    """The conclusion from the table of examined pairs, and from the scan that chose them if there was one."""
+    table: pa.Table,
+    scan: LossScan | None,
+    peaks: ActivationPeaks,
+    model: ExaminedModel,
+    findings: list[Finding],
+) -> Diagnosis:
+    """The diagnosis from the table of examined pairs, and from the scan that chose them if there was one."""
     reached = table.filter(pc.is_valid(table["grad_norm"]))
     cause, sentences = _cause(reached, model)
     if scan is not None and scan.nonfinite.any():
@@ -163,7 +160,7 @@ def conclude(
         )
     elif cause is None:
         advice.append("If training fails all the same, add corpusscore.Watchdog to it, to examine the code.")
-    return Conclusion(cause, sentences, advice)
+    return Diagnosis(model, table, peaks.layers, cause, sentences, advice, findings)
 
 
 def guessing_findings(losses: np.ndarray, model: ExaminedModel) -> list[Finding]:

@@ -1,10 +1,9 @@
 """One pair's forward and backward pass, and the row of the diagnosis table that describes it."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from corpusscore.debug.diagnosis.tracing import FP16_LIMIT, Trace
-from corpusscore.debug.diagnosis.wording import format_number
+from corpusscore.debug.tracing import FP16_LIMIT, Trace
+from corpusscore.debug.wording import format_number
 from corpusscore.hardware import Hardware
 from corpusscore.model.auto_network import AutoNetwork, Exposure
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.inference.verify import plain_logits
-from corpusscore.model.transformer import Attention, Transformer
+from corpusscore.model.transformer import Transformer
 from corpusscore.model.translator import Network
 from corpusscore.reasons import REASONS, SCORED
 
@@ -27,11 +26,15 @@ from corpusscore.reasons import REASONS, SCORED
 class ExaminedModel:
     """What a diagnosis says of the model that it ran."""
 
-    description: str
+    name: str
+    is_reference: bool
     precision: str
     damage: str | None  # what is wrong with its weights
-    is_reference: bool
     vocabulary: int
+
+    @property
+    def description(self) -> str:
+        return f"the {'reference model in' if self.is_reference else 'checkpoint'} {self.name}"
 
     @property
     def guessing_loss(self) -> float:
@@ -79,7 +82,7 @@ class PairExaminer:
     """Runs single pairs through copies of a transformer, in fp32 and at the hardware's precision."""
 
     def __init__(self, original: Network, hardware: Hardware, *, pretrained: bool) -> None:
-        self.device, self.precision = hardware.devices[0], hardware.precision
+        self.device = hardware.devices[0]
         self.exact = _copy(original, self.device, torch.float32)
         self.reduced = None if hardware.precision == "fp32" else _copy(original, self.device, hardware.dtype)
         # Marian trains neither its logit bias nor the embedding of the pad id, on which its decoder starts.
@@ -93,9 +96,8 @@ class PairExaminer:
         if self._marian:
             self._marian.decoder.embedding.padding_idx = int(pair.target.values[0])
         trace, model = _GradientTrace(), _module(self.exact)
-        with torch.enable_grad(), trace.following(model), _attention_score_peaks(model) as score_peaks:
-            exposure = _ScoreExposure(trace, score_peaks)
-            loss = functional.cross_entropy(*plain_logits(self.exact, pair, self.device, exposure))
+        with torch.enable_grad(), trace.following(model), _ScorePeaks(trace) as scores:
+            loss = functional.cross_entropy(*plain_logits(self.exact, pair, self.device))
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         # An expert that no token chose has no gradient.
         gradients = [
@@ -106,7 +108,7 @@ class PairExaminer:
         first_module, clamped = (
             self._first_bad(self.reduced, pair) if self.reduced else (trace.first_bad, False)
         )
-        found = (loss.item(), norm.item(), largest.item(), trace.peaks, score_peaks)
+        found = (loss.item(), norm.item(), largest.item(), trace.peaks, scores.peaks)
         return PairExamination(first_module, trace.first_bad, *found, clamped)
 
     @torch.no_grad()
@@ -128,7 +130,7 @@ def _module(network: Network) -> nn.Module:
     return network.module if isinstance(network, AutoNetwork) else network
 
 
-def examined_row(line: int, found: PairExamination, model: ExaminedModel) -> dict[str, Any]:
+def examined_row(found: PairExamination, model: ExaminedModel) -> dict[str, Any]:
     """The table's row for a pair that was run, with its cause and its sentences."""
     scale = found.max_loss_scale
     exact_is_finite = math.isfinite(found.grad_norm)
@@ -139,10 +141,8 @@ def examined_row(line: int, found: PairExamination, model: ExaminedModel) -> dic
     elif found.first_module or overflows:
         cause = "precision"
     return {
-        "line": line,
         "status": "nonfinite" if found.fp32_module else SCORED,
         "cause": cause,
-        "precision": model.precision,
         "first_module": found.first_module or found.fp32_module,
         "fp32_clean": found.fp32_module is None,
         "loss": None if found.fp32_module else found.loss,
@@ -151,18 +151,16 @@ def examined_row(line: int, found: PairExamination, model: ExaminedModel) -> dic
         "max_loss_scale": scale,
         "peak_activation": found.peak,
         "peak_module": found.peak_module,
-        "model": model.description,
         "explanation": [_forward_sentence(found, model), _backward_sentence(found)],
     }
 
 
-def unexamined_row(line: int, status: str, model: ExaminedModel) -> dict[str, Any]:
+def unexamined_row(status: str) -> dict[str, Any]:
     """The table's row for a pair that cannot reach the model."""
     reason = "a side has no visible text, or encodes to no token" if status == "empty" else REASONS[status]
     remedy = " A larger --max-length would let it." if status == "too_long" else ""
     sentence = f"It does not reach the model, since {reason}.{remedy}"
-    common = {"line": line, "status": status, "model": model.description, "precision": model.precision}
-    return {**common, "cause": "data", "explanation": [sentence]}
+    return {"status": status, "cause": "data", "explanation": [sentence]}
 
 
 def _forward_sentence(found: PairExamination, model: ExaminedModel) -> str:
@@ -222,48 +220,30 @@ class _GradientTrace(Trace):
     def observe(self, name: str, values: Tensor | None, computed: bool) -> None:
         if values is not None and values.requires_grad and id(values) not in self._hooked:
             self._hooked[id(values)] = values
-            values.register_hook(partial(_note_peak, self.gradient_peaks))
+            peaks = self.gradient_peaks  # a hook that held `self` would keep the graph alive in a cycle
+            values.register_hook(lambda gradient: peaks.append(_peak(gradient)))
         super().observe(name, values, computed)
 
 
-def _note_peak(peaks: list[Tensor], gradient: Tensor) -> None:
-    peaks.append(_peak(gradient))
+class _ScorePeaks(TorchFunctionMode):
+    """The largest score of each attention of a traced pass, which a fused kernel never shows."""
 
-
-@contextmanager
-def _attention_score_peaks(transformer: nn.Module) -> Iterator[dict[str, float]]:
-    """The peak of the scores of each of our attentions, which a fused kernel never shows. For one pair."""
-    peaks: dict[str, float] = {}
-    queries: list[Tensor] = []
-
-    def keep_queries(module: nn.Module, args: tuple, output: Tensor) -> None:
-        queries.append(output.detach())
-
-    def meet_keys(name: str, attention: Attention, module: nn.Module, args: tuple, output: Tensor) -> None:
-        both = (queries.pop(), output.detach())
-        query, key = (part.unflatten(1, (attention.heads, -1)).transpose(0, 1) for part in both)
-        peaks[name] = _peak(query @ key.mT).item() * attention.scale
-
-    with ExitStack() as hooks:
-        for name, module in transformer.named_modules():
-            if isinstance(module, Attention):
-                hooks.enter_context(module.query.register_forward_hook(keep_queries))
-                hooks.enter_context(module.key.register_forward_hook(partial(meet_keys, name, module)))
-        yield peaks
-
-
-class _ScoreExposure(Exposure):
-    """It adds the peaks of the scores of transformers' fused attention to `peaks`."""
-
-    def __init__(self, trace: Trace, peaks: dict[str, float]) -> None:
+    def __init__(self, trace: Trace) -> None:
         super().__init__()
-        self.trace, self.peaks = trace, peaks
+        self.trace, self.peaks = trace, dict[str, float]()
 
-    def attend(self, query: Tensor, key: Tensor, *rest: Any, **options: Any) -> Tensor:
-        keys = key.detach().repeat_interleave(query.shape[-3] // key.shape[-3], -3)
-        scale = options.get("scale") or query.shape[-1] ** -0.5
-        self.peaks[self.trace.running] = _peak(query.detach() @ keys.mT).item() * scale
-        return super().attend(query, key, *rest, **options)
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is functional.scaled_dot_product_attention:
+            query, key = args[0].detach(), args[1].detach()
+            scores = query @ key.repeat_interleave(query.shape[-3] // key.shape[-3], -3).mT
+            scale = kwargs.get("scale") or query.shape[-1] ** -0.5
+            self.peaks[self.trace.running] = _peak(scores).item() * scale
+        elif func is Tensor.softmax:  # as in Shaw's attention. The lowest scores are masks.
+            self.peaks[self.trace.running] = args[0].max().item()
+        return func(*args, **kwargs)
 
 
 class _Fp32Matmul(TorchFunctionMode):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from corpusscore.debug.diagnosis.conclusion import Diagnosis, LayerPeak
-from corpusscore.debug.diagnosis.tracing import FP16_LIMIT
-from corpusscore.debug.diagnosis.wording import format_number
+from corpusscore.debug.tracing import FP16_LIMIT
+from corpusscore.debug.wording import format_number
 from corpusscore.text.display import counted, printable, share, shortened
 
 MAX_WIDTH = 110
@@ -21,7 +21,7 @@ def diagnosis_lines(diagnosis: Diagnosis, pairs_shown: int) -> Iterator[str]:
     model, table = diagnosis.model, diagnosis.table
     yield _wrapped(f"Examined {counted(len(table), 'pair')} with {model.description}, in {model.precision}.")
     yield ""
-    yield from map(_wrapped, diagnosis.conclusion.sentences)
+    yield from map(_wrapped, diagnosis.verdict)
     yield from (_wrapped(finding.message) for finding in diagnosis.findings)
     rows = table.select(["line", "cause", "grad_norm"]).to_pylist()
     shown = sorted(range(len(rows)), key=lambda row: _urgency(rows[row]))[:pairs_shown]
@@ -38,7 +38,7 @@ def diagnosis_lines(diagnosis: Diagnosis, pairs_shown: int) -> Iterator[str]:
         yield ""
         yield from _layer_table(diagnosis.layers)
     yield ""
-    yield from map(_wrapped, diagnosis.conclusion.advice)
+    yield from map(_wrapped, diagnosis.advice)
 
 
 def _urgency(row: dict[str, Any]) -> tuple[int, float]:

@@ -5,65 +5,47 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils.rnn import pad_sequence
+from torch.nn.utils.stateless import _reparametrize_module
 
-from corpusscore.debug.diagnosis.tracing import PRECISION_OF_DTYPE
-
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class _RandomState:
-    """The state of every generator that dropout, layer drop or noise may draw from."""
-
-    device: torch.device
-    python: tuple
-    numpy: Any
-    host: Tensor
-    accelerator: Tensor | None
-
-    @classmethod
-    def now(cls, device: torch.device) -> Self:
-        accelerator = None if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
-        return cls(
-            device, random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state(), accelerator
-        )
-
-    def restore(self) -> None:
-        random.setstate(self.python)
-        np.random.set_state(self.numpy)
-        torch.set_rng_state(self.host)
-        if self.accelerator is not None:
-            torch.get_device_module(self.device).set_rng_state(self.accelerator, self.device)
+from corpusscore.debug.tracing import PRECISION_OF_DTYPE
+from corpusscore.debug.watchdog.history import Sample
 
 
-@dataclass
 class Call:
-    """One call of the loss function, with all that is needed to repeat it exactly."""
+    """One call of the loss function, for one micro-batch, with all that is needed to repeat it exactly."""
 
-    function: Callable[..., Any]
-    args: tuple
-    kwargs: dict[str, Any]
-    random_state: _RandomState
-    autocast: torch.dtype | None
-    # Filled in as the step goes on.
-    samples: int = 0
+    # Once the function has returned. Tensors stay on the device, so that nothing waits for it.
+    lines: Tensor | list  # None for each sample that has none
+    rows: list[int | None] | None = None  # in a Trainer's dataset
     lengths: list[int] | None = None  # of the samples, if they lie end to end in one row
-    loss: Tensor | None = None  # detached, in the shape that the function gave it
+    loss: Tensor  # detached, in the shape that the function gave it
+    losses: Tensor | None = None  # float32 [samples]
+    labelled: Tensor | None = None  # bool [samples]: whether any label counts
     # The gradient that reached the loss, which holds the reduction, the accumulation and the loss scale.
     upstream: Tensor | None = None
+    # Once the step is checked.
+    samples: list[Sample]
+    mean_loss: float | None = None  # None for a sum over no labels
 
-    @classmethod
-    def before(cls, function: Callable[..., Any], args: tuple, kwargs: dict, device: torch.device) -> Self:
-        """The record of a call that is about to be made."""
-        autocast = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else None
-        return cls(function, _repacked(args), _repacked(kwargs), _RandomState.now(device), autocast)
+    def __init__(
+        self, function: Callable, args: tuple, kwargs: dict, device: torch.device, *, time_first: bool
+    ) -> None:
+        """Record a call that is about to be made. `time_first` is how the last one's tensors lay."""
+        self.function, self.args, self.kwargs = function, _repacked(args), _repacked(kwargs)
+        self.device, self.time_first = device, time_first
+        self._restore_randomness = saved_randomness(device)
+        self._autocast = torch.get_autocast_dtype(device.type), torch.is_autocast_enabled(device.type)
+
+    @property
+    def size(self) -> int:
+        return len(self.lines)
 
     @property
     def holds_its_batch(self) -> bool:
@@ -83,58 +65,96 @@ class Call:
         if gradient is not None:
             self.upstream = gradient.detach().clone()
 
-    @contextmanager
-    def same_randomness(self) -> Iterator[None]:
-        with keeping_randomness(self.random_state.device):
-            self.random_state.restore()
-            yield
-
     def tensor(self, name: str) -> Tensor | None:
         """The batch's tensor of this name."""
         return dict(named_tensors((self.args, self.kwargs))).get(name)
 
+    def by_sample(self, values: Tensor, *, features: bool = False) -> Tensor | None:
+        """`values` with the samples on axis 0, or None if no axis has them. The last may hold `features`.
 
-@contextmanager
-def keeping_randomness(device: torch.device | None = None) -> Iterator[None]:
-    """A block that leaves every generator as it was."""
-    present = _RandomState.now(device or torch.device("cpu"))
-    try:
-        yield
-    finally:
-        present.restore()
+        Tensors may be batch-first, time-first or padding-free. A square one lies as the last clear one did.
+        """
+        leading = values.shape[: values.ndim - features]
+        if self.lengths is not None:
+            total = sum(self.lengths)
+            if leading not in ((1, total), (1, total - 1)):  # shifting the labels may take the last position
+                return None
+            lengths = [*self.lengths[:-1], self.lengths[-1] - total + leading[1]]
+            return pad_sequence(list(values[0].split(lengths)), batch_first=True)
+        if leading[:1] == (1,) and self.size > 1 and not self.time_first:
+            return None  # such as the embeddings of the positions, which all samples share
+        first, second = leading[:1] == (self.size,), leading[1:2] == (self.size,)
+        if len(leading) != 2:
+            return values if first else None
+        if first != second:
+            self.time_first = second
+        if not (first or second):
+            return None
+        return values.transpose(0, 1) if self.time_first else values
+
+    def marked(self, marks: Tensor | None) -> set[Sample]:
+        """The samples whose row of a bool tensor holds a True."""
+        return set() if marks is None else {self.samples[row] for row in rows_of(marks)}
+
+    def unmarked(self, marks: Tensor | None) -> set[Sample]:
+        """Those whose row holds a False."""
+        return self.marked(None if marks is None else ~marks)
+
+    @contextmanager
+    def isolated(self, model: nn.Module, *, fp32: bool) -> Iterator[Callable[[], Any]]:
+        """Yield a function that repeats the call, at its own precision or in fp32.
+
+        Meanwhile the model has stand-ins for its parameters and copies of its buffers. So no gradient, hook
+        or running statistic of the user's is touched, and neither is the random state.
+        """
+
+        def widened(tensor: Tensor) -> Tensor:
+            return tensor.detach().float() if fp32 and tensor.dtype in PRECISION_OF_DTYPE else tensor.detach()
+
+        def repeat() -> Any:
+            dtype, enabled = self._autocast
+            with torch.autocast(self.device.type, dtype, enabled=enabled and not fp32):
+                return self.function(*_repacked(self.args, widened), **_repacked(self.kwargs, widened))
+
+        def end_autocast(*_: object) -> None:
+            torch.set_autocast_enabled(self.device.type, False)
+
+        stand_ins = {name: widened(buffer).clone() for name, buffer in model.named_buffers()}
+        for name, weight in model.named_parameters():
+            stand_ins[name] = widened(weight).requires_grad_(weight.requires_grad)
+        with ExitStack() as stack, _no_collectives(), torch.enable_grad():
+            stack.callback(saved_randomness(self.device))
+            self._restore_randomness()
+            # What `functional_call` uses. That would cover one forward pass, and not the user's function.
+            stack.enter_context(_reparametrize_module(model, stand_ins, tie_weights=True))
+            if "torch._dynamo" in sys.modules:  # compiled code calls no hooks
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            if fp32:  # an autocast block may be inside the function, or inside `forward` as Accelerate's is
+                stack.enter_context(torch.autocast(self.device.type, enabled=False))
+                for module in model.modules():
+                    if not isinstance(module, torch.jit.ScriptModule):
+                        stack.enter_context(module.register_forward_pre_hook(end_autocast))
+            yield repeat
 
 
-def run_isolated(
-    model: nn.Module, call: Call, fp32: bool, work: Callable[[Callable[[], Any]], Result]
-) -> Result:
-    """Run `work`, which is given a function that repeats `call`, at its own precision or in fp32.
+def saved_randomness(device: torch.device) -> Callable[[], None]:
+    """A function that restores the present state of every generator that dropout or noise may draw from."""
+    python, numpy, host = random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
+    accelerator = None if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
 
-    Meanwhile the model has stand-ins for its parameters and copies of its buffers. So no gradient, hook or
-    running statistic of the user's is touched, and neither is the random state.
-    """
+    def restore() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(host)
+        if accelerator is not None:
+            torch.get_device_module(device).set_rng_state(accelerator, device)
 
-    def widened(tensor: Tensor) -> Tensor:
-        return tensor.detach().float() if fp32 and tensor.dtype in PRECISION_OF_DTYPE else tensor.detach()
+    return restore
 
-    device_type = call.random_state.device.type
 
-    def repeat() -> Any:
-        with torch.autocast(device_type, call.autocast, enabled=call.autocast is not None and not fp32):
-            return call.function(*_repacked(call.args, widened), **_repacked(call.kwargs, widened))
-
-    holder = _Holder(model, lambda: work(repeat))
-    stand_ins = {
-        name: widened(old).requires_grad_(old.requires_grad) for name, old in holder.named_parameters()
-    }
-    stand_ins |= {name: widened(buffer).clone() for name, buffer in holder.named_buffers()}
-    with ExitStack() as stack:
-        for context in (call.same_randomness(), _no_collectives(), torch.enable_grad()):
-            stack.enter_context(context)
-        if "torch._dynamo" in sys.modules:  # compiled code calls no hooks
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if fp32:
-            stack.enter_context(_no_autocast(model, device_type))
-        return torch.func.functional_call(holder, stand_ins)
+def rows_of(marks: Tensor) -> list[int]:
+    """The rows of a bool tensor that hold a True."""
+    return marks.reshape(len(marks), -1).any(1).nonzero().flatten().tolist()
 
 
 def named_tensors(value: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
@@ -163,32 +183,6 @@ def _repacked(value: Any, change: Callable[[Tensor], Tensor] = lambda tensor: te
         for key, part in parts.items():
             value[key] = part
     return value
-
-
-class _Holder(nn.Module):
-    """A module that lets `functional_call` cover any code that uses the model, its backward pass included."""
-
-    def __init__(self, model: nn.Module, work: Callable[[], Any]) -> None:
-        super().__init__()
-        self.model, self.work = model, work
-
-    def forward(self) -> Any:
-        return self.work()
-
-
-@contextmanager
-def _no_autocast(model: nn.Module, device_type: str) -> Iterator[None]:
-    """Undo an autocast block that is inside the user's function, or inside `forward` as Accelerate's is."""
-
-    def switch_off(module: nn.Module, args: tuple) -> None:
-        torch.set_autocast_enabled(device_type, False)
-
-    with ExitStack() as hooks:
-        hooks.enter_context(torch.autocast(device_type, enabled=False))
-        for module in model.modules():
-            if not isinstance(module, torch.jit.ScriptModule):
-                hooks.enter_context(module.register_forward_pre_hook(switch_off))
-        yield
 
 
 @contextmanager

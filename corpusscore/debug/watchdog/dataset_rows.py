@@ -3,15 +3,17 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
-from corpusscore.debug.watchdog.calls import keeping_randomness
+from corpusscore.debug.watchdog.calls import saved_randomness
 
 LINE_COLUMN = "line"
 TOKEN_COLUMNS = ("input_ids", "labels")
@@ -31,17 +33,17 @@ class DatasetRows:
             # A column of that name may hold something else, such as the text.
             self.line_column = column if np.issubdtype(column.dtype, np.integer) else None
 
-    def place(self, index: int) -> int | None:
-        """Where a row stood, from 0, in the data as the user first gave it. None if that has been lost."""
+    def first_place(self, index: int) -> int | None:
+        """Where a row stood, from 1, in the data as the user first gave it. None if that has been lost."""
         dataset = self.dataset
         while isinstance(dataset, Subset):
             index = int(dataset.indices[index])
             dataset = dataset.dataset
         if not _is_arrow(dataset):
-            return None if isinstance(dataset, ConcatDataset) else index
+            return None if isinstance(dataset, ConcatDataset) else index + 1
         if not _is_as_given(dataset.data):
             return None
-        return index if dataset._indices is None else dataset._indices.column(0)[index].as_py()
+        return 1 + (index if dataset._indices is None else dataset._indices.column(0)[index].as_py())
 
     def as_loaded(self) -> Any:
         """The split that `load_dataset` made and that these rows come from, if it is still in the cache."""
@@ -98,7 +100,8 @@ class DatasetRows:
         return self.dataset.with_format(None) if _is_arrow(self.dataset) else self.dataset
 
     def _row(self, index: int) -> Any:
-        with keeping_randomness():  # a dataset may add noise to its rows
+        with ExitStack() as stack:
+            stack.callback(saved_randomness(torch.device("cpu")))  # a dataset may add noise to its rows
             return self._plain[index]
 
     def _ids(self, row: Any) -> dict[str, np.ndarray]:

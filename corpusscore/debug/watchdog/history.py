@@ -1,16 +1,11 @@
-"""The recent steps of a training run: whether the last is alarming, and which samples may be to blame."""
+"""The recent steps of a training run, and whether the last is alarming."""
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate, pairwise, takewhile
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
-from typing import Any, NamedTuple, Self
-
-from torch import Tensor
-
-from corpusscore.debug.diagnosis.wording import format_number
+from typing import Any
 
 # A step is compared with those at least this far back, or a divergence would raise its own bar as it grew.
 LAG = 5
@@ -39,33 +34,30 @@ UNSETTLED_LOSS = 1.5
 STEPS_BETWEEN_REPLAYS = 200
 REPLAY_AGAIN_FACTOR = 1.5
 
-# A few samples own a step's gradient when each has this multiple of the others' median squared norm,
-DOMINANT_FACTOR = 10.0
-# and together they have this share of the whole.
-DOMINANT_SHARE = 0.5
-# Unsettled steps are one run until this many calm ones interrupt it: a damaged model can meet an easy batch.
-CALM_GAP = 3
-# A gradient of this multiple of the usual can do the damage alone, so a larger one after it is an effect.
-DAMAGING_GRADIENT = 10.0
-# A loss stands out at this many robust standard deviations above its step's median.
-OUTLYING_DEVIATIONS = 3.0
-MAD_TO_DEVIATION = 1.4826
-# Suspicion by loss alone halves with each of this many steps since.
-HALF_LIFE = 20
-# Beyond those that are blamed outright, this many are listed. Few enough to read, and to drop at no cost.
-MAX_LESSER_SUSPECTS = 10
 
-
-class SampleRecord(NamedTuple):
-    """One sample of one step. `line` is None for a batch that came without lines."""
-
+@dataclass(order=True, unsafe_hash=True, slots=True)
+class _Place:
     step: int
     rank: int
-    row: int  # its place in the step on that rank, from 1
-    line: Any
-    loss: float | None
-    squared_norm: float | None  # its squared gradient norm, where the step was replayed
-    dataset_row: int | None  # its index in a Trainer's dataset
+    row: int  # within the step on that rank, from 1
+
+
+@dataclass(eq=False, slots=True)
+class Sample(_Place):
+    """One sample of one step, and what is known of it. Samples compare and sort by their place alone."""
+
+    line: Any = None
+    dataset_row: int | None = None  # its index in a Trainer's dataset
+    loss: float | None = None
+    # From a replay.
+    output_nonfinite: bool | None = None
+    grad_nonfinite: bool | None = None
+    squared_norm: float | None = None  # of its gradient
+    # Where it is listed.
+    reason: str = ""
+    source: str | None = None
+    target: str | None = None
+    copies: tuple[int, ...] = ()  # other lines with the same text
 
     @property
     def name(self) -> str:
@@ -77,68 +69,29 @@ class SampleRecord(NamedTuple):
 
     @property
     def identity(self) -> object:
-        """What is the same when the sample comes again."""
-        known = self.line is not None or self.dataset_row is not None
-        return (str(self.line), self.dataset_row) if known else (self.step, self.rank, self.row)
-
-
-@dataclass
-class MicroBatch:
-    """The lines and the losses of one call's samples.
-
-    Left on the device until the step is checked, so that nothing waits for it before then.
-    """
-
-    size: int
-    lines: Any
-    losses: Tensor | None
-    squared_norms: list[float] | None = None
-    dataset_rows: list[int] | None = None
-    labelled: Tensor | None = None  # bool [samples]: whether any label counts, where that is known
-
-    def to_host(self) -> None:
-        """Bring the tensors over from the device."""
-        for name in ("lines", "losses", "labelled"):
-            if isinstance(values := getattr(self, name), Tensor):
-                setattr(self, name, values.cpu())
-
-    @property
-    def unlabelled(self) -> list[int]:
-        """The rows, from 0, of the samples whose labels are all masked."""
-        return [] if self.labelled is None else (~self.labelled).nonzero().flatten().tolist()
-
-    @property
-    def has_labels(self) -> bool:
-        return len(self.unlabelled) < self.size
-
-    def columns(self) -> list[list]:
-        given = (self.lines, self.losses, self.squared_norms, self.dataset_rows)
-        columns = [[None] * self.size if column is None else _plain(column) for column in given]
-        for row in self.unlabelled:
-            columns[1][row] = None  # the mean of nothing
-        return columns
-
-
-def _plain(column: Any) -> list:
-    values = column.tolist() if hasattr(column, "tolist") else column
-    return [value.item() if hasattr(value, "item") else value for value in values]
+        """What is the same when the sample comes again in another epoch."""
+        return self if self.line is None and self.dataset_row is None else (str(self.line), self.dataset_row)
 
 
 @dataclass(eq=False)
 class Step:
-    """One optimiser step. All but `batches` is the same on every rank."""
+    """One optimiser step. All but `samples` is the same on every rank."""
 
     number: int
+    samples: list[Sample]
     loss: float | None  # None if no loss was watched
     zero_loss: bool
+    worse_than_guessing: bool
     gradient: float  # its norm, without the loss scale
     scale: float | None
-    batches: list[MicroBatch] = field(default_factory=list)
-    worse_than_guessing: bool = False
     usual_loss: float | None = None
     usual_gradient: float | None = None
     applied: bool = True
     cause: str | None = None  # of its incident, if it had one
+
+    @property
+    def finite_losses(self) -> list[float]:
+        return [each.loss for each in self.samples if each.loss is not None and math.isfinite(each.loss)]
 
     @property
     def gradient_ratio(self) -> float:
@@ -158,21 +111,6 @@ class Step:
         if self.usual_loss is None:
             return math.isfinite(loss)
         return loss - self.usual_loss <= (UNSETTLED_LOSS - 1) * abs(self.usual_loss)
-
-    def unlabelled(self, rank: int) -> list[SampleRecord]:
-        """The samples whose labels are all masked."""
-        starts = accumulate((batch.size for batch in self.batches), initial=0)
-        rows = [
-            start + row
-            for start, batch in zip(starts, self.batches, strict=False)
-            for row in batch.unlabelled
-        ]
-        samples = self.samples(rank) if rows else []
-        return [samples[row] for row in rows]
-
-    def samples(self, rank: int) -> list[SampleRecord]:
-        rows = [row for batch in self.batches for row in zip(*batch.columns(), strict=True)]
-        return [SampleRecord(self.number, rank, place, *row) for place, row in enumerate(rows, 1)]
 
 
 class _RecentValues:
@@ -260,152 +198,3 @@ class History:
         ):
             return "loss_spike"
         return "gradient_spike" if self._gradient.spikes(step.gradient, self._gradient_spike) else None
-
-
-@dataclass(frozen=True)
-class Suspect:
-    """A sample that may have caused an incident, or that the user asked about, and what is known of it."""
-
-    line: Any
-    step: int
-    rank: int
-    row: int
-    loss: float | None
-    reason: str
-    dataset_row: int | None = None
-    source: str | None = None
-    target: str | None = None
-    copies: tuple[int, ...] = ()  # other lines with the same text
-
-    @classmethod
-    def of(cls, sample: SampleRecord, reason: str) -> Self:
-        return cls(sample.line, sample.step, sample.rank, sample.row, sample.loss, reason, sample.dataset_row)
-
-    @property
-    def name(self) -> str:
-        return record_of(self).name
-
-
-def record_of(suspect: Suspect) -> SampleRecord:
-    place = (suspect.step, suspect.rank, suspect.row)
-    return SampleRecord(*place, suspect.line, suspect.loss, None, suspect.dataset_row)
-
-
-class Timeline:
-    """The steps of the history with the samples of every rank. The last step is the one that tripped."""
-
-    def __init__(self, steps: Sequence[Step], samples: Iterable[SampleRecord]) -> None:
-        self.steps, self.last = steps, steps[-1]
-        self.samples: dict[int, list[SampleRecord]] = defaultdict(list)
-        for sample in samples:
-            self.samples[sample.step].append(sample)
-
-    def unsettled_steps(self) -> list[Step]:
-        """The unsettled steps that changed the weights and led up to the last one, in order."""
-        found, calm = [], 0
-        for step in reversed(self.steps[:-1]):
-            if step.applied:
-                calm = calm + 1 if step.is_calm else 0
-                if calm == CALM_GAP:
-                    break
-                if not step.is_calm:
-                    found.append(step)
-        return found[::-1]
-
-    def onset(self) -> list[Step]:
-        """The first of the unsettled steps, while the model was still sound for most samples."""
-        return list(takewhile(self._mostly_sound, self.unsettled_steps()))
-
-    def earlier_culprits(self) -> list[Suspect]:
-        """The culprits of the first damaging gradient of the onset, or else of its largest."""
-        onset = self.onset()
-        # A modest gradient is to blame only if the model went wrong straight after it.
-        able = [
-            step for step in onset if step.gradient_ratio >= DAMAGING_GRADIENT or step in onset[-CALM_GAP:]
-        ]
-        if owned := [(step, owners) for step in able if (owners := self.culprits(step))]:
-            return max(owned, key=lambda pair: min(pair[0].gradient_ratio, DAMAGING_GRADIENT))[1]
-        # Without a replay, a few losses that lifted a whole step's mean are the next best evidence.
-        unseen = [
-            step for step in onset[:1] if not self._squared_norms(step) and not step.is_usual(step.loss)
-        ]
-        return self.outliers(unseen)
-
-    def culprits(self, step: Step) -> list[Suspect]:
-        """The owners of a gradient that came out of the blue, and would have been ordinary without them.
-
-        When training grows unstable by itself some sample always has the largest gradient, and is innocent.
-        """
-        owners, squared_norms = self.gradient_owners(step), self._squared_norms(step)
-        if not owners or squared_norms[0] == math.inf:
-            return owners
-        before = [each.gradient_ratio for each in self.steps if each.applied and each.number < step.number]
-        sudden = step.gradient_ratio >= UNSETTLED_GRADIENT * median(before[-CALM_GAP:] or [1.0])
-        rest = step.gradient_ratio * math.sqrt(sum(squared_norms[len(owners) :]) / sum(squared_norms))
-        ordinary = rest < max(UNSETTLED_GRADIENT, step.gradient_ratio / DAMAGING_GRADIENT)
-        return owners if sudden and ordinary else []
-
-    def _squared_norms(self, step: Step) -> list[float]:
-        squares = (sample.squared_norm for sample in self.samples[step.number])
-        return sorted((square for square in squares if square is not None), reverse=True)
-
-    def _mostly_sound(self, step: Step) -> bool:
-        losses = self._losses(step)
-        return not losses or step.is_usual(median(losses))
-
-    def gradient_owners(self, step: Step) -> list[Suspect]:
-        """The few samples that made most of a step's gradient, if a few did."""
-        measured = [
-            (each.squared_norm, each) for each in self.samples[step.number] if each.squared_norm is not None
-        ]
-        measured.sort(key=lambda pair: -pair[0])
-        total = sum(square for square, _ in measured)
-        if total == math.inf:
-            owners = [sample for square, sample in measured if square == math.inf]
-            few = len(owners) <= max(len(measured) // 2, 1)
-            return [Suspect.of(sample, "its gradient was non-finite") for sample in owners if few]
-        others = median([square for square, _ in measured[1:]] or [0.0])
-        owned = [pair for pair in measured if pair[0] > DOMINANT_FACTOR * others and pair[0] > total / 20]
-        if sum(square for square, _ in owned) < DOMINANT_SHARE * total:
-            return []
-        size = f"a gradient {format_number(step.gradient_ratio)} times the usual size"
-        return [Suspect.of(sample, f"it made {square / total:.0%} of {size}") for square, sample in owned]
-
-    def lesser_suspects(self) -> list[Suspect]:
-        """Owners of large gradients, then outlying losses, from the steps before the model went wrong."""
-        end = (self.onset() or self.unsettled_steps()[:1] or [self.last])[-1].number
-        sound = [step for step in self.steps if step.number <= end and (step.applied or step is self.last)]
-        large = sorted((step for step in sound if not step.is_calm), key=lambda step: -step.gradient_ratio)
-        return [owner for step in large for owner in self.gradient_owners(step)] + self.outliers(sound)
-
-    def outliers(self, steps: Sequence[Step]) -> list[Suspect]:
-        """The samples whose loss stood out from their step's, by that step's gradient and nearness."""
-        middles = {step.number: median(losses) for step in self.steps if (losses := self._losses(step))}
-        spread = [abs(loss - middles[step.number]) for step in self.steps for loss in self._losses(step)]
-        deviation = MAD_TO_DEVIATION * median(spread or [0.0])
-        weighed = []
-        for step in steps:
-            if step.number not in middles or not deviation:
-                continue
-            middle = middles[step.number]
-            weight = max(step.gradient_ratio, 1.0) * 0.5 ** ((self.last.number - step.number) / HALF_LIFE)
-            bar = middle + max(OUTLYING_DEVIATIONS * deviation, (UNSETTLED_LOSS - 1) * abs(middle))
-            for sample in self.samples[step.number]:
-                if sample.loss is not None and sample.loss > bar:
-                    own, usual = format_number(sample.loss), format_number(middle)
-                    reason = f"its loss was {own}, and the step's median {usual}"
-                    weighed.append((weight * (sample.loss - middle), Suspect.of(sample, reason)))
-        return [suspect for _, suspect in sorted(weighed, key=lambda pair: -pair[0])]
-
-    def _losses(self, step: Step) -> list[float]:
-        losses = (sample.loss for sample in self.samples[step.number])
-        return [loss for loss in losses if loss is not None and math.isfinite(loss)]
-
-
-def shortlist(blamed: Sequence[Suspect], lesser: Sequence[Suspect]) -> list[Suspect]:
-    """All that are blamed and the first of the rest, each line once."""
-    unique: dict[object, Suspect] = {}
-    for suspect in (*blamed, *lesser):
-        key = record_of(suspect).identity if suspect.line is None else str(suspect.line)
-        unique.setdefault(key, suspect)
-    return list(unique.values())[: len(blamed) + MAX_LESSER_SUSPECTS]

@@ -1,14 +1,20 @@
 """What the watchdog says when it trips, and the folder in which it leaves that."""
 
 import json
-from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from corpusscore.atomic import write_text
-from corpusscore.debug.diagnosis.wording import (
+from corpusscore.debug.watchdog.causes import BLAMED, attribute
+from corpusscore.debug.watchdog.evidence import Evidence
+from corpusscore.debug.watchdog.history import Sample, Step
+from corpusscore.debug.watchdog.listing import described, lines_of, list_highest, write_lines
+from corpusscore.debug.watchdog.origins import Origins
+from corpusscore.debug.watchdog.suspects import lesser_suspects
+from corpusscore.debug.wording import (
     MAX_NAMES_SHOWN,
     format_number,
     listed,
@@ -16,31 +22,16 @@ from corpusscore.debug.diagnosis.wording import (
     token_name,
     untrained_sentence,
 )
-from corpusscore.debug.watchdog.causes import Alarm, Attribution, attribute
-from corpusscore.debug.watchdog.history import Step, Suspect, Timeline, record_of, shortlist
-from corpusscore.debug.watchdog.listing import Samples, described, drop_command, lines_of, write_lines
-from corpusscore.debug.watchdog.origins import Origins
-from corpusscore.debug.watchdog.samples import Token
 from corpusscore.errors import CorpusScoreError
-from corpusscore.text.display import spreadsheet_cell
+from corpusscore.text.display import command_line, spreadsheet_cell
 
 SUSPECTS_FILE = "suspects.txt"
-HIGHEST_FILE = "highest_losses.txt"
+# Beyond those that are blamed outright, this many are listed. Few enough to read, and to drop at no cost.
+MAX_LESSER_SUSPECTS = 10
 # Beside the suspects, so many of the latest samples are looked for in the corpus. It bounds the wait.
 MAX_LOOKED_UP = 5000
-
-
-@dataclass(frozen=True)
-class SampleAtTrip:
-    """A sample of the step that tripped. The flags are None if its micro-batch was not replayed."""
-
-    line: Any
-    rank: int
-    row: int
-    loss: float | None
-    output_nonfinite: bool | None
-    grad_nonfinite: bool | None
-    dataset_row: int | None = None
+# An incident's folder lists this many of the highest losses, since the process may end with it.
+HIGHEST_SAVED = 100
 
 
 @dataclass(frozen=True)
@@ -58,8 +49,8 @@ class Incident:
     precision: str | None = None
     fp32_clean: bool | None = None
     only_padding: bool = False
-    suspects: list[Suspect] = field(default_factory=list)
-    samples: list[SampleAtTrip] = field(default_factory=list, repr=False)
+    suspects: list[Sample] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list, repr=False)
     folder: Path | None = None
     doubt: str | None = None
 
@@ -77,7 +68,8 @@ class Incident:
             parts.append(self.doubt)
         if self.folder is not None:
             parts.append(f"The incident is in {self.folder}.")
-            if not self.doubt and (drop := drop_command(self.suspects, self.folder / SUSPECTS_FILE)):
+            if self.lines and not self.doubt and all(isinstance(line, Integral) for line in self.lines):
+                drop = command_line("export", "RUN", "OUT...", "--drop-lines", self.folder / SUSPECTS_FILE)
                 parts.append(f"To drop its suspects ({len(self.lines):,}): {drop}")
         return "\n".join(parts)
 
@@ -93,101 +85,8 @@ class Tripped(CorpusScoreError):
         return f"{self.args[1]}\n{self.incident}".lstrip()
 
 
-def with_lines(alarm: Alarm, origins: Origins) -> Alarm:
-    """The alarm with the lines of its suspects and of its latest samples."""
-    timeline = alarm.timeline
-    latest = [sample for step in timeline.steps for sample in timeline.samples[step.number]][-MAX_LOOKED_UP:]
-    highest = [each.sample for report in alarm.reports for each in report.highest]
-    origins.look_up([*map(record_of, _suspects(alarm, attribute(alarm))), *alarm.batch, *latest, *highest])
-    return alarm.with_samples(origins.with_line)
-
-
-def explain_incident(alarm: Alarm, origins: Origins) -> Incident:
-    """The incident for an alarm: its symptom, its cause and its suspects."""
-    step, attribution = alarm.timeline.last, attribute(alarm)
-    sentences = [
-        _symptom(alarm.trigger, step),
-        *attribution.sentences,
-        *_token_sentences(alarm, attribution, origins),
-    ]
-    if alarm.trigger == "zero_loss" and alarm.failed:
-        sentences.append("Something like nan_to_num then turns the NaN into 0. Remove it: it hides this.")
-    sentences += dict.fromkeys(failure for each in alarm.reports for failure in each.failures)
-    suspects = origins.with_text(_suspects(alarm, attribution))
-    doubt = (attribution.futile if suspects else None) or origins.doubt(suspects)
-    incident = Incident(step.number, alarm.trigger, attribution.cause, sentences)
-    incident = replace(incident, suspects=suspects, samples=_samples(alarm), doubt=doubt)
-    if not alarm.replays:
-        return incident
-    first = (alarm.failed or alarm.replays)[0]
-    own, clean = first.own, first.fp32.stage is None
-    return replace(
-        incident,
-        first_module=own.module,
-        precision=own.precision,
-        fp32_clean=clean,
-        only_padding=own.only_padding,
-    )
-
-
 def bare_incident(trigger: str, step: Step) -> Incident:
-    """An incident that gives only the symptom, for when the watchdog fails at all but the alarm."""
-    return Incident(step.number, trigger, "unknown", [_symptom(trigger, step)])
-
-
-def save_incident(incident: Incident, timeline: Timeline, highest: Samples, parent: Path) -> Incident:
-    """Write the incident to a new folder in `parent`, and return it with that path."""
-    folder = _new_folder(parent, f"step-{incident.step:07d}")
-    incident = replace(incident, folder=folder)
-    steps = [
-        {
-            "step": step.number,
-            "loss": step.loss,
-            "grad_norm": step.gradient,
-            "loss_scale": step.scale,
-            "applied": step.applied,
-        }
-        for step in timeline.steps
-    ]
-    write_text(
-        folder / "incident.json",
-        json.dumps(strict_json({**asdict(incident), "steps": steps}), indent=1) + "\n",
-    )
-    write_lines(folder / SUSPECTS_FILE, incident.sentences[:2], incident.suspects, incident.doubt)
-    highest.save(folder / HIGHEST_FILE)
-    rows = [
-        f"{each.step}\t{each.rank}\t{_cell(each.line)}\t{'' if each.loss is None else f'{each.loss:.6g}'}\n"
-        for step in timeline.steps
-        for each in timeline.samples[step.number]
-    ]
-    write_text(folder / "losses.tsv", "step\trank\tline\tloss\n" + "".join(rows))
-    return incident
-
-
-def _suspects(alarm: Alarm, attribution: Attribution) -> list[Suspect]:
-    return shortlist(
-        attribution.blamed, alarm.timeline.lesser_suspects() if attribution.data_in_doubt else []
-    )
-
-
-def _token_sentences(alarm: Alarm, attribution: Attribution, origins: Origins) -> list[str]:
-    """The tokens behind a failure: poisoned ones, or untrained ones that only failing samples read."""
-    if poisoned := alarm.reports[0].poisoned:
-        pieces = [piece for token in poisoned.tokens if (piece := origins.piece(*token))]
-        return [f"The tokenizer spells that {listed(list(map(repr, pieces)))}."] if pieces else []
-    failing = {record_of(each)[:3] for each in attribution.blamed}
-    failing |= {sample[:3] for each in alarm.failed for sample in each.named(each.own.at_fault)}
-    sound_readers: Counter[Token] = Counter()
-    for each in alarm.replays:
-        for token, rows in each.own.untrained.items():
-            sound_readers[token] += sum(sample[:3] not in failing for sample in each.named(rows))
-    names = [
-        token_name(token.id, origins.piece(*token)) for token, sound in sound_readers.items() if not sound
-    ]
-    return [untrained_sentence(names)] if names else []
-
-
-def _symptom(trigger: str, step: Step) -> str:
+    """An incident that gives only the symptom."""
     loss, scale = format_number(step.loss or 0), format_number(step.scale or 0)
     usual = (
         "worse than guessing"
@@ -202,39 +101,75 @@ def _symptom(trigger: str, step: Step) -> str:
         "loss_spike": f"the loss is {loss}, and is {usual}",
         "gradient_spike": f"the gradient is {format_number(step.gradient_ratio)} times its usual size",
     }
-    return f"Step {step.number:,}: {symptoms[trigger]}."
+    return Incident(step.number, trigger, "unknown", [f"Step {step.number:,}: {symptoms[trigger]}."])
 
 
-def _samples(alarm: Alarm) -> list[SampleAtTrip]:
-    flags: dict[tuple[int, int], tuple[bool | None, bool | None]] = {
-        (sample.rank, sample.row): (row in each.own.bad_outputs, row in each.own.bad_gradients)
-        for each in alarm.replays
-        for row, sample in enumerate(each.samples)
-    }
-    return [
-        SampleAtTrip(
-            each.line,
-            each.rank,
-            each.row,
-            each.loss,
-            *flags.get((each.rank, each.row), (None, None)),
-            each.dataset_row,
-        )
-        for each in alarm.batch
-    ]
+def explain_incident(incident: Incident, evidence: Evidence, origins: Origins) -> Incident:
+    """A bare incident with its cause and its suspects."""
+    verdict, steps = attribute(evidence), evidence.steps
+    lesser = [] if verdict.conclusive else lesser_suspects(steps)
+    suspects = _distinct([*verdict.blamed, *lesser])[: len(verdict.blamed) + MAX_LESSER_SUSPECTS]
+    # One search for all that the incident and its files will name.
+    latest = [sample for step in steps for sample in step.samples][-MAX_LOOKED_UP:]
+    origins.search([*suspects, *steps[-1].samples, *latest, *(sample for _, sample in evidence.highest)])
+    suspects, doubt = origins.describe(suspects)
+    names = listed([origins.located(each).name for each in verdict.blamed])
+    sentences = [*incident.sentences, *(each.replace(BLAMED, names) for each in verdict.sentences)]
+    sentences += _token_sentences(evidence, verdict.blamed, origins)
+    if evidence.trigger == "zero_loss" and evidence.failed:
+        sentences.append("Something like nan_to_num then turns the NaN into 0. Remove it: it hides this.")
+    first = next(iter(evidence.failed or evidence.replays), None)
+    return replace(
+        incident,
+        cause=verdict.cause,
+        sentences=sentences + evidence.failures,
+        first_module=first.module if first else None,
+        precision=first.precision if first else None,
+        fp32_clean=not first.fp32.stage if first else None,
+        only_padding=bool(first and first.only_padding),
+        suspects=_distinct(suspects),
+        samples=list(map(origins.located, steps[-1].samples)),
+        doubt=(verdict.futile if suspects else None) or doubt,
+    )
 
 
-def _cell(line: Any) -> str:
-    return "" if line is None else spreadsheet_cell(str(line))
+def save_incident(incident: Incident, evidence: Evidence, origins: Origins, parent: Path) -> Incident:
+    """Write the incident to a new folder in `parent`, and return it with that path."""
+    # A restarted run meets the same step again, and must not replace what the first one found.
+    names = (f"step-{incident.step:07d}" + (f"-{attempt}" if attempt > 1 else "") for attempt in count(1))
+    folder = next(parent / name for name in names if not (parent / name).exists())
+    folder.mkdir(parents=True)
+    incident, steps, rows = replace(incident, folder=folder), [], ["step\trank\tline\tloss\n"]
+    for step in evidence.steps:
+        measures = {"loss": step.loss, "grad_norm": step.gradient, "loss_scale": step.scale}
+        steps.append({"step": step.number, **measures, "applied": step.applied})
+        for each in map(origins.located, step.samples):
+            line = "" if each.line is None else spreadsheet_cell(str(each.line))
+            loss = "" if each.loss is None else f"{each.loss:.6g}"
+            rows.append(f"{each.step}\t{each.rank}\t{line}\t{loss}\n")
+    stored = strict_json({**asdict(incident), "steps": steps})
+    write_text(folder / "incident.json", json.dumps(stored, indent=1) + "\n")
+    write_lines(folder / SUSPECTS_FILE, incident.sentences[:2], incident.suspects, incident.doubt)
+    list_highest(origins, HIGHEST_SAVED, evidence.highest).save(folder / "highest_losses.txt")
+    write_text(folder / "losses.tsv", "".join(rows))
+    return incident
 
 
-def _new_folder(parent: Path, name: str) -> Path:
-    """Make a folder with an unused name.
+def _distinct(suspects: list[Sample]) -> list[Sample]:
+    """The first suspect of each line."""
+    unique: dict[object, Sample] = {}
+    for each in suspects:
+        unique.setdefault(each.identity if each.line is None else str(each.line), each)
+    return list(unique.values())
 
-    A restarted run meets the same step again, and must not replace what the first one found.
-    """
-    parent.mkdir(parents=True, exist_ok=True)
-    folders = (parent / (name if attempt == 1 else f"{name}-{attempt}") for attempt in count(1))
-    folder = next(folder for folder in folders if not folder.exists())
-    folder.mkdir()
-    return folder
+
+def _token_sentences(evidence: Evidence, blamed: list[Sample], origins: Origins) -> list[str]:
+    """The tokens behind a failure: poisoned ones, or untrained ones that only failing samples read."""
+    if evidence.poisoned:
+        pieces = [repr(piece) for token in evidence.poisoned.tokens if (piece := origins.piece(*token))]
+        return [f"The tokenizer spells that {listed(pieces)}."] if pieces else []
+    failing = set(blamed).union(*(each.at_fault for each in evidence.failed))
+    read = [pair for each in evidence.replays for pair in each.untrained.items()]
+    tokens = {token for token, _ in read} - {token for token, readers in read if readers - failing}
+    names = [token_name(token.id, origins.piece(*token)) for token in sorted(tokens)]
+    return [untrained_sentence(names)] if names else []

@@ -4,18 +4,17 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, overload
 
 from corpusscore.arguments import as_path
 from corpusscore.atomic import write_text
-from corpusscore.debug.diagnosis.wording import format_number, listed
 from corpusscore.debug.watchdog.highest import HighLoss, highest_first
-from corpusscore.debug.watchdog.history import SampleRecord, Step, Suspect
+from corpusscore.debug.watchdog.history import Sample, Step
 from corpusscore.debug.watchdog.origins import MISNUMBERED, Origins
+from corpusscore.debug.wording import format_number, listed
 from corpusscore.errors import UsageError
-from corpusscore.text.display import ELLIPSIS, command_line, printable
+from corpusscore.text.display import ELLIPSIS, printable
 
 MAX_SAMPLES_SHOWN = 50
 # A longer text loses its middle, since the sentence may be at the end of a prompt.
@@ -28,7 +27,7 @@ NO_SAMPLE_LOSSES = (
 
 
 @dataclass(frozen=True, repr=False)
-class Samples(Sequence[Suspect]):
+class Samples(Sequence[Sample]):
     """Samples of a training. Printing them gives their lines, losses and text, and a slice keeps some.
 
     Attributes:
@@ -36,7 +35,7 @@ class Samples(Sequence[Suspect]):
     """
 
     _title: str
-    _samples: list[Suspect]
+    _samples: list[Sample]
     doubt: str | None
 
     @property
@@ -55,10 +54,10 @@ class Samples(Sequence[Suspect]):
         return len(self._samples)
 
     @overload
-    def __getitem__(self, index: int) -> Suspect: ...
+    def __getitem__(self, index: int) -> Sample: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: int | slice) -> Suspect | Self:
+    def __getitem__(self, index: int | slice) -> Sample | Self:
         return (
             replace(self, _samples=self._samples[index]) if isinstance(index, slice) else self._samples[index]
         )
@@ -68,44 +67,37 @@ class Samples(Sequence[Suspect]):
         return "\n".join([*parts, self.doubt] if self.doubt else parts)
 
 
-def list_step(origins: Origins, step: Step, samples: list[SampleRecord]) -> Samples:
-    """A step's samples, the highest loss first."""
+def list_step(origins: Origins, step: Step, samples: list[Sample]) -> Samples:
+    """These samples of a step, the highest loss first."""
 
-    def height(sample: SampleRecord) -> float:
+    def height(sample: Sample) -> float:
         return -math.inf if sample.loss is None else math.inf if math.isnan(sample.loss) else sample.loss
+
+    def reason(sample: Sample) -> str:
+        return "no loss of its own" if sample.loss is None else f"its loss was {format_number(sample.loss)}"
 
     title = f"Step {step.number:,}"
     if step.loss is not None:
         usual = "" if step.usual_loss is None else f", where {format_number(step.usual_loss)} had been usual"
         title += f" had a loss of {format_number(step.loss)}{usual}"
-    reasons = [
-        (each, "no loss of its own" if each.loss is None else f"its loss was {format_number(each.loss)}")
-        for each in sorted(samples, key=height, reverse=True)
-    ]
-    return _listed(origins, f"{title}. Its samples:", reasons)
+    ordered = [replace(each, reason=reason(each)) for each in sorted(samples, key=height, reverse=True)]
+    return Samples(f"{title}. Its samples:", *origins.describe(ordered))
 
 
 def list_highest(origins: Origins, count: int, losses: list[HighLoss]) -> Samples:
+    samples, doubt = origins.describe([sample for _, sample in highest_first(losses, count)])
     title = "The highest losses, for what was usual at the time:"
-    if not losses:
-        return Samples(title, [], NO_SAMPLE_LOSSES)
-    return _listed(origins, title, [(each.sample, each.reason) for each in highest_first(losses, count)])
+    return Samples(title, samples, doubt if samples else NO_SAMPLE_LOSSES)
 
 
-def _listed(origins: Origins, title: str, reasons: list[tuple[SampleRecord, str]]) -> Samples:
-    origins.look_up(sample for sample, _ in reasons)
-    samples = origins.with_text([Suspect.of(origins.with_line(each), reason) for each, reason in reasons])
-    return Samples(title, samples, origins.doubt(samples))
-
-
-def lines_of(samples: Sequence[Suspect], doubt: str | None = None) -> list[Any]:
+def lines_of(samples: Sequence[Sample], doubt: str | None) -> list[Any]:
     if doubt in MISNUMBERED:
         return []
     lines = (line for each in samples if each.line is not None for line in (each.line, *each.copies))
     return list({str(line): line for line in lines}.values())
 
 
-def described(samples: Sequence[Suspect], limit: int) -> Iterator[str]:
+def described(samples: Sequence[Sample], limit: int) -> Iterator[str]:
     """Lines of text on the first samples."""
     for each in samples[:limit]:
         copies = f" (also at {listed(each.copies)})" if each.copies else ""
@@ -115,15 +107,7 @@ def described(samples: Sequence[Suspect], limit: int) -> Iterator[str]:
         yield f"  and {len(samples) - limit:,} more"
 
 
-def drop_command(samples: Sequence[Suspect], path: Path) -> str | None:
-    """The command that drops these samples, if they have lines that it can take."""
-    lines = lines_of(samples)
-    if not lines or not all(isinstance(line, Integral) for line in lines):
-        return None
-    return command_line("export", "RUN", "OUT...", "--drop-lines", path)
-
-
-def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Suspect], doubt: str | None) -> None:
+def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Sample], doubt: str | None) -> None:
     """Write the samples' lines. A sample without one is a comment, and so are all under a `doubt`."""
     rows = [f"# {printable(sentence)}" for sentence in (*heading, doubt) if sentence]
     held = "# " if doubt else ""
@@ -135,7 +119,7 @@ def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Suspect], 
     write_text(path, "\n".join(rows) + "\n")
 
 
-def _texts(sample: Suspect) -> list[str]:
+def _texts(sample: Sample) -> list[str]:
     sides = {"source" if sample.target is not None else "text": sample.source, "target": sample.target}
     return [f"{name}: {printable(_without_middle(text))}" for name, text in sides.items() if text is not None]
 

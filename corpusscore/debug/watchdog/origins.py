@@ -1,6 +1,6 @@
 """Where samples come from: their lines in the corpus, their text, and how sure the watchdog is of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -8,10 +8,10 @@ from numbers import Integral
 
 import numpy as np
 
-from corpusscore.debug.watchdog.corpus_text import CorpusText, LineFinder, Pair
+from corpusscore.debug.watchdog.corpus_text import CorpusText, LineFinder
 from corpusscore.debug.watchdog.dataset_rows import DatasetRows
-from corpusscore.debug.watchdog.history import SampleRecord, Suspect
-from corpusscore.debug.watchdog.replay import FailureLog
+from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.log import Log
 from corpusscore.errors import CorpusScoreError
 from corpusscore.progress import showing_progress
 
@@ -58,37 +58,38 @@ class Origins:
     place if that can be followed back, or by its text in what `load_dataset` read.
     """
 
-    def __init__(self, corpus: CorpusText | None, failures: FailureLog, rows: DatasetRows | None) -> None:
-        self._corpus, self._failures, self._rows = corpus, failures, rows
-        self._found: dict[int, list[int]] = {}  # the lines that have a row's text
-        self._by_place = False  # whether any line has been taken from a row's place
-        self.packed = self._from_zero = False
-        if rows is not None and rows.line_column is not None:
-            self._from_zero = 0 in rows.line_column
+    def __init__(self, corpus: CorpusText | None, log: Log, rows: DatasetRows | None) -> None:
+        self._corpus, self._log, self._rows = corpus, log, rows
+        self._found: dict[int | None, list[int]] = {}  # the lines that have a row's text
+        self._by_place = False  # whether any line counts the dataset's rows, and not the corpus's
+        self.packed = False
+        self._from_zero = rows is not None and rows.line_column is not None and 0 in rows.line_column
 
-    def line_at_sight(self, dataset_row: int | None, own: int | None) -> int | None:
-        """A Trainer's sample's line, if it takes no search."""
-        rows = self._rows
-        if own is not None or rows is None or dataset_row is None or (self._corpus and rows.has_text):
-            return own
-        place = rows.place(dataset_row)
-        self._by_place |= place is not None
-        return None if place is None else place + 1
-
-    def notice_zero(self, lines: Iterable[object]) -> None:
+    def notice_zero(self, samples: list[Sample]) -> None:
         """Warn of lines that count from 0."""
-        self._from_zero = self._from_zero or any(isinstance(line, int) and not line for line in lines)
+        self._from_zero = self._from_zero or any(isinstance(s.line, int) and not s.line for s in samples)
         if self._from_zero:
-            self._failures.warn_once("zero", ZERO_LINE)
+            self._log.warn_once(ZERO_LINE)
 
-    def look_up(self, samples: Iterable[SampleRecord]) -> None:
-        """Search the corpus for these samples, so that `with_line` knows them."""
-        with self._failures.catching("look for the samples in the corpus"):
-            wanted = {
-                each.dataset_row
-                for each in samples
-                if each.dataset_row is not None and (self._corpus or each.line is None)
-            }
+    def describe(self, samples: list[Sample]) -> tuple[list[Sample], str | None]:
+        """Copies of the samples with their lines and text, and why the lines are missing or doubtful."""
+        self.search(samples)
+        samples, rows = list(map(self.located, samples)), self._rows
+        with self._log.catching("read the samples' text"):
+            numbers = {each.line for each in samples if isinstance(each.line, Integral)}
+            pairs = self._corpus.pairs(numbers) if self._corpus else {}  # type: ignore[arg-type]
+            for each in samples:
+                each.source, each.target = pairs.get(each.line, (None, None))
+                # Unless the corpus is known to have the sample, its text could be another pair's.
+                if rows and each.dataset_row is not None and rows.has_text and not self._is_checked(each):
+                    each.source, each.target = rows.sides(each.dataset_row)
+        return samples, self._doubt([each for each in samples if each.line is not None]) if samples else None
+
+    def search(self, samples: Iterable[Sample]) -> None:
+        """Look for these samples' text in the corpus, so that `located` knows them."""
+        with self._log.catching("look for the samples in the corpus"):
+            unsure = (each for each in samples if self._corpus or self.located(each).line is None)
+            wanted = {each.dataset_row for each in unsure if each.dataset_row is not None}
             if self._rows is None or self.packed or wanted <= self._found.keys() or self._finder is None:
                 return
             if len(self._found) > MAX_ROWS_REMEMBERED:
@@ -98,43 +99,40 @@ class Origins:
             new = sorted(wanted - self._found.keys())
             self._found |= zip(new, self._finder.find([self._rows.fields(row) for row in new]), strict=True)
 
-    def with_line(self, sample: SampleRecord) -> SampleRecord:
-        """The sample with its line, as far as that is known by now."""
-        if self._rows is None or sample.dataset_row is None:
-            return sample
-        if lines := self._lines_by_text(sample):
-            return sample._replace(line=sample.line if sample.line in lines else lines[0])
-        return sample._replace(line=None) if self.packed and self._by_place else sample
+    def located(self, sample: Sample) -> Sample:
+        """A copy of the sample with its line and the copies of that, as far as they are known by now."""
+        rows, line, lines = self._rows, sample.line, self._found.get(sample.dataset_row, [])
+        if rows and line is None and sample.dataset_row is not None and not self.packed:
+            with self._log.catching("follow a row back to its place"):
+                line = None if self._corpus and rows.has_text else rows.first_place(sample.dataset_row)
+            self._by_place |= bool(line or (lines and not self._corpus))
+        if lines and line not in lines:
+            line = lines[0]
+        return replace(sample, line=line, copies=tuple(each for each in lines if each != line))
 
-    def with_text(self, suspects: Sequence[Suspect]) -> list[Suspect]:
-        """The suspects with their text, and with the other lines that have the same."""
-        with self._failures.catching("read the samples' text"):
-            numbers = {each.line for each in suspects if isinstance(each.line, Integral)}
-            pairs = self._corpus.pairs(numbers) if self._corpus else {}  # type: ignore[arg-type]
-            return [self._with_text(each, pairs) for each in suspects]
-        return list(suspects)
+    def piece(self, id_: int, table_rows: int) -> str | None:
+        """How the Trainer's tokenizer spells a row of an embedding table, if the table is of its tokens."""
+        with self._log.catching("spell a token"):
+            tokenizer = None if self._rows is None else self._rows.tokenizer
+            if tokenizer is not None and id_ < len(tokenizer) <= table_rows:
+                return tokenizer.convert_ids_to_tokens(id_)
+        return None
 
-    def doubt(self, suspects: Sequence[Suspect]) -> str | None:
-        """Why these samples have no lines, or why their lines may be wrong."""
-        named = [each for each in suspects if each.line is not None]
-        if not named:
-            return self._why_no_lines() if suspects else None
-        if self._corpus and all(map(self._lines_by_text, named)):
+    def _is_checked(self, sample: Sample) -> bool:
+        """Whether the sample's text was found in the corpus that the user gave."""
+        return bool(self._corpus and self._found.get(sample.dataset_row))
+
+    def _doubt(self, with_lines: list[Sample]) -> str | None:
+        if not with_lines:
+            return self._why_no_lines()
+        if all(map(self._is_checked, with_lines)):
             return None
-        if self._by_place or (not self._corpus and any(map(self._lines_by_text, named))):
+        if self._by_place:
             return UNREADABLE if self._corpus else BY_PLACE
         if self._from_zero:
             return ZERO_LINE
         column = None if self._rows is None else self._rows.line_column
         return REPEATED if column is not None and len(np.unique(column)) < len(column) else None
-
-    def piece(self, id_: int, table_rows: int) -> str | None:
-        """How the Trainer's tokenizer spells a row of an embedding table, if the table is of its tokens."""
-        with self._failures.catching("spell a token"):
-            tokenizer = None if self._rows is None else self._rows.tokenizer
-            if tokenizer is not None and id_ < len(tokenizer) <= table_rows:
-                return tokenizer.convert_ids_to_tokens(id_)
-        return None
 
     def _why_no_lines(self) -> str:
         if self._rows is None:
@@ -144,18 +142,6 @@ class Origins:
         if self._corpus is None:
             return ORDER_LOST
         return NOT_FOUND if self._rows.has_text else UNREADABLE
-
-    def _lines_by_text(self, sample: SampleRecord | Suspect) -> list[int]:
-        return [] if sample.dataset_row is None else self._found.get(sample.dataset_row, [])
-
-    def _with_text(self, suspect: Suspect, pairs: dict[int, Pair]) -> Suspect:
-        lines = self._lines_by_text(suspect)
-        sides: tuple[str | None, str | None] = pairs.get(suspect.line, (None, None))
-        # Unless the corpus is known to have the sample, its text could be another pair's.
-        if self._rows is not None and suspect.dataset_row is not None and not (self._corpus and lines):
-            sides = self._rows.sides(suspect.dataset_row) if self._rows.has_text else sides
-        copies = tuple(line for line in lines if line != suspect.line)
-        return replace(suspect, source=sides[0], target=sides[1], copies=copies)
 
     @cached_property
     def _finder(self) -> LineFinder | None:

@@ -1,275 +1,229 @@
-"""The replay of an alarming step on one rank, with results as plain data to send to the first rank."""
+"""The replay of one micro-batch under a trace: where values first go bad, and for which samples."""
 
-import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from corpusscore.debug.diagnosis.tracing import nonfinite_weights
-from corpusscore.debug.watchdog.calls import Call, run_isolated
-from corpusscore.debug.watchdog.highest import HighLoss
-from corpusscore.debug.watchdog.history import UNSETTLED_LOSS, History, SampleRecord, Step
-from corpusscore.debug.watchdog.samples import (
-    BatchAxis,
-    SampleTrace,
-    Token,
-    graph_nodes,
-    labelled_samples,
-    loss_of,
-    rows_of,
-    sample_losses,
-)
+from corpusscore.debug.tracing import Trace, first_float, look_untrained
+from corpusscore.debug.watchdog.calls import Call, named_tensors
+from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.losses import graph_nodes, labelled_samples, loss_of, sample_losses
 
-logger = logging.getLogger("corpusscore")
-
-# A loss must also rise by this much to show damage. Below it, a ratio is noise in a model that has converged.
-MIN_RISE = 0.2
-# An embedding with more than this share of its rows non-finite is damaged as a whole.
-MAX_POISONED_SHARE = 0.1
+# A sample's exact gradient takes a [positions, positions] matrix. Beyond this it is estimated without one.
+MAX_EXACT_POSITIONS = 1024
 
 
-@dataclass(frozen=True)
-class Replay:
-    """What one micro-batch did when it was run again at one precision. Sets hold its rows, from 0."""
+class Token(NamedTuple):
+    """A row of an embedding table."""
 
-    precision: str
-    stage: str | None  # where values first went bad: "forward", "loss", "backward", or None if nowhere
-    module: str | None
-    only_padding: bool
-    bad_outputs: set[int]
-    bad_gradients: set[int]
-    at_fault: set[int]
-    empty: set[int]
-    unlabelled: set[int]  # whose labels are all masked
-    first_bad_outputs: set[int]
-    squared_norms: list[float] | None
-    peaks: dict[str, float]
-    untrained: dict[Token, set[int]]
-
-
-@dataclass(frozen=True)
-class ReplayedBatch:
-    """One micro-batch of the step that tripped, replayed at its own precision and in fp32.
-
-    `fp32` is `own` again if that was the precision.
-    """
-
-    samples: list[SampleRecord]
-    own: Replay
-    fp32: Replay
-
-    def named(self, rows: set[int]) -> list[SampleRecord]:
-        return [self.samples[row] for row in sorted(rows)]
-
-
-@dataclass(frozen=True)
-class CalmBatch:
-    """A micro-batch of the latest calm step, with the mean of its samples' losses."""
-
-    step: int
-    call: Call
-    loss: float
-
-
-@dataclass(frozen=True)
-class ControlBatch:
-    """The latest calm batch, tried again on the present weights. It tells a bad batch from bad weights."""
-
-    step: int
-    then: float
-    now: float
-
-    @property
-    def shows_damage(self) -> bool:
-        return not self.now - self.then <= max((UNSETTLED_LOSS - 1) * abs(self.then), MIN_RISE)
-
-
-@dataclass(frozen=True)
-class PoisonedRows:
-    """A few non-finite rows of an embedding, in a model whose other weights are all finite."""
-
-    modules: list[str]  # several may share it
-    tokens: list[Token]
-    is_output_layer: bool  # whether that shares them
+    id: int
+    table_rows: int
 
 
 @dataclass
-class RankReport:
-    """Everything that one rank found out about an alarming step."""
+class Replay:
+    """What one micro-batch did when it was run again at one precision."""
 
-    samples: list[SampleRecord] = field(default_factory=list)  # of every step in the history
-    replays: list[ReplayedBatch] = field(default_factory=list)
-    control: ControlBatch | None = None
-    bad_weights: list[str] = field(default_factory=list)
-    trains_fp16: bool = False
-    poisoned: PoisonedRows | None = None  # in place of `bad_weights`
-    highest: list[HighLoss] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)  # of the watchdog's own
+    samples: list[Sample]
+    precision: str = "fp32"
+    stage: str | None = None  # where values first went bad: "forward", "loss", "backward", or nowhere
+    module: str | None = None
+    only_padding: bool = False  # whether those values were all at padded positions
+    first_bad_outputs: set[Sample] = field(default_factory=set)
+    bad_outputs: set[Sample] = field(default_factory=set)
+    bad_gradients: set[Sample] = field(default_factory=set)
+    at_fault: set[Sample] = field(default_factory=set)
+    empty: set[Sample] = field(default_factory=set)  # of which a side is nothing but padding
+    unlabelled: set[Sample] = field(default_factory=set)
+    untrained: dict[Token, set[Sample]] = field(default_factory=dict)  # with the samples that read each
+    peaks: dict[str, float] = field(default_factory=dict)
+    widened: "Replay | None" = None  # the same in fp32, if this was not
 
-
-class FailureLog:
-    """The watchdog's own failures, logged once for each kind and never raised."""
-
-    def __init__(self) -> None:
-        self._warned: set[str] = set()
-
-    @contextmanager
-    def catching(self, task: str, notes: list[str] | None = None) -> Iterator[None]:
-        """Catch any failure of `task`. It goes into `notes` if they are given, and otherwise to the log."""
-        try:
-            yield
-        except Exception as error:
-            message = f"The watchdog could not {task} ({type(error).__name__}: {error})."
-            if notes is not None:
-                notes.append(message)
-            else:
-                self.warn_once(task, message)
-
-    def has_warned(self, kind: str) -> bool:
-        return kind in self._warned
-
-    def warn_once(self, kind: str, message: str) -> None:
-        if kind not in self._warned:
-            self._warned.add(kind)
-            logger.warning("%s", message)
+    @property
+    def fp32(self) -> "Replay":
+        return self.widened or self
 
 
-@dataclass(frozen=True)
-class Replayer:
-    """Replays steps on the model of this rank."""
-
-    model: nn.Module
-    batch_axis: BatchAxis
-    failures: FailureLog
-
-    def replay_step(self, step: Step, calls: list[Call]) -> dict[int, Replay]:
-        """Replay a step's micro-batches, and note each sample's gradient in the step."""
-        replays = {}
-        for index, (call, batch) in enumerate(zip(calls, step.batches, strict=True)):
-            if call.holds_its_batch or call is calls[-1]:
-                replays[index] = replay(self.model, call, self.batch_axis, step.scale or 1.0)
-                batch.squared_norms = replays[index].squared_norms
-        return replays
-
-    def collect(self, history: History, calls: list[Call], calm: CalmBatch | None, rank: int) -> RankReport:
-        """This rank's report on the last step. Each part may fail by itself, and the others still stand."""
-        report, step = RankReport(), history.steps[-1]
-        with self.failures.catching("replay the step", report.failures):
-            report.replays = self._replay_twice(step, calls, rank)
-        with self.failures.catching("read its record of the samples", report.failures):
-            report.samples = [sample for earlier in history.steps for sample in earlier.samples(rank)]
-        with self.failures.catching("examine the weights", report.failures):
-            bad_weights = nonfinite_weights(self.model)
-            report.poisoned = _poisoned_rows(self.model, bad_weights)
-            report.bad_weights = [] if report.poisoned else bad_weights
-            report.trains_fp16 = trains_fp16(self.model)
-            if calm is not None and not report.bad_weights:
-                report.control = _control(self.model, calm)
-        return report
-
-    def _replay_twice(self, step: Step, calls: list[Call], rank: int) -> list[ReplayedBatch]:
-        """Every micro-batch, failed or not: a loss function may itself talk to the other ranks."""
-        replays = self.replay_step(step, calls)
-        samples, found = step.samples(rank), []
-        for index, own in replays.items():
-            fp32 = own
-            if own.precision != "fp32":
-                fp32 = replay(self.model, calls[index], self.batch_axis, step.scale or 1.0, fp32=True)
-            start = sum(batch.size for batch in step.batches[:index])
-            found.append(ReplayedBatch(samples[start : start + calls[index].samples], own, fp32))
-        return found
+def replay_step(model: nn.Module, calls: list[Call], scale: float | None) -> dict[Call, Replay]:
+    """Replay each call that still has its batch, and note in its samples what that showed."""
+    able = [call for call in calls if call.holds_its_batch or call is calls[-1]]
+    return {call: replay(model, call, scale) for call in able}
 
 
-def replay(
-    model: nn.Module, call: Call, batch_axis: BatchAxis, scale: float, *, fp32: bool = False
-) -> Replay:
-    """Run a call again under a trace, forward and backward.
-
-    The gradient that starts the backward pass is the user's own, loss scale and all.
-    """
-    trace = SampleTrace(call, batch_axis, scale)
-    labelled = labelled_samples(call, batch_axis)
-    unlabelled = set() if labelled is None else rows_of(~labelled)
-
-    def both_passes(repeat: Callable[[], Any]) -> tuple[str | None, str | None]:
+def replay(model: nn.Module, call: Call, scale: float | None, *, fp32: bool = False) -> Replay:
+    """Run a call again, forward and backward. The backward pass starts on the user's own gradient."""
+    trace = _SampleTrace(call, scale or 1.0)
+    found = trace.found
+    with call.isolated(model, fp32=fp32) as repeat:
         trace.read_padding((call.args, call.kwargs))
         with trace.following(model):
             result = repeat()
-        loss, (losses, labelled) = loss_of(result), sample_losses(call, result, batch_axis)
+        loss, (losses, labelled) = loss_of(result), sample_losses(call, result)
         bad_weight = _backward(model, loss, call.upstream)
-        masked = set() if labelled is None else rows_of(~labelled)
-        unlabelled.update(masked)
-        bad_losses = set() if losses is None else rows_of(~losses.isfinite()) - masked
-        bad_loss = not loss.isfinite().all() or (bool(bad_losses) and not loss.any())
-        if bad_loss:
-            trace.bad_outputs |= masked if len(masked) == call.samples else bad_losses
-        if trace.first_bad:
-            return "forward", trace.first_bad
-        if bad_loss:
-            return "loss", None
-        return ("backward", trace.first_bad_gradient or bad_weight) if bad_weight else (None, None)
-
-    stage, module = run_isolated(model, call, fp32, both_passes)
-    squared_norms = None if trace.squared_norms is None else trace.squared_norms.tolist()
-    if squared_norms is not None and stage is not None:
-        squared_norms = [
-            math.inf if row in trace.bad_gradients else each for row, each in enumerate(squared_norms)
-        ]
-    precision = "fp32" if fp32 else trace.precision
-    at_fault = trace.bad_outputs or trace.bad_gradients
+    masked, by_labels = call.unmarked(labelled), call.unmarked(labelled_samples(call))
+    found.unlabelled, found.peaks, found.only_padding = masked | by_labels, trace.peaks, trace.only_padding
+    found.precision = "fp32" if fp32 else trace.precision
+    bad_losses = call.unmarked(None if losses is None else losses.isfinite()) - masked
+    if not loss.isfinite().all() or (bad_losses and not loss.any()):
+        found.stage = "loss"
+        found.bad_outputs |= masked if len(masked) == call.size else bad_losses
+    elif bad_weight:
+        found.stage, found.module = "backward", trace.first_bad_gradient or bad_weight
+    if trace.first_bad:
+        found.stage, found.module = "forward", trace.first_bad
+    found.at_fault = found.bad_outputs or found.bad_gradients
     # A batch norm spreads one sample's NaN to all, and so does attention in a padding-free batch.
-    if len(at_fault) == call.samples or call.lengths is not None:
-        at_fault = trace.first_bad_outputs or at_fault
-    rows = (
-        trace.bad_outputs,
-        trace.bad_gradients,
-        at_fault,
-        trace.empty,
-        unlabelled,
-        trace.first_bad_outputs,
-    )
-    return Replay(
-        precision, stage, module, trace.only_padding, *rows, squared_norms, trace.peaks, trace.untrained
-    )
+    if len(found.at_fault) == call.size or call.lengths is not None:
+        found.at_fault = found.first_bad_outputs or found.at_fault
+    if not fp32:
+        trace.note_in_samples()
+    return found
 
 
-def trains_fp16(model: nn.Module) -> bool:
-    """Whether any weight that is trained is held in fp16."""
-    return any(weight.requires_grad and weight.dtype == torch.float16 for weight in model.parameters())
+class _SampleTrace(Trace):
+    """A trace of both passes that tells the samples of a batch apart.
+
+    Samples do not mix inside a model, so a row of an activation or of its gradient is one sample's own.
+    """
+
+    def __init__(self, call: Call, scale: float) -> None:
+        super().__init__(allow_masks=True)
+        self.call, self.scale, self.found = call, scale, Replay(call.samples)
+        self.first_bad_gradient: str | None = None  # the module that the first bad gradient was arriving at
+        self._squared_norms: list[Tensor] = []  # for each module, float64 [samples]
+        self._first_bad_places: Tensor | None = None  # bool [samples, positions]
+        self._paddings: list[Tensor] = []  # each bool [samples, positions]
+
+    def read_padding(self, inputs: object, pad_id: int | None = None) -> None:
+        for name, tensor in named_tensors(inputs if self.call.lengths is None else ()):
+            values = self.call.by_sample(tensor) if tensor.ndim == 2 else None
+            if values is not None and (padding := _padding_of(name, values, pad_id)) is not None:
+                self._paddings.append(padding.cpu())
+                self.found.empty |= self.call.marked(padding.all(1))
+
+    @property
+    def only_padding(self) -> bool:
+        bad = self._first_bad_places
+        return bad is not None and any(
+            padding.shape == bad.shape and not (bad & ~padding).any() for padding in self._paddings
+        )
+
+    def note_in_samples(self) -> None:
+        found = self.found
+        squares = torch.stack(self._squared_norms).sum(0).tolist() if self._squared_norms else None
+        for row, sample in enumerate(found.samples):
+            sample.output_nonfinite = sample in found.bad_outputs
+            sample.grad_nonfinite = sample in found.bad_gradients
+            if squares:
+                is_bad = math.isnan(squares[row]) or (found.stage and sample.grad_nonfinite)
+                sample.squared_norm = math.inf if is_bad else squares[row]
+
+    def on_enter(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> None:
+        if isinstance(module, nn.Embedding):
+            self.read_padding(args, module.padding_idx)
+        self.read_padding({key: value for key, value in kwargs.items() if key.endswith("mask")})
+        super().on_enter(name, module, args, kwargs)
+
+    def on_leave(self, name: str, module: nn.Module, args: tuple, output: object) -> None:
+        super().on_leave(name, module, args, output)
+        result = first_float(output)
+        if isinstance(module, nn.Embedding) and args and result is not None:
+            self._note_untrained(module, args[0], result.detach())
+        if result is not None and result.requires_grad:
+            trained = any(weight.requires_grad for weight in module.parameters(recurse=False))
+            exact = trained and args and isinstance(module, nn.Linear | nn.Embedding)
+            result.register_hook(
+                partial(self._on_gradient, name, trained, args[0].detach() if exact else None)
+            )
+
+    def _note_untrained(self, table: nn.Embedding, ids: Tensor, vectors: Tensor) -> None:
+        rows = self.call.by_sample(ids) if vectors.shape[:-1] == ids.shape else None
+        if rows is None:
+            return
+        distinct, places = ids.flatten().unique(return_inverse=True)
+        norms = torch.linalg.vector_norm(vectors, dim=-1, dtype=torch.float32).flatten()
+        norms = norms.new_empty(len(distinct)).scatter_(0, places, norms)
+        real = torch.ones_like(rows, dtype=torch.bool, device="cpu")
+        for padding in self._paddings:
+            real = real & ~padding if padding.shape == real.shape else real
+        for id_ in distinct[look_untrained(norms)].tolist():
+            if id_ != table.padding_idx and (readers := self.call.marked((rows == id_).cpu() & real)):
+                self.found.untrained.setdefault(Token(id_, table.num_embeddings), set()).update(readers)
+
+    def on_nonfinite(self, name: str, bad: Tensor) -> None:
+        if not bad.ndim:  # the loss of a model that computes its own
+            return
+        super().on_nonfinite(name, bad)
+        by_sample, found = self.call.by_sample(bad, features=True), self.found
+        found.bad_outputs |= self.call.marked(by_sample)
+        if by_sample is not None and not found.first_bad_outputs:
+            found.first_bad_outputs = set(found.bad_outputs)
+            if bad.ndim >= 3:
+                places = by_sample.any(-1).reshape(self.call.size, -1, by_sample.shape[-2])
+                self._first_bad_places = places.any(1).cpu()
+
+    def _on_gradient(self, name: str, trained: bool, inputs: Tensor | None, gradient: Tensor | None) -> None:
+        if gradient is None:
+            return
+        by_sample = self.call.by_sample(gradient, features=True)
+        if not gradient.isfinite().all():
+            self.first_bad_gradient = self.first_bad_gradient or name
+            self.found.bad_gradients |= self.call.unmarked(
+                None if by_sample is None else by_sample.isfinite()
+            )
+        if trained and by_sample is not None:
+            if inputs is not None:
+                inputs = self.call.by_sample(inputs, features=inputs.is_floating_point())
+            self._squared_norms.append(_squared_norms(inputs, by_sample.float() / self.scale).cpu().double())
 
 
-def _control(model: nn.Module, calm: CalmBatch) -> ControlBatch:
-    """An earlier call's loss under the present weights, in fp32."""
-
-    @torch.no_grad()
-    def forward(repeat: Callable[[], Any]) -> float:
-        return float(loss_of(repeat()).mean())
-
-    assert calm.call.loss is not None
-    # The function may have divided its loss by the tokens of a whole step, which would hide any rise.
-    returned = float(calm.call.loss.float().mean())
-    factor = calm.loss / returned if returned else 1.0
-    return ControlBatch(calm.step, calm.loss, factor * run_isolated(model, calm.call, True, forward))
-
-
-def _poisoned_rows(model: nn.Module, bad_weights: list[str]) -> PoisonedRows | None:
-    if len(bad_weights) != 1:
+def _padding_of(name: str, values: Tensor, pad_id: int | None = None) -> Tensor | None:
+    """The padded places of token ids or of a mask. Both are [samples, positions]."""
+    if name.endswith("padding_mask"):  # PyTorch and fairseq mark the padding
+        return values != 0
+    if name.endswith("attention_mask"):  # Hugging Face marks the text
+        return values == 0
+    if values.dtype not in (torch.int32, torch.int64) or "mask" in name or name.endswith("type_ids"):
         return None
-    weight = model.get_parameter(bad_weights[0])
-    owners = {name: each for name, each in model.named_modules() if getattr(each, "weight", None) is weight}
-    embeddings = [name for name, each in owners.items() if isinstance(each, nn.Embedding)]
-    if not embeddings:
+    if (masked := values < 0).any():
+        # Labels. Those of a prompt are masked too, and are no padding.
+        return masked.flip(1).cumprod(1).flip(1).bool() & ~masked.all(1, keepdim=True)
+    pad_id = _guess_pad_id(values) if pad_id is None else pad_id
+    return None if pad_id is None else values == pad_id
+
+
+def _guess_pad_id(ids: Tensor) -> int | None:
+    """The id that repeats at the ends of rows and is never inside one."""
+    if ids.shape[1] < 2:
         return None
-    rows = sorted(rows_of(~weight.detach().isfinite()))
-    if len(rows) > max(MAX_POISONED_SHARE * len(weight), 1):
+    repeated = torch.cat([ids[:, 0][ids[:, 0] == ids[:, 1]], ids[:, -1][ids[:, -1] == ids[:, -2]]])
+    if not len(repeated):
         return None
-    return PoisonedRows(embeddings, [Token(row, len(weight)) for row in rows], len(embeddings) < len(owners))
+    candidate = int(repeated.cpu().mode().values)
+    places = (ids == candidate).long()
+    at_ends = places.cumprod(1) | places.flip(1).cumprod(1).flip(1)
+    return candidate if torch.equal(places, at_ends) else None
+
+
+def _squared_norms(inputs: Tensor | None, gradient: Tensor) -> Tensor:
+    """Each sample's squared gradient norm for one module's weights, without forming those gradients.
+
+    For a linear layer it is the sum, over pairs of positions, of the product of their inputs times the
+    product of their output gradients. An embedding's input is one-hot. Any other module is taken for a bias.
+    """
+    gradient = gradient.reshape(len(gradient), -1, gradient.shape[-1])
+    samples, positions, _ = gradient.shape
+    if inputs is None or positions > MAX_EXACT_POSITIONS:
+        return gradient.sum(1).square().sum(1)
+    inputs = inputs.reshape(samples, positions, -1)
+    overlap = inputs.float() @ inputs.float().mT if inputs.is_floating_point() else inputs == inputs.mT
+    return (overlap * (gradient @ gradient.mT)).sum((1, 2)).clamp(min=0)
 
 
 def _backward(model: nn.Module, loss: Tensor, upstream: Tensor | None) -> str | None:

@@ -9,21 +9,14 @@ from torch.utils.data import Dataset, IterableDataset
 from transformers import TrainerCallback
 
 from corpusscore.debug.watchdog.dataset_rows import DatasetRows, line_in
-from corpusscore.debug.watchdog.ranks import DEEPSPEED
-from corpusscore.debug.watchdog.replay import FailureLog
-from corpusscore.debug.watchdog.samples import TokenLosses
-from corpusscore.errors import UsageError
+from corpusscore.debug.watchdog.log import Log
+from corpusscore.debug.watchdog.losses import TokenLosses
+from corpusscore.debug.watchdog.recorder import Recorder
 
 # Under this key each sample's row and line travel with a batch, from the collator to the training step.
 NUMBERS_KEY = "corpusscore_numbers"
 # For either of them. A dispatched batch can hold nothing but tensors.
 UNKNOWN = -(2**63)
-
-
-def refuse_trainer(trainer: Any) -> None:
-    """Raise for a Trainer whose steps the watchdog could not stop."""
-    if trainer.is_deepspeed_enabled:
-        raise UsageError(DEEPSPEED)
 
 
 class WatchdogCallback(TrainerCallback):
@@ -33,25 +26,21 @@ class WatchdogCallback(TrainerCallback):
     this wraps two of the Trainer's methods and its data loader's dataset.
     """
 
-    def __init__(
-        self, trainer: Any, *, start: Callable, run: Callable, check: Callable, failures: FailureLog
-    ) -> None:
-        self._trainer, self._failures = trainer, failures
-        self._start, self._run, self._check = start, run, check
+    def __init__(self, trainer: Any, start: Callable[..., Recorder], check: Callable, log: Log) -> None:
+        self._trainer, self._start, self._check, self._log = trainer, start, check, log
         self._replaced: dict[str, Any] = {}  # what the instance itself had under each name, if anything
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer, rows = self._trainer, None
-        with self._failures.catching("number the Trainer's rows"):
+        with self._log.catching("number the Trainer's rows"):
             rows = _number_rows(kwargs["train_dataloader"], trainer)
-        self._start(trainer.model, trainer.accelerator.scaler, state.global_step, rows)
         self._unwrap()  # a run that raised never reached its end
-        self._wrap()
+        self._wrap(self._start(trainer.model, trainer.accelerator.scaler, state.global_step, rows))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._unwrap()
 
-    def _wrap(self) -> None:
+    def _wrap(self, recorder: Recorder) -> None:
         trainer = self._trainer
         self._replaced = {name: vars(trainer).get(name) for name in ("training_step", "compute_loss")}
         training_step, compute_loss = trainer.training_step, trainer.compute_loss
@@ -73,7 +62,7 @@ class WatchdogCallback(TrainerCallback):
             rows = lines = None
             if numbers is not None:
                 rows, lines = ([None if n == UNKNOWN else n for n in part] for part in numbers.T.tolist())
-            result = self._run(watched, args, kwargs, lines, rows)
+            result = recorder.run(watched, args, kwargs, lines, rows)
             return result.loss if isinstance(result, TokenLosses) else result
 
         trainer.training_step, trainer.compute_loss = watched_step, watched_loss

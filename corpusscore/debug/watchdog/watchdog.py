@@ -1,33 +1,50 @@
 """The Watchdog, a flight recorder for a PyTorch training loop."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from torch import nn
 
 from corpusscore.arguments import checking_keywords, whole_number
+from corpusscore.debug.watchdog.calls import Call
 from corpusscore.debug.watchdog.corpus_text import CorpusText
-from corpusscore.debug.watchdog.highest import MAX_KEPT
-from corpusscore.debug.watchdog.history import History
+from corpusscore.debug.watchdog.dataset_rows import DatasetRows
+from corpusscore.debug.watchdog.evidence import Evidence
+from corpusscore.debug.watchdog.highest import MAX_KEPT, HighestLosses
+from corpusscore.debug.watchdog.history import History, Step
 from corpusscore.debug.watchdog.incident import (
+    HIGHEST_SAVED,
     Incident,
     Tripped,
+    bare_incident,
+    explain_incident,
+    save_incident,
 )
 from corpusscore.debug.watchdog.listing import Samples, list_highest, list_step
-from corpusscore.debug.watchdog.ranks import refuse_deepspeed
-from corpusscore.debug.watchdog.recorder import Recorder, void_step
-from corpusscore.debug.watchdog.replay import logger
+from corpusscore.debug.watchdog.log import Log, logger
+from corpusscore.debug.watchdog.origins import Origins
+from corpusscore.debug.watchdog.ranks import DEEPSPEED, refuse_deepspeed
+from corpusscore.debug.watchdog.recorder import Recorder
+from corpusscore.debug.watchdog.replay import replay_step
 from corpusscore.errors import UsageError
 
 Result = TypeVar("Result")
 
 # A run that skips this many steps in a row has stopped learning, and must not look as if it had not.
 MAX_SKIPS = 100
+# A fault that lasts is examined this many times, and then at each doubling, so that it fills no disk or log.
+ALWAYS_EXAMINED = 4
 
 NOT_SKIPPED = "There were no gradients to remove, so the step may already have been taken."
+ONE_RANK = (
+    "The watchdog lists only the samples of rank {rank}. For those of all {count}, ask on every rank with "
+    "all_ranks=True."
+)
 
 
 class Watchdog:
@@ -90,15 +107,11 @@ class Watchdog:
             raise UsageError("loss_spike and gradient_spike must be above 1; math.inf switches one off")
         refuse_deepspeed(model)
         self.incidents: list[Incident] = []
-        self._on_trip = on_trip
-        self._skips = 0
-        new_history = partial(History, history, loss_spike, gradient_spike)
-        self._recorder = Recorder(
-            new_history,
-            None if folder is None else Path(folder),
-            None if corpus is None else CorpusText(corpus),
-        )
-        self._recorder.start(model, scaler, first_step - 1)
+        self._on_trip, self._log = on_trip, Log()
+        self._folder = None if folder is None else Path(folder)
+        self._corpus = None if corpus is None else CorpusText(corpus)
+        self._new_history = partial(History, history, loss_spike, gradient_spike)
+        self._start(model, scaler, first_step - 1)
 
     @classmethod
     def for_trainer(cls, trainer: Any, **options: Any) -> Self:
@@ -109,24 +122,17 @@ class Watchdog:
         constructor. The scaler and the step number are the Trainer's, and incidents go under its
         `output_dir`.
         """
-        from corpusscore.debug.watchdog.trainer import WatchdogCallback, refuse_trainer
+        from corpusscore.debug.watchdog.trainer import WatchdogCallback
 
         if not hasattr(trainer, "add_callback"):
             raise UsageError(
                 f"for_trainer needs a transformers.Trainer, and was given a {type(trainer).__name__}"
             )
-        refuse_trainer(trainer)
+        if trainer.is_deepspeed_enabled:
+            raise UsageError(DEEPSPEED)
         options.setdefault("folder", Path(trainer.args.output_dir) / "incidents")
         watchdog = cls(trainer.model, **options)
-        recorder = watchdog._recorder
-        callback = WatchdogCallback(
-            trainer,
-            start=recorder.start,
-            run=recorder.run,
-            check=watchdog.check,
-            failures=recorder.failures,
-        )
-        trainer.add_callback(callback)
+        trainer.add_callback(WatchdogCallback(trainer, watchdog._start, watchdog.check, watchdog._log))
         return watchdog
 
     def watch(
@@ -148,23 +154,22 @@ class Watchdog:
 
         Returns None for a sound step, and otherwise the latest incident.
         """
-        recorder, alarming, incident = self._recorder, False, None
-        with recorder.failures.catching("check the step"):
-            alarming, incident = recorder.finish_step()
+        alarming, incident = False, None
+        with self._log.catching("check the step"):
+            alarming, incident = self._judge_step()
         if not alarming:
             self._skips = 0
             return None
         if incident is not None:
             self.incidents.append(incident)
         if self._on_trip != "warn":
-            recorder.history.steps[-1].applied = False
+            self._history.steps[-1].applied = False
         outcome = "Training goes on."
         if self._on_trip == "skip":
             self._skips += 1
             outcome = "The step could not be skipped."
-            with recorder.failures.catching("skip the step"):
-                voided = void_step(recorder.model.parameters(), recorder.scaler)
-                outcome = "The step is skipped." if voided else NOT_SKIPPED
+            with self._log.catching("skip the step"):
+                outcome = "The step is skipped." if self._recorder.void_step() else NOT_SKIPPED
         if self._on_trip == "raise":
             raise Tripped(self.incidents[-1])
         if self._skips >= MAX_SKIPS:
@@ -179,18 +184,15 @@ class Watchdog:
 
         In a distributed run they are this rank's. With `all_ranks` each rank must ask, and gets them all.
         """
-        recorder = self._recorder
-        steps = {each.number: each for each in recorder.history.steps}
-        number = recorder.steps_done if step is None else whole_number("step", step)
+        steps = {each.number: each for each in self._history.steps}
+        number = self._recorder.steps_done if step is None else whole_number("step", step)
         if number not in steps:
             kept = f"steps {min(steps):,} to {max(steps):,}" if steps else "no step yet"
             raise UsageError(
                 f"there is no record of step {number:,}: the watchdog has {kept}. See `history`."
             )
-        found = steps[number]
-        return recorder.ask(
-            found.samples(recorder.ranks.rank), partial(list_step, recorder.origins, found), all_ranks
-        )
+        answer = partial(list_step, self._recorder.origins, steps[number])
+        return self._ask(steps[number].samples, answer, all_ranks)
 
     @checking_keywords
     def highest_losses(self, n: int = 20, *, all_ranks: bool = False) -> Samples:
@@ -200,5 +202,80 @@ class Watchdog:
         """
         if whole_number("n", n) > MAX_KEPT:
             raise UsageError(f"n is {n:,}, and the watchdog keeps the highest {MAX_KEPT:,} losses.")
-        recorder = self._recorder
-        return recorder.ask(recorder.highest.top(n), partial(list_highest, recorder.origins, n), all_ranks)
+        return self._ask(self._highest.top(n), partial(list_highest, self._recorder.origins, n), all_ranks)
+
+    def _start(
+        self, model: nn.Module, scaler: Any, steps_done: int, rows: DatasetRows | None = None
+    ) -> Recorder:
+        """Begin a training run, and forget any earlier one. `rows` are a Trainer's."""
+        origins = Origins(self._corpus, self._log, rows)
+        self._recorder = Recorder(model, scaler, steps_done, origins, self._log)
+        self._history, self._highest = self._new_history(), HighestLosses()
+        self._calm: Call | None = None  # a micro-batch of the latest calm step
+        self._streak: Counter[str] = Counter()  # of each trigger, since the last sound step
+        self._skips = 0
+        self._losses_are_own = True  # false while the latest incident blames the weights or the code
+        return self._recorder
+
+    def _judge_step(self) -> tuple[bool, Incident | None]:
+        """Whether the step is alarming, and its incident unless the same fault was lately examined."""
+        step, calls = self._recorder.finish_step()
+        trigger, incident = self._history.add(step), None
+        if trigger is None:
+            self._accept(step, calls)
+        else:
+            self._streak[trigger] += 1
+            if self._streak[trigger] <= ALWAYS_EXAMINED or self._streak[trigger].bit_count() == 1:
+                incident = self._examine(trigger, step, calls)
+        with self._log.catching("keep the highest losses"):
+            # A sample may have a neighbour's NaN.
+            blamed = set(incident.suspects if incident else ())
+            own = [each for each in step.samples if math.isfinite(each.loss or 0) or each in blamed]
+            self._highest.add(step, own if self._losses_are_own else [])
+        return trigger is not None, incident
+
+    def _accept(self, step: Step, calls: list[Call]) -> None:
+        """Keep from a step without an alarm what a later incident may need."""
+        if step.applied:
+            self._streak.clear()
+        if step.is_calm:
+            self._losses_are_own = True
+            usable = (call for call in calls if call.holds_its_batch and call.mean_loss is not None)
+            self._calm = next(usable, self._calm)
+        with self._log.catching("name a sample without labels"):
+            self._recorder.warn_of_unlabelled(calls)
+        if self._history.deserves_replay(step):
+            with self._log.catching("replay a step with a large gradient"):
+                replay_step(self._recorder.model, calls, step.scale)
+
+    def _examine(self, trigger: str, step: Step, calls: list[Call]) -> Incident:
+        """The incident of the last step, which the first rank works out and sends to the others."""
+        ranks, origins = self._recorder.ranks, self._recorder.origins
+        evidence = Evidence(trigger, list(self._history.steps), self._highest.top(HIGHEST_SAVED))
+        evidence.collect(self._recorder.model, calls, self._calm, self._log)
+        incident = bare_incident(trigger, step)
+        if gathered := ranks.gathered(evidence):
+            with self._log.catching("explain the incident"):
+                evidence = reduce(Evidence.joined, gathered)
+                incident = explain_incident(incident, evidence, origins)
+                if self._folder is not None:
+                    with self._log.catching("write the incident"):
+                        incident = save_incident(incident, evidence, origins, self._folder)
+        incident, damaged = ranks.from_first((incident, evidence.weights_are_damaged))
+        step.cause = incident.cause
+        self._losses_are_own = not damaged and incident.cause != "code"
+        return incident
+
+    def _ask(self, own: list, answer: Callable[[list], Samples], all_ranks: bool) -> Samples:
+        """The answer to a user's question, from this rank's records or from those of all."""
+        ranks = self._recorder.ranks
+        if all_ranks:
+            records = [record for part in ranks.gathered(own) for record in part]
+            samples = ranks.from_first(answer(records) if ranks.rank == 0 else None)
+        else:
+            samples = answer(own)
+            if ranks.count > 1:
+                self._log.warn_once(ONE_RANK.format(rank=ranks.rank, count=ranks.count))
+        if samples.doubt:  # for a program that takes the lines unread
+            self._log.warn_once(samples.doubt)
+        return samples

@@ -36,7 +36,7 @@ def trained(folder, model, rows, on_trip="skip", **options):
 
 
 def recorded(watchdog):
-    return {each.line: each.loss for step in watchdog._recorder.history.steps for each in step.samples(0)}
+    return {each.line: each.loss for step in watchdog._history.steps for each in step.samples}
 
 
 @pytest.mark.parametrize(

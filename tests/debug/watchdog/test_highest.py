@@ -59,7 +59,7 @@ def test_memory_is_bounded_and_each_line_comes_once(monkeypatch):
     epochs = [{line: 1 + line / 100 + epoch / 1000 for line in range(1, 41)} for epoch in range(60)]
     watchdog = watched(epochs)
     assert watchdog.highest_losses(10).lines == list(range(40, 30, -1))
-    assert len(watchdog._recorder.highest._kept) <= 20
+    assert len(watchdog._highest._kept) <= 20
 
 
 def test_the_victims_of_damaged_weights_are_not_listed():

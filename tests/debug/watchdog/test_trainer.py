@@ -49,9 +49,9 @@ def test_a_healthy_run_is_unchanged_and_the_trainer_is_left_as_it_was(tmp_path):
         trainer.train()
         weights.append(weights_of(trainer.model))
     assert same_weights(*weights) and watchdog.incidents == []
-    steps = watchdog._recorder.history.steps
+    steps = watchdog._history.steps
     assert [step.number for step in steps] == [1, 2, 3, 4, 5, 6]
-    assert sorted(sample.line for step in list(steps)[:3] for sample in step.samples(0)) == list(range(1, 49))
+    assert sorted(line for step in (1, 2, 3) for line in watchdog.samples(step).lines) == list(range(1, 49))
     assert not {"training_step", "compute_loss"} & set(vars(trainer))
 
 

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from corpusscore import CorpusScoreError, Watchdog
 from corpusscore.debug.watchdog import origins, recorder, replay
-from corpusscore.debug.watchdog.samples import BatchAxis
+from corpusscore.debug.watchdog import watchdog as watchdog_module
 from corpusscore.export.criteria import line_mask
 from tests.support.training import (
     BAD_LINE,
@@ -58,7 +58,7 @@ def test_a_scalers_normal_skips_do_not_trip():
     scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24, growth_interval=5)
     watchdog = Watchdog(model, scaler=scaler, folder=None)
     Training(model, adam(model), fp16=True, scaler=scaler).run(batches(make_pairs(12 * 80)), watchdog)
-    skipped = [step.number for step in watchdog._recorder.history.steps if not step.applied]
+    skipped = [step.number for step in watchdog._history.steps if not step.applied]
     assert skipped[:3] == [1, 2, 3] and skipped[-1] > 40
     assert watchdog.incidents == []
 
@@ -233,7 +233,7 @@ def test_each_samples_loss_is_recorded_however_the_loss_is_reduced(function):
     watchdog = Watchdog(model)
     watchdog.watch(function, model, batch, lines=batch["line"].numpy())
     watchdog.check()
-    samples = watchdog._recorder.history.steps[0].samples(0)
+    samples = watchdog._history.steps[0].samples
     assert [sample.line for sample in samples] == list(range(1, 13))
     assert [sample.loss for sample in samples] == pytest.approx(by_sentence(model, batch).tolist(), abs=1e-5)
 
@@ -246,8 +246,9 @@ def test_one_replay_gives_each_samples_own_gradient():
         weight.requires_grad_(weight.requires_grad and not name.endswith("bias"))
     watchdog = Watchdog(model)
     watchdog.watch(by_sentence, model, batch, lines=batch["line"]).sum().backward()
-    calls = [call for call, _ in watchdog._recorder._pending]
-    found = replay.replay(model, calls[0], BatchAxis(), 1.0).squared_norms
+    step, calls = watchdog._recorder.finish_step()
+    replay.replay_step(model, calls, None)
+    found = [sample.squared_norm for sample in step.samples]
 
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     exact = [
@@ -352,7 +353,7 @@ def test_the_fp32_replay_is_really_fp32(way):
     [
         (recorder, "sample_losses"),
         (recorder, "total_norm"),
-        (recorder, "explain_incident"),
+        (watchdog_module, "explain_incident"),
         (replay, "replay"),
     ],
 )
@@ -391,7 +392,7 @@ def test_history_is_bounded_and_leaves_out_validation():
     with torch.no_grad():
         watchdog.watch(lambda: torch.tensor(math.nan))
     Training(model, adam(model)).run(batches(make_pairs(12 * 8)), watchdog)
-    assert [step.number for step in watchdog._recorder.history.steps] == [4, 5, 6, 7, 8]
+    assert [step.number for step in watchdog._history.steps] == [4, 5, 6, 7, 8]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def listed(names: Sequence[object]) -> str:
     shown = [str(name) for name in names[:MAX_NAMES_SHOWN]]
     if len(names) > MAX_NAMES_SHOWN:
         shown.append(f"{len(names) - MAX_NAMES_SHOWN:,} more")
-    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def listed_lines(lines: Sequence[int]) -> str:

@@ -99,7 +99,3 @@ def look_untrained(norms: Tensor) -> Tensor:
     """Which of these tokens' embeddings, given by their norms, are finite and far from the usual size."""
     usual = norms.nanmedian()
     return norms.isfinite() & ((norms * UNTRAINED_FACTOR < usual) | (norms > usual * UNTRAINED_FACTOR))
-
-
-def nonfinite_weights(model: nn.Module) -> list[str]:
-    return [name for name, weight in model.named_parameters() if not weight.detach().isfinite().all()]
