@@ -40,8 +40,9 @@ LINES_NAMED = 10
 # A card is asked for its losses only this often, since each answer empties its queue.
 STEPS_PER_WAIT = 32
 
-# Target tokens in a CPU thread's share of a step. With fewer, Python's overhead shows.
-CPU_SHARD_TOKENS = 512
+# A CPU thread's share of a step: the fewest target tokens, and the fewest of those times the model's width.
+# With less, Python's overhead shows.
+CPU_SHARD_TOKENS, CPU_SHARD_STATES = 512, 1024 * 64
 # Characters drawn for each token of the budget. That is about three times what the steps read: the rest
 # serves the counts that the weights start from, which cost far less.
 CHARACTERS_PER_TOKEN = 10
@@ -130,8 +131,9 @@ def _fit(
 ) -> tuple[Transformer, list[StepResult]]:
     """The trained model, on the CPU, and the result of each step."""
     on_cpu = hardware.device_type == "cpu"
+    shard_tokens = max(CPU_SHARD_TOKENS, CPU_SHARD_STATES // config.width)
     # A shard holds sentences of one length, so a GPU that takes one at a time pads next to nothing.
-    shards = max(recipe.step_tokens // CPU_SHARD_TOKENS, 1) if on_cpu else 1
+    shards = max(recipe.step_tokens // shard_tokens, 2) if on_cpu else 1
     steps = plan_steps(examples, recipe, shards, rng)
     # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
     dtype = torch.float32 if on_cpu else hardware.dtype
