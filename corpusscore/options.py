@@ -16,7 +16,15 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
-from corpusscore.arguments import PathLike, as_path, check_between, checking_keywords, several, whole_number
+from corpusscore.arguments import (
+    PathLike,
+    as_path,
+    check_between,
+    check_keywords,
+    checking_keywords,
+    several,
+    whole_number,
+)
 from corpusscore.errors import KeywordError, UsageError
 
 REQUIRED: Any = MISSING
@@ -60,6 +68,11 @@ class Option:
         return kinds[0] if len(kinds) == 1 else self.annotation
 
     @property
+    def holds_options(self) -> bool:
+        """Whether its value is further options: a dict of keywords, or on the command line their flags."""
+        return isinstance(self.kind, type) and issubclass(self.kind, Options)
+
+    @property
     def meaning(self) -> str:
         """The help, with the default unless that is nothing."""
         has_default = type(self.default) in (str, int)
@@ -76,6 +89,11 @@ class Option:
         if self.choices and not (isinstance(value, str) and value in self.choices):
             *others, last = self.choices
             raise UsageError(f"{name} must be {', '.join(others)} or {last}, not {value!r}.")
+        if self.holds_options and not isinstance(value, self.kind):
+            if not isinstance(value, Mapping):
+                raise UsageError(f"{name} must be a dict of options, not {value!r}.")
+            check_keywords(value, self.kind.names())
+            return self.kind.from_keywords(value)
         if self.kind is Path:
             return as_path(value)
         if self.kind is bool:
@@ -208,7 +226,7 @@ def taking(declared: type[Options]) -> Callable[[Function], Function]:
 
 
 def _parameter(each: Option) -> inspect.Parameter:
-    one: Any = PathLike if each.kind is Path else each.kind
+    one: Any = PathLike if each.kind is Path else Mapping[str, Any] if each.holds_options else each.kind
     default = None if each.unset else each.default
     if one is not Any:
         one = one | Sequence[one] if each.is_list else one | None if default is None else one

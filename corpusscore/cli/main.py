@@ -4,17 +4,19 @@ import argparse
 import atexit
 import gc
 import os
+import shlex
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
 from corpusscore.commands.options import COMMANDS
 from corpusscore.errors import CorpusScoreError
-from corpusscore.options import REQUIRED, Option, option_name
+from corpusscore.options import REQUIRED, Option, Options, option_name
 from corpusscore.stopping import interrupting_on_stop_signals
 from corpusscore.text.display import printable_lines
 from corpusscore.version import __version__
@@ -69,6 +71,9 @@ def _add_argument(section: argparse.ArgumentParser, option: Option) -> None:
     elif option.is_list:
         form |= {"action": "append"}
         meaning += "; may be repeated"
+    elif option.holds_options:
+        form |= {"type": partial(_parsed_flags, option)}
+        meaning += ", in quotes"
     elif option.choices:
         form |= {"choices": option.choices}
     if option.kind in (int, float):
@@ -76,6 +81,17 @@ def _add_argument(section: argparse.ArgumentParser, option: Option) -> None:
     names = [option.name] if option.positional else filter(None, [option.short, option_name(option.name)])
     action = section.add_argument(*names, help=meaning.replace("%", "%%"), default=None, **form)
     action.required = option.required or option.default is REQUIRED
+
+
+def _parsed_flags(option: Option, text: str) -> Options:
+    parser = _Parser(prog=f"corpusscore {option_name(option.name)}", allow_abbrev=False)
+    for each in option.kind.declared():
+        _add_argument(parser, each)
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        parser.error("a quotation mark is not closed")
+    return option.kind.from_keywords(vars(parser.parse_args(words)), spell=option_name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

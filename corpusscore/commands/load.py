@@ -18,9 +18,10 @@ from corpusscore.arguments import (
     several,
     whole_number,
 )
+from corpusscore.commands.compare import compare
 from corpusscore.commands.export import export
 from corpusscore.commands.learn import learn
-from corpusscore.commands.options import ExportOptions, LearnOptions
+from corpusscore.commands.options import CompareOptions, ExportOptions, LearnOptions
 from corpusscore.errors import UsageError
 from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import batches_beside, is_kept, select
@@ -34,6 +35,7 @@ from corpusscore.stopping import tidying_before_stop
 from corpusscore.store import decisions
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Tally
+from corpusscore.views.changes import ChangesSummary
 from corpusscore.views.explanation import explain_pair
 from corpusscore.views.export import ExportSummary
 from corpusscore.views.learning import LearnSummary
@@ -266,6 +268,15 @@ class Run:
         return ExportSummary(
             export(self._folder, ExportOptions.from_keywords({"outputs": files, **keywords}))
         )
+
+    @taking(CompareOptions)
+    def compare(self, other: "Run | PathLike | None" = None, **keywords: Any) -> ChangesSummary:
+        """What changes from this run's export to that of `other`, or of this run under other options.
+
+        As in `run.compare(after={"max_score": 0.3})`. Pairs are matched by their text.
+        """
+        second = self if other is None else other if isinstance(other, Run) else load(other)
+        return compare(self._folder, second._folder, CompareOptions.from_keywords(keywords))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_reviews": {}, "_widgets": {}}

@@ -322,6 +322,25 @@ class ExportOptions(RunOptions):
 
 
 @dataclass(frozen=True)
+class CompareOptions(Options):
+    """Show what changed between two runs, or between two sets of export options on one.
+
+    As in: corpusscore compare run --after "--max-score 0.3 --unique pair"
+    """
+
+    runs: tuple[Path, ...] = repeated(
+        "the run before and the run after, or one for both",
+        "RUN",
+        only="command line",
+        positional=True,
+        required=True,
+    )
+    before: Criteria | None = option("those of export's options that choose pairs, for the first", "OPTIONS")
+    after: Criteria | None = option("the same for the second", "OPTIONS")
+    top: int = option("how many pairs to show of those that crossed each way", "N", 5, minimum=0)
+
+
+@dataclass(frozen=True)
 class LossOptions(Options):
     """Print each pair's loss under a model.
 
@@ -409,6 +428,7 @@ COMMANDS: dict[str, type[Options]] = {
     "show": ShowOptions,
     "learn": LearnOptions,
     "export": ExportOptions,
+    "compare": CompareOptions,
     "repair": RepairOptions,
     "train": TrainOptions,
     "loss": LossOptions,

@@ -30,6 +30,7 @@ DECISION = "decision"
 CUT = "cut"
 REPEAT = "repeat"
 FORMAT = "format"
+WORD_LIMITS = "word_limits"
 
 # The findings by which the pairs that pass are less clean, or the others less bad, than the counts suggest.
 _DOUBTS = ("too_small", "too_noisy", "one_language", "model_languages", "minority")
@@ -85,7 +86,7 @@ def count_export(folder: RunFolder, criteria: Criteria, choices: Choices) -> Exp
             bands = np.searchsorted(BAND_TOPS, np.maximum(*lengths))
             banded += [np.bincount(chosen, minlength=len(BAND_NAMES)) for chosen in (bands[~kept], bands)]
             words.update({side: int(each[kept].sum()) for side, each in zip(SIDES, lengths, strict=True)})
-            why = _causes(batch.select(["reasons", "flagged"]).filter(~kept), own[~kept], criteria)
+            why = causes_of(batch.select(["reasons", "flagged"]).filter(~kept), own[~kept], criteria)
             causes.update(why)
             for group in groups.values():
                 group.add(batch, kept, why)
@@ -132,7 +133,7 @@ class _Groups:
         }
 
 
-def _causes(dropped: pa.RecordBatch, choices: Choices, criteria: Criteria) -> NDArray[np.object_]:
+def causes_of(dropped: pa.RecordBatch, choices: Choices, criteria: Criteria) -> NDArray[np.object_]:
     """The one name that each dropped pair is counted under."""
     reasons = dropped["reasons"]
     causes = np.full(len(dropped), CUT, object)
@@ -143,4 +144,5 @@ def _causes(dropped: pa.RecordBatch, choices: Choices, criteria: Criteria) -> ND
     causes[choices == Choice.DROPPED_BY_DECISION] = DECISION
     causes[choices == Choice.DROPPED_AS_REPEAT] = REPEAT
     causes[choices == Choice.DROPPED_BY_FORMAT] = FORMAT
+    causes[choices == Choice.DROPPED_BY_LENGTH] = WORD_LIMITS
     return causes

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from math import floor, isfinite
+from math import floor, inf, isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,14 +49,24 @@ class Criteria(Options):
         prepare=lambda words: floor(words) if isinstance(words, float) and isfinite(words) else words,
     )
     word_side: str = option("whose words the budget counts", default="source", choices=SIDES)
+    min_words: int | None = option(
+        "drop the pairs with fewer words than this on a side",
+        "N",
+        heading="selection: These choose among the pairs that are left.",
+    )
+    max_words: int | None = option("drop the pairs with more words than this on a side", "N")
     unique: tuple[str, ...] = repeated(
         "keep the best-ranked of each set of repeats; template ignores digits, names and addresses",
         "|".join(REPEATS),
-        heading="selection: These choose among the pairs that are left.",
         choices=REPEATS,
         separator=",",
     )
     best: int | None = option("keep exactly this many, the best, or all if they are fewer", "N", minimum=0)
+    by: str | None = option(
+        "the best are the pairs that pass with the highest number in this column of the input, such as a "
+        "CometKiwi score; a minus sign before its name takes the lowest",
+        "COLUMN",
+    )
     balance: float | None = option(
         "share --best or the word budget among groups by size to this power: 1 as they come, 0 equally",
         "P",
@@ -86,9 +96,12 @@ class Criteria(Options):
     def __post_init__(self) -> None:
         if self.balance is None and self.balance_by is not None:
             raise UsageError("--balance-by needs --balance: 1 takes the groups as they come, and 0 equally.")
-        if self.balance is not None and all(
-            size is None for size in (self.best, self.word_budget, self.keep_fraction)
-        ):
+        has_size = any(size is not None for size in (self.best, self.word_budget, self.keep_fraction))
+        if self.by is not None and not (has_size or self.unique):
+            raise UsageError("--by says which pairs are best. Add --best, --word-budget or --keep-fraction.")
+        if (self.min_words or 0) > (self.max_words or inf):
+            raise UsageError("--min-words is above --max-words, so no pair could stay.")
+        if self.balance is not None and not has_size:
             raise UsageError(
                 "--balance shares out --best, --word-budget or --keep-fraction. Add one of them."
             )
@@ -96,13 +109,13 @@ class Criteria(Options):
     @property
     def fills_fraction(self) -> bool:
         """Whether `keep_fraction` is a number of pairs to reach, and not a rank to stop at."""
-        return self.keep_fraction is not None and (bool(self.unique) or self.balance is not None)
+        return self.keep_fraction is not None and bool(self.unique or self.by or self.balance is not None)
 
     @property
     def replaces_cut(self) -> bool:
         """Whether a limit is given, so that being flagged no longer drops a pair."""
-        cuts = (self.max_score, self.max_loss, self.keep_fraction, self.word_budget)
-        return any(cut is not None for cut in cuts)
+        sizes = () if self.by else (self.keep_fraction, self.word_budget)
+        return any(cut is not None for cut in (self.max_score, self.max_loss, *sizes))
 
 
 def line_mask(lines: LineNumbers, pairs: int) -> "np.ndarray":

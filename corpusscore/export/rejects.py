@@ -25,6 +25,7 @@ _DROPPED_BY = {
     Choice.DROPPED_BY_CUT: "cut",
     Choice.DROPPED_AS_REPEAT: "repeat",
     Choice.DROPPED_BY_FORMAT: "format",
+    Choice.DROPPED_BY_LENGTH: "word_limits",
 }
 
 _COLUMNS = ["line", "score", "reasons", "source", "target"]

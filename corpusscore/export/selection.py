@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
 from corpusscore.export import quotas
-from corpusscore.export.criteria import Criteria, line_mask
+from corpusscore.export.criteria import SIDES, Criteria, line_mask
+from corpusscore.export.order import Order, best_first, informative_first
 from corpusscore.progress import say
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.reasons import INFORMING, REASONS, SCORED, UNJUDGED
@@ -19,7 +20,7 @@ from corpusscore.store import repeats
 from corpusscore.store.decisions import carried_over, content_hashes, decision_files, read_decisions
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import counted
-from corpusscore.text.words import count_spaced_words
+from corpusscore.text.words import count_spaced_words, count_words
 
 # Only its own name lets such a pair in, since one that slips through spoils every later evaluation.
 TEST_OVERLAP = "test_overlap"
@@ -41,6 +42,7 @@ class Choice(IntEnum):
     DROPPED_BY_CUT = 6
     DROPPED_AS_REPEAT = 7
     DROPPED_BY_FORMAT = 8
+    DROPPED_BY_LENGTH = 9
 
 
 def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | None = None) -> Choices:
@@ -54,6 +56,8 @@ def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | No
     columns = ["status", "flagged", "score", "loss", "rank", "reasons"]
     for batch, own in batches_beside(folder, columns, choices):
         own[:] = choose(batch, criteria, len(choices))
+    if criteria.min_words is not None or criteria.max_words is not None:
+        _apply_lengths(folder, criteria, choices)
     if barred is not None:
         choices[barred & is_kept(choices)] = Choice.DROPPED_BY_FORMAT
     _apply_decisions(folder, criteria, choices)
@@ -62,12 +66,14 @@ def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | No
         _drop_test_pairs(folder, choices)
     best = _best(criteria, len(choices))
     if criteria.unique or best is not None or criteria.word_budget is not None:
-        best_first = _best_first(folder)
+        order = best_first(folder, criteria.by)
         if criteria.unique:
-            _drop_repeats(folder, criteria, best_first, choices)
+            _drop_repeats(folder, criteria, order, choices)
+        if criteria.best is not None or criteria.word_budget is not None:
+            order = informative_first(folder, order, is_kept(choices))
         groups = quotas.group_numbers(folder, balanced) if balanced else np.zeros(len(choices), np.uint16)
         over_budget = partial(
-            quotas.over_budget, best_first=best_first, groups=groups, power=float(criteria.balance or 0)
+            quotas.over_budget, best_first=order, groups=groups, power=float(criteria.balance or 0)
         )
         if best is not None:
             _apply_best(best, criteria.best == best, over_budget, choices)
@@ -116,6 +122,15 @@ def _over_the_cut(rows: pa.RecordBatch | pa.Table, criteria: Criteria, pairs: in
     if criteria.keep_fraction is not None and not criteria.fills_fraction:
         over |= rows["rank"].to_numpy() <= pairs - round(criteria.keep_fraction * pairs)
     return over
+
+
+def _apply_lengths(folder: RunFolder, criteria: Criteria, choices: Choices) -> None:
+    for batch, own in batches_beside(folder, SIDES, choices):
+        for side in SIDES:
+            # The second count is the larger only in a script without spaces.
+            words = np.maximum(count_spaced_words(batch[side]), count_words(batch[side].to_pylist()).words)
+            outside = (words < (criteria.min_words or 0)) | (words > (criteria.max_words or np.inf))
+            own[outside & is_kept(own)] = Choice.DROPPED_BY_LENGTH
 
 
 def _apply_decisions(folder: RunFolder, criteria: Criteria, choices: Choices) -> None:
@@ -168,27 +183,14 @@ def _best(criteria: Criteria, pairs: int) -> int | None:
     return min((int(size) for size in (criteria.best, fraction) if size is not None), default=None)
 
 
-def _best_first(folder: RunFolder) -> NDArray[np.uint32]:
-    """The index of every pair, from the best rank to the worst. Unjudged records come last."""
-    pairs = folder.manifest.pairs
-    rows = np.empty(pairs, np.uint32)
-    for batch in folder.batches(["line", "rank"]):
-        rows[pairs - batch["rank"].to_numpy()] = batch["line"].to_numpy() - 1
-    if UNJUDGED in folder.manifest.statuses:
-        return rows[np.argsort((folder.column("status") == UNJUDGED)[rows], kind="stable")]
-    return rows
-
-
-def _drop_repeats(
-    folder: RunFolder, criteria: Criteria, best_first: NDArray[np.uint32], choices: Choices
-) -> None:
+def _drop_repeats(folder: RunFolder, criteria: Criteria, order: Order, choices: Choices) -> None:
     """Leave one of each set of repeats. A decision covers every copy, and a line number only one."""
     claims = np.full(len(choices), repeats.OUT, np.uint8)
     claims[is_kept(choices)] = repeats.ORDINARY
     claims[choices == Choice.KEPT_BY_DECISION.value] = repeats.DECIDED
     if criteria.keep_lines is not None:
         claims[line_mask(criteria.keep_lines, len(choices)) & is_kept(choices)] = repeats.NAMED
-    choices[repeats.find_repeats(folder, criteria.unique, claims, best_first)] = Choice.DROPPED_AS_REPEAT
+    choices[repeats.find_repeats(folder, criteria.unique, claims, order)] = Choice.DROPPED_AS_REPEAT
 
 
 def _apply_best(best: int, is_named: bool, over_budget: _OverBudget, choices: Choices) -> None:

@@ -1,6 +1,5 @@
 """What a lesson reads in a run's table: the signals, the largest groups, and any scores of the user's."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusscore.errors import InputError, UsageError
+from corpusscore.errors import UsageError
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.io.chunk import Chunk
 from corpusscore.progress import progress
@@ -30,12 +29,10 @@ from corpusscore.review.first_ranking import evidence_of, first_batches
 from corpusscore.review.learning import scale_of
 from corpusscore.run_files import CORPUS, META_PREFIX
 from corpusscore.store.folder import LANGUAGES, RunFolder
-from corpusscore.text.display import printable, shortened
+from corpusscore.store.user_scores import input_column, numbers_in
 
 # A review has too few marks to tell more corpora, or more language pairs, apart.
 GROUPS_LEARNT = 12
-# How tools and spreadsheets spell a score that they do not have.
-_NO_VALUE = ("", "na", "n/a", "#n/a", "none", "null", "-")
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,8 @@ class LessonInputs:
     @classmethod
     def named(cls, folder: RunFolder, use: Sequence[str]) -> Self:
         """A reader that knows its columns, and not yet their scales."""
-        return cls(folder, tuple(dict.fromkeys(_input_column(folder, name) for name in use)), {})
+        columns = (input_column(folder, name, "--use").removeprefix(META_PREFIX) for name in use)
+        return cls(folder, tuple(dict.fromkeys(columns)), {})
 
     @property
     def columns(self) -> list[str]:
@@ -102,7 +100,8 @@ class LessonInputs:
 
     def _numbers(self, rows: pa.Table) -> Columns:
         signals = {name: rows[name].to_numpy() for name in rows.column_names if name in SIGNALS}
-        return signal_inputs(signals) | {column_input(name): _parsed(rows, name) for name in self.use}
+        own = {column_input(name): numbers_in(rows, META_PREFIX + name, "--use") for name in self.use}
+        return signal_inputs(signals) | own
 
 
 def column_input(name: str) -> str:
@@ -111,34 +110,6 @@ def column_input(name: str) -> str:
 
 def group_input(by: str, name: str) -> str:
     return f"{by}:{name}"
-
-
-def _input_column(folder: RunFolder, name: str) -> str:
-    known = [each.removeprefix(META_PREFIX) for each in folder.schema.names if each.startswith(META_PREFIX)]
-    for spelling in (name, str(name).removeprefix(META_PREFIX)):
-        if spelling in known:
-            return spelling
-    remedy = (
-        f"There are: {', '.join(known)}."
-        if known
-        else "It has only its two sides. Score a table that holds the numbers in a column beside them."
-    )
-    raise UsageError(f"--use: {folder.manifest.name} has no column {name!r}. {remedy}")
-
-
-def _parsed(rows: pa.Table, column: str) -> np.ndarray:
-    """A column's text as numbers. A pair without one, or without a loss, has NaN."""
-    numbers = np.full(len(rows), np.nan)
-    texts = pc.if_else(pc.equal(rows["status"], SCORED), rows[META_PREFIX + column], None)
-    for row, text in enumerate(texts.to_pylist()):
-        try:
-            numbers[row] = math.nan if text is None or text.strip().lower() in _NO_VALUE else float(text)
-        except ValueError:
-            raise InputError(
-                f'--use {column}: pair {rows["line"][row]} has "{printable(shortened(text, 40))}" there. '
-                "Each cell must be empty, or a number such as 0.85 with a decimal point."
-            ) from None
-    return numbers
 
 
 def _is_certain(rows: pa.Table) -> NDArray[np.bool_]:

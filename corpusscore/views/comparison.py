@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from rich.text import Text
+
 from corpusscore.store.manifest import Manifest, Tally
 from corpusscore.text.display import printable, share, shortened
+from corpusscore.views.printer import Printer
 
 ROWS_SHOWN = 40
 FAULTS_NAMED = 2
@@ -22,6 +25,12 @@ class Comparison:
     numbers: frozenset[int]
     rows: tuple[tuple[str, ...], ...]
     more: int  # smaller ones, left out
+
+    def print(self, printer: Printer) -> None:
+        printer.heading(self.title)
+        printer.grid(self.header, self.rows, self.numbers)
+        if self.more:
+            printer.line(Text(f"and {self.more:,} more", "dim"), "  ")
 
 
 def comparisons(manifest: Manifest) -> tuple[Comparison, ...]:

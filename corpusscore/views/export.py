@@ -7,7 +7,7 @@ from typing import TextIO
 
 from rich.text import Text
 
-from corpusscore.export.counts import CUT, DECISION, FORMAT, REPEAT, ExportResult, Outcome
+from corpusscore.export.counts import CUT, DECISION, FORMAT, REPEAT, WORD_LIMITS, ExportResult, Outcome
 from corpusscore.export.selection import TEST_OVERLAP
 from corpusscore.reasons import REASONS
 from corpusscore.text.display import counted, printable, share, shortened
@@ -20,6 +20,7 @@ MEANINGS = {
     **REASONS,
     TEST_OVERLAP: f"{REASONS[TEST_OVERLAP]}; no cut keeps these, but --keep {TEST_OVERLAP} does",
     CUT: "not flagged, but over your cut",
+    WORD_LIMITS: "too few words or too many for your limits",
     REPEAT: "repeats a better-ranked pair",
     FORMAT: "the output cannot hold it: a line separator, half a PO entry or an unjudged record",
     DECISION: "your own decision",
@@ -31,7 +32,8 @@ class ExportSummary:
 
     Attributes:
         pairs, kept, dropped: Numbers of pairs.
-        by_reason: Each dropped pair once, under its first reason or "cut", "repeat", "format" or "decision".
+        by_reason: Each dropped pair once, under its first reason or else under "cut", "word_limits",
+            "repeat", "format" or "decision".
         by_length: For each band of lengths in words, the pairs dropped and all its pairs.
         by_corpus, by_languages: The pairs kept of each corpus, and of each language pair.
     """

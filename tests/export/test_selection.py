@@ -11,6 +11,8 @@ from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import is_kept, select
 from tests.support.made_runs import THRESHOLD, Pair, make_run, varied_pairs
 
+pytestmark = pytest.mark.usefixtures("in_order_of_rank")
+
 PAIRS = varied_pairs(60)
 REASONS = ["misaligned", "length", "numbers", "empty", "duplicate"]
 

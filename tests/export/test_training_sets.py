@@ -19,6 +19,8 @@ from corpusscore.guards import duplicates
 from tests.support.made_runs import THRESHOLD, Pair, make_run
 from tests.support.runs import command
 
+pytestmark = pytest.mark.usefixtures("in_order_of_rank")
+
 VERBS = ("rains", "snows", "freezes", "thaws", "storms")
 TOWNS = ("Ulm", "Bonn", "Kiel", "Jena")
 
