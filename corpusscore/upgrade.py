@@ -52,7 +52,7 @@ def _run_from_2(run: Stored) -> Stored:
         corpus["options"] = {"quoting": None, "inline_codes": None, **corpus["options"]}
         # Format 1 did not store how the input was read, and `learn` made format 2 of it without that.
         _add_switches(corpus.setdefault("resolved", None) or {})
-    return {"learnt": None, **run, "signature": {"route": None, **signature}}
+    return {"learnt": None, "encoder_advice": "", **run, "signature": {"route": None, **signature}}
 
 
 def _add_switches(resolved: Stored) -> None:
