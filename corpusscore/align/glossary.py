@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.align.lexicon import AFTER, fit_lexicon
+from corpusscore.align.lexicon import AFTER, OCCURRENCES, Lexicon, fit_lexicon
 from corpusscore.align.sides import MAX_EXCERPT_CHARACTERS
 from corpusscore.align.sketches import Evidence
 from corpusscore.compiled import compiled
@@ -35,7 +35,7 @@ CLASS_AGREEMENT, CLASS_FREQUENCY = 0.2, 0.01
 _PREDICTION_SLOTS = 1 << 12
 
 
-class _Translations(NamedTuple):
+class Translations(NamedTuple):
     """One direction. Slot s has the entries `starts[s]:starts[s + 1]` of `slots` and `gains`."""
 
     starts: NDArray[np.int32]
@@ -45,8 +45,8 @@ class _Translations(NamedTuple):
     unexplained: Evidence  # by slot: the evidence of a word that nothing predicts
 
 
-class _Items(NamedTuple):
-    """Lines, single or joined in twos. Item i has the words `keys[begins[i]:ends[i]]`."""
+class Items(NamedTuple):
+    """Lines or sentences, single or joined. Item i has the words `keys[begins[i]:ends[i]]`."""
 
     keys: NDArray[np.uint32]
     begins: NDArray[np.int64]
@@ -57,8 +57,8 @@ class _Items(NamedTuple):
 class Glossary:
     """Word translations from source to target and back."""
 
-    forward: _Translations
-    backward: _Translations
+    forward: Translations
+    backward: Translations
     # For each side, by slot: a number that a word shares with its usual translation, or -1.
     classes: tuple[NDArray[np.int64], NDArray[np.int64]]
 
@@ -67,22 +67,34 @@ class Glossary:
     ) -> Evidence:
         """The words' evidence [i, k] for a link of `shape` from source i and target i + offsets[k]."""
         source, target = (
-            _Items(words.keys, words.starts[:-span], words.starts[span:])
+            Items(words.keys, words.starts[:-span], words.starts[span:])
             for words, span in zip((sources, targets), shape, strict=True)
         )
-        evidence = np.zeros((len(source.begins), len(offsets)), np.float32)
-        _add_evidence(self.forward, source, target, offsets.start, True, evidence)
-        _add_evidence(self.backward, target, source, offsets.start, False, evidence)
-        return np.divide(evidence, 2)
+        rows, width = np.arange(len(source.begins)), len(offsets)
+        forward = word_evidence(self.forward, source, target, rows + offsets.start, width)
+        # A row for each target that the band names, even beyond the ends, with its sources from the first.
+        named = np.arange(offsets.start, len(rows) + offsets.stop)
+        backward, is_there = np.zeros((len(named), width), np.float32), (named >= 0) & (named < len(target.ends))
+        named = named[is_there]
+        target = Items(target.keys, target.begins[named], target.ends[named])
+        backward[is_there] = word_evidence(self.backward, target, source, named - offsets[-1], width)
+        return (forward + backward[rows[:, None] + np.arange(width), np.arange(width)[::-1]]) / 2
 
 
 def fit_glossary(sources: Words, targets: Words) -> Glossary:
-    """The glossary of these pairs: the firm links of a lexicon that is fitted to them."""
-    links = fit_lexicon(sources.stems, targets.stems).all_links()
+    """The glossary of a lexicon that is fitted to these pairs."""
+    return glossary_of(fit_lexicon(sources.stems, targets.stems))
+
+
+def glossary_of(lexicon: Lexicon) -> Glossary:
+    """The firm links of a lexicon of stems."""
+    links = lexicon.all_links()
     firm = links.counts[:, AFTER] >= MIN_COUNT
     source_slots, target_slots = ((keys[firm] % SLOTS).astype(np.int32) for keys in links[:2])
+    keys, sides = np.divmod(lexicon.word_table, 4)
     source_counts, target_counts = (
-        np.bincount(words.keys % SLOTS, minlength=SLOTS).astype(np.float32) for words in (sources, targets)
+        np.bincount((keys % SLOTS).astype(int), lexicon.words[:, OCCURRENCES] * (sides == side), SLOTS).astype(np.float32)
+        for side in (1, 2)
     )
     counts = links.counts[firm, AFTER]
     return Glossary(
@@ -125,7 +137,7 @@ def _translations(
     counts: Floats,
     given_counts: Floats,
     predicted_counts: Floats,
-) -> _Translations:
+) -> Translations:
     probabilities = counts / (given_counts[given] + 1)
     kept = np.flatnonzero(probabilities >= MIN_PROBABILITY)
     kept = kept[np.argsort(given[kept], kind="stable")]
@@ -135,16 +147,17 @@ def _translations(
     starts = np.zeros(SLOTS + 1, np.int32)
     np.cumsum(np.bincount(given[kept], minlength=SLOTS), out=starts[1:])
     gains = probabilities[kept] / chance[predicted[kept]]
-    return _Translations(
+    return Translations(
         starts, predicted[kept], gains, 0.5 / (given_counts + 1) / chance, np.log(unexplained)
     )
 
 
 @compiled()
-def _add_evidence(
-    direction: _Translations, given: _Items, other: _Items, lowest: int, forward: bool, evidence: Evidence
-) -> None:
-    """Add the log ratio of IBM model 1 to the unigram model, for the words of `other`."""
+def word_evidence(
+    direction: Translations, given: Items, other: Items, firsts: NDArray[np.int64], width: int
+) -> Evidence:
+    """[i, k]: the log ratio of IBM model 1 to the unigram model, for other item `firsts[i] + k` given item i."""
+    evidence = np.zeros((len(given.begins), width), np.float32)
     unexplained = np.zeros(len(other.begins), np.float32)
     for item in range(len(unexplained)):
         for at in range(other.begins[item], other.ends[item]):
@@ -163,8 +176,8 @@ def _add_evidence(
                 if owners[slot % _PREDICTION_SLOTS] != stamp + slot:
                     owners[slot % _PREDICTION_SLOTS], gains[slot % _PREDICTION_SLOTS] = stamp + slot, 1
                 gains[slot % _PREDICTION_SLOTS] += share * gain
-        for column in range(evidence.shape[1]):
-            partner = item + lowest + column if forward else item - lowest - column
+        for column in range(width):
+            partner = firsts[item] + column
             if not 0 <= partner < len(unexplained):
                 continue
             total, product = np.float64(unexplained[partner]), 1.0
@@ -174,4 +187,5 @@ def _add_evidence(
                     product *= gains[slot % _PREDICTION_SLOTS]
                     if product > 1e200:
                         total, product = total + np.log(product), 1.0
-            evidence[item if forward else partner, column] += total + np.log(product)
+            evidence[item, column] = total + np.log(product)
+    return evidence
