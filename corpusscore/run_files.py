@@ -20,5 +20,6 @@ LEDGER = "files.json"  # within UNFINISHED: the files that the run owns so far
 LOCK = ".lock"
 
 META_PREFIX = "meta_"
+PIECES = "pieces"  # the table's column of each long record's pieces, if any record has some
 # The table's columns that say where a pair is from, if the input has several corpora or language pairs.
 SOURCE_LANG, TARGET_LANG, CORPUS = LABELS = ("source_lang", "target_lang", "corpus")

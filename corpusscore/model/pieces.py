@@ -1,6 +1,6 @@
 """Texts and pieces to ids in bulk, with no Python for each text or token."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 
 import numpy as np
@@ -9,7 +9,7 @@ import sentencepiece
 from corpusscore.compiled import compiled
 from corpusscore.text.characters import pack
 from corpusscore.text.hashing import Keys, extended, slots_of, tabulate
-from corpusscore.text.ragged import Ragged, starts_of
+from corpusscore.text.ragged import Ragged, lengths_of, starts_of
 
 # No more words are remembered once they have so many ids. The first that come are mostly the commonest.
 KNOWN_IDS = 1_000_000
@@ -29,10 +29,6 @@ def looked_up(rows: Sequence[Sequence[str]], ids: Mapping[str, int], unknown: in
     """The id of each piece, as int32."""
     starts = starts_of(lengths_of(rows))
     return Ragged(np.fromiter(map(ids.get, chain.from_iterable(rows), repeat(unknown)), np.int32), starts)
-
-
-def lengths_of(rows: Sequence[Sized]) -> np.ndarray:
-    return np.fromiter(map(len, rows), np.int64, len(rows))
 
 
 class WordEncoder:

@@ -13,8 +13,8 @@ import numpy as np
 import sentencepiece
 
 from corpusscore.model.encoded import Encoded
-from corpusscore.model.pieces import WordEncoder, encodable, lengths_of
-from corpusscore.text.ragged import Ragged, starts_of
+from corpusscore.model.pieces import WordEncoder, encodable
+from corpusscore.text.ragged import Ragged, lengths_of, starts_of
 
 # The ids before the 256 bytes. No text encodes to any of them.
 UNKNOWN, END, FORWARD, BACKWARD, BLANK = range(5)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.text.ragged import Ragged, starts_of
+from corpusscore.text.ragged import Ragged, lengths_of, starts_of
 
 # Bits of `Characters.classes`.
 LETTER = 1  # combining marks too: Thai and Devanagari words are full of them
@@ -46,7 +46,7 @@ class Characters(NamedTuple):
 
 def pack(texts: Sequence[str]) -> Ragged:
     """The texts' code points, a row for each text."""
-    starts = starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    starts = starts_of(lengths_of(texts))
     return Ragged(np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32), starts)
 
 

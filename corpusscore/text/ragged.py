@@ -1,6 +1,6 @@
 """Rows of unequal length, end to end in one array, and one number from each row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,6 +11,10 @@ from corpusscore.compiled import compiled
 
 Floats = NDArray[np.float32]
 Starts = NDArray[np.int64]
+
+
+def lengths_of(rows: Sequence[Sized]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, rows), np.int64, len(rows))
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
@@ -31,7 +35,7 @@ class Ragged(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
-        starts = starts_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+        starts = starts_of(lengths_of(rows))
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, int(starts[-1])), starts)
 
     @classmethod
