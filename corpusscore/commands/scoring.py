@@ -33,6 +33,7 @@ from corpusscore.model.inference.losses import Losses
 from corpusscore.parallel import worker_threads
 from corpusscore.progress import say
 from corpusscore.rank.judge import Judge, ScoredChunk
+from corpusscore.rank.records import Divider, Division
 from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.rank.signals.losses import Passes, Tokenizers
 from corpusscore.run_files import LABELS, META_PREFIX
@@ -122,11 +123,11 @@ def _placed(
     if scorer.encoder or on_cpu or scorer.models.runs_in_transformers:
         # Such a model is nearly all of the work. An encoder uses every core itself.
         judge, executor = scorer, Executor(1 if scorer.encoder else executor.workers)
-    with executor.sharing(_AroundModels(scorer.models.tokenizers, judge)) as call:
+    with executor.sharing(_AroundModels(scorer.divider, scorer.models.tokenizers, judge)) as call:
 
         def score(request: _Request) -> bytes:
-            passes = call(_AroundModels.tokenise, request)
-            return call(_AroundModels.score, request, passes, scorer.models.losses(passes))
+            division, passes = call(_AroundModels.tokenise, request)
+            return call(_AroundModels.score, request, division, passes, scorer.models.losses(passes))
 
         yield score, executor
 
@@ -139,20 +140,20 @@ def _is_on_a_card(scorer: "NoiseScorer") -> bool:
 class _AroundModels:
     """The work before and after the models, which stay in the parent and see only token ids."""
 
+    divider: Divider
     tokenizers: Tokenizers
     judge: Judge
 
-    def tokenise(self, request: _Request) -> Passes:
+    def tokenise(self, request: _Request) -> tuple[Division, Passes]:
         chunk = Rows.of(request.content).chunk
-        return self.tokenizers.passes(chunk.sources, chunk.targets, request.faults)
+        division = self.divider.divide(chunk, request.faults)
+        pairs = division.pairs(chunk)
+        return division, self.tokenizers.passes(pairs.sources, pairs.targets, division.faults)
 
-    def score(self, request: _Request, passes: Passes, losses: list[Losses]) -> bytes:
+    def score(self, request: _Request, division: Division, passes: Passes, losses: list[Losses]) -> bytes:
         rows = Rows.of(request.content)
-        return _part(
-            request,
-            rows,
-            self.judge.judge(rows.chunk, request.faults, self.tokenizers.measured(passes, losses)),
-        )
+        scored = self.judge.judge(division.pairs(rows.chunk), division.faults, self.tokenizers.measured(passes, losses))
+        return _part(request, rows, division, scored)
 
 
 class _WorkerScorer:
@@ -167,7 +168,8 @@ class _WorkerScorer:
         with _loading:
             scorer = self._scorer = self._scorer or self._load()
         rows = Rows.of(request.content)
-        return _part(request, rows, scorer.score_chunk(rows.chunk, request.faults))
+        division = scorer.divider.divide(rows.chunk, request.faults)
+        return _part(request, rows, division, scorer.score_chunk(division.pairs(rows.chunk), division.faults))
 
     def _load(self) -> "NoiseScorer":
         from corpusscore.rank.scorer import with_models
@@ -182,16 +184,16 @@ class _WorkerScorer:
         return scorer
 
 
-def _part(request: _Request, rows: Rows, scored: ScoredChunk) -> bytes:
+def _part(request: _Request, rows: Rows, division: Division, scored: ScoredChunk) -> bytes:
     """A shard's rows of the table, without `rank`, and with the token losses that are worth keeping."""
-    given, found = rows.table, scored.table()
+    given, found = rows.table, division.table(scored)
     others = [name for name in given.column_names if name in LABELS or name.startswith(META_PREFIX)]
     columns = {name: given[name] for name in ("line", "source", "target")}
     columns |= {name: found[name] for name in found.column_names} | {name: given[name] for name in others}
     wanted = in_spread(rows.numbers("line"), request.pairs_in_input) | request.top_pairs.admits(
         pa.table(columns)
     )
-    tokens = scored.token_table(rows.chunk, wanted)
+    tokens = division.token_table(rows.chunk, scored, wanted)
     part = pa.table(columns | {name: tokens[name] for name in TOKEN_COLUMNS})
     if (turned := rows.numbers("turned") != 0).any():
         part = pa.concat_tables([part.filter(~turned), _mirrored(part.filter(turned))]).sort_by("line")

@@ -17,20 +17,27 @@ from corpusscore.model.inference.losses import Losses
 from corpusscore.model.inference.overflow import MIN_PAIRS, avoid_overflow
 from corpusscore.model.loading import load_translator
 from corpusscore.model.reference import is_reference, load_reference
+from corpusscore.model.tokenizer import ReferenceTokenizer
 from corpusscore.model.translator import Translator
 from corpusscore.rank.signals.losses import ModelLosses, Passes, Tokenizers
 from corpusscore.settings import Settings
 
 # The hardware check picks its few pairs of mixed lengths from so many.
 CHECKED_PAIRS = 200
+# Beyond any piece, even one that the reference model spells in bytes.
+REFERENCE_TOKENS = 8192
 
 
 class Models:
     """A model for the corpus's own direction, and perhaps one for the reverse."""
 
     def __init__(
-        self, forward: Translator, separate_reverse: Translator | None, max_length: int, hardware: Hardware
+        self, forward: Translator, separate_reverse: Translator | None, max_length: int | None, hardware: Hardware
     ) -> None:
+        """`max_length` is the user's. It counts a checkpoint's tokens, and else words, as the guards do."""
+        self.is_reference = isinstance(forward.tokenizer, ReferenceTokenizer)
+        self.limits_records = bool(max_length) and not self.is_reference
+        max_length = REFERENCE_TOKENS if self.is_reference else max_length or forward.max_length
         self.forward, self.separate_reverse = forward, separate_reverse
         reverse = separate_reverse or forward.reverse
         self.tokenizers = Tokenizers(
@@ -123,4 +130,4 @@ def load_models(
                 tokenizer=settings.tokenizer[::-1],
                 is_reverse=True,
             )
-    return Models(forward, reverse, settings.max_length or forward.max_length, hardware)
+    return Models(forward, reverse, settings.max_length, hardware)

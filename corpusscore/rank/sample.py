@@ -10,14 +10,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusscore.align.pieces import Aligner, rows_to_divide
+from corpusscore.guards.pairs import guard_chunk
+from corpusscore.io.chunk import Chunk
 from corpusscore.io.shards import Partition
-from corpusscore.progress import progress
+from corpusscore.progress import progress, say
 from corpusscore.rank.norms import groups_of
 from corpusscore.rank.signals.fluency import count_ngrams, letter_scores
 from corpusscore.rank.signals.texts import letters_of, wording_keys
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.settings import Settings
-from corpusscore.text.ragged import means
+from corpusscore.text.hashing import pair_hashes
+from corpusscore.text.ragged import lengths_of, means
 
 # Enough to know two languages apart.
 LEARNT_PAIRS = 4000
@@ -28,8 +32,10 @@ CLEAR_PREFERENCE = 0.08
 SAMPLE_PAIRS = {"fast": 100_000, "default": 300_000, "thorough": 1_000_000}
 # Of a sample that nothing is fitted on, only the first 2,000 wordings are read. This leaves room for repeats.
 UNFITTED_PAIRS = 20_000
-# Longer sides are documents, not sentences. They are scored, and nothing is learnt from them.
-MAX_SIDE_CHARACTERS = 4000
+# Long records that hold less than this share of the text are not worth an aligner, and are only scored.
+MIN_DIVIDED_SHARE = 0.1
+# The whole records that a sample keeps beside its pieces.
+KEPT_RECORDS = 2000
 # Bounds the sample's memory whatever the length of its lines.
 CHARACTERS_PER_PAIR = 400
 # Pairs that would teach something false, or the same thing twice.
@@ -57,6 +63,7 @@ class Sample:
     groups: list[str | None] | None = None
     source_lang: str | None = None
     target_lang: str | None = None
+    records: "Sample | None" = None  # the first records as they stand, if pieces have taken their place
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -99,7 +106,7 @@ def draw_sample(
             for pair, place in zip(
                 zip(chunk.sources, chunk.targets, lines, groups, strict=True), places, strict=False
             ):
-                if place < last_place and max(len(pair[0]), len(pair[1])) <= MAX_SIDE_CHARACTERS:
+                if place < last_place:
                     kept[place] = pair
                     room -= len(pair[0]) + len(pair[1])
             while room < 0:
@@ -108,9 +115,25 @@ def draw_sample(
             advance(len(chunk))
     drawn = [kept[place] for place in sorted(kept)]
     columns: list[Any] = [[pair[at] for pair in drawn] for at in range(4)]
-    return distinct(
-        Sample(columns[0], columns[1], columns[2], columns[3] if settings.group_by else None, *partition.tags)
-    )
+    groups = columns[3] if settings.group_by else None
+    sample = Sample(columns[0], columns[1], columns[2], groups, *partition.tags)
+    return distinct(_in_pieces(sample, size, settings.seed, unfit))
+
+
+def _in_pieces(sample: Sample, size: int, seed: int, unfit: Fault) -> Sample:
+    """Up to `size` pairs: the short ones, and the pieces of the long ones, in random order again."""
+    sizes, rows = lengths_of(sample.sources) + lengths_of(sample.targets), rows_to_divide(*sample.pairs)
+    short = np.delete(np.arange(len(sample)), rows).tolist()
+    if sizes[rows].sum() <= MIN_DIVIDED_SHARE * sizes.sum():
+        return sample.select(short) if rows else sample
+    say("Aligning the sentences of long pairs.")
+    last = np.searchsorted(sizes.cumsum(), size * CHARACTERS_PER_PAIR)
+    short, rows = ([row for row in each if row <= max(last, rows[0])] for each in (short, rows))
+    pieces = Aligner.fit(*sample.pairs).divide(sample.pairs, rows).links()
+    mixed = sample.select([*short, *pieces.rows.tolist()])
+    mixed.sources[len(short) :], mixed.targets[len(short) :] = pieces.texts(sample.pairs)
+    chosen = choose_rows(pair_hashes(*mixed.pairs), guard_chunk(Chunk(1, *mixed.pairs)), size, seed, unfit)
+    return replace(mixed.select(chosen.tolist()), records=sample.first(KEPT_RECORDS))
 
 
 def choose_rows(

@@ -1,10 +1,12 @@
 """The noise scorer: from a chunk of pairs to their losses, signals, scores and reasons."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
@@ -15,6 +17,7 @@ from corpusscore.model.reference import is_reference
 from corpusscore.rank.judge import Judge, ScoredChunk
 from corpusscore.rank.lesson import LESSONS_HASH, lessons_hash, load_lessons
 from corpusscore.rank.models import Models, load_models
+from corpusscore.rank.records import Divider
 from corpusscore.rank.sample import Sample
 from corpusscore.rank.signals.encoder import Encoder
 from corpusscore.rank.signals.statistics import Statistics
@@ -34,6 +37,15 @@ class NoiseScorer(Judge):
     ) -> ScoredChunk:
         """Run the models on the pairs, and `judge` them."""
         return self.judge(chunk, faults, self.models.measure(chunk.sources, chunk.targets, faults), originals)
+
+    def score_records(self, chunk: Chunk, faults: NDArray[np.uint32]) -> pa.Table:
+        """The scorer's columns of a run's table. A long record is judged by its pieces."""
+        division = self.divider.divide(chunk, faults)
+        return division.table(self.score_chunk(division.pairs(chunk), division.faults))
+
+    @cached_property
+    def divider(self) -> Divider:
+        return Divider(self.fitted, self.statistics.stems, not self.models.is_reference, self.models.limits_records)
 
     def score_sample(self, sample: Sample, originals: Pairs | None = None) -> ScoredChunk:
         """Guard and score the pairs of a sample."""
