@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from corpusscore.align.glossary import Glossary, fit_glossary
 from corpusscore.align.piece_path import Fragments, Integers, Model, find_path
 from corpusscore.io.chunk import EXCHANGE_BREAK
+from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.text.ragged import lengths_of, starts_of
 from corpusscore.text.sentences import SURE, cuts_of, sentence_starts
 from corpusscore.text.words import split_words
@@ -52,12 +53,6 @@ class Pieces(NamedTuple):
             for side, texts in enumerate(pairs)
         )
         return sources, targets
-
-
-def exchanges_of(source: str, target: str) -> list[tuple[str, str]]:
-    """The exchanges of a chat. Any other pair is its own only one."""
-    sources, targets = source.split(EXCHANGE_BREAK), target.split(EXCHANGE_BREAK)
-    return list(zip(sources, targets, strict=True)) if len(sources) == len(targets) else [(source, target)]
 
 
 def is_chat(source: str, target: str) -> bool:

@@ -48,7 +48,7 @@ def for_losses(settings: Settings, wording: Template | None = None) -> Revision:
 
     def revise(prompts: Prompts) -> Prompts:
         keeps = bool(wording or prompts.is_plain) and _reads(settings, wording, prompts.is_plain)
-        return replace(prompts, keeps_wording=keeps, has_negatives=False)
+        return replace(prompts, keeps_wording=keeps, has_negatives=False, takes_chats=False)
 
     return revise
 

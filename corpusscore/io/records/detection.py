@@ -345,9 +345,10 @@ def _numbered(prompts: Prompts, rows: Rows) -> Iterator[tuple[int, Exchange]]:
     """The exchanges of the rows that could be read and are not blank, with their numbers from 1."""
     done = 0
     for chunk in rows():
-        for at, exchange in enumerate(prompts.exchanges(chunk)):
-            if exchange.problem or (at not in chunk.faults and exchange.prompt.strip()):
-                yield done + at + 1, exchange
+        for at, exchanges in enumerate(prompts.exchanges(chunk)):
+            for exchange in exchanges:
+                if exchange.problem or (at not in chunk.faults and exchange.prompt.strip()):
+                    yield done + at + 1, exchange
         done += len(chunk)
 
 

@@ -18,7 +18,7 @@ TEMPLATES = "prompt_templates"
 _SHOWN_TEMPLATES, _SHOWN_CHARACTERS = 12, 160
 _PROBLEMS = {
     NEGATIVE: "a label of false, as a negative example has",
-    MANY_TURNS: "more turns than a prompt and a reply",
+    MANY_TURNS: "turns that are not prompts and replies in alternation",
     NO_EXCHANGE: "no user's turn with a reply after it",
     NO_SENTENCE: "no template of a translation, and so no sentence to find",
 }

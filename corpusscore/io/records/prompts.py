@@ -5,9 +5,10 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple, Self
 
-from corpusscore.io.chunk import Chunk
+from corpusscore.io.chunk import EXCHANGE_BREAK, Chunk
 from corpusscore.io.languages import LanguagePair
 from corpusscore.io.options import Resolved
 from corpusscore.io.records.directions import likeliest
@@ -21,6 +22,8 @@ from corpusscore.io.records.shapes import (
     SYSTEM,
     Exchange,
     answer_in,
+    exchanges_of,
+    history_in,
     negatives,
 )
 from corpusscore.io.records.templates import QUOTES, TAG, Found, Template, languages_named
@@ -33,7 +36,6 @@ from corpusscore.text.translation_words import speaks_of_translating
 BARE, ITS_OWN = -1, -2
 
 _QUOTED = re.compile(rf"[{QUOTES}].*[{QUOTES}]\.?", re.DOTALL)
-_NO_HISTORY = (None, "", "[]")
 _SWITCHES = ("sentence_in_system", "is_plain", "has_answers", "has_negatives")
 
 
@@ -43,6 +45,26 @@ class Kind(NamedTuple):
     template: int
     names: tuple[str, ...]  # the languages that the wording names, in its order
     instructs: bool  # whether a system prompt or an instruction speaks of translating
+
+
+class _Pair(NamedTuple):
+    """What an exchange comes to, or a whole chat."""
+
+    source: str
+    target: str
+    direction: LanguagePair | None
+    problem: str | None
+
+
+def _as_one(exchanges: list[_Pair]) -> _Pair:
+    """A chat's translations, all in the direction of the first. Its small talk is no part of them."""
+    kept = [each for each in exchanges if each.problem != NO_SENTENCE] or exchanges
+    direction = next((each.direction for each in kept if each.direction), None)
+    back = direction and direction[::-1]
+    is_mixed = any(each.direction not in (None, direction, back) for each in kept)
+    sides = (each[1::-1] if each.direction == back != direction else each[:2] for each in kept)
+    source, target = map(EXCHANGE_BREAK.join, zip(*sides, strict=True))
+    return _Pair(source, target, direction, MANY_TURNS if is_mixed else kept[0].problem)
 
 
 @dataclass
@@ -58,6 +80,7 @@ class Prompts:
     has_answers: bool = False  # a reply may reason before it answers
     has_negatives: bool = False  # a column says which replies are not to be learnt
     keeps_wording: bool = False  # `pairs` leaves the text as it is written
+    takes_chats: bool = True  # a chat of several exchanges is a pair, which it is not for a loss alone
 
     def __post_init__(self) -> None:
         self._order: list[tuple[int, Template]] = []
@@ -94,39 +117,49 @@ class Prompts:
 
     def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:
         """The chunks with the sentences in place of the prompts. `again` says that they start the file."""
-        asked = 0
+        asked = count()
         if not again:
             del self._chosen[:]
         for chunk in chunks:
             pairs = replace(chunk, sources=[], targets=[], faults=dict(chunk.faults))
             tags: list[LanguagePair] = []
-            for at, exchange in enumerate(self.exchanges(chunk)):
-                _, source, target, problem = exchange
-                directions = None
-                if source.strip() and problem in (None, NEGATIVE):
-                    kind, sentence, translation = self.read(exchange)
-                    if directions := self.directions.get(kind):
-                        source, target = sentence, translation
-                    problem = problem or (None if directions else NO_SENTENCE)
+            for at, exchanges in enumerate(self.exchanges(chunk)):
+                found = [self._pair(exchange, asked) for exchange in exchanges]
+                source, target, direction, problem = found[0] if len(found) == 1 else _as_one(found)
+                if len(found) > 1 and not self.takes_chats:
+                    problem = MANY_TURNS
                 if problem:
                     pairs.faults.setdefault(at, self.fault(problem))
-                if directions and len(directions) > 1:
-                    if asked == len(self._chosen):
-                        self._chosen.append(likeliest(directions, self.aliases, source, target))
-                    directions, asked = [directions[self._chosen[asked]]], asked + 1
-                pairs.sources.append(exchange.prompt if self.keeps_wording else source)
-                pairs.targets.append(exchange.reply if self.keeps_wording else target)
-                tags.append(directions[0] if directions else (None, None))
+                pairs.sources.append(source)
+                pairs.targets.append(target)
+                tags.append(direction or (None, None))
             labels = {SOURCE_LANG: [tag for tag, _ in tags], TARGET_LANG: [tag for _, tag in tags]}
             yield replace(pairs, labels=labels)
+
+    def _pair(self, exchange: Exchange, asked: Iterator[int]) -> _Pair:
+        """`asked` numbers the exchanges whose text must show their direction."""
+        _, source, target, problem = exchange
+        directions = None
+        if source.strip() and problem in (None, NEGATIVE):
+            kind, sentence, translation = self.read(exchange)
+            if directions := self.directions.get(kind):
+                source, target = sentence, translation
+            problem = problem or (None if directions else NO_SENTENCE)
+        if directions and len(directions) > 1:
+            if (number := next(asked)) == len(self._chosen):
+                self._chosen.append(likeliest(directions, self.aliases, source, target))
+            directions = [directions[self._chosen[number]]]
+        if self.keeps_wording:
+            source, target = exchange.prompt, exchange.reply
+        return _Pair(source, target, directions[0] if directions else None, problem)
 
     def fault(self, problem: str) -> Fault:
         """What becomes of a record that is no pair. Where none is a translation, the reading is wrong."""
         is_sound = problem == NEGATIVE or (problem != NO_EXCHANGE and self.directions)
         return Fault.UNJUDGED if is_sound else Fault.MALFORMED
 
-    def exchanges(self, chunk: Chunk) -> Iterator[Exchange]:
-        """Each row's exchange. An instruction beside a filled input counts as a system prompt."""
+    def exchanges(self, chunk: Chunk) -> Iterator[list[Exchange]]:
+        """Each row's exchanges. An instruction beside a filled input counts as a system prompt."""
         blanks = [None] * len(chunk)
         meta = {} if self.is_plain else {name.lower(): cells for name, cells in chunk.meta.items()}
         turns, problems = (list(chunk.labels.get(name, blanks)) for name in (SYSTEM, PROBLEM))
@@ -143,7 +176,10 @@ class Prompts:
             )
             if self.sentence_in_system and system:
                 system, prompt = prompt, system
-            yield Exchange(system, prompt, reply, problem or (None if history in _NO_HISTORY else MANY_TURNS))
+            earlier = history_in(history) if history else []
+            problem = problem or (MANY_TURNS if earlier is None else None)
+            own = [(prompt, reply)] if problem or self.is_plain else exchanges_of(prompt, reply)
+            yield [Exchange(system, *each, problem) for each in (*(earlier or ()), *own)]
 
     def read(self, exchange: Exchange) -> tuple[Kind, str, str]:
         """The kind of a record, and its prompt and its reply without their wording."""

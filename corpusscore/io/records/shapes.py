@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from corpusscore.io.chunk import EXCHANGE_BREAK
+
 # What a record is: a prompt and a reply as text, or one or two lists of turns.
 TEXT, CHAT = "text", "chat"
 # Why a record gives no pair.
@@ -25,6 +27,7 @@ _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "gpt", "model", "bot", "chatgpt"), "assistant"),
 }
+_SPEAKERS = ("user", "assistant")
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "parts", "text")
 _THINKING = "think|thought|reason"
 _THOUGHT = re.compile(
@@ -35,7 +38,10 @@ _END_OF_ANSWER = re.compile(r"</(translat\w*+|answer|final\w*+)>\s*+\Z", re.IGNO
 
 
 class Exchange(NamedTuple):
-    """A record's prompt and reply, with the system prompt or the instruction that goes before them."""
+    """A record's prompt and reply, with the system prompt or the instruction that goes before them.
+
+    A reader gives all the prompts of a chat as one, joined by `EXCHANGE_BREAK`, and its replies likewise.
+    """
 
     system: str
     prompt: str
@@ -79,6 +85,21 @@ def exchange_in(prompt: Any, reply: Any = None) -> Exchange:
     return _exchange_among(prompt, reply)
 
 
+def exchanges_of(source: str, target: str) -> list[tuple[str, str]]:
+    """The exchanges of a chat. Any other pair is its own only one."""
+    sources, targets = source.split(EXCHANGE_BREAK), target.split(EXCHANGE_BREAK)
+    return list(zip(sources, targets, strict=True)) if len(sources) == len(targets) else [(source, target)]
+
+
+def history_in(cell: str) -> list[tuple[str, str]] | None:
+    """The earlier prompts and replies in a `history` column, or None if it holds something else."""
+    try:
+        history = [(prompt, reply) for prompt, reply in json.loads(cell, strict=False)]
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return history if all(isinstance(text, str) for pair in history for text in pair) else None
+
+
 def answer_in(reply: str) -> str:
     """A reply without the reasoning before its answer, and without tags such as <answer> around that."""
     if "/" not in reply and "<|" not in reply:
@@ -106,11 +127,10 @@ def _exchange_among(prompt: Any, reply: Any) -> Exchange:
     turns = later if any(role == "user" for role, _ in later) else turns + later
     said = [turn for turn in turns if turn[0] != "system"]
     system = "\n".join(text for role, text in turns if role == "system") if len(said) < len(turns) else ""
-    if len(said) == 2 and said[0][0] == "user" and said[1][0] == "assistant":
-        return Exchange(system, said[0][1], said[1][1])
-    first = dict(reversed(said))
-    problem = MANY_TURNS if len(said) > 2 else NO_EXCHANGE
-    return Exchange(system, first.get("user", ""), first.get("assistant", ""), problem)
+    prompts, replies = (EXCHANGE_BREAK.join(text for role, text in said if role == own) for own in _SPEAKERS)
+    if said and [role for role, _ in said] == [*_SPEAKERS] * (len(said) // 2):
+        return Exchange(system, prompts, replies)
+    return Exchange(system, prompts, replies, MANY_TURNS if len(said) > 2 else NO_EXCHANGE)
 
 
 def _turns(value: Any) -> list[tuple[str | None, str]] | None:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.corpus import reopen_corpus, stream_pairs
 from corpusscore.io.options import InputOptions
 from tests.support.reading import Desk, read_all
@@ -99,7 +100,7 @@ def test_an_instruction_beside_the_sentence(desk, keys):
 
 def test_what_is_no_pair_is_named_and_moves_no_other(desk):
     odd = [
-        chat(*EXCHANGES[0], "And in French?", "Bonjour."),
+        chat(*EXCHANGES[0], "And in French?"),
         chat("What is the tallest mountain in the world?", "The tallest mountain is Mount Everest."),
         chat(EXCHANGES[1][0]),
         {"messages": [7, None]},
@@ -136,10 +137,34 @@ def test_a_label_beside_plain_pairs_may_mean_anything(desk):
     assert not desk.read("a.jsonl", json_lines(records)).faults
 
 
-def test_a_history_is_many_turns(desk):
+def joined(pairs):
+    return tuple(map(EXCHANGE_BREAK.join, zip(*pairs, strict=True)))
+
+
+def test_a_chat_is_all_its_translations_without_wording_or_small_talk(desk):
+    records = [chat(*first, *second) for first, second in zip(EXCHANGES[::2], EXCHANGES[1::2], strict=True)]
+    records[3] = chat(*EXCHANGES[6], "Thank you, that was a great help!", "You are welcome.", *EXCHANGES[7])
+    found = desk.read("a.jsonl", json_lines(records))
+    assert found.pairs == [joined(PAIRS[at : at + 2]) for at in range(0, len(PAIRS), 2)]
+    assert (found.faults, found.languages) == ({}, ("en", "de"))
+
+
+def test_a_chat_runs_in_the_direction_of_its_first_exchange_and_in_one_language_pair(desk):
+    def turns(pair, language):
+        return f"Translate into {language}: {pair[0]}", pair[1]
+
+    records = [chat(*turns(pair, "German"), *turns(pair[::-1], "English")) for pair in PAIRS]
+    records[1] = chat(*turns(PAIRS[1], "German"), *turns((PAIRS[1][0], "Le chien dort sur le lit."), "French"))
+    found = desk.read("a.jsonl", json_lines(records))
+    assert found.pairs[2:] == [joined([pair, pair]) for pair in PAIRS[2:]]
+    assert found.faults == {2: "unjudged"}
+
+
+def test_a_history_holds_earlier_exchanges(desk):
     records = [{"instruction": prompt, "output": reply, "history": []} for prompt, reply in EXCHANGES]
-    records[4]["history"] = [["Hello.", "Hello!"]]
-    assert desk.read("a.jsonl", json_lines(records)).faults == {5: "unjudged"}
+    records[4]["history"], records[5]["history"] = [EXCHANGES[0]], "none"
+    found = desk.read("a.jsonl", json_lines(records))
+    assert (found.pairs[4], found.faults) == (joined([PAIRS[0], PAIRS[4]]), {6: "unjudged"})
 
 
 @pytest.mark.parametrize(
