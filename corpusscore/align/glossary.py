@@ -74,7 +74,10 @@ class Glossary:
         forward = word_evidence(self.forward, source, target, rows + offsets.start, width)
         # A row for each target that the band names, even beyond the ends, with its sources from the first.
         named = np.arange(offsets.start, len(rows) + offsets.stop)
-        backward, is_there = np.zeros((len(named), width), np.float32), (named >= 0) & (named < len(target.ends))
+        backward, is_there = (
+            np.zeros((len(named), width), np.float32),
+            (named >= 0) & (named < len(target.ends)),
+        )
         named = named[is_there]
         target = Items(target.keys, target.begins[named], target.ends[named])
         backward[is_there] = word_evidence(self.backward, target, source, named - offsets[-1], width)
@@ -93,7 +96,9 @@ def glossary_of(lexicon: Lexicon) -> Glossary:
     source_slots, target_slots = ((keys[firm] % SLOTS).astype(np.int32) for keys in links[:2])
     keys, sides = np.divmod(lexicon.word_table, 4)
     source_counts, target_counts = (
-        np.bincount((keys % SLOTS).astype(int), lexicon.words[:, OCCURRENCES] * (sides == side), SLOTS).astype(np.float32)
+        np.bincount(
+            (keys % SLOTS).astype(int), lexicon.words[:, OCCURRENCES] * (sides == side), SLOTS
+        ).astype(np.float32)
         for side in (1, 2)
     )
     counts = links.counts[firm, AFTER]
@@ -156,7 +161,7 @@ def _translations(
 def word_evidence(
     direction: Translations, given: Items, other: Items, firsts: NDArray[np.int64], width: int
 ) -> Evidence:
-    """[i, k]: the log ratio of IBM model 1 to the unigram model, for other item `firsts[i] + k` given item i."""
+    """[i, k]: the log ratio of IBM model 1 to the unigram model, for item `firsts[i] + k` given item i."""
     evidence = np.zeros((len(given.begins), width), np.float32)
     unexplained = np.zeros(len(other.begins), np.float32)
     for item in range(len(unexplained)):

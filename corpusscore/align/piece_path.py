@@ -105,7 +105,9 @@ def _search(
             for row in range(i, i + down.starts[i + 1] - down.starts[i] + 1):
                 last = min(j + across.starts[j + 1] - across.starts[j], highs[row])
                 for column in range(max(j + (row == i), lows[row]), last + 1):
-                    size = source.offsets[row] - source.offsets[i] + target.offsets[column] - target.offsets[j]
+                    size = (
+                        source.offsets[row] - source.offsets[i] + target.offsets[column] - target.offsets[j]
+                    )
                     gain = source.odds[row] * (row > i) + target.odds[column] * (column > j)
                     if row == i or column == j:
                         gain += omission + OF_CHARACTER * min(size, USUAL_LENGTH)
@@ -172,7 +174,10 @@ def _spans(
             logs[count], width = np.log(size + 4), max(width, highs[last] - lows[first])
             count, unused = count + 1, unused + np.log1p(np.exp(own.odds[last]))
         starts[first + 1] = count
-    given, single = Items(own.keys, begins[:count], ends[:count]), Items(other.keys, other.words[:-1], other.words[1:])
+    given, single = (
+        Items(own.keys, begins[:count], ends[:count]),
+        Items(other.keys, other.words[:-1], other.words[1:]),
+    )
     totals = word_evidence(direction, given, single, firsts, width)
     for span in range(count):
         for column in range(1, width):

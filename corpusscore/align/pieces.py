@@ -49,7 +49,10 @@ class Pieces(NamedTuple):
     def texts(self, pairs: Pairs) -> tuple[list[str], list[str]]:
         rows = self.rows.tolist()
         sources, targets = (
-            [texts[row][start:end] for row, (start, end) in zip(rows, self.spans[:, side].tolist(), strict=True)]
+            [
+                texts[row][start:end]
+                for row, (start, end) in zip(rows, self.spans[:, side].tolist(), strict=True)
+            ]
             for side, texts in enumerate(pairs)
         )
         return sources, targets
@@ -62,12 +65,17 @@ def is_chat(source: str, target: str) -> bool:
 def rows_to_divide(sources: Sequence[str], targets: Sequence[str]) -> list[int]:
     """The pairs that are more than can be judged as one."""
     pairs = enumerate(zip(sources, targets, strict=True))
-    return [row for row, (source, target) in pairs if _is_long(source) or _is_long(target) or is_chat(source, target)]
+    return [
+        row
+        for row, (source, target) in pairs
+        if _is_long(source) or _is_long(target) or is_chat(source, target)
+    ]
 
 
 def _is_long(text: str) -> bool:
     return len(text) > MAX_WHOLE or (
-        len(text if text.isascii() else text.encode()) >= MIN_BYTES and len(sentence_starts(text)) + 1 >= MIN_SENTENCES
+        len(text if text.isascii() else text.encode()) >= MIN_BYTES
+        and len(sentence_starts(text)) + 1 >= MIN_SENTENCES
     )
 
 
@@ -83,7 +91,9 @@ class Aligner:
     def fit(cls, sources: Sequence[str], targets: Sequence[str]) -> Self:
         """Learn from the first of these pairs: divide them by lengths alone, then by what that has taught."""
         sizes = lengths_of(sources), lengths_of(targets)
-        rows = range(min(np.searchsorted(np.cumsum(sizes[0] + sizes[1]), LEARNT_CHARACTERS) + 1, len(sources)))
+        rows = range(
+            min(np.searchsorted(np.cumsum(sizes[0] + sizes[1]), LEARNT_CHARACTERS) + 1, len(sources))
+        )
         ratio = float(np.median(np.log(sizes[1] / sizes[0])))
         aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio)
         for _ in range(ROUNDS):
@@ -104,7 +114,9 @@ class Aligner:
         ]
         margins = np.concatenate([margins for _, margins in paths])
         owners = np.repeat(np.arange(len(paths)), [len(margins) for _, margins in paths])
-        cuts = np.stack([np.concatenate([path[ends] for path, _ in paths]) for ends in np.s_[:-1, 1:]], axis=2)
+        cuts = np.stack(
+            [np.concatenate([path[ends] for path, _ in paths]) for ends in np.s_[:-1, 1:]], axis=2
+        )
         numbers = np.repeat(np.arange(len(rows)), lengths_of(of_rows))
         firsts = starts_of(lengths_of(of_rows))[numbers]
         spans = []
@@ -131,22 +143,28 @@ class _Side(NamedTuple):
         words = split_words(texts)
         text_starts = starts_of(lengths_of(texts) + len(EXCHANGE_BREAK))
         cuts = [
-            cuts_of(text) if own else [(0, SURE), (len(text), SURE)] for text, own in zip(texts, is_long, strict=True)
+            cuts_of(text) if own else [(0, SURE), (len(text), SURE)]
+            for text, own in zip(texts, is_long, strict=True)
         ]
         places, chances = np.array([cut for own in cuts for cut in own]).T
         offsets = places.astype(np.int64) + np.repeat(text_starts[:-1], lengths_of(cuts))
         of_words = words.spans[:, 0] + np.repeat(text_starts[:-1], np.diff(words.starts))
-        fragments = Fragments(words.keys, np.searchsorted(of_words, offsets), offsets, np.log(chances / (1 - chances)))
+        fragments = Fragments(
+            words.keys, np.searchsorted(of_words, offsets), offsets, np.log(chances / (1 - chances))
+        )
         return cls(fragments, starts_of(lengths_of(cuts)), words.spans, text_starts)
 
     def of_text(self, text: int) -> Fragments:
         return self.fragments.between(self.cut_starts[text], self.cut_starts[text + 1] - 1)
 
     def spans(self, texts: Integers, cuts: Integers) -> Integers:
-        """[pieces, start or end]: from the first word to the last, between two cuts of each of these texts."""
+        """[pieces, start or end]: from the first word to the last, between two cuts of each text."""
         cuts = cuts + self.cut_starts[texts, None]
         first, end = self.fragments.words[cuts].T
         spans = np.repeat(self.fragments.offsets[cuts[:, :1]] - self.text_starts[texts, None], 2, axis=1)
         filled = end > first
-        spans[filled, 0], spans[filled, 1] = self.word_spans[first[filled], 0], self.word_spans[end[filled] - 1, 1]
+        spans[filled, 0], spans[filled, 1] = (
+            self.word_spans[first[filled], 0],
+            self.word_spans[end[filled] - 1, 1],
+        )
         return spans

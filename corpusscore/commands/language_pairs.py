@@ -77,7 +77,9 @@ class Task:
 
     @property
     def max_words(self) -> int:
-        return max(MAX_WORDS, self.settings.max_length or 0)
+        """`--max-length` counts words, as in `check`, unless there is a checkpoint to count its tokens."""
+        limit = self.settings.max_length or MAX_WORDS
+        return max(limit, MAX_WORDS) if is_pretrained(self.settings) else limit
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,9 @@ class _AroundModels:
 
     def score(self, request: _Request, division: Division, passes: Passes, losses: list[Losses]) -> bytes:
         rows = Rows.of(request.content)
-        scored = self.judge.judge(division.pairs(rows.chunk), division.faults, self.tokenizers.measured(passes, losses))
+        scored = self.judge.judge(
+            division.pairs(rows.chunk), division.faults, self.tokenizers.measured(passes, losses)
+        )
         return _part(request, rows, division, scored)
 
 
@@ -186,7 +188,8 @@ class _WorkerScorer:
 
 def _part(request: _Request, rows: Rows, division: Division, scored: ScoredChunk) -> bytes:
     """A shard's rows of the table, without `rank`, and with the token losses that are worth keeping."""
-    given, found = rows.table, division.table(scored)
+    turned = rows.numbers("turned") != 0
+    given, found = rows.table, division.table(scored, turned)
     others = [name for name in given.column_names if name in LABELS or name.startswith(META_PREFIX)]
     columns = {name: given[name] for name in ("line", "source", "target")}
     columns |= {name: found[name] for name in found.column_names} | {name: given[name] for name in others}
@@ -195,7 +198,7 @@ def _part(request: _Request, rows: Rows, division: Division, scored: ScoredChunk
     )
     tokens = division.token_table(rows.chunk, scored, wanted)
     part = pa.table(columns | {name: tokens[name] for name in TOKEN_COLUMNS})
-    if (turned := rows.numbers("turned") != 0).any():
+    if turned.any():
         part = pa.concat_tables([part.filter(~turned), _mirrored(part.filter(turned))]).sort_by("line")
     return table_bytes(part)
 

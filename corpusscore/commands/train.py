@@ -5,8 +5,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.checksums import files_under, write_checksums
@@ -20,17 +18,14 @@ from corpusscore.guards.survey import Survey, survey_partition
 from corpusscore.hardware import Hardware
 from corpusscore.io.corpus import open_corpus
 from corpusscore.io.language_pairs import group_directions
-from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
-from corpusscore.model.tokenizer import ReferenceTokenizer, learn_vocabulary
 from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
 from corpusscore.rank.fitting import fit_scorer
 from corpusscore.rank.lesson import save_lessons
-from corpusscore.rank.sample import Sample, draw_sample
+from corpusscore.rank.sample import draw_sample
 from corpusscore.rank.scorer import is_trained_model
 from corpusscore.rank.stored import Fitted, models_within
-from corpusscore.recipe import recipe_for
-from corpusscore.settings import Settings
+from corpusscore.reasons import Fault
 from corpusscore.stopping import tidying_before_stop
 from corpusscore.store.ownership import MODEL_FILES, locked_folder, move_files
 from corpusscore.text.display import command_line, counted, printable
@@ -67,9 +62,7 @@ def train_model(job: TrainOptions, out: Path) -> None:
         scratch.mkdir()
         tasks = make_tasks(corpus, settings, scratch, hardware.workers)
         _say_findings(corpus.findings)
-        with closing(
-            local_executor(tasks[0].partition.pairs_in_input, hardware.workers, scratch)
-        ) as executor:
+        with closing(local_executor(tasks[0].partition.work_in_input, hardware.workers, scratch)) as executor:
             for task in tasks:
                 if corpus.language_pairs:
                     say(f"{task.name}: {counted(task.partition.pairs, 'pair')}.")
@@ -84,9 +77,13 @@ def train_model(job: TrainOptions, out: Path) -> None:
 
 def _fit(task: Task, surveyed: Survey, hardware: Hardware, folder: Path) -> None:
     _say_findings(surveyed.findings)
+    if (surveyed.faults & Fault.TOO_LONG.value).all():
+        raise UsageError(
+            f"Every pair has a side of over {counted(task.max_words, 'word')}. Raise --max-length."
+        )
     folder.mkdir(parents=True)
     sample = draw_sample(task.partition, surveyed.faults, task.settings)
-    fit_scorer(_within_max_length(sample, task.settings, hardware), task.settings, hardware, folder)
+    fit_scorer(sample, task.settings, hardware, folder)
     surveyed.profile.save(folder)
     write_checksums(folder)
 
@@ -115,25 +112,6 @@ def _earlier_models(out: Path) -> list[Path]:
         return languages.runs_as(*model.name.split("-", 1))
 
     return list(filter(is_ours, models_within(out)))
-
-
-def _within_max_length(sample: Sample, settings: Settings, hardware: Hardware) -> Sample:
-    """The pairs whose sides have no more tokens than the limit, under a vocabulary learnt from the sample."""
-    limit = settings.max_length or DEFAULT_MAX_LENGTH
-    # A token takes at least a byte, and a text gets one more at each end.
-    if all(len(text.encode()) + 2 <= limit for side in sample.pairs for text in side):
-        return sample
-    texts = [text for pair in zip(*sample.pairs, strict=True) for text in pair]
-    recipe = recipe_for(settings.preset, hardware.device_type).overridden(settings.recipe)
-    vocabulary = learn_vocabulary(texts, recipe.fitted_to(sum(map(len, texts))).vocabulary)
-    encoded = ReferenceTokenizer.from_bytes(vocabulary).encode(*sample.pairs)
-    rows = np.flatnonzero(np.maximum(encoded.source_tokens, encoded.target_tokens) <= limit).tolist()
-    if not rows:
-        raise UsageError(f"Every pair has a side of more than {counted(limit, 'token')}. Raise --max-length.")
-    if len(rows) < len(sample):
-        longer = counted(len(sample) - len(rows), "pair")
-        say(f"Leaving out {longer} with a side of more than {limit:,} tokens.")
-    return sample.select(rows)
 
 
 def _check_folder(out: Path, overwrite: bool) -> None:

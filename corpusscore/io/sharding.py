@@ -1,6 +1,7 @@
 """The one pass that parses an input, and deals its pairs into the shards of their language pairs."""
 
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from corpusscore.checksums import write_checked
 from corpusscore.errors import InputError
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.corpus import CHUNK_CHARACTERS, Corpus
+from corpusscore.io.corpus import Corpus
 from corpusscore.io.language_pairs import LanguageIndex, Languages, group_directions
 from corpusscore.io.shards import Partition, Shard, arrow_numbers, arrow_texts, exchanged, table_bytes
 from corpusscore.progress import progress
@@ -22,6 +23,8 @@ SHARD_PAIRS = 4096
 # A partition's first shards are this small, so that a small corpus too is shared out and shows progress.
 # They grow to this share of the pairs before them.
 FIRST_SHARD_PAIRS, GROWTH = 1024, 1 / 4
+# Rows that average more bytes than this count as that many more pairs.
+PAIR_BYTES = 500
 # Many, so that each of hundreds of mixed language pairs gets more than a few rows at a time.
 DEALT_PAIRS = 32_768
 # All that waits for full shards. It also bounds what is held to put their rows back in order.
@@ -61,8 +64,9 @@ def shard_corpus(
         raise InputError(f"There are no pairs in {corpus.name}.")
     for writer in writers:
         writer.flush()
+    work = sum(writer.work for writer in writers)
     return [
-        Partition(corpus, languages, tuple(writer.shards), lines)
+        Partition(corpus, languages, tuple(writer.shards), lines, work)
         for languages, writer in zip(pairs, writers, strict=True)
         if writer.shards
     ]
@@ -91,20 +95,19 @@ class _ShardWriter:
 
     def __init__(self, stem: Path, most_pairs: int) -> None:
         self.shards: list[Shard] = []
-        self.waiting_bytes = 0
+        self.waiting_bytes = self.work = 0
         self._stem, self._most_pairs, self._written = stem, most_pairs, 0
         self._waiting: pa.Table | None = None
 
     def add(self, rows: pa.Table) -> None:
         rows = rows if self._waiting is None else pa.concat_tables([self._waiting, rows])
+        weight = max(rows.nbytes / len(rows) / PAIR_BYTES, 1)
         while len(rows) >= (
-            size := min(max(int(GROWTH * self._written), FIRST_SHARD_PAIRS), self._most_pairs)
+            size := ceil(min(max(GROWTH * self.work, FIRST_SHARD_PAIRS), self._most_pairs) / weight)
         ):
             self._write(rows[:size])
             rows = rows[size:]
         self._waiting, self.waiting_bytes = (rows, rows.nbytes) if len(rows) else (None, 0)
-        if self.waiting_bytes > CHUNK_CHARACTERS // 2:  # its lines are pages
-            self.flush()
 
     def flush(self) -> None:
         if self._waiting is not None:
@@ -116,4 +119,4 @@ class _ShardWriter:
         write_checked(path, table_bytes(rows))
         own = range(self._written, self._written + len(rows))
         self.shards.append(Shard(path, own, rows["line"][0].as_py()))
-        self._written = own.stop
+        self._written, self.work = own.stop, self.work + max(len(rows), rows.nbytes // PAIR_BYTES)

@@ -134,6 +134,7 @@ class Partition:
     languages: Languages
     shards: tuple[Shard, ...]
     pairs_in_input: int
+    work_in_input: int  # those pairs, with long ones counted as the sentences that would fill them
 
     @property
     def pairs(self) -> int:

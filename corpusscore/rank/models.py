@@ -32,7 +32,11 @@ class Models:
     """A model for the corpus's own direction, and perhaps one for the reverse."""
 
     def __init__(
-        self, forward: Translator, separate_reverse: Translator | None, max_length: int | None, hardware: Hardware
+        self,
+        forward: Translator,
+        separate_reverse: Translator | None,
+        max_length: int | None,
+        hardware: Hardware,
     ) -> None:
         """`max_length` is the user's. It counts a checkpoint's tokens, and else words, as the guards do."""
         self.is_reference = isinstance(forward.tokenizer, ReferenceTokenizer)

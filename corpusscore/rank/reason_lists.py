@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.rank.combiner import KINDS
+from corpusscore.reasons import OMISSION
 from corpusscore.text.ragged import starts_of
 
 # The reason of a pair that only a user's marks flag.
 LEARNT = "learnt"
 # These say why a pair is flagged, and nothing of a pair that is not.
-VERDICTS = (*KINDS, LEARNT)
+VERDICTS = (*KINDS, OMISSION, LEARNT)
 
 Reasons: TypeAlias = pa.Array | pa.ChunkedArray
 

@@ -1,6 +1,6 @@
-"""Long records: their pieces are judged as ordinary pairs, and then folded into the record's row. No torch."""
+"""Long records: their pieces are judged as ordinary pairs, then folded into the record's row. No torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from corpusscore.run_files import PIECES
 from corpusscore.text.ragged import Floats, starts_of
 from corpusscore.text.words import split_words
 
+PIECE_FIELDS = ["source_start", "source_end", "target_start", "target_end", "score", "at_fault", "reasons"]
 # What stands for the side that an omission lacks, so that the other side has a loss and signals.
 NOTHING = "…"
 # An omission's evidence, from the aligner's margin.
@@ -50,14 +51,23 @@ class Divider:
         pieces = self._aligner.divide(pairs, rows)
         of_pieces = guard_chunk(Chunk(1, *pieces.texts(pairs))) * pieces.has_text.all(axis=1)
         withheld = np.zeros(len(chunk), np.uint32)
-        withheld[[row for row in set(pieces.rows.tolist()) if not self.gives_whole or is_chat(pairs[0][row], pairs[1][row])]] = _WITHHELD
-        return Division(np.concatenate([faults | withheld, of_pieces]), pieces, self.needs_whole, self.fitted.is_too_small)
+        withheld[
+            [
+                row
+                for row in set(pieces.rows.tolist())
+                if not self.gives_whole or is_chat(pairs[0][row], pairs[1][row])
+            ]
+        ] = _WITHHELD
+        return Division(
+            np.concatenate([faults | withheld, of_pieces]), pieces, self.needs_whole, self.fitted.is_too_small
+        )
 
     @cached_property
     def _aligner(self) -> Aligner:
         norm = self.fitted.norms.overall["length_ratio"]
         ratio, spread = (
-            float(np.interp(np.log(USUAL_LENGTH), norm.lengths, values)) for values in (norm.centres, norm.spreads)
+            float(np.interp(np.log(USUAL_LENGTH), norm.lengths, values))
+            for values in (norm.centres, norm.spreads)
         )
         return Aligner(glossary_of(self.lexicon), ratio, max(spread, ASSUMED_SPREAD))
 
@@ -89,8 +99,11 @@ class Division:
         )
         return Chunk(chunk.first_line, sources, targets, meta=meta, labels=labels)
 
-    def table(self, scored: ScoredChunk) -> pa.Table:
-        """As `ScoredChunk.table`, with a row for each record. A divided one has its worst piece's signals."""
+    def table(self, scored: ScoredChunk, turned: NDArray[np.bool_] | None = None) -> pa.Table:
+        """As `ScoredChunk.table`, with a row for each record. A divided one has its worst piece's signals.
+
+        The pieces of `turned` records are listed with their sides exchanged.
+        """
         judged = scored.table()
         if (pieces := self.pieces) is None:
             return judged
@@ -111,17 +124,22 @@ class Division:
         rows = _with(
             rows,
             **{
-                name: pc.if_else(stands & ((status != SCORED) | (name in _OF_THE_MODEL)), whole[name], rows[name])
+                name: pc.if_else(
+                    stands & ((status != SCORED) | (name in _OF_THE_MODEL)), whole[name], rows[name]
+                )
                 for name in rows.column_names
             },
         )
-        fields = {
-            **{f"{side}_{end}": pieces.spans[:, at, edge].astype(np.int32) for at, side in enumerate(SIDES) for edge, end in enumerate(("start", "end"))},
-            "score": alone.score,
-            "at_fault": at_fault,
-            "reasons": pa.array(alone.reasons, pa.list_(pa.string())),
-        }
-        listed = _lists(pa.table(fields).to_struct_array().combine_chunks(), np.append(firsts, len(pieces.rows)))
+        spans = pieces.spans.astype(np.int32)
+        if turned is not None:
+            spans = np.where(turned[pieces.rows, None, None], spans[:, ::-1], spans)
+        fields = [
+            *spans.reshape(-1, 4).T,
+            alone.score,
+            at_fault,
+            pa.array(alone.reasons, pa.list_(pa.string())),
+        ]
+        listed = _lists(pa.StructArray.from_arrays(fields, PIECE_FIELDS), np.append(firsts, len(spans)))
         others = judged[:size].append_column(PIECES, pa.nulls(size, listed.type))
         return _replaced(others, divided, rows.append_column(PIECES, listed))
 
@@ -140,14 +158,26 @@ class Division:
             filled = pieces.has_text[:, at]
             own, starts = of_pieces.filter(filled), pieces.spans[filled, at, 0]
             records = [texts[row] for row in divided.tolist()]
-            ends, losses = _joined_tokens(own[f"{side}_ends"], own[f"{side}_losses"], owners[filled], starts, len(divided))
+            ends, losses = _joined_tokens(
+                own[f"{side}_ends"], own[f"{side}_losses"], owners[filled], starts, len(divided)
+            )
             for name, joined in ((f"{side}_ends", ends), (f"{side}_losses", losses)):
                 columns[name] = pc.coalesce(tokens[name].take(divided), joined)
             columns[f"{side}_words"] = _joined_words(own[f"{side}_words"], owners[filled], starts, records)
-        return _replaced(tokens[:size], divided, pa.table(columns).select(tokens.column_names).cast(tokens.schema))
+        return _replaced(
+            tokens[:size], divided, pa.table(columns).select(tokens.column_names).cast(tokens.schema)
+        )
 
 
-_OF_THE_MODEL = ("loss", "loss_sum", "source_tokens", "target_tokens", "nonfinite", "reverse_loss", "dual_cross_entropy")
+_OF_THE_MODEL = (
+    "loss",
+    "loss_sum",
+    "source_tokens",
+    "target_tokens",
+    "nonfinite",
+    "reverse_loss",
+    "dual_cross_entropy",
+)
 
 
 def _as_lone_pairs(pieces: Pieces, judged: Verdicts, guards_only: bool) -> Verdicts:
@@ -170,8 +200,16 @@ def _fold(pieces: Pieces, alone: Verdicts, faults: NDArray[np.uint32]) -> tuple[
     shares = alone.evidence - np.repeat(np.log(counts) + IN_CONTEXT, counts)
     shares = np.where(alone.evidence > MAX_EVIDENCE, alone.evidence, shares)
     own = np.logaddexp.reduceat(shares, firsts)
-    guarded = give_verdicts(np.full((len(firsts), 1), -np.inf), faults, np.full(len(firsts), SCORED, object), np.zeros(len(firsts), bool), np.zeros(len(firsts), bool))
-    at_fault = np.repeat(own >= 0, counts) & (shares >= np.repeat(np.minimum(np.maximum.reduceat(shares, firsts), 0), counts))
+    guarded = give_verdicts(
+        np.full((len(firsts), 1), -np.inf),
+        faults,
+        np.full(len(firsts), SCORED, object),
+        np.zeros(len(firsts), bool),
+        np.zeros(len(firsts), bool),
+    )
+    at_fault = np.repeat(own >= 0, counts) & (
+        shares >= np.repeat(np.minimum(np.maximum.reduceat(shares, firsts), 0), counts)
+    )
     reasons = []
     for first, count, found in zip(firsts.tolist(), counts.tolist(), guarded.reasons, strict=True):
         faulty = sorted(first + np.flatnonzero(at_fault[first : first + count]), key=lambda at: -shares[at])
@@ -182,7 +220,9 @@ def _fold(pieces: Pieces, alone: Verdicts, faults: NDArray[np.uint32]) -> tuple[
 
 def _totals(judged: pa.Table, pieces: Pieces, firsts: Integers) -> dict[str, np.ndarray]:
     """The model's columns of each record, over all of its pieces."""
-    totals: dict[str, np.ndarray] = {"nonfinite": np.logical_or.reduceat(judged["nonfinite"].to_numpy(), firsts)}
+    totals: dict[str, np.ndarray] = {
+        "nonfinite": np.logical_or.reduceat(judged["nonfinite"].to_numpy(), firsts)
+    }
     for side, name, has_text in zip(SIDES, ("reverse_loss", "loss"), pieces.has_text.T, strict=True):
         tokens = judged[f"{side}_tokens"].to_numpy() * has_text
         totals[f"{side}_tokens"] = np.add.reduceat(tokens, firsts)
@@ -196,7 +236,9 @@ def _totals(judged: pa.Table, pieces: Pieces, firsts: Integers) -> dict[str, np.
     return totals
 
 
-def _joined_tokens(ends: pa.ChunkedArray, losses: pa.ChunkedArray, owners: Integers, starts: Integers, records: int) -> tuple[pa.Array, pa.Array]:
+def _joined_tokens(
+    ends: pa.ChunkedArray, losses: pa.ChunkedArray, owners: Integers, starts: Integers, records: int
+) -> tuple[pa.Array, pa.Array]:
     """The ends and losses of each record's tokens, from those of its pieces, which begin at `starts`."""
     of_piece = pc.list_parent_indices(ends).to_numpy()
     bounds = starts_of(np.bincount(owners[of_piece], minlength=records))
@@ -208,7 +250,9 @@ def _joined_words(scores: pa.ChunkedArray, owners: Integers, starts: Integers, t
     """The score of each word of these texts. What parts two exchanges is in no piece, and scores 0."""
     words, of_piece = split_words(texts), pc.list_parent_indices(scores).to_numpy()
     places = np.repeat(np.arange(len(texts)) << 32, np.diff(words.starts)) + words.spans[:, 0]
-    firsts = np.searchsorted(places, (owners << 32) + starts) - np.searchsorted(of_piece, np.arange(len(starts)))
+    firsts = np.searchsorted(places, (owners << 32) + starts) - np.searchsorted(
+        of_piece, np.arange(len(starts))
+    )
     joined: Floats = np.zeros(len(places), np.float32)
     joined[firsts[of_piece] + np.arange(len(of_piece))] = pc.list_flatten(scores).to_numpy()
     return _lists(joined, words.starts)
@@ -221,7 +265,9 @@ def _lists(values: pa.Array | np.ndarray, starts: Integers) -> pa.Array:
 
 def _with(rows: pa.Table, **columns: object) -> pa.Table:
     arrays = [
-        pa.array(columns[field.name], from_pandas=True).cast(field.type) if field.name in columns else rows[field.name]
+        pa.array(columns[field.name], from_pandas=True).cast(field.type)
+        if field.name in columns
+        else rows[field.name]
         for field in rows.schema
     ]
     return pa.table(arrays, schema=rows.schema)

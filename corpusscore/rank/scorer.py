@@ -45,7 +45,9 @@ class NoiseScorer(Judge):
 
     @cached_property
     def divider(self) -> Divider:
-        return Divider(self.fitted, self.statistics.stems, not self.models.is_reference, self.models.limits_records)
+        return Divider(
+            self.fitted, self.statistics.stems, not self.models.is_reference, self.models.limits_records
+        )
 
     def score_sample(self, sample: Sample, originals: Pairs | None = None) -> ScoredChunk:
         """Guard and score the pairs of a sample."""

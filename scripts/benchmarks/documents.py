@@ -57,8 +57,9 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
             files = write_records(own, size, work, languages)
             command = [*CORPUSSCORE, "score", *files, "-o", "run", "--overwrite", "--workers", 1]
             seconds += measure(command, work).cpu_seconds / arguments.seeds
-            flagged = iter(pq.read_table(work / "run/scores.parquet")["flagged"].to_pylist())
-            flags += [any([next(flagged) for _ in each.pairs[: None if size == "exchanges" else 1]]) for each in own]
+            flagged = pq.read_table(work / "run/scores.parquet")["flagged"].to_numpy()
+            rows = [len(each.pairs) if size == "exchanges" else 1 for each in own]
+            flags += np.logical_or.reduceat(flagged, np.cumsum(rows) - rows).tolist()
         kinds, caught = np.array([each.kind for each in records]), np.array(flags)
         thirds = np.array([int(3 * (each.place + 0.5) / len(each.pairs)) for each in records])
         by_third = ", ".join(_share(caught[(kinds != KINDS[0]) & (thirds == third)]) for third in range(3))
@@ -88,13 +89,20 @@ def make_records(pairs: Sequence[Pair], size: str, seed: int) -> list[Record]:
 def write_records(records: Sequence[Record], size: str, work: Path, languages: Sequence[str]) -> list[str]:
     if size not in ("chats", "exchanges"):
         return corpora.write_sides([each.sides for each in records], work / size, languages)
-    chats = [each.pairs for each in records] if size == "chats" else [[pair] for each in records for pair in each.pairs]
+    chats = (
+        [each.pairs for each in records]
+        if size == "chats"
+        else [[pair] for each in records for pair in each.pairs]
+    )
     lines = (json.dumps({"messages": [turn for pair in chat for turn in _turns(*pair)]}) for chat in chats)
     return [corpora.write_lines(lines, work / f"{size}.{'-'.join(languages)}.jsonl")]
 
 
 def _turns(source: str, target: str) -> list[dict[str, str]]:
-    return [{"role": "user", "content": f"Translate this: {source}"}, {"role": "assistant", "content": target}]
+    return [
+        {"role": "user", "content": f"Translate this: {source}"},
+        {"role": "assistant", "content": target},
+    ]
 
 
 def _share(flags: np.ndarray) -> str:

@@ -95,7 +95,7 @@ def test_one_undecodable_line_spares_its_neighbours(scored):
 
 
 def test_a_huge_line_is_too_long_and_has_no_loss(scored, exported):
-    source = b"x" * 10_000_000 + b"\n" + b"word " * 5000 + b"\n" + b"a b c " * 200 + b"\nThe car\n"
+    source = b"x" * 10_000_000 + b"\n" + b"word " * 100_001 + b"\n" + b"a b c " * 40_000 + b"\nThe car\n"
     table = scored(source, b"Eins\nZwei\nDrei\nDas Auto\n")
     assert table["status"] == ["too_long"] * 3 + ["scored"]
     assert table["loss"][:3] == [None] * 3

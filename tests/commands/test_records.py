@@ -25,11 +25,11 @@ CHATTY = 7  # the row of a reply with a preamble
 
 @pytest.fixture
 def records(tmp_path):
-    """Both directions, one reply with chatter, and at the end a record of many turns."""
+    """Both directions, one reply with chatter, and at the end a chat that ends without a reply."""
     exchanges = prompted(PAIRS[:70]) + prompted(TURNED[70:], a="German", b="English")
     exchanges[CHATTY] = exchanges[CHATTY][0], "Sure! Here is the translation: " + exchanges[CHATTY][1]
     path = tmp_path / "chat.jsonl"
-    path.write_text(chat_lines([*exchanges, (*exchanges[0], "Thanks!", "You are welcome.")]))
+    path.write_text(chat_lines([*exchanges, (*exchanges[0], "Thanks!")]))
     return path
 
 

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from corpusscore.align.coverage import learn_coverage, score_words
 from corpusscore.align.lexicon import MAX_WORDS, Lexicon, Links, fit_lexicon
 from corpusscore.guards.numbers import number_agreement
-from corpusscore.model.pieces import WordEncoder, lengths_of
+from corpusscore.model.pieces import WordEncoder
 from corpusscore.model.tokenizer import learn_vocabulary
 from corpusscore.parallel import ordered_map
 from corpusscore.rank.signals import fluency
@@ -34,7 +34,7 @@ from corpusscore.rank.signals.texts import (
     select_pairs,
 )
 from corpusscore.text.hashing import Keys, entries, is_among, tabulate
-from corpusscore.text.ragged import Floats, Ragged
+from corpusscore.text.ragged import Floats, Ragged, lengths_of
 from corpusscore.text.words import Words, split_words
 from corpusscore.upgrade import model_version, upgrade
 

@@ -154,7 +154,9 @@ def test_a_chat_runs_in_the_direction_of_its_first_exchange_and_in_one_language_
         return f"Translate into {language}: {pair[0]}", pair[1]
 
     records = [chat(*turns(pair, "German"), *turns(pair[::-1], "English")) for pair in PAIRS]
-    records[1] = chat(*turns(PAIRS[1], "German"), *turns((PAIRS[1][0], "Le chien dort sur le lit."), "French"))
+    records[1] = chat(
+        *turns(PAIRS[1], "German"), *turns((PAIRS[1][0], "Le chien dort sur le lit."), "French")
+    )
     found = desk.read("a.jsonl", json_lines(records))
     assert found.pairs[2:] == [joined([pair, pair]) for pair in PAIRS[2:]]
     assert found.faults == {2: "unjudged"}
