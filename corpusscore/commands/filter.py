@@ -75,7 +75,7 @@ class PairScorer:
         declared = languages[0] or fitted.source_lang, languages[1] or fitted.target_lang
         add_script_faults(chunk, guarded.faults, declared)
         self._profile.add_faults(guarded)
-        return self._scorer.score_chunk(chunk, guarded.faults).table()
+        return self._scorer.score_records(chunk, guarded.faults)
 
 
 @dataclass(frozen=True)

@@ -51,12 +51,11 @@ def test_mixed_rows_go_to_their_language_pairs_turned_and_in_order(desk, monkeyp
             assert given == list(rows[line - 1][2:4])
 
 
-def test_pages_make_short_shards(desk, monkeypatch):
-    monkeypatch.setattr(sharding, "CHUNK_CHARACTERS", 10_000)
-    monkeypatch.setattr("corpusscore.io.corpus.CHUNK_CHARACTERS", 10_000)
-    corpus = desk.read("a.tsv", lines_of([("word " * 100, "Wort " * 100)] * 100)).corpus
+def test_documents_make_short_shards_and_count_as_much_work(desk):
+    corpus = desk.read("a.tsv", lines_of([("word " * 5000, "Wort " * 5000)] * 100)).corpus
     (partition,) = shard_corpus(corpus, desk.folder)
-    assert partition.pairs == 100 and max(len(shard.rows) for shard in partition.shards) <= 15
+    assert partition.pairs == 100 and max(len(shard.rows) for shard in partition.shards) <= 25
+    assert partition.work_in_input == pytest.approx(10_000, rel=0.01)
 
 
 def test_check_imports_neither_pandas_nor_torch(sample_corpus):
