@@ -6,6 +6,7 @@ score     times `score` beside OpusFilter
 check     times `check`, and OpusFilter's nearest rules
 kills     kills runs at random moments, and resumes them
 losses    times a checkpoint's losses beside CTranslate2 and a transformers loop
+encoder   times `score --encoder` beside sentence-transformers' `encode`
 feeding   counts the CPU time that it takes to feed a GPU
 repair    measures how much of a damaged corpus `repair` restores
 learning  measures what 100 labels teach the ranking

@@ -1,4 +1,4 @@
-"""Prove a GPU: the `cuda` tests, a whole `score` with training, and each route on two checkpoints.
+"""Prove a GPU: the `cuda` tests, `score` with training, each route on two checkpoints, and an encoder.
 
     python scripts/prove_gpu.py
     python scripts/prove_gpu.py --wheels FOLDER   # first unpack the packages that the machine lacks

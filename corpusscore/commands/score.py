@@ -36,6 +36,7 @@ from corpusscore.hardware import Hardware
 from corpusscore.model.sentence_cache import SentenceCache, caching_sentences
 from corpusscore.options import taking
 from corpusscore.progress import say, showing_progress
+from corpusscore.rank.encoder_advice import encoder_advice
 from corpusscore.rank.fitting import fit_scorer
 from corpusscore.rank.sample import Sample, draw_sample
 from corpusscore.rank.scorer import NoiseScorer, load_scorer
@@ -107,9 +108,12 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
                     say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(pairs, 'pair')}.")
                 with showing_progress(is_one or pairs >= MIN_PAIRS):
                     outcomes.append(_score_task(run, task, hardware, executor, cache))
-        shutil.rmtree(run.scratch, ignore_errors=True)
         findings = input_findings(run.corpus, tasks[0].held_out)
-        manifest = _rank(run, tasks, for_manifest(job, outcomes, plan.signature, findings))
+        entries = for_manifest(job, outcomes, plan.signature, findings)
+        if all(needs_fit(task.settings) and not task.settings.encoder for task in tasks):
+            entries["encoder_advice"] = encoder_advice([task.partition for task in tasks], hardware)
+        shutil.rmtree(run.scratch, ignore_errors=True)
+        manifest = _rank(run, tasks, entries)
         _write_views(run, manifest)
         return _finish(run, manifest)
 

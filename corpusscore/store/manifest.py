@@ -92,6 +92,7 @@ class Manifest:
     threshold: float | None = None  # the score from which a pair is flagged
     self_test: Mapping[str, float] = field(default_factory=dict)  # the share caught of each kind of probe
     noise_left: NoiseLeft | None = None  # None where there is no sound estimate
+    encoder_advice: str = ""  # if the run had no encoder, and the recommended one knows its languages
     learnt: Learnt | None = None
     groups: tuple[Grouping, ...] = ()
     corpora: tuple[Tally, ...] = ()

@@ -10,8 +10,8 @@ from corpusscore.findings import Finding
 from corpusscore.io.files import without_compression_suffix
 from corpusscore.rank.cut import BETTER_CUT
 from corpusscore.rank.estimate import CONFIDENCE, Estimate, Share
+from corpusscore.rank.stored import MIN_PAIRS_WITH_ENCODER
 from corpusscore.reasons import INFORMING, REASONS
-from corpusscore.settings import RECOMMENDED_ENCODER
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.groups import FILE_COLUMN
 from corpusscore.store.manifest import Grouping, Learnt, Manifest
@@ -27,6 +27,8 @@ SELF_TEST_MEANING = "The share that the cut caught of faults planted in good pai
 # Less noise than this among the kept pairs is within the error of its estimate.
 _UNSEEN = "It leaves out what no score shows, such as a fluent mistranslation."
 LITTLE_NOISE = 0.02
+# An encoder costs ten times the run, so it is not advised for less noise than this among the kept pairs.
+NOISE_WORTH_ENCODING = 0.05
 # An estimate from fewer marks than this is mostly its prior.
 FEWEST_SAMPLED = 10
 
@@ -81,7 +83,7 @@ def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) 
         learnt=_learnt(manifest.learnt) if manifest.learnt else "",
         reasons=_counts(manifest.first_reasons.items(), pairs),
         noted=_counts(informing.items(), pairs),
-        noise_left=_noise_left(manifest),
+        noise_left=(*_noise_left(manifest), *_encoder_advice(manifest)),
         # The self-test and the advice on the cut are about the first ranking.
         findings=_messages(
             (each for each in manifest.findings if not (manifest.learnt and each.kind == BETTER_CUT)),
@@ -196,11 +198,16 @@ def _noise_left(manifest: Manifest) -> tuple[str, ...]:
             f"If that is too much, export with `--max-score {left.stricter_score}`: it drops "
             f"{counted(left.stricter_drops, 'more pair')}, and leaves about {left.stricter_share:.0%}."
         )
-    if not manifest.signature["settings"]["encoder"]:
-        sentences.append(
-            f"Scoring with `--encoder {RECOMMENDED_ENCODER}` finds more of it, and takes far longer."
-        )
     return tuple(sentences)
+
+
+def _encoder_advice(manifest: Manifest) -> tuple[str, ...]:
+    """The run's advice, if it could not judge the corpus well or leaves much noise."""
+    kinds, left = {finding.kind for finding in manifest.findings}, manifest.noise_left
+    is_small = "too_small" in kinds and manifest.pairs >= MIN_PAIRS_WITH_ENCODER
+    helps = is_small or "too_noisy" in kinds or (left and left.share >= NOISE_WORTH_ENCODING)
+    applies = manifest.encoder_advice and "one_language" not in kinds
+    return (manifest.encoder_advice,) if applies and helps else ()
 
 
 def _counts(counts: Iterable[tuple[str, int]], among: int) -> tuple[Count, ...]:

@@ -11,7 +11,7 @@ import sentencepiece
 
 @dataclass(frozen=True)
 class Shape:
-    family: str  # "marian" or "m2m_100", which is NLLB's architecture
+    family: str  # "marian", "bert" or "m2m_100", which is NLLB's architecture
     vocabulary: int
     width: int
     layers: int  # in each stack
@@ -21,6 +21,7 @@ class Shape:
 
 MARIAN_BASE = Shape("marian", 58_101, 512, 6, 8, 2048)
 NLLB_600M = Shape("m2m_100", 256_206, 1024, 12, 16, 4096)
+LABSE = Shape("bert", 501_153, 768, 12, 12, 3072)
 
 
 def save_checkpoint(folder: Path, shape: Shape, spm: Path, device: str = "cpu") -> None:

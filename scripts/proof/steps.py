@@ -19,9 +19,10 @@ from corpusscore.hardware import Hardware
 from corpusscore.model.inference.verify import TOLERANCES
 from proof.corpus import MadeUpCorpus, made_up_corpus
 from proof.cuda_tests import run_cuda_tests
+from proof.encoder import time_encoder
 from proof.forward import encode, time_ctranslate2, time_routes, time_transformers, train_tokenizer
 from proof.meter import Reading, metered
-from proof.shapes import MARIAN_BASE, NLLB_600M, Shape, save_checkpoint
+from proof.shapes import LABSE, MARIAN_BASE, NLLB_600M, Shape, save_checkpoint
 from proof.whole_run import score_with_training
 
 
@@ -31,19 +32,22 @@ class Size:
     config: Mapping[str, Any]  # of `score`
     pieces: int  # of the checkpoints' tokenizer
     shapes: Mapping[str, Shape]
+    encoder: Shape
     trial_pairs: int
     seconds: float  # of each forward benchmark. The driver's figure needs several.
 
 
 _SHAPES = {"Marian-base": MARIAN_BASE, "NLLB-600M": NLLB_600M}
-_SHRUNK = {
-    f"{name}, shrunk": replace(shape, vocabulary=2000, width=64, layers=1, heads=2, feed_forward=128)
-    for name, shape in _SHAPES.items()
-}
+_shrunk = partial(replace, vocabulary=2000, width=64, layers=1, heads=2, feed_forward=128)
+_SHRUNK = {f"{name}, shrunk": _shrunk(shape) for name, shape in _SHAPES.items()}
+# A cosine has the errors of two vectors.
+COSINE_TOLERANCE = 0.002
 SIZES = {
     # Enough text for the GPU's default recipe at its full width.
-    "cuda": Size(300_000, {"preset": "default"}, 8000, _SHAPES, 8192, 8.0),
-    "cpu": Size(1500, {"preset": "fast", "recipe": {"token_budget": 20_000}}, 1500, _SHRUNK, 64, 0.3),
+    "cuda": Size(300_000, {"preset": "default"}, 8000, _SHAPES, LABSE, 8192, 8.0),
+    "cpu": Size(
+        1500, {"preset": "fast", "recipe": {"token_budget": 20_000}}, 1500, _SHRUNK, _shrunk(LABSE), 64, 0.3
+    ),
 }
 
 
@@ -75,6 +79,7 @@ def prove(hardware: Hardware, repository: Path, work: Path) -> bool:
         "`cuda` tests": partial(_tests, hardware, repository, work),
         "`score`": partial(_whole_run, hardware, size, corpus, work),
         **{name: partial(_forward, hardware, size, corpus, name, spm) for name in size.shapes},
+        "The encoder": partial(_encoder, hardware, size, corpus, work),
     }
     rows: list[Row] = []
     for name, step in steps.items():
@@ -134,6 +139,18 @@ def _forward(hardware: Hardware, size: Size, corpus: MadeUpCorpus, name: str, sp
         result = f"corpusscore is {peer.reading.seconds / routes[0].reading.seconds:.2f} times as fast"
         yield Row(f"{name}: {peer.name}", peer.reading, len(encoded), result)
     shutil.rmtree(folder)
+
+
+def _encoder(hardware: Hardware, size: Size, corpus: MadeUpCorpus, work: Path) -> Iterator[Row]:
+    reading, route, difference = time_encoder(work / "encoder", size.encoder, size.pieces, corpus, hardware)
+    result = f"a pair's cosine differs from transformers' by at most {difference:.4f}"
+    yield Row(
+        f"The encoder's stage, from text, {route}",
+        reading,
+        size.pairs,
+        result,
+        difference <= COSINE_TOLERANCE,
+    )
 
 
 def _print_table(rows: list[Row], hardware: Hardware, seconds: float) -> None:
