@@ -32,7 +32,8 @@ class SentenceCache:
 
     def __init__(self, path: Path | None, corpus: Iterable[Sequence[str]]) -> None:
         self._path, self._corpus, self._keeps_all = path, corpus, True
-        self._lock, self._database = Lock(), None
+        self._lock = Lock()
+        self._database: sqlite3.Connection | None = None
         self._under_way: dict[tuple[str, int], Future[dict[int, bytes]]] = {}
 
     def records(self, encoder: str, keys: Keys, make: Callable[[list[int]], list[bytes]]) -> list[bytes]:

@@ -63,7 +63,7 @@ def fit_scorer(
     models = load_models(folder, *languages, settings, hardware) if settings.model else None
     # The counts and the encoder need no model, so they work while it trains.
     with thread_pool(2) as submit:
-        counting = submit(lambda pairs: Statistics.fit(*pairs, hardware.workers), sample.pairs)
+        counting = submit(lambda pairs: Statistics.fit(pairs[0], pairs[1], hardware.workers), sample.pairs)
         if hardware.workers == 1:
             counting.result()
         encoding = submit(partial(_encoded_for_norms, encoder), sample) if encoder else None

@@ -48,16 +48,16 @@ class Encoder:
 
     def match(self, pairs: Pairs, rows: np.ndarray | None = None) -> Matches:
         """Encode the pairs and match their tokens. If `rows` are given, the others count as empty."""
-        sides = np.array(pairs, object)
+        given = np.array(pairs, object)
         if rows is not None:
-            sides[:, np.delete(np.arange(len(pairs[0])), rows)] = ""
-        pairs = sides[0].tolist(), sides[1].tolist()
+            given[:, np.delete(np.arange(len(pairs[0])), rows)] = ""
+        pairs = given[0].tolist(), given[1].tolist()
         tokenizer, limit = self.engine.tokenizer, self.engine.max_tokens
         (source, source_sizes), (target, target_sizes) = (tokenise(tokenizer, side) for side in pairs)
         rows = np.flatnonzero(np.minimum(source.lengths, target.lengths))
         keys = np.stack([sentence_keys(side) for side in pairs])
         encoded = SentencePairs(
-            *(ids.select(rows).clipped(limit) for ids in (source, target)), keys=keys.T[rows]
+            source.select(rows).clipped(limit), target.select(rows).clipped(limit), keys=keys.T[rows]
         )
         texts = dict(zip(keys.ravel().tolist(), (*pairs[0], *pairs[1]), strict=True))
         results = self.engine.matches(encoded, texts) if len(rows) else np.zeros(0, np.float32)
