@@ -1,6 +1,5 @@
 """Token ids in, losses out: batches spread over the cores or the GPUs, and retried in fp32 if need be."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -39,7 +38,6 @@ class Engine:
         self.transformer = transformer
         self.hardware = hardware  # where it runs now: see `use_precision`, and the hardware's `fallback`
         self.stock_cause: str | None = None  # why stock operations stand in for the Triton kernels
-        self.forward_seconds = 0.0  # wall time spent in queueing batches, which on a CPU is in running them
         self.clamped = False  # whether some pair has overflowed where transformers would hide that
         self._turn, self._checking = RLock(), Lock()
         self._load(hardware)
@@ -103,9 +101,7 @@ class Engine:
             self._load(hardware)  # past the handlers, whose tracebacks keep the old copies on the card
 
     def _launch(self, replicas: list[Replica], passes: Sequence[Pass]) -> None:
-        started = time.perf_counter()
         launch(replicas, passes, self.hardware.batch_tokens)
-        self.forward_seconds += time.perf_counter() - started
         self.clamped = self.clamped or any(replica.clamped for replica in replicas)
 
     def _second_opinion(self, encoded: Encoded) -> Losses:

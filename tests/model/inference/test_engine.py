@@ -61,7 +61,6 @@ def test_workers_and_concurrent_calls_change_no_bit():
     with ThreadPoolExecutor(2) as pool:
         for many in pool.map(engine.losses, [PAIRS, PAIRS]):
             np.testing.assert_array_equal(many.token_losses, one.token_losses)
-    assert engine.forward_seconds > 0
 
 
 def test_identical_pairs_are_scored_once_and_all_counted(monkeypatch):
