@@ -22,7 +22,7 @@ import corpusscore
 from combiner.sets import Pair, read_lines, read_pairs
 from corpusscore.hardware import resolve_hardware
 from corpusscore.model.inference.engine import Engine
-from corpusscore.model.inference.pairs import score_pairs
+from corpusscore.model.inference.pairs import prepare_pairs
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.tokenizer import learn_vocabulary
 from corpusscore.model.training import train_reference
@@ -70,7 +70,8 @@ class Trial:
     def _loss_per_word(self, model: Path) -> float:
         translator, (sources, targets) = load_reference(model), zip(*self.held_out, strict=True)
         engine = Engine(translator.transformer, self.hardware)
-        scores = score_pairs(engine, translator.tokenizer, sources, targets, translator.max_length)
+        ready = prepare_pairs(translator.tokenizer, sources, targets, translator.max_length)
+        scores = ready.scores(engine.losses(ready.encoded))
         return float(scores.loss_sum.sum()) / sum(len(target.split()) for target in targets)
 
 

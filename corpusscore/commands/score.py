@@ -95,7 +95,7 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
             return finished
         plan, tasks = _begin(run)
         hardware = run.hardware(plan.signature)
-        executor = local_executor(tasks[0].partition.pairs_in_input, hardware.workers, run.scratch)
+        executor = local_executor(tasks[0].partition.work_in_input, hardware.workers, run.scratch)
         outcomes, is_one = [], not run.corpus.language_pairs
         sentences = (side for task in tasks for sides in task.partition.sides() for side in sides)
         with (

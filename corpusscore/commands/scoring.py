@@ -36,6 +36,7 @@ from corpusscore.rank.judge import Judge, ScoredChunk
 from corpusscore.rank.records import Divider, Division
 from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.rank.signals.losses import Passes, Tokenizers
+from corpusscore.rank.signals.matches import Matches
 from corpusscore.run_files import LABELS, META_PREFIX
 from corpusscore.settings import Settings
 from corpusscore.store.table import NOTABLE_COLUMNS, TOKEN_COLUMNS, TopPairs, in_spread
@@ -120,14 +121,18 @@ def _placed(
         with executor.sharing(_WorkerScorer(judge, source, scorer.hashes())) as call:
             yield (lambda request: call(_WorkerScorer.score, request)), executor
         return
-    if scorer.encoder or on_cpu or scorer.models.runs_in_transformers:
-        # Such a model is nearly all of the work. An encoder uses every core itself.
-        judge, executor = scorer, Executor(1 if scorer.encoder else executor.workers)
+    if on_cpu or scorer.models.runs_in_transformers:
+        # Such a model is nearly all of the work.
+        judge, executor = scorer, Executor(executor.workers)
     with executor.sharing(_AroundModels(scorer.divider, scorer.models.tokenizers, judge)) as call:
 
         def score(request: _Request) -> bytes:
             division, passes = call(_AroundModels.tokenise, request)
-            return call(_AroundModels.score, request, division, passes, scorer.models.losses(passes))
+            losses, matches = scorer.models.losses(passes), None
+            if scorer.encoder:
+                pairs = division.pairs(Rows.of(request.content).chunk)
+                matches = scorer.encoder.match((pairs.sources, pairs.targets), passes.pairs.rows)
+            return call(_AroundModels.score, request, division, passes, losses, matches)
 
         yield score, executor
 
@@ -138,7 +143,7 @@ def _is_on_a_card(scorer: "NoiseScorer") -> bool:
 
 @dataclass(frozen=True)
 class _AroundModels:
-    """The work before and after the models, which stay in the parent and see only token ids."""
+    """The work before and after the models and the encoder, which stay in the parent."""
 
     divider: Divider
     tokenizers: Tokenizers
@@ -150,10 +155,17 @@ class _AroundModels:
         pairs = division.pairs(chunk)
         return division, self.tokenizers.passes(pairs.sources, pairs.targets, division.faults)
 
-    def score(self, request: _Request, division: Division, passes: Passes, losses: list[Losses]) -> bytes:
+    def score(
+        self,
+        request: _Request,
+        division: Division,
+        passes: Passes,
+        losses: list[Losses],
+        matches: Matches | None,
+    ) -> bytes:
         rows = Rows.of(request.content)
         scored = self.judge.judge(
-            division.pairs(rows.chunk), division.faults, self.tokenizers.measured(passes, losses)
+            division.pairs(rows.chunk), division.faults, self.tokenizers.measured(passes, losses), matches
         )
         return _part(request, rows, division, scored)
 

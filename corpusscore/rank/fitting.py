@@ -91,7 +91,7 @@ def fit_scorer(
         pairs, *languages, settings.group_by, settings.encoder, encoder.chance if encoder else {}
     )
     scorer = NoiseScorer(
-        Fitted(metadata, norms, trained), statistics, (), encoder, hardware.workers, models=models
+        Fitted(metadata, norms, trained), statistics, (), hardware.workers, models=models, encoder=encoder
     )
 
     offset = _own_offset(scorer.fitted, sample, first) if untrusted is None else offset_for(scorer, untrusted)

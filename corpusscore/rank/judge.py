@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +14,12 @@ from corpusscore.rank.network import shipped_weights
 from corpusscore.rank.norms import Baseline, groups_of
 from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.losses import ModelLosses, list_column
+from corpusscore.rank.signals.matches import Matches
 from corpusscore.rank.signals.statistics import Statistics
 from corpusscore.rank.signals.texts import SIDES, Pairs
 from corpusscore.rank.stored import Fitted
 from corpusscore.rank.verdicts import Verdicts, decide, name_foreign_sides
 from corpusscore.text.ragged import Ragged
-
-if TYPE_CHECKING:
-    from corpusscore.rank.signals.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -67,18 +64,22 @@ class ScoredChunk:
 
 @dataclass(frozen=True)
 class Judge:
-    """All of a scorer but its translation models. A pair's result depends on no other pair of its chunk."""
+    """All of a scorer but its models. A pair's result depends on no other pair of its chunk."""
 
     fitted: Fitted
     statistics: Statistics
     lessons: tuple[Lesson, ...] = ()  # what marks have taught the model's folder
-    encoder: "Encoder | None" = None
     workers: int = 1
 
     def judge(
-        self, chunk: Chunk, faults: NDArray[np.uint32], losses: ModelLosses, originals: Pairs | None = None
+        self,
+        chunk: Chunk,
+        faults: NDArray[np.uint32],
+        losses: ModelLosses,
+        matches: Matches | None,
+        originals: Pairs | None = None,
     ) -> ScoredChunk:
-        """Score pairs that have these `faults` from the guards and these `losses` from the models.
+        """Score pairs that have these `faults` from the guards, `losses` from the models and `matches`.
 
         If the pairs are damaged copies of others, `originals` has those, whose counts are then left out.
         """
@@ -86,8 +87,8 @@ class Judge:
         # A pair without a loss may be of any size, and gets no signals.
         pairs = _blanked(chunk.sources, scores.scored), _blanked(chunk.targets, scores.scored)
         measured = losses.added_to(self.statistics.measure(*pairs, self.workers, originals))
-        if self.encoder:
-            measured = self.encoder.measure(pairs, measured)
+        if matches:
+            measured = matches.added_to(measured, self.fitted.metadata.encoder_chance)
         groups = groups_of(chunk, self.fitted.metadata.group_by)
         baselines = self.fitted.baselines(pairs, measured.signals["length"], groups)
         odds = combine(shipped_weights(), measured, baselines)

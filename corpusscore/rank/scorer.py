@@ -31,12 +31,17 @@ class NoiseScorer(Judge):
     """What `fitting.fit_scorer` learnt, loaded: a judge with its models."""
 
     models: Models
+    encoder: Encoder | None
 
     def score_chunk(
         self, chunk: Chunk, faults: NDArray[np.uint32], originals: Pairs | None = None
     ) -> ScoredChunk:
         """Run the models on the pairs, and `judge` them."""
-        return self.judge(chunk, faults, self.models.measure(chunk.sources, chunk.targets, faults), originals)
+        losses = self.models.measure(chunk.sources, chunk.targets, faults)
+        matches = (
+            self.encoder.match((chunk.sources, chunk.targets), losses.scores.rows) if self.encoder else None
+        )
+        return self.judge(chunk, faults, losses, matches, originals)
 
     def score_records(self, chunk: Chunk, faults: NDArray[np.uint32]) -> pa.Table:
         """The scorer's columns of a run's table. A long record is judged by its pieces."""
@@ -94,7 +99,7 @@ def with_models(judge: Judge, folder: Path, settings: Settings, hardware: Hardwa
     """The judge with its encoder, and with the models in `folder` or else those that the settings name."""
     metadata = judge.fitted.metadata
     models = load_models(folder, metadata.source_lang, metadata.target_lang, settings, hardware)
-    encoder = Encoder(metadata.encoder, hardware, metadata.encoder_chance) if metadata.encoder else None
+    encoder = Encoder(metadata.encoder, hardware) if metadata.encoder else None
     return NoiseScorer(
-        judge.fitted, judge.statistics, judge.lessons, encoder, hardware.workers, models=models
+        judge.fitted, judge.statistics, judge.lessons, hardware.workers, models=models, encoder=encoder
     )

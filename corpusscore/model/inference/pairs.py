@@ -3,17 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from corpusscore.model.encoded import Encoded, Tokenizer
 from corpusscore.model.inference.losses import Losses
-from corpusscore.progress import Advance
 from corpusscore.reasons import REASON_OF_FAULT, SCORED, UNSCORABLE
-
-if TYPE_CHECKING:
-    from corpusscore.model.inference.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -65,21 +60,6 @@ class TokenisedPairs:
         source, target = self.tokens
         loss = loss_sum / np.maximum(target, 1)
         return PairScores(status, loss, loss_sum, source, target, nonfinite, self.rows, self.encoded, losses)
-
-
-def score_pairs(
-    engine: "Engine",
-    tokenizer: Tokenizer,
-    sources: Sequence[str],
-    targets: Sequence[str],
-    max_length: int,
-    faults: np.ndarray | None = None,
-    advance: Advance = lambda pairs: None,
-) -> PairScores:
-    """The status and the losses of each pair. `faults` holds the guards' bits."""
-    tokenised = prepare_pairs(tokenizer, sources, targets, max_length, faults)
-    advance(len(sources) - len(tokenised.rows))
-    return tokenised.scores(engine.losses(tokenised.encoded, advance))
 
 
 def prepare_pairs(

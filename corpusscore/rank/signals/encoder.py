@@ -1,6 +1,6 @@
 """A pretrained multilingual encoder: pairs of texts in, their `Matches` out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,8 +23,9 @@ CHANCE_PAIRS, CHANCE_PARTNERS = 64, 8
 class Encoder:
     """A sentence encoder, which threads can share. `chance` has what unrelated sentences get."""
 
-    def __init__(self, name: str, hardware: Hardware, chance: Mapping[str, float] | None = None) -> None:
-        self.name, self.chance = name, dict(chance or {})
+    def __init__(self, name: str, hardware: Hardware) -> None:
+        self.name = name
+        self.chance: dict[str, float] = {}
         bert = load_bert(name)
         self.engine = MatchingEngine(bert, name, hardware) if bert else OtherEncoder(name, hardware)
 
