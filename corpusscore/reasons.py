@@ -25,7 +25,7 @@ REASONS = {
     "learnt": "by its signals it is like the pairs that you dropped",
     "garbled": "shuffled words, a broken encoding or runaway repetition",
     "numbers": "the numbers differ between the sides",
-    "markup": "the tags differ, or markup is left on one side only",
+    "markup": "the tags differ, or markup or escapes are left in a side",
     "test_overlap": "the record holds a sentence of a test set",
     "control_characters": "holds a control or line-separator character",
     "duplicate": "repeats an earlier pair",
@@ -46,7 +46,10 @@ INFORMING = frozenset({"control_characters", "decoration", "duplicate", "overflo
 
 
 class Fault(IntFlag):
-    """What the guards can find in a pair. A corpus's faults are one uint32 array of these bits."""
+    """What the guards can find in a pair. A corpus's faults are one uint32 array of these bits.
+
+    Only an unfinished run stores them, so their values may change between releases.
+    """
 
     UNDECODABLE = auto()
     MALFORMED = auto()
@@ -69,21 +72,18 @@ class Fault(IntFlag):
     TOO_MANY_TOKENS = auto()
     UNKNOWN_TOKENS = auto()
     BEYOND_VOCABULARY = auto()
-    # An unfinished run stores these bits, so new ones go last.
-    CURRENCY = auto()
     ADDRESS = auto()
     NON_LINGUISTIC = auto()
     DECORATION = auto()
-    DETACHED_MARKS = auto()
-    OTHER_SCRIPT = auto()
+    ILL_FORMED = auto()
     # These rest on what is usual in the corpus.
-    MISREAD = auto()
     COPIED_WORDS = auto()
     OTHER_LANGUAGE = auto()
     TEMPLATE = auto()
     CHATTER = auto()
     UNJUDGED = auto()
-    COPIED_TITLE = COPIED_WORDS
+    CUT = auto()
+    DETACHED_MARKS = ILL_FORMED
 
 
 class FaultDescription(NamedTuple):
@@ -118,22 +118,20 @@ FAULTS = {
     ),
     Fault.CHATTER: FaultDescription("chatter", label="Chatter"),
     Fault.OTHER_LANGUAGE: FaultDescription(
-        "wrong_language", "a side reads as another language than the declared one"
-    ),
-    Fault.OTHER_SCRIPT: FaultDescription(
-        "wrong_language", "Chinese in the other script than the declared one"
+        "wrong_language", "a side is in another language or script than the declared one"
     ),
     Fault.MOJIBAKE: FaultDescription("garbled", "mojibake: text decoded with the wrong encoding", "Mojibake"),
-    Fault.MISREAD: FaultDescription("garbled", "letters that a wrong code page explains"),
-    Fault.DETACHED_MARKS: FaultDescription("garbled", "marks without their letters", "Marks without letters"),
+    Fault.ILL_FORMED: FaultDescription(
+        "garbled", "stray or disordered marks, or look-alike letters of another script", "Ill-formed"
+    ),
     Fault.REPETITION: FaultDescription("garbled", "runaway repetition"),
+    Fault.CUT: FaultDescription("length", "a side was cut at a limit that many share"),
     Fault.PLACEHOLDERS: FaultDescription("placeholders", label="Placeholders that differ"),
-    Fault.NUMBERS: FaultDescription("numbers", "the numbers differ", "Numbers that differ"),
-    Fault.CURRENCY: FaultDescription(
-        "numbers", "an amount has changed its currency", "Currencies that differ"
+    Fault.NUMBERS: FaultDescription(
+        "numbers", "the numbers or their currencies differ", "Numbers that differ"
     ),
     Fault.ADDRESS: FaultDescription("address", label="Addresses that differ"),
-    Fault.MARKUP: FaultDescription("markup", label="Markup that differs"),
+    Fault.MARKUP: FaultDescription("markup", label="Markup"),
     Fault.DECORATION: FaultDescription("decoration", label="On one side only"),
     Fault.CONTROL: FaultDescription("control_characters", "holds a control character", "Control characters"),
     Fault.LINE_SEPARATOR: FaultDescription("control_characters", "holds a line separator", "Line separators"),

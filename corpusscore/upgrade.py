@@ -84,7 +84,15 @@ def _guards_from_2(guards: Stored) -> Stored:
     chatter = [{"lengths": side["lengths"], **unlearnt} for side in sides]
     weights = dict.fromkeys(map(str, split_words(guards["translated_words"]).forms.tolist()), 1.0)
     words = {"weights": weights, "unseen": 0.0, "titles": True}
-    return {**guards, "chatter": chatter, "translated_words": words}
+    unknown = {"language": None, "counts": {}, "usual": 0.0}
+    letters = [
+        {**side, "counts": alphabet["counts"], "trigrams": side["counts"], "scripts": []}
+        | ({} if side["counts"] else {"limit": None})
+        for alphabet, side in zip(
+            guards["alphabets"], (each or unknown for each in guards["languages"]), strict=True
+        )
+    ]
+    return {"letters": letters, "chatter": chatter, "translated_words": words}
 
 
 _STEPS: dict[tuple[str, int], Callable[[Any], Any]] = {

@@ -14,7 +14,6 @@ from corpusscore.commands.options import FilterOptions
 from corpusscore.errors import UsageError
 from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import choose, is_kept
-from corpusscore.guards.chinese_scripts import add_script_faults
 from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.profile import Profile
 from corpusscore.hardware import Hardware
@@ -73,8 +72,7 @@ class PairScorer:
         """The chunk's scores, flags and reasons, as in a run's table. A missing language is the model's."""
         guarded, fitted = guard_and_scan(chunk), self._scorer.fitted.metadata
         declared = languages[0] or fitted.source_lang, languages[1] or fitted.target_lang
-        add_script_faults(chunk, guarded.faults, declared)
-        self._profile.add_faults(guarded)
+        self._profile.add_faults(guarded, declared)
         return self._scorer.score_records(chunk, guarded.faults)
 
 

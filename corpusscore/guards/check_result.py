@@ -12,7 +12,7 @@ from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.locations import locate_fault
 from corpusscore.guards.mending import FIXES, Change
-from corpusscore.guards.pairs import is_in_target
+from corpusscore.guards.pairs import is_in_target, quote_fault
 from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
 from corpusscore.text.display import counted, share
@@ -25,10 +25,14 @@ LINE_SEPARATORS = "line_separators"
 # Each of these can crash a trainer or misalign its data.
 DEFAULT_GATES = ("shifted", "empty", "undecodable", "malformed", LINE_SEPARATORS)
 # Judged on a sample, so a finding of one of these kinds stands in for a count.
-_SAMPLED = {"swapped": ("swapped",), "wrong_language": ("wrong_language", "mixed_languages")}
+_SAMPLED = {
+    "swapped": ("swapped",),
+    "wrong_language": ("wrong_language", "mixed_languages"),
+    "garbled": ("garbled",),
+}
 
 # Which side has one of these cannot be told from the pair alone.
-_OF_EITHER_SIDE = Fault.MISREAD | Fault.OTHER_SCRIPT | Fault.OTHER_LANGUAGE | Fault.CHATTER
+_OF_EITHER_SIDE = Fault.OTHER_LANGUAGE | Fault.CHATTER | Fault.CUT
 
 UNEQUAL_LINES = "unequal_lines"
 
@@ -147,7 +151,11 @@ def count_fixes(changes: Iterable[Change]) -> tuple[FixCount, ...]:
 
 
 def _example(corpus: Corpus, fault: Fault, line: int, source: str, target: str) -> Example:
-    in_source = None if fault in _OF_EITHER_SIDE else not is_in_target(fault, source, target)
+    # The corpus's letters show mojibake that a pair does not.
+    is_hidden = fault in _OF_EITHER_SIDE or (
+        fault == Fault.MOJIBAKE and not quote_fault(fault, source, target)
+    )
+    in_source = None if is_hidden else not is_in_target(fault, source, target)
     return Example(line, locate_fault(corpus, line, in_source=in_source), source, target)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from corpusscore.findings import Finding
-from corpusscore.guards.preprocessing import without_subwords
+from corpusscore.guards.normalisation import without_subwords
 from corpusscore.io.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.text.words import count_words
 

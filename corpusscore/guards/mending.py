@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from corpusscore.guards import scan
-from corpusscore.guards.bad_characters import (
-    CONTROLS,
-    LINE_SEPARATORS,
-    MISREAD_SEQUENCE,
-    REPLACEMENT,
-    find_mojibake,
-)
 from corpusscore.guards.decoration import lone_decoration
+from corpusscore.guards.escapes import without_escapes
 from corpusscore.guards.markup import has_tags, unescaped
+from corpusscore.guards.mojibake import find_mojibake, without_mojibake
 from corpusscore.guards.normalisation import composed
+from corpusscore.guards.scan import CONTROLS, LINE_SEPARATORS
+from corpusscore.guards.spelling import without_look_alikes
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -25,10 +21,12 @@ from corpusscore.reasons import UNSCORABLE, Fault
 SIDES = ("source", "target")
 # Each kind of fix with what it does, in the order in which they are tried.
 FIXES = {
+    "escapes": 'decoded escapes such as "" and \\u00e9',
     "character_references": "decoded references such as &eacute;",
     "mojibake": "reversed a wrong decoding",
     "control_characters": "removed control characters, and made line separators spaces",
     "composition": "composed letters and their accents (NFC)",
+    "look_alikes": "replaced letters of another script that look the same",
     "decoration": "removed a dash, bullet, number or emoji that the other side lacks",
 }
 
@@ -38,9 +36,11 @@ _SUBSTITUTE = "\x1a"
 _IN_PLACE_OF_TEXT = {_SUBSTITUTE, *map(chr, range(0x80, 0xA0))}
 # A terminal's colour codes go whole.
 _CONTROLS = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|[{''.join(sorted(CONTROLS - _IN_PLACE_OF_TEXT))}]")
-# Quotes and dashes of Windows-1252 that was read as Latin-1.
-_MISREAD_PUNCTUATION = re.compile(r"[\x80\x84\x91-\x97]")
+# Quotes and dashes of Windows-1252 that was read as Latin-1. Within a word these may be Mac Roman's letters.
+_MISREAD_PUNCTUATION = re.compile(r"\x92|(?<!\w)[\x80\x84\x91-\x97]|[\x80\x84\x91-\x95](?!\w)")
+_C1 = re.compile(r"[\x80-\x9f]")
 _SIGNS = scan.NOT_PLAIN_SIGN | scan.MOJIBAKE_SIGN | scan.CONTROL | scan.LINE_SEPARATOR | scan.DECORATION_SIGN
+_SIGNS |= scan.ESCAPE_SIGN
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,15 @@ class MendedCorpus(Corpus):
             yield from _changes(chunk)
 
 
-def mend_text(text: str) -> tuple[str, list[str]]:
+def mend_text(text: str, partner: str = "") -> tuple[str, list[str]]:
     """The mended text, and the fixes that changed it. Mojibake that stays keeps all its characters."""
     steps: dict[str, Callable[[str], str]] = {
+        "escapes": lambda text: _unless_it_splits(text, without_escapes(text, partner)),
         "character_references": _without_references,
         "mojibake": _without_mojibake,
         "control_characters": _without_controls,
         "composition": composed,
+        "look_alikes": without_look_alikes,
     }
     fixes = []
     for fix, step in steps.items():
@@ -102,7 +104,7 @@ def _changes(chunk: Chunk) -> Iterator[Change]:
         if chunk.faults.get(row, Fault(0)) & UNSCORABLE:
             continue
         before = chunk.sources[row], chunk.targets[row]
-        mended = [mend_text(text) for text in before]
+        mended = mend_text(*before), mend_text(*before[::-1])
         for at, side in enumerate(SIDES):
             text, fixes = mended[at]
             if (decoration := lone_decoration(text, mended[1 - at][0])) and not decoration.is_doubtful:
@@ -116,8 +118,11 @@ def _without_references(text: str) -> str:
     """The text with its references decoded. Among tags, &lt; and &amp; are how those signs are written."""
     if "&" not in text:
         return text
-    decoded = unescaped(text, "<>&" if has_tags(text) else "")
-    # A decoded tab, line end or ||| would split the row that holds it.
+    return _unless_it_splits(text, unescaped(text, "<>&" if has_tags(text) else ""))
+
+
+def _unless_it_splits(text: str, decoded: str) -> str:
+    """The decoded text, with nothing new that would split its row: a tab, a line end or |||."""
     for separator in ("\t", "\r", "\n"):
         if decoded.count(separator) > text.count(separator):
             decoded = decoded.replace(separator, " ")
@@ -125,25 +130,10 @@ def _without_references(text: str) -> str:
 
 
 def _without_mojibake(text: str) -> str:
-    if text.isascii() or not (find_mojibake(text) or _MISREAD_PUNCTUATION.search(text)):
-        return text
-    if REPLACEMENT in text or _SUBSTITUTE in text:  # ftfy would turn one into the other
-        return text
-
-    import ftfy
-
-    exact = ftfy.TextFixerConfig(restore_byte_a0=False, replace_lossy_sequences=False, fix_c1_controls=False)
-    mended, plan = ftfy.fix_encoding_and_explain(text, exact._replace(decode_inconsistent_utf8=False))
-    # Western mojibake beside a sound apostrophe can pass for Mac Roman.
-    if ("encode", "macroman") in (plan or ()) and (find_mojibake(text) or "").startswith("Ã"):
-        mended = text
-    if mended == text:  # ftfy wants more evidence than a short text has, and the guard has given that
-        with suppress(UnicodeError):
-            mended = ftfy.apply_plan(text, [("encode", "sloppy-windows-1252"), ("decode", "utf-8")])
-    if mended == text and MISREAD_SEQUENCE.search(text):  # only a part is broken, and all of that must mend
-        mended = ftfy.fix_encoding(ftfy.fixes.decode_inconsistent_utf8(text), exact)
-        mended = text if MISREAD_SEQUENCE.search(mended) else mended
-    return text if find_mojibake(mended) else mended
+    if find_mojibake(text):
+        return text if _SUBSTITUTE in text else without_mojibake(text)
+    mended = _MISREAD_PUNCTUATION.sub(lambda found: found[0].encode("latin-1").decode("cp1252"), text)
+    return text if _C1.search(mended) else mended
 
 
 def _without_controls(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Text that is in no language: rules, numbers, dates, addresses, file names and placeholders."""
+"""Text that is in no language: rules, numbers, dates, addresses, file names, markers and placeholders."""
 
 import re
 
@@ -14,12 +14,14 @@ _STAMP = re.compile(
     r"|\b(?=[a-fA-F-]{0,40}\d)[0-9a-fA-F]{8,}(?:-[0-9a-fA-F]{4,}){0,4}\b"
     r"|(?:#|\b0x)(?=[a-fA-F]*\d)[0-9a-fA-F]+\b|\bv(?=\d+\.\d)|(?<=\d)x(?=\d)"
 )
-# These are made of words, and are language where a translation changes them.
-_FILE_OR_DATE = re.compile(
+# File names, markers and dates are made of words, and are language where a translation changes them.
+_KEPT_AS_IT_IS = re.compile(
     r"""(?<!\S)(?:
         [\w./\\:~-]{1,200}\.(?i:png|jpe?g|gif|svg|bmp|tiff?|webp|pdf|docx?|xlsx?|pptx?|txt|csv|xml|json|html?|php
             |css|zip|t?gz|bz2|xz|7z|tar|rar|exe|dll|apk|deb|rpm|iso|mp[34]|wav|ogg|flac|avi|mov|mkv|webm
             |heic|ico|od[pst]|rtf|srt|ttf|py|cpp|ini|cfg|conf|log|ya?ml)
+        | <[^<>]{1,30}> | \[[\w -]{1,30}\] | \#[A-Z/0]{3,6}[!?]
+        | \#?N/A | \\N | NULL | null | NaN | nan | undefined
         | (?:~?/|[A-Z]:\\)[\w.-]+[/\\]\S*
         | [A-Za-z]{1,8}_\d\w* | [A-Z]{1,8}-?\d{5}[\dA-Z-]*
         | (?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),?\ )?(?:\d\d?[ -])?
@@ -40,7 +42,7 @@ def is_non_linguistic(source: str, target: str) -> bool:
         names = _WORD.findall(words)
         if len(names) <= MAX_DATE_WORDS and all(len(name) <= MAX_DATE_WORD_LETTERS for name in names):
             return True
-    if _LETTER.search(_FILE_OR_DATE.sub(" ", words)):
+    if _LETTER.search(_KEPT_AS_IT_IS.sub(" ", words)):
         return False
     other = _words_left(target)
     return _LETTER.findall(words.lower()) == _LETTER.findall(other.lower())

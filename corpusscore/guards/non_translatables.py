@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from corpusscore.guards import scan
 from corpusscore.guards.addresses import address_mismatch, without_addresses
 from corpusscore.guards.currencies import currency_mismatch, without_converted
+from corpusscore.guards.escapes import escape_mismatch
 from corpusscore.guards.markup import markup_mismatch
+from corpusscore.guards.normalisation import without_subwords
 from corpusscore.guards.numbers import Numeral, compare_numbers
 from corpusscore.guards.placeholders import placeholder_mismatch
-from corpusscore.guards.preprocessing import without_subwords
 from corpusscore.guards.scan import TextScan
 from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
 from corpusscore.reasons import Fault
 
+# Good translations leave a number unmatched on each side about this often, so a document needs several.
+CHARACTERS_PER_STRAY_NUMBER = 1200
 # Telephone, account and order numbers have so many digits, and each country groups them in its own way.
 CODE_DIGITS = range(6, 35)
 _GROUPED_CODE = re.compile(r"\+?\(?\d+(?:(?:\)? ?[-–/.] ?|\)? \(?|[()\xa0\u202f])\d+){0,12}")
@@ -28,6 +31,7 @@ _COUNTRY_CODE = re.compile(r"(?:\+|\b00)\d{1,3}[ .-]?(?:\(0\) ?|\()?$")
 class NonTranslatable(NamedTuple):
     """The guard for one kind of item that a translation must carry over."""
 
+    fault: Fault
     suspects: Callable[[TextScan, TextScan], NDArray[np.bool_]]  # no other pair can have a mismatch
     compare: Callable[[str, str], Mismatch]
 
@@ -41,7 +45,9 @@ def number_mismatch(source: str, target: str) -> Mismatch:
         return NO_MISMATCH
     pair = without_converted(without_addresses(source), without_addresses(target))
     comparison = compare_numbers(*_without_shared_codes(*pair))
-    return Mismatch(*comparison.unmatched_texts()) if comparison.conflict else NO_MISMATCH
+    strays = min(len(comparison.source_only), len(comparison.target_only))
+    is_conflict = strays > max(len(source), len(target)) // CHARACTERS_PER_STRAY_NUMBER
+    return Mismatch(*comparison.unmatched_texts()) if is_conflict else NO_MISMATCH
 
 
 def _without_shared_codes(source: str, target: str) -> tuple[str, str]:
@@ -79,10 +85,17 @@ def _digits_differ(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
     return np.asarray(_both_have_digits(source, target) & (source.digit_key != target.digit_key))
 
 
-NON_TRANSLATABLES = {
-    Fault.NUMBERS: NonTranslatable(_digits_differ, number_mismatch),
-    Fault.CURRENCY: NonTranslatable(_both_have_digits, currency_mismatch),
-    Fault.ADDRESS: NonTranslatable(_either_has(scan.ADDRESS_SIGN), address_mismatch),
-    Fault.PLACEHOLDERS: NonTranslatable(_either_has(scan.PLACEHOLDER_SIGN), placeholder_mismatch),
-    Fault.MARKUP: NonTranslatable(_either_has(scan.MARKUP_SIGN), markup_mismatch),
-}
+NON_TRANSLATABLES = (
+    NonTranslatable(Fault.NUMBERS, _digits_differ, number_mismatch),
+    NonTranslatable(Fault.NUMBERS, _both_have_digits, currency_mismatch),
+    NonTranslatable(Fault.ADDRESS, _either_has(scan.ADDRESS_SIGN), address_mismatch),
+    NonTranslatable(Fault.PLACEHOLDERS, _either_has(scan.PLACEHOLDER_SIGN), placeholder_mismatch),
+    NonTranslatable(Fault.MARKUP, _either_has(scan.MARKUP_SIGN), markup_mismatch),
+    NonTranslatable(Fault.MARKUP, _either_has(scan.ESCAPE_SIGN), escape_mismatch),
+)
+
+
+def mismatch_behind(fault: Fault, source: str, target: str) -> Mismatch:
+    """The items that give a pair this fault."""
+    found = (kind.mismatch(source, target) for kind in NON_TRANSLATABLES if kind.fault == fault)
+    return next(filter(None, found), NO_MISMATCH)

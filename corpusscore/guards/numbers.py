@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.guards.markup import without_markup
-from corpusscore.guards.preprocessing import without_subwords
+from corpusscore.guards.normalisation import without_subwords
 
 # Larger numbers are seldom written out in words.
 MAX_SPELT = 100

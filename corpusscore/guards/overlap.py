@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards import scan
-from corpusscore.guards.bad_characters import find_mojibake
 from corpusscore.guards.decoration import without_list_number
 from corpusscore.guards.held_out_text import held_out_text
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.mending import mend_text
+from corpusscore.guards.mojibake import find_mojibake
 from corpusscore.guards.normalisation import plain_text
 from corpusscore.io.chunk import TEXT_SEPARATOR, Chunk
 from corpusscore.io.corpus import Corpus
@@ -26,7 +26,7 @@ from corpusscore.io.held_out import files_at, records_of, strings_in, texts_in_x
 from corpusscore.io.inputs import is_same_file
 from corpusscore.progress import say
 from corpusscore.text.display import counted, printable, shortened
-from corpusscore.text.letters import EVIDENCE, SentenceIndex, index_sentences, letters_of, matches
+from corpusscore.text.sentence_index import EVIDENCE, SentenceIndex, index_sentences, letters_of, matches
 
 TEST_SETS = "test_sets"  # a kind of finding
 

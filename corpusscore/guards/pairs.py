@@ -2,25 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.guards import scan
-from corpusscore.guards.bad_characters import (
-    CONTROLS,
-    LINE_SEPARATORS,
-    REPLACEMENT,
-    code_points,
-    find_detached_marks,
-    find_mojibake,
-)
 from corpusscore.guards.chatter.guard import quote_chatter
 from corpusscore.guards.decoration import lone_decoration
+from corpusscore.guards.mojibake import REPLACEMENT, find_mojibake
 from corpusscore.guards.non_linguistic import is_non_linguistic
-from corpusscore.guards.non_translatables import NON_TRANSLATABLES
+from corpusscore.guards.non_translatables import NON_TRANSLATABLES, mismatch_behind
 from corpusscore.guards.normalisation import plain_text
-from corpusscore.guards.scan import TextScan, runs_away, scan_texts
+from corpusscore.guards.scan import CONTROLS, LINE_SEPARATORS, TextScan, code_points, runs_away, scan_texts
+from corpusscore.guards.spelling import find_ill_formed
 from corpusscore.guards.unmatched_items import MAX_QUOTED
 from corpusscore.guards.unscorable import MAX_WORDS as MAX_WORDS
 from corpusscore.guards.unscorable import unscorable_faults
@@ -38,6 +33,11 @@ MAX_STAMP_WORDS = 6
 
 # A side that no guard objects to.
 _SOUND_TEXT = "text"
+# The faults that a text shows by itself, each with its sign in the scan, and what finds it.
+_IN_ONE_SIDE = {
+    Fault.MOJIBAKE: (scan.MOJIBAKE_SIGN, find_mojibake),
+    Fault.ILL_FORMED: (scan.SPELLING_SIGN, find_ill_formed),
+}
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,15 @@ def guard_and_scan(chunk: Chunk, max_words: int = MAX_WORDS) -> GuardedChunk:
     add(Fault.NON_LINGUISTIC, guarded.same_letters | _may_lack_words(source, target), is_non_linguistic)
     has_language = faults & (UNSCORABLE | Fault.NON_LINGUISTIC).value == 0
     add(Fault.COPIED, _copied(chunk.sources, guarded.same_letters & has_language))
-    add(Fault.MOJIBAKE, either(scan.MOJIBAKE_SIGN), _find_mojibake)
-    add(Fault.DETACHED_MARKS, either(scan.DETACHED_MARK), _find_detached_marks)
+    for (fault, (sign, find)), side in product(_IN_ONE_SIDE.items(), (source, target)):
+        rows = np.flatnonzero(side.having(sign) & (faults & UNSCORABLE.value == 0)).tolist()
+        faults[[row for row in rows if find(side.texts[row])]] |= fault.value
     add(
         Fault.REPETITION,
         runs_away(source.repeats, target.repeats) | runs_away(target.repeats, source.repeats),
     )
-    for fault, kind in NON_TRANSLATABLES.items():
-        add(fault, kind.suspects(source, target), kind.mismatch)
+    for kind in NON_TRANSLATABLES:
+        add(kind.fault, kind.suspects(source, target), kind.mismatch)
     add(Fault.DECORATION, either(scan.DECORATION_SIGN), _find_decoration)
     add(Fault.CONTROL, either(scan.CONTROL))
     add(Fault.LINE_SEPARATOR, either(scan.LINE_SEPARATOR))
@@ -117,14 +118,6 @@ def _may_lack_words(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
     return np.asarray(suspects[0] & suspects[1])
 
 
-def _find_mojibake(source: str, target: str) -> str:
-    return find_mojibake(source) or find_mojibake(target) or ""
-
-
-def _find_detached_marks(source: str, target: str) -> str:
-    return find_detached_marks(source) or find_detached_marks(target) or ""
-
-
 def _find_decoration(source: str, target: str) -> str:
     found = lone_decoration(source, target) or lone_decoration(target, source)
     return (found.opening or found.closing).strip()
@@ -135,13 +128,11 @@ def quote_fault(fault: Fault, source: str, target: str) -> str:
 
     It is the user's own text, so make it safe to show.
     """
-    if fault in NON_TRANSLATABLES:
-        return str(NON_TRANSLATABLES[fault].mismatch(source, target))
+    if mismatch := mismatch_behind(fault, source, target):
+        return str(mismatch)
+    if fault in _IN_ONE_SIDE:
+        return _IN_ONE_SIDE[fault][1](source) or _IN_ONE_SIDE[fault][1](target) or ""
     match fault:
-        case Fault.MOJIBAKE:
-            return _find_mojibake(source, target)
-        case Fault.DETACHED_MARKS:
-            return _find_detached_marks(source, target)
         case Fault.DECORATION:
             return _find_decoration(source, target)
         case Fault.COPIED_WORDS:
@@ -162,8 +153,8 @@ def is_in_target(fault: Fault, source: str, target: str) -> bool:
         return REPLACEMENT in target and REPLACEMENT not in source
     if fault == Fault.TOO_LONG:
         return len(target) > len(source)
-    if fault in NON_TRANSLATABLES:
-        return not NON_TRANSLATABLES[fault].mismatch(source, target).source_only
+    if mismatch := mismatch_behind(fault, source, target):
+        return not mismatch.source_only
     if fault == Fault.COPIED_WORDS:
         return True
     if fault == Fault.DECORATION:

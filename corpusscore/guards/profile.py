@@ -10,35 +10,33 @@ from corpusscore.checksums import verify_model
 from corpusscore.errors import ModelError
 from corpusscore.executors.executor import Executor
 from corpusscore.guards.chatter.guard import SideChatter
-from corpusscore.guards.code_pages import Alphabet
+from corpusscore.guards.letters import SideLetters
 from corpusscore.guards.pairs import GuardedChunk
 from corpusscore.guards.untranslated import TranslatedWords
-from corpusscore.guards.wrong_language import SideLanguage, SideLanguages, in_other_languages
+from corpusscore.guards.wrong_language import in_other_languages
 from corpusscore.io.languages import LanguagePair
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.upgrade import model_version, upgrade
 
 PROFILE_FILE = "guards.json"
-# Enough to meet the common words of a corpus. Its letters take fewer pairs.
+# Enough to meet the common words of a corpus.
 PROFILE_PAIRS = 20_000
-ALPHABET_PAIRS = 5000
 
 _HERE = Executor(1)
 _SETTLED_LETTERS = UNSCORABLE | Fault.MOJIBAKE
 _SETTLED_COPIES = UNSCORABLE | Fault.COPIED | Fault.NON_LINGUISTIC
-_SETTLED_LANGUAGE = _SETTLED_COPIES | Fault.MOJIBAKE | Fault.MISREAD | Fault.DETACHED_MARKS | Fault.REPETITION
+_SETTLED_LANGUAGE = _SETTLED_COPIES | Fault.MOJIBAKE | Fault.ILL_FORMED | Fault.REPETITION
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Each side's letters, language and stock wording, and the words that the corpus translates.
+    """Each side's letters and stock wording, and the words that the corpus translates.
 
     Empty, it finds only the chatter that a pair shows by itself.
     """
 
-    alphabets: tuple[Alphabet, Alphabet] = (Alphabet(), Alphabet())
+    letters: tuple[SideLetters, SideLetters] = (SideLetters(), SideLetters())
     translated_words: TranslatedWords = field(default_factory=TranslatedWords)
-    languages: SideLanguages = (None, None)
     chatter: tuple[SideChatter, SideChatter] = (SideChatter(), SideChatter())
 
     @classmethod
@@ -48,12 +46,11 @@ class Profile:
         """The profile of a sample. Its parts are learnt side by side, the slowest first."""
         sides = sources, targets
         learnt = executor.gather(
-            *(partial(SideLanguage.learn, *side) for side in zip(sides, tags, strict=True)),
+            *(partial(SideLetters.learn, *side) for side in zip(sides, tags, strict=True)),
             partial(TranslatedWords.learn, *sides),
             *_chatter_learners(*sides),
-            *(partial(Alphabet.learn, texts[:ALPHABET_PAIRS]) for texts in sides),
         )
-        return cls(learnt[5:], learnt[2], learnt[:2], learnt[3:5])
+        return cls(learnt[:2], learnt[2], learnt[3:])
 
     def meeting(self, sources: list[str], targets: list[str], executor: Executor = _HERE) -> Self:
         """The profile for another corpus, whose sample may show chatter and templates of its own."""
@@ -65,13 +62,13 @@ class Profile:
         )
         return replace(self, chatter=(source, target))
 
-    def add_faults(self, guarded: GuardedChunk) -> None:
+    def add_faults(self, guarded: GuardedChunk, tags: LanguagePair) -> None:
         """Add to the faults that the other guards found in a chunk."""
         faults, same_letters, sides = guarded.faults, guarded.same_letters, (guarded.source, guarded.target)
-        for alphabet, side, other in zip(self.alphabets, sides, sides[::-1], strict=True):
-            for row in alphabet.misread(side.texts, other.texts, side.packed):
+        for letters, side, other in zip(self.letters, sides, sides[::-1], strict=True):
+            for row in letters.misread(side.texts, other.texts, side.packed):
                 if not faults[row] & _SETTLED_LETTERS.value:
-                    faults[row] |= Fault.MISREAD.value
+                    faults[row] |= Fault.MOJIBAKE.value
         copied = self.translated_words.copied_in(*sides, faults & _SETTLED_COPIES.value == 0)
         faults[copied] |= Fault.COPIED_WORDS.value
         open_rows = ~same_letters & (faults & _SETTLED_LANGUAGE.value == 0)
@@ -82,15 +79,12 @@ class Profile:
                     faults[row] |= Fault.CHATTER.value
                     # A note in English does not put the translation beside it in another language.
                     open_rows[row] &= not fragment.rest
-        faults[in_other_languages(self.languages, *sides, open_rows)] |= Fault.OTHER_LANGUAGE.value
+        faults[list(in_other_languages(self.letters, tags, sides, open_rows))] |= Fault.OTHER_LANGUAGE.value
 
     def save(self, folder: Path) -> None:
         stored = {
-            "alphabets": [
-                {"counts": each.counts, "contexts": sorted(each.contexts)} for each in self.alphabets
-            ],
+            "letters": [side.to_json() for side in self.letters],
             "translated_words": asdict(self.translated_words),
-            "languages": [side and side.to_json() for side in self.languages],
             "chatter": [side.to_json() for side in self.chatter],
         }
         (folder / PROFILE_FILE).write_text(json.dumps(stored, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -103,16 +97,10 @@ class Profile:
         try:
             stored = json.loads(path.read_bytes()) if path.exists() else None
             stored = upgrade(PROFILE_FILE, stored, model_version(folder))
-            source, target = (
-                Alphabet(
-                    {name: int(uses) for name, uses in each["counts"].items()}, frozenset(each["contexts"])
-                )
-                for each in stored["alphabets"]
-            )
-            first, second = (side and SideLanguage.from_json(side) for side in stored["languages"])
+            source, target = map(SideLetters.from_json, stored["letters"])
             one, other = map(SideChatter.from_json, stored["chatter"])
             words = TranslatedWords(**stored["translated_words"])
-            return cls((source, target), words, (first, second), (one, other))
+            return cls((source, target), words, (one, other))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(f"{path} is damaged or missing ({error}). Copy or train it again.") from error
 

@@ -13,18 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.guards.bad_characters import (
-    CONTROLS,
-    LINE_SEPARATORS,
-    MOJIBAKE_LEADS,
-    MOJIBAKE_TRAILS,
-    REPLACEMENT,
-)
 from corpusscore.guards.decoration import BULLETS, CIRCLED_NUMBERS, DASHES, EMOJI_RANGES
+from corpusscore.guards.mojibake import MOJIBAKE_LEADS, MOJIBAKE_SIGNS, MOJIBAKE_TRAILS
 from corpusscore.guards.normalisation import plain_text
+from corpusscore.guards.spelling import BEFORE_OTHER_MARKS, LOOK_ALIKE
+from corpusscore.io import separators
 from corpusscore.text.characters import DENSE, DIGIT, INVISIBLE, LETTER, SPACE, characters, marks, pack
 from corpusscore.text.hashing import extended
 from corpusscore.text.ragged import Ragged
+from corpusscore.text.scripts import LATIN, in_scripts
+
+# LF and CRLF are no fault: only a format that can hold them, such as JSON, puts them into a text.
+LINE_SEPARATORS = frozenset(separators.LINE_SEPARATORS)
+# Joiners and direction marks are left out: Persian, Hebrew and the Indic scripts need them.
+CONTROLS = frozenset(map(chr, [*range(0x20), *range(0x7F, 0xA0)])) - LINE_SEPARATORS - {"\t"}
 
 # People repeat a word three or four times for effect. A loop has at least so many copies, over at least
 # so many characters: a phrase three times, or a word five times.
@@ -40,24 +42,22 @@ CONTROL = 2
 LINE_SEPARATOR = 4
 MARKUP_SIGN = 8
 PLACEHOLDER_SIGN = 16
-MOJIBAKE_SIGN = 32
+_MISREAD, _TURNED_CASE = 32, 1 << 21
+MOJIBAKE_SIGN = _MISREAD | _TURNED_CASE
 LETTERS = 64
 DIGITS = 128
 ADDRESS_SIGN = 1 << 8
 DECORATION_SIGN = 1 << 9
-DETACHED_MARK = 1 << 10
+ESCAPE_SIGN = 1 << 10
 BEYOND_ASCII = 1 << 11
 NOT_PLAIN_SIGN = 1 << 12  # `plain_text` may change the text
-_MOJIBAKE_LEAD = 1 << 13
-_MOJIBAKE_TRAIL = 1 << 14
-_NOT_A_SPACE = 1 << 15
-_MARK = 1 << 16
-_JOINS_AN_ADDRESS = 1 << 17
-_CONTINUES_AN_ADDRESS = 1 << 18
-_OPENS_DECORATION = 1 << 19
-_CLOSES_DECORATION = 1 << 20
+_LOOSE_MARK, _DOUBLED_MARK, _LATE_MARK, _INTO_LATIN, _OUT_OF_LATIN = (1 << bit for bit in range(13, 18))
+SPELLING_SIGN = _LOOSE_MARK | _DOUBLED_MARK | _LATE_MARK | _INTO_LATIN | _OUT_OF_LATIN
+_NOT_A_SPACE, _OPENS_DECORATION, _CLOSES_DECORATION = (1 << bit for bit in range(18, 21))
+# A character gives some bits ALONE, and some as the FIRST of two neighbours, if the SECOND has them too.
+_ALONE, _FIRST, _SECOND = range(3)
 
-_CR, _LF = 13, 10
+_CR, _LF, _SPACE = 13, 10, 32
 
 
 class Repeats(NamedTuple):
@@ -78,6 +78,7 @@ class TextScan:
     digit_key: NDArray[np.uint64]  # a hash of its digits alone, in any script
     last: NDArray[np.uint32]  # the last visible character
     spaced_words: NDArray[np.int64]  # as `count_spaced_words` gives them, without a second pass
+    size: NDArray[np.int64]  # in bytes of UTF-8
     repeats: Repeats
 
     def having(self, bits: int) -> NDArray[np.bool_]:
@@ -92,14 +93,14 @@ class TextScan:
 def scan_texts(texts: Sequence[str]) -> TextScan:
     """Scan the texts of one side."""
     packed = pack(texts)
-    holds, letter_key, digit_key, last, spaced_words = _read(packed)
+    holds, letter_key, digit_key, last, spaced_words, size = _read(packed)
     rows = np.flatnonzero(holds & NOT_PLAIN_SIGN).tolist()
     if changed := {row: plain for row in rows if (plain := plain_text(texts[row])) != texts[row]}:
         rows = list(changed)
-        _, letter_key[rows], digit_key[rows], _, _ = _read(pack(list(changed.values())))
+        _, letter_key[rows], digit_key[rows], *_ = _read(pack(list(changed.values())))
     repeats = Repeats(*np.zeros((2, len(texts)), np.int64))
     _find_repeats(*packed, *characters(), np.full(1 << _TABLE_BITS, -1, np.int64), *repeats)
-    return TextScan(texts, packed, holds, letter_key, digit_key, last, spaced_words, repeats)
+    return TextScan(texts, packed, holds, letter_key, digit_key, last, spaced_words, size, repeats)
 
 
 def signs_of(texts: Sequence[str]) -> NDArray[np.uint32]:
@@ -107,8 +108,14 @@ def signs_of(texts: Sequence[str]) -> NDArray[np.uint32]:
     return _read(pack(texts))[0]
 
 
+def code_points(text: str, among: frozenset[str]) -> list[str]:
+    """The characters of `among` that the text holds, written as U+2028."""
+    held = among.intersection(text.replace("\r\n", "")) - {"\n"}
+    return [f"U+{ord(character):04X}" for character in sorted(held)]
+
+
 def _read(packed: Ragged) -> tuple[NDArray[Any], ...]:
-    kinds = np.uint32, np.uint64, np.uint64, np.uint32, np.int64
+    kinds = np.uint32, np.uint64, np.uint64, np.uint32, np.int64, np.int64
     columns: tuple[Any, ...] = tuple(np.zeros(packed.row_count, kind) for kind in kinds)
     _read_characters(*packed, _signs(), characters().folded, *columns)
     return columns
@@ -133,35 +140,47 @@ def runs_away(side: Repeats, other: Repeats) -> NDArray[np.bool_]:
 
 @cache
 def _signs() -> NDArray[np.uint32]:
-    """The bits that each code point gives its text."""
+    """The bits that each code point gives its text: [3, code points]."""
     classes = characters().classes
-    signs = np.zeros(len(classes), np.uint32)
+    signs, first, second = table = np.zeros((3, len(classes)), np.uint32)
     signs[classes & (SPACE | INVISIBLE) == 0] = VISIBLE
     signs[classes & SPACE == 0] |= _NOT_A_SPACE
     signs[0x1C:0x20] = 0  # invisible, and `str.split` takes them for spaces
     signs[classes & LETTER != 0] |= LETTERS
     signs[classes & DIGIT != 0] |= DIGITS | _OPENS_DECORATION
-    signs[marks()] |= _MARK
     signs[0x80:] |= BEYOND_ASCII | NOT_PLAIN_SIGN
     signs[0xC0:0x132] &= ~np.uint32(NOT_PLAIN_SIGN)  # the commonest accented letters, which no form changes
-    for first, last in EMOJI_RANGES:
-        signs[first : last + 1] |= _OPENS_DECORATION | _CLOSES_DECORATION
+    for start, last in EMOJI_RANGES:
+        signs[start : last + 1] |= _OPENS_DECORATION | _CLOSES_DECORATION
     for members, bit in (
         (CONTROLS, CONTROL),
         (LINE_SEPARATORS - {"\n"}, LINE_SEPARATOR),
         ("<&[\\", MARKUP_SIGN),
         ("%{$_", PLACEHOLDER_SIGN),
         ("&@", NOT_PLAIN_SIGN),
-        (".:", _JOINS_AN_ADDRESS),
-        (f"{ascii_letters}/", _CONTINUES_AN_ADDRESS),
+        ("\\%=", ESCAPE_SIGN),
         (f"{DASHES}{BULLETS}→>*([{CIRCLED_NUMBERS}", _OPENS_DECORATION),
         (DASHES + BULLETS, _CLOSES_DECORATION),
-        (REPLACEMENT, MOJIBAKE_SIGN),
-        (MOJIBAKE_LEADS, _MOJIBAKE_LEAD),
-        (MOJIBAKE_TRAILS, _MOJIBAKE_TRAIL),
+        (MOJIBAKE_SIGNS, _MISREAD),
     ):
-        signs[[ord(member) for member in members]] |= bit
-    return signs
+        signs[pack(list(members)).values] |= bit
+    latin, alike = (
+        np.flatnonzero(in_scripts(each)[:0x600]) for each in ([LATIN], LOOK_ALIKE.keys() - {LATIN})
+    )
+    for before, after, bit in (
+        (".:", f"{ascii_letters}/", ADDRESS_SIGN),
+        ("\"'U_B", "\"'+x-", ESCAPE_SIGN),
+        (MOJIBAKE_LEADS, MOJIBAKE_TRAILS, _MISREAD),
+        (np.arange(0x430, 0x450), np.arange(0x410, 0x430), _TURNED_CASE),
+        (np.flatnonzero(classes & SPACE), marks(), _LOOSE_MARK),
+        (marks(), marks(), _DOUBLED_MARK),
+        (marks(), BEFORE_OTHER_MARKS, _LATE_MARK),
+        (alike, latin, _INTO_LATIN),
+        (latin, alike, _OUT_OF_LATIN),
+    ):
+        for bits, members in ((first, before), (second, after)):
+            bits[pack([members]).values if isinstance(members, str) else members] |= bit
+    return table
 
 
 @compiled()
@@ -175,13 +194,15 @@ def _read_characters(
     digit_key: NDArray[np.uint64],
     last: NDArray[np.uint32],
     spaced_words: NDArray[np.int64],
+    size: NDArray[np.int64],
 ) -> None:
     for text in range(len(holds)):
-        seen = previous = runs = visible = 0
+        seen = previous = runs = visible = extra = 0
+        before = np.uint32(_SPACE)
         letters = digits = np.uint64(0)
         for position in range(starts[text], starts[text + 1]):
             code = codes[position]
-            sign = signs[code]
+            sign = signs[_ALONE, code]
             if sign & LETTERS:
                 letters = extended(letters, np.uint64(folded[code]))
             elif sign & DIGITS:
@@ -192,18 +213,15 @@ def _read_characters(
                 visible = code
             elif code == _CR and position + 1 < starts[text + 1] and codes[position + 1] == _LF:
                 sign = 0
-            if sign & _MARK and not previous & _NOT_A_SPACE:
-                seen |= DETACHED_MARK
-            if sign & _CONTINUES_AN_ADDRESS and previous & _JOINS_AN_ADDRESS:
-                seen |= ADDRESS_SIGN
-            if sign & _MOJIBAKE_TRAIL and previous & _MOJIBAKE_LEAD:
-                seen |= MOJIBAKE_SIGN
+            joint = np.int64(signs[_FIRST, before] & signs[_SECOND, code])
+            seen |= joint if code == before else joint & ~_DOUBLED_MARK
+            extra += (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
             runs += (sign & ~previous & _NOT_A_SPACE) != 0
             seen |= sign
-            previous = sign
-        if signs[visible] & _CLOSES_DECORATION:
+            previous, before = sign, code
+        if signs[_ALONE, visible] & _CLOSES_DECORATION:
             seen |= DECORATION_SIGN
-        last[text] = visible
+        last[text], size[text] = visible, starts[text + 1] - starts[text] + extra
         holds[text], letter_key[text], digit_key[text], spaced_words[text] = seen, letters, digits, runs
 
 

@@ -21,19 +21,17 @@ from corpusscore.errors import CorpusScoreError
 from corpusscore.executors.executor import Executor
 from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
-from corpusscore.guards.bad_characters import CONTROLS, LINE_SEPARATORS, code_points
 from corpusscore.guards.check_result import MAX_EXAMPLES
-from corpusscore.guards.chinese_scripts import add_script_faults, script_finding
 from corpusscore.guards.consistency import TRANSLATION, inconsistency_finding, translation_keys
+from corpusscore.guards.cuts import LENGTHS, add_cut_faults, lengths_of
 from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
-from corpusscore.guards.encoding_findings import garbled_finding
-from corpusscore.guards.language_id import language_findings
 from corpusscore.guards.locations import locate_fault, short_places
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
 from corpusscore.guards.pairs import guard_and_scan
-from corpusscore.guards.preprocessing import preprocessing_findings
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
 from corpusscore.guards.sample import sample_sides
+from corpusscore.guards.scan import CONTROLS, LINE_SEPARATORS, code_points
+from corpusscore.guards.side_findings import side_findings
 from corpusscore.guards.templates import add_template_faults, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.io.corpus import Corpus, UnequalLines
@@ -59,6 +57,7 @@ _GUARDED = np.dtype(
         ("template", np.uint64),
         ("sketches", np.uint8, (2, SKETCH_BYTES)),
         ("translation", TRANSLATION),
+        ("lengths", LENGTHS, 2),
     ]
 )
 # The characters that get a finding: its kind, and what it calls them.
@@ -100,11 +99,10 @@ class Guards:
         """A `_GUARDED` record for each pair."""
         rows = Rows.of(content)
         chunk, guarded = rows.chunk, guard_and_scan(rows.chunk, self.max_words)
-        add_script_faults(chunk, guarded.faults, self.languages)
         if self.held_out:
             overlaps = self.held_out.overlaps(chunk, guarded.source.holds, guarded.target.holds)
             guarded.faults[overlaps] |= Fault.TEST_OVERLAP.value
-        self.profile.add_faults(guarded)
+        self.profile.add_faults(guarded, self.languages)
         found = np.empty(len(chunk), _GUARDED)
         found["faults"] = guarded.faults
         found["exact"], found["near"] = duplicate_keys(rows, guarded)
@@ -112,6 +110,7 @@ class Guards:
         found["sketches"][:, SOURCE] = sketch_lines(guarded.source.packed)
         found["sketches"][:, TARGET] = sketch_lines(guarded.target.packed)
         found["translation"] = translation_keys(chunk, guarded)
+        found["lengths"] = np.column_stack([lengths_of(guarded.source), lengths_of(guarded.target)])
         return found.tobytes()
 
 
@@ -191,20 +190,20 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
     faults = column("faults")
     add_duplicate_faults(faults, column("exact"), column("near"))
     add_template_faults(faults, column("template"))
+    cuts = add_cut_faults(faults, column("lengths"))
     shifts = find_shifts(partition, column("sketches"), executor.workers)
     for shift in shifts:
         faults[shift.first_line - 1 : shift.last_line] |= Fault.SHIFTED.value
     sources, targets = sample_sides(partition, SAMPLE_PAIRS, faults & UNSCORABLE.value == 0)
-    sides = ("source", sources, partition.tags[0]), ("target", targets, partition.tags[1])
     # A worker has the identifier loaded already.
-    (on_languages,) = executor.gather(partial(language_findings, sources, targets, *partition.tags))
+    (on_sides,) = executor.gather(
+        partial(side_findings, sources, targets, partition.tags, guards.profile.letters)
+    )
     findings = (
         None if sources else Finding("no_usable_pairs", f"No pair of {partition.name} has two usable sides."),
-        *(garbled_finding(*side) for side in sides),
-        *on_languages,
-        *(script_finding(*side) for side in sides),
         *in_the_input(shifts, partition),
-        *preprocessing_findings(sources, targets),
+        *cuts,
+        *on_sides,
         *(_character_finding(partition, faults, fault) for fault in _CHARACTERS),
         inconsistency_finding(partition, parts("translation"), faults),
     )

@@ -5,15 +5,13 @@ from corpusscore.reasons import Fault, reasons_of
 from tests.support.guarding import SOUND, faults
 
 DIFFERING = {
-    Fault.CURRENCY: [
+    Fault.NUMBERS: [
         ("The ticket is $45.", "Die Karte kostet 45 €.", "$45 against 45 €"),
         ("It costs 45 dollars.", "Стоит 45 рублей.", "45 dollars against 45 рублей"),
         ("A fine of £1,500", "罚款1500美元", "£1,500 against 1500美元"),
         ("Worth USD 3 million", "Vaut 3 millions d'euros", "USD 3 million against 3 millions d'euros"),
         ("Only $300", "Chỉ 300 ₫", "$300 against 300 ₫"),
         ("Only €9.50", "Sadece 9,50 TL", "€9.50 against 9,50 TL"),
-    ],
-    Fault.NUMBERS: [
         ("The ticket is $45.", "Die Karte kostet 4500 €.", "45 against 4500"),
         ("The ticket is $45.", "Die Karte kostet 41 Dollar.", "45 against 41"),
         ("Call 0800/123 4000.", "Ruf 0800/1234001 an.", "123 and 4000 against 1234001"),

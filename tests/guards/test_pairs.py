@@ -224,8 +224,8 @@ def test_endless_repetition_counts_on_both_sides():
     ["നന ് ദി", "നിങ ് ങൾക ് ക ് സ ് വാഗതം", "नमस ् ते", "ท ี่ น ี่", "வணக ் கம ்", "cafe \u0301 the \u0301"],
 )
 def test_marks_without_their_letters(text):
-    assert faults("Hello.", text) == Fault.DETACHED_MARKS
-    assert quote_fault(Fault.DETACHED_MARKS, "Hello.", text) in text
+    assert faults("Hello.", text) == Fault.ILL_FORMED
+    assert quote_fault(Fault.ILL_FORMED, "Hello.", text) in text
 
 
 @pytest.mark.parametrize("text", ["നന്ദി", "നന@@ ്@@ ദി", "▁നന ് ദി", "ज ़रा रुकिए", "So ( ͡° ͜ʖ ͡°)"])

@@ -2,12 +2,17 @@ from pathlib import Path
 
 import pytest
 
-from corpusscore.guards.preprocessing import preprocessing_findings
+from corpusscore.guards.letters import SideLetters
+from corpusscore.guards.side_findings import side_findings
 
 SAMPLES = Path(__file__).parents[2] / "data_samples"
 ENGLISH, GERMAN = (
     (SAMPLES / f"sample.{side}").read_text("utf-8", "replace").split("\n")[:50] for side in ("en", "de")
 )
+
+
+def preprocessing_findings(sources, targets):
+    return side_findings(sources, targets, (None, None), [SideLetters()] * 2)
 
 
 def tokenised(text):

@@ -144,7 +144,7 @@ def test_a_format_1_model_ignores_what_the_scored_corpus_has(request):
     assert not run.table.flagged[0]
 
 
-@pytest.mark.parametrize("content", [b"", b"\0" * 20, b"[]", b'{"alphabets": []}'])
+@pytest.mark.parametrize("content", [b"", b"\0" * 20, b"[]", b'{"letters": []}'])
 def test_a_damaged_profile_is_named(tmp_path, content):
     (tmp_path / PROFILE_FILE).write_bytes(content)
     with pytest.raises(ModelError, match=PROFILE_FILE):

@@ -5,8 +5,8 @@ from itertools import cycle, islice, product
 import pytest
 
 import corpusscore
+from corpusscore.guards.letters import SideLetters
 from corpusscore.guards.profile import Profile
-from corpusscore.guards.wrong_language import SideLanguage
 from tests.support.sample import good_pairs
 
 FRENCH = (
@@ -52,11 +52,11 @@ def test_short_text_names_copies_and_swapped_sides_are_left_alone():
 
 @pytest.mark.parametrize("declared", ["tn", "fi", None])
 def test_it_abstains_where_it_does_not_know_or_find_the_language(declared):
-    assert not flagged(*with_every(3, RUSSIAN)[:2], declared)
+    assert not flagged(*with_every(3, FRENCH)[:2], declared)
 
 
 def test_a_model_keeps_what_was_learnt(tmp_path):
     _, targets, _ = with_every(100, FRENCH)
-    profile = Profile(languages=(None, SideLanguage.learn(targets, "de")))
+    profile = Profile(letters=(SideLetters(), SideLetters.learn(targets, "de")))
     profile.save(tmp_path)
-    assert profile.languages[1].counts and Profile.load(tmp_path) == profile
+    assert profile.letters[1].limit and Profile.load(tmp_path) == profile

@@ -24,7 +24,7 @@ SOURCE, TARGET = "The museum opens again in the spring.", "Das Museum öffnet im
 def is_chatter(source, target, profile=None):
     chunk = Chunk(1, [source], [target])
     guarded = guard_and_scan(chunk)
-    (profile or Profile()).add_faults(guarded)
+    (profile or Profile()).add_faults(guarded, (None, None))
     return bool(guarded.faults[0] & Fault.CHATTER.value)
 
 
@@ -139,7 +139,7 @@ def test_the_profile_of_a_clean_corpus_learns_the_chatter_of_the_one_that_it_mee
     wording = "Gerne, bitte sehr. {}"
     clean, (pairs, _) = profile_of(PAIRS), planted(PAIRS, [wording])
     met = pickle.loads(pickle.dumps(clean.meeting(*map(list, zip(*pairs, strict=True)))))
-    assert is_chatter(SOURCE, "Gerne, bitte sehr. " + TARGET, met) and met.alphabets == clean.alphabets
+    assert is_chatter(SOURCE, "Gerne, bitte sehr. " + TARGET, met) and met.letters == clean.letters
     assert not clean.chatter[1].stock and met.chatter[1].stock
 
 
@@ -156,7 +156,8 @@ def test_a_stored_profile_holds_no_wording_of_the_corpus(tmp_path):
 def test_a_stored_profile_of_format_2_forgets_its_wordings():
     stock = {"openings": [], "closings": [], "wholes": ["Ladies and gentlemen,"], "words": []}
     side = {"lengths": {"ratio": 0.1, "spread": 1.2}, "stock": stock, "counterparts": {}}
-    (stored,) = upgrade(PROFILE_FILE, {"chatter": [side], "translated_words": []}, 2)["chatter"]
+    old = {"chatter": [side], "translated_words": [], "alphabets": [], "languages": []}
+    (stored,) = upgrade(PROFILE_FILE, old, 2)["chatter"]
     assert SideChatter.from_json(stored) == SideChatter(Lengths(0.1, 1.2))
 
 

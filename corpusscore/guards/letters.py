@@ -1,0 +1,324 @@
+"""The letters of one side of a corpus: its scripts, how often it has each letter, and its trigrams.
+
+They show a text that was read in the wrong code page, and pick out those that may be in another language.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, cached_property, lru_cache
+from itertools import permutations
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.compiled import compiled
+from corpusscore.guards.alphabets import alphabet_of, folded, scripts_of_tag
+from corpusscore.guards.language_id import CHARACTERS_READ, identify
+from corpusscore.guards.normalisation import composed
+from corpusscore.io.identifier import known_group, language_group
+from corpusscore.text.characters import LETTER, UPPER, characters, pack
+from corpusscore.text.ragged import Floats, Ragged, means
+from corpusscore.text.scripts import script_of, script_of_letter, with_han
+
+# Letters are counted in so many lines, trigrams in so many, and scripts in so many.
+COUNTED_LINES, LEARNT_LINES, SCRIPT_LINES = 5000, 1000, 200
+# A side with less in the scripts of its tag has the wrong tag. Its scripts are then those with this share.
+MIN_SCRIPT_SHARE = 0.02
+
+# With less of a side in its language, the tag is wrong, or the identifier does not know this spelling.
+MIN_CONFIRMED_SHARE = 0.3
+# Fewer lines teach too little of the trigrams, and the identifier is asked about every line.
+MIN_LINES_FOR_TRIGRAMS = 100
+# It is asked about this share of the lines that are in the language.
+ASKED_SHARE = 0.005
+# Where this share of the sample is in other languages, it is asked about up to so many, to reach those too.
+COMMON_SHARE, MAX_ASKED_SHARE = 0.02, 0.2
+
+# A letter can stand for another that the side has at least so often, and so many times as often.
+MIN_USES, MIN_RATIO = 5, 2
+# One that is this much rarer, or occurs no more than so often, needs no support from its neighbours.
+CLEAR_RATIO, MAX_STRAY_USES = 50, 2
+# Of the characters of a text that is decoded anew, the side or its language must have this share.
+MIN_KNOWN = 0.8
+# A sample is taken for misread if that brings this share of its letters beyond ASCII into the alphabet.
+MIN_MISREAD_SHARE = 0.1
+
+_LATIN_PAGES = ("cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2")
+_SINGLE_BYTE = (*_LATIN_PAGES, "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r")
+# What UTF-8 may be taken for. Text that is valid in both is seldom so by chance.
+_TAKEN_FOR_UTF8 = (
+    *_SINGLE_BYTE,
+    "latin-1",
+    "mac-roman",
+    "cp437",
+    "cp850",
+    "cp866",
+    "gbk",
+    "big5",
+    "cp932",
+    "cp949",
+)
+_ASCII = re.compile(r"[\x00-\x7f]+")
+_WORD = re.compile(r"[^\W\d_]+")
+_BUCKET_BITS = 15
+
+Pages = tuple[str, str]  # as read, and as written
+
+
+@dataclass(frozen=True)
+class SideLetters:
+    """What one side's letters look like when they are sound. An empty one finds nothing."""
+
+    counts: Mapping[str, int] = field(default_factory=dict)  # of the characters beyond ASCII, folded
+    scripts: tuple[str, ...] = ()  # if its tag gives none, or the wrong one
+    language: str | None = None  # as `language_group` names it, if the identifier knows it and finds it
+    trigrams: Mapping[int, int] = field(default_factory=dict)  # by their bucket
+    usual: float = 0.0  # the median of a line's nats a trigram
+    limit: float | None = None  # of `_oddness`, beyond which the identifier is asked
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], tag: str | None) -> Self:
+        """The letters of a sample, in which misread text is first read aright, or it would look usual."""
+        texts = _as_written(texts[:COUNTED_LINES], tag)
+        seen, expected = (
+            Counter(filter(None, map(script_of, texts[:SCRIPT_LINES]))),
+            with_han(scripts_of_tag(tag)),
+        )
+        least = MIN_SCRIPT_SHARE * seen.total()
+        is_as_tagged = sum(seen[script] for script in expected if script != "Hani") > least
+        scripts = () if is_as_tagged else tuple(sorted(script for script in seen if seen[script] >= least))
+        return cls(_count(texts), scripts)._with_trigrams(texts[:LEARNT_LINES], known_group(tag))
+
+    def _with_trigrams(self, texts: Sequence[str], language: str | None) -> Self:
+        """Only the lines that the identifier confirms teach a language's trigrams."""
+        groups = [label and language_group(label) for label in identify(texts)] if language else []
+        if groups.count(language) < max(MIN_CONFIRMED_SHARE * sum(map(bool, groups)), 1):
+            language = None
+        trigrams = _trigrams(pack(texts))
+        own = trigrams.select([row for row, group in enumerate(groups) if group == language])
+        is_enough = language and own.row_count >= MIN_LINES_FOR_TRIGRAMS
+        counted = own if is_enough else _trigrams(pack([text.lower() for text in texts]))
+        counts = np.bincount(counted.values, minlength=1 << _BUCKET_BITS)
+        side = replace(
+            self, language=language, trigrams={at: int(counts[at]) for at in np.flatnonzero(counts).tolist()}
+        )
+        if not is_enough:
+            return side
+        # Each line is measured without its own counts, as an unseen one will be.
+        unseen = _surprisals(np.maximum(counts - 1, 0))
+        usual = float(np.median(means(unseen[own.values], own.starts)))
+        limit, lowest = np.quantile(_oddness(unseen, own, usual), [1 - ASKED_SHARE, 1 - MAX_ASKED_SHARE])
+        others = trigrams.select([row for row, group in enumerate(groups) if group not in (language, None)])
+        if others.row_count >= COMMON_SHARE * len(texts):
+            limit = np.clip(
+                np.quantile(_oddness(_surprisals(counts), others, usual), ASKED_SHARE), lowest, limit
+            )
+        return replace(side, usual=usual, limit=float(limit))
+
+    def unlike(self, texts: Ragged) -> NDArray[np.bool_]:
+        """True for each text that the identifier should read."""
+        if self.limit is None:
+            return np.full(texts.row_count, bool(self.language))
+        return _oddness(self._surprisals, _trigrams(texts), self.usual) > self.limit
+
+    def misread(self, texts: Sequence[str], partners: Sequence[str], packed: Ragged) -> list[int]:
+        """The rows of the texts with a character that is rare here, which another decoding makes usual."""
+        rows = np.flatnonzero(holding(packed, self._is_rare)).tolist() if self.counts else []
+        return [row for row in rows if self.misreading(texts[row], partners[row])]
+
+    def misreading(self, text: str, partner: str) -> Pages | None:
+        """The pages that explain a text's rare letters. A word that its partner has too proves nothing."""
+        for page, reading in _as_utf8(text):
+            if np.mean([self._uses(each) > 0 for each in _ASCII.sub("", reading)]) >= MIN_KNOWN:
+                return page, "utf-8"
+        present = set(text)
+        for pages, letters in self._explained.items():
+            if not letters.isdisjoint(present):
+                with suppress(UnicodeError):
+                    if self._reads_better(text, text.encode(pages[0]).decode(pages[1]), letters, partner):
+                        return pages
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        counts = {letter: int(uses) for letter, uses in stored["counts"].items()}
+        trigrams = {int(at): int(count) for at, count in stored["trigrams"].items()}
+        return cls(**{**stored, "counts": counts, "scripts": tuple(stored["scripts"]), "trigrams": trigrams})
+
+    def _uses(self, character: str) -> int:
+        return self.counts.get(folded(character), 0)
+
+    @cached_property
+    def _surprisals(self) -> Floats:
+        return _surprisals(np.bincount(list(self.trigrams), list(self.trigrams.values()), 1 << _BUCKET_BITS))
+
+    @cached_property
+    def _explained(self) -> dict[Pages, frozenset[str]]:
+        """For each misreading, the rare characters that common letters would have become."""
+        uses = {each: self._uses(each) for page in _SINGLE_BYTE for each in _upper_half(page)}
+        explained = {
+            pages: frozenset(
+                seen
+                for seen, meant in _changes(*pages).items()
+                if uses[meant] >= max(MIN_USES, MIN_RATIO * uses[seen])
+            )
+            for pages in permutations(_SINGLE_BYTE, 2)
+            # Within one script, two pages that differ throughout only shuffle its letters.
+            if {*pages} != {"cp1251", "koi8-r"}
+        }
+        return {pages: letters for pages, letters in explained.items() if letters}
+
+    @cached_property
+    def _is_rare(self) -> NDArray[np.bool_]:
+        """For each code point, whether the side lacks it, or a misreading explains it."""
+        usual = {form for each in self.counts for form in (each, each.upper()[0])} | {*"șțȘȚİ"}
+        is_rare = np.ones(len(characters().classes), bool)
+        is_rare[:0x80] = is_rare[pack(list(usual.difference(*self._explained.values()))).values] = False
+        return is_rare
+
+    def _reads_better(self, text: str, mended: str, explained: frozenset[str], partner: str) -> bool:
+        changed = [(seen, meant) for seen, meant in zip(text, mended, strict=True) if seen != meant]
+        if not all(_is_letter(meant) and self._uses(meant) >= self._uses(seen) for seen, meant in changed):
+            return False
+        words = {text[word.start() : word.end()]: word[0] for word in _WORD.finditer(mended)}
+        kept = set(_WORD.findall(partner))
+        telling = [
+            seen for seen in words if len(seen) > 1 and not explained.isdisjoint(seen) and seen not in kept
+        ]
+        return bool(telling) and all(self._is_likely(seen, words[seen]) for seen in telling)
+
+    def _is_likely(self, seen: str, meant: str) -> bool:
+        """Whether `meant` is a word of this side. A name keeps foreign letters, so it needs more proof."""
+        if len(set(map(script_of_letter, meant))) > 1:
+            return False
+        is_clear = all(
+            unicodedata.category(one) == "Ll"
+            and self._uses(one) <= max(MAX_STRAY_USES, self._uses(other) / CLEAR_RATIO)
+            for one, other in zip(seen, meant, strict=True)
+            if one != other
+        )
+        if is_clear and meant.islower():
+            return True
+        before, after = (_trigrams(pack([f"{word.lower()} "])).values for word in (seen, meant))
+        new = set(after.tolist()) - set(before.tolist())
+        is_likelier = self._surprisals[after].mean() < self._surprisals[before].mean()
+        return bool(is_likelier) and 2 * len(new & self.trigrams.keys()) > len(new)
+
+
+def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """True for each text with a code point that is sought."""
+    return np.diff(np.searchsorted(np.flatnonzero(is_sought.take(texts.values)), texts.starts)) > 0
+
+
+def _count(texts: Sequence[str]) -> dict[str, int]:
+    counts = np.bincount(pack([folded(composed(_ASCII.sub(" ", "".join(texts))))]).values)
+    return {chr(code): int(counts[code]) for code in np.flatnonzero(counts).tolist() if code >= 0x80}
+
+
+def _as_written(texts: Sequence[str], tag: str | None) -> list[str]:
+    """The texts without the misreading of UTF-8, or the one that takes their letters out of the alphabet."""
+    readings = {text: _as_utf8(text) for text in texts if not text.isascii()}
+    pages = Counter(page for each in readings.values() for page, _ in each).most_common(1)
+    page = pages[0][0] if pages and 2 * pages[0][1] > len(readings) else None
+    texts = [
+        text.encode(page, "ignore").decode(errors="ignore") if page and readings.get(text) else text
+        for text in texts
+        if page or not readings.get(text)
+    ]
+    letters = {letter for script in scripts_of_tag(tag) for letter in alphabet_of(tag, script).letters}
+    counts = _count(texts)
+    strays = {each: uses for each, uses in counts.items() if each not in letters}
+    total, foreign = (sum(uses for each, uses in side.items() if each.isalpha()) for side in (counts, strays))
+    best: dict[str, str] = {}
+    most = MIN_MISREAD_SHARE * total
+    for read_as, written_in in permutations(_SINGLE_BYTE, 2) if letters and foreign > most / 2 else ():
+        changes = _changes(read_as, written_in) if read_as in _LATIN_PAGES else {}
+        table = {
+            seen: meant
+            for seen, meant in changes.items()
+            if folded(seen) in strays and folded(meant) in letters
+        }
+        mended = set(map(folded, table))
+        left = sum(uses for each, uses in strays.items() if each.isalpha() and each not in mended)
+        if (gain := sum(map(strays.__getitem__, mended))) > most and left <= (1 - MIN_KNOWN) / 2 * total:
+            best, most = table, gain
+    return [text.translate(str.maketrans(best)) for text in texts] if best else texts
+
+
+def _as_utf8(text: str) -> list[tuple[str, str]]:
+    """Each page in which the text is UTF-8, with what its characters beyond ASCII then say."""
+    return _readings(_ASCII.sub(" ", text))
+
+
+@lru_cache(maxsize=1 << 12)  # most texts have the same few quotation marks and accents
+def _readings(text: str) -> list[tuple[str, str]]:
+    readings = []
+    for page in _TAKEN_FOR_UTF8:
+        with suppress(UnicodeError):
+            readings.append((page, text.encode(page).decode()))
+    return [(page, reading) for page, reading in readings if not reading.isascii()]
+
+
+@cache
+def _changes(read_as: str, written_in: str) -> dict[str, str]:
+    """Each character that is seen in place of a letter, with that letter."""
+    changes = zip(_upper_half(read_as), _upper_half(written_in), strict=True)
+    return {seen: meant for seen, meant in changes if seen not in (meant, "\ufffd") and _is_letter(meant)}
+
+
+def _upper_half(page: str) -> str:
+    return bytes(range(0x80, 0x100)).decode(page, "replace")
+
+
+def _is_letter(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM"
+
+
+def _oddness(surprisals: Floats, trigrams: Ragged, usual: float) -> Floats:
+    """How far each text's mean lies above the usual one, in proportion to the error of such a mean."""
+    nats = means(surprisals[trigrams.values], trigrams.starts)
+    return np.asarray((nats - usual) * np.sqrt(trigrams.lengths))
+
+
+def _surprisals(counts: np.ndarray) -> Floats:
+    return np.asarray(np.log((counts.sum() + len(counts) / 4) / (counts + 0.25)), np.float32)
+
+
+def _trigrams(packed: Ragged) -> Ragged:
+    buckets, starts = np.empty(len(packed.values), np.uint16), np.zeros(len(packed.starts), np.int64)
+    _fill_trigrams(packed, *characters(), Ragged(buckets, starts))
+    return Ragged(buckets[: starts[-1]], starts)
+
+
+@compiled()
+def _fill_trigrams(
+    texts: Ragged, classes: NDArray[np.uint16], folded: NDArray[np.uint32], out: Ragged
+) -> None:
+    """The bucket of each trigram of letters and spaces. Capitalised words are left out, for the names."""
+    count = 0
+    for text in range(len(texts.starts) - 1):
+        before = last = 0
+        in_name = False
+        for at in range(
+            texts.starts[text], min(texts.starts[text + 1], texts.starts[text] + CHARACTERS_READ)
+        ):
+            code = texts.values[at]
+            is_letter = classes[code] & LETTER != 0
+            in_name = is_letter and (in_name or (not last and classes[code] & UPPER != 0))
+            symbol = int(folded[code]) if is_letter and not in_name else 0
+            # A sample has too few trigrams of a script with hundreds of letters, so neighbours count as one.
+            if symbol >= 0x1100:
+                symbol |= 0x7 if symbol < 0x3100 else 0xFFF
+            if symbol or last:
+                mixed = ((before * 40503 + last) * 40503 + symbol) & 0x7FFFFFFF
+                out.values[count] = (mixed * 0x61C88647 & 0xFFFFFFFF) >> (32 - _BUCKET_BITS)
+                before, last, count = last, symbol, count + 1
+        out.starts[text + 1] = count

@@ -1,0 +1,176 @@
+"""Mojibake that a text shows by itself: UTF-8 that was read in a legacy code page.
+
+Sound text spells valid UTF-8 by chance, as „Gruß“ and «IRMÃ» do. So a decoding is a hypothesis, and stands
+if it leaves fewer of the joints that no language writes.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from operator import methodcaller
+from typing import NamedTuple
+
+import regex
+
+from corpusscore.guards.normalisation import composed
+from corpusscore.text.scripts import script_of_letter
+
+REPLACEMENT = "\ufffd"
+# So many characters in a row are never valid UTF-8 by chance.
+SURE_RUN = 3
+# Text that passed through several tools was misread several times over.
+MAX_MISREADINGS = 3
+
+_ALL_LEADS, _LATIN_LEADS = range(0xC2, 0xF5), b"\xc2\xc3\xc4\xc5"
+_HIGH_BITS = (0xC, 0xD), (0xE,), (0xF,)  # of a lead that takes one, two or three trails
+_CONTROLS = {chr(byte): byte for byte in range(0x80, 0xA0)}
+_AFTER_A_WORD = "“”‘«»‹›®©™°²³•†ªº"
+_SIGN = rf"[[\p{{S}}\p{{No}}§¶‡‰]--[\x00-\x7f´{_AFTER_A_WORD}]]"
+_ODD_JOINT = regex.compile(
+    rf"""(?V1) [\p{{Ll}}--[ªº]]\p{{Lu}} | \p{{Lu}}\p{{Lu}}\xad?\p{{Ll}} | \d\p{{L}}
+    | \p{{L}}[{_AFTER_A_WORD}]\p{{L}} | \p{{L}}[{_SIGN}„‚¡¿] | {_SIGN}[\p{{L}}{_SIGN}{_AFTER_A_WORD}]
+    | [\x80-\x9f\p{{Cn}}\p{{Co}}]""",
+    regex.VERBOSE,
+)
+_REMAINS = re.compile(
+    rf"""(?=[^\x00-\x7f])(?:
+    {REPLACEMENT} | â[€\x80] | ï»¿ | (?<=[a-z])[ÂÃ] | (?<!\S)Ã(?!\S)  # bytes were lost
+    | (?:([À-ÿ])(?!\1)(?=[À-ÿ])){{6}}  # Cyrillic or Greek in its own code page, read as Latin-1
+    | (?<!\w)[а-я][А-Я]++(?:[ ,]++[А-Я]++){{3}})  # KOI8-R and Windows-1251 turn each other's case""",
+    re.VERBOSE,
+)
+
+
+class _Run(NamedTuple):
+    """A stretch that is valid UTF-8 in some page."""
+
+    found: re.Match[str]
+    meant: str
+    gain: int  # how many odd joints the decoding removes
+
+
+class _Page:
+    """What the bytes of UTF-8 look like in a code page, after any later `damage` to the text.
+
+    Only a run that starts with one of the `leads` shows that a text was read so. Others are too often sound,
+    and are decoded with the rest if the page takes `any_lead`.
+    """
+
+    def __init__(
+        self, name: str, leads: Sequence[int], damage: Callable[[str], str] = str, *, any_lead: bool = False
+    ) -> None:
+        # A byte that the page lacks comes through as a control character.
+        forms = {
+            byte: damage(bytes([byte]).decode(name, "ignore") or chr(byte)) for byte in range(0x80, 0xF5)
+        }
+        trails = {forms[byte]: byte for byte in range(0x80, 0xC0)} | _CONTROLS
+        self.leads, self.trails = "".join(forms[byte] for byte in leads), "".join(trails)
+        # Outside a run, these may have lost their trail. Much of Windows-1250 reads as 1252 does.
+        self._telling = {*_CONTROLS, *"ĂĹ", *(forms[byte] for byte in leads if byte < 0xE0)}
+        self._bytes = trails | {forms[byte]: byte for byte in (_ALL_LEADS if any_lead else leads)}
+        self._leads = self._bytes.keys() - trails.keys()
+        self._form = re.compile(_any_of(self._bytes))
+        by_size = [[form for form, byte in self._bytes.items() if byte >> 4 in high] for high in _HIGH_BITS]
+        sequences = (f"{_any_of(each)}{_any_of(trails)}{{{n}}}" for n, each in enumerate(by_size, 1) if each)
+        self._run = re.compile(f"(?:{'|'.join(sequences)})+")
+        self._opening = re.compile(_any_of(self._leads) + _any_of(trails))
+
+    def find(self, text: str) -> str | None:
+        """The first run that is better decoded."""
+        runs = self._runs(text) if self._opening.search(text) else ()
+        return next((run.found[0] for run in runs if run.gain > 0 and run.found[0][0] in self.leads), None)
+
+    def explains(self, text: str) -> int:
+        """How many characters lie in runs that are no worse decoded."""
+        return sum(len(run.found[0]) for run in self._runs(text) if run.gain >= 0)
+
+    def decoded(self, text: str) -> str | None:
+        """The text with all its runs decoded. None if one may be sound, or the rest may be broken too."""
+        runs, rest = list(self._runs(text)), self._run.sub(" ", text)
+        if len(runs) < len(self._run.findall(text)):
+            return None
+        if not rest.isascii():
+            sure = self._leads.intersection("".join(run.found[0] for run in runs if run.gain > 0))
+            may_be_sound = any(run.found[0][0] not in sure for run in runs)
+            lost_bytes = self._opening.search(rest) or not (sure | self._telling).isdisjoint(rest)
+            if may_be_sound or lost_bytes or any(page.explains(rest) for page in _EXACT):
+                return None
+        meant = (run.meant for run in runs)
+        return self._run.sub(lambda _: next(meant), text)
+
+    def _runs(self, text: str) -> Iterator[_Run]:
+        for found in self._run.finditer(text):
+            with suppress(UnicodeError):
+                meant = bytes(map(self._bytes.__getitem__, self._form.findall(found[0]))).decode()
+                before, after = (
+                    text[max(found.start() - 2, 0) : found.start()],
+                    text[found.end() : found.end() + 2],
+                )
+                yield _Run(found, meant, _gain(before, found[0], meant, after))
+
+
+def _any_of(forms: Iterable[str]) -> str:
+    forms = sorted(forms, key=len, reverse=True)
+    longer = "".join(f"{re.escape(form)}|" for form in forms if len(form) > 1)
+    return f"(?:{longer}[{re.escape(''.join(form for form in forms if len(form) == 1))}])"
+
+
+# The likeliest first.
+_EXACT = (
+    _Page("cp1252", _ALL_LEADS),
+    _Page("cp1250", [*range(0xC2, 0xE0), 0xE2], any_lead=True),
+    _Page("mac-roman", _LATIN_LEADS + b"\xd0\xd1\xe2", any_lead=True),
+    _Page("cp1251", b"\xc2\xc3\xd0\xd1\xe2", any_lead=True),
+    _Page("cp874", b"\xe0\xe2"),
+)
+_PAGES = (
+    *_EXACT,
+    _Page("cp1252", _LATIN_LEADS, lambda form: unicodedata.normalize("NFKC", form)),
+    _Page("cp1252", _LATIN_LEADS, str.lower),
+)
+# A text has mojibake only if it has one of these signs, or a lead just before a trail.
+MOJIBAKE_SIGNS = f"{REPLACEMENT}ÂÃÄÅ"
+_ACCENTED = "".join(map(chr, range(0xC0, 0x100)))
+MOJIBAKE_LEADS = "".join(page.leads for page in _EXACT) + _ACCENTED + "\u0302\u0303\u0308\u030a"
+MOJIBAKE_TRAILS = "".join(page.trails for page in _EXACT[:-1]) + _ACCENTED + "ธ"
+_ANY_OPENING = re.compile(f"[{MOJIBAKE_SIGNS}]|{_any_of(MOJIBAKE_LEADS)}{_any_of(MOJIBAKE_TRAILS)}")
+
+
+def find_mojibake(text: str) -> str | None:
+    """The first stretch that can only have come from a wrong decoding."""
+    if text.isascii():
+        return None
+    text = composed(text)
+    runs = (page.find(text) for page in _PAGES) if _ANY_OPENING.search(text) else iter(())
+    return next(filter(None, runs), None) or ((remains := _REMAINS.search(text)) and remains[0])
+
+
+def without_mojibake(text: str) -> str:
+    """The text as it was written, if all of its mojibake reverses, or else as it is."""
+    mended = text
+    for _ in range(MAX_MISREADINGS):
+        if find_mojibake(mended):
+            seen = composed(mended)
+            mended = max(_EXACT, key=methodcaller("explains", seen)).decoded(seen) or text
+    return text if find_mojibake(mended) else mended
+
+
+@lru_cache(maxsize=1 << 12)
+def _gain(before: str, seen: str, meant: str, after: str) -> int:
+    # These lead the letters of Latin-1. No word opens with one before a sign, or has one before œ.
+    is_stray = (
+        seen[0] in "ÂÃ"
+        and seen != "Â "
+        and (not before[-1:].isalpha() or seen[1].islower() or seen[1] in "´³")
+    )
+    if is_stray or len(meant) >= SURE_RUN:
+        return 1
+    return _odd_joints(before + seen + after) - _odd_joints(before + meant + after)
+
+
+def _odd_joints(text: str) -> int:
+    changes = sum(one != other for one, other in pairwise(map(script_of_letter, text)) if one and other)
+    return changes + len(_ODD_JOINT.findall(text, overlapped=True))
