@@ -3,13 +3,13 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from corpusscore.errors import ModelError, UsageError
+from corpusscore.errors import ModelError
 from corpusscore.io.languages import LanguagePair
-from corpusscore.io.prompt import Prompt
 from corpusscore.model.ctranslate2.loading import is_ctranslate2, load_ctranslate2
 from corpusscore.model.pretrained.loading import load_pretrained
-from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
+from corpusscore.model.pretrained.request import ModelRequest
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.translator import Translator
 from corpusscore.model.weights import weight_findings
@@ -36,43 +36,20 @@ def load_model(settings: Settings, languages: LanguagePair) -> Translator:
     )
 
 
-def load_translator(
-    name_or_folder: str | os.PathLike[str],
-    *,
-    source_lang: str | None = None,
-    target_lang: str | None = None,
-    source_prefix: str | None = None,
-    prompt: str | None = None,
-    tokenizer: tuple[str, ...] = (),
-    is_reverse: bool = False,
-) -> Translator:
-    """The model in a folder, or under its Hugging Face name.
-
-    The languages are the model's own, which with `is_reverse` are the corpus's the other way round. So are
-    the names in `tokenizer`. A reverse model ignores a `prompt` or a `tokenizer` that it has no use for.
-    """
-    name = os.fspath(name_or_folder)
-    folder = Path(name).expanduser()
-    languages = LanguageOptions(source_lang, target_lang, source_prefix, is_reverse)
+def load_translator(name_or_folder: str | os.PathLike[str], **options: Any) -> Translator:
+    """The model in a folder, or under its Hugging Face name. `options` are those of a `ModelRequest`."""
+    request = ModelRequest(os.fspath(name_or_folder), **options)
+    name, folder = request.name, Path(request.name).expanduser()
     if folder.suffix in CONVERTERS and folder.is_file():
         raise ModelError(
             f"{name} is a file, and --model takes a folder. Convert {CONVERTERS[folder.suffix]}, from the "
             "ctranslate2 package, and give the folder that it writes."
         )
     if is_ctranslate2(folder):
-        if prompt is not None and not is_reverse:
-            raise UsageError(
-                f"{name} has an encoder, and takes no --prompt. --source-prefix goes before a source."
-            )
-        return load_ctranslate2(name, languages, tokenizer)
+        return load_ctranslate2(request)
     if not is_reference(folder):
-        return load_pretrained(name, languages, None if prompt is None else Prompt(prompt), tokenizer)
-    for option, value in (
-        ("--source-prefix", source_prefix),
-        ("--prompt", prompt),
-        ("--tokenizer", tokenizer),
-    ):
-        if value and not is_reverse:
-            raise UsageError(f"{name} is a reference model, which was trained without a {option}.")
+        return load_pretrained(request)
+    for option in ("source_prefix", "prompt", "tokenizer"):
+        request.refuse(option, "it is a reference model, which was trained without one")
     reference = load_reference(folder)
     return replace(reference, findings=reference.findings + weight_findings(reference.transformer.weights()))

@@ -11,7 +11,7 @@ from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.io.languages import english_name
 from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
-from corpusscore.model.pretrained.tokenizer_files import M2M100_TAG, MARIAN_TAG, NLLB_TAG, LanguageOptions
+from corpusscore.model.pretrained.request import M2M100_TAG, MARIAN_TAG, NLLB_TAG, ModelRequest, tags_among
 from corpusscore.model.transformer import TransformerConfig
 
 # A word of the prefix that is one token if the vocabulary has it: <2de>, >>de<<, __de__, [de_DE] or ｟de｠.
@@ -34,52 +34,44 @@ class Frame:
         return replace(self, head=(*self.head, tag), own_first=tag)
 
 
-@dataclass(frozen=True)
-class Framing:
-    source: Frame
-    target: Frame
-    findings: tuple[Finding, ...] = ()
-
-
-def choose_framing(
-    name: str,
+def choose_frames(
+    request: ModelRequest,
     controls: Controls,
     config: TransformerConfig,
     vocabulary: Vocabulary,
-    languages: LanguageOptions,
-    *,
     is_split: bool,
-) -> Framing:
-    """The frames for these languages and the source's vocabulary. Raises UsageError if they are unknown."""
+) -> tuple[Frame, Frame, list[Finding]]:
+    """The frames of the source and the target, by the source's vocabulary, and what the user should know."""
     start, end = controls.decoder_start_token, controls.eos_token
     if start and config.zero_start:
         start = end  # any would do, and Marian's vocabularies lack the <s> that its converter names
-    tags, prefix = _leading_tags(languages.source_prefix or "", vocabulary)
+    tags, prefix = _leading_tags(request.source_prefix or "", vocabulary)
     head, tail = (controls.bos_token,) * controls.add_source_bos, (end,) * controls.add_source_eos
     source = Frame(head, tail, tuple(tags), prefix, own_first=tags[-1] if tags else None)
     target = Frame(() if start is None else (start,), (end,))
     from_transformers = _is_from_transformers(controls, config, vocabulary)
     if start is None or (from_transformers and config.embedding_norm):
         kind = "names no start token" if start is None else "is a BART or an mBART"
-        needs = f"The model {name} {kind}, so each line must hold its own start, end and language tokens"
+        needs = f"{request.name} {kind}, so each line must hold its own start, end and language tokens"
         if not is_split:
             raise UsageError(f"{needs}. Give text that is split and has them, with --tokenizer none.")
         message = f"{needs}, as for CTranslate2's score_batch. Only the target's end token is always added."
-        return Framing(source, target, (Finding("own_controls", message),))
+        return source, target, [Finding("own_controls", message)]
     if from_transformers:
         source = replace(source, tail=(end,), own_last=end)
-    if tags or languages.source_prefix == "":
-        return Framing(source, target)
-    if len(codes := vocabulary.tags(MARIAN_TAG)) > 1:
-        return Framing(source.tagged(languages.target_tag(codes, name)), target)
-    codes = vocabulary.tags(NLLB_TAG) | vocabulary.tags(M2M100_TAG)
+    if tags or request.source_prefix == "":
+        return source, target, []
+    if len(codes := tags_among(vocabulary.ids, MARIAN_TAG)) > 1:
+        return source.tagged(request.target_tag(codes)), target, []
+    codes = tags_among(vocabulary.ids, NLLB_TAG, M2M100_TAG)
     # Placeholders such as __url__ and __num__ are spelt like tags.
-    asked = languages.source_lang, languages.target_lang
+    asked = request.source_lang, request.target_lang
     if sum(code in asked or bool(english_name(code)) for code in codes) > 1:
-        own, other = languages.source_tag(codes, name), languages.target_tag(codes, name)
-        findings = () if from_transformers else (_assumed_tags(own, other),)
-        return Framing(source.tagged(own), target.tagged(other), findings)
-    return Framing(source, target, _prefix_findings(config, from_transformers, languages))
+        own, other = request.source_tag(codes), request.target_tag(codes)
+        findings = [] if from_transformers else [_assumed_tags(own, other)]
+        return source.tagged(own), target.tagged(other), findings
+    is_t5 = from_transformers and config.positions == "relative"
+    return source, target, request.missing_prefix("translate English to German: " if is_t5 else None)
 
 
 def _is_from_transformers(controls: Controls, config: TransformerConfig, source: Vocabulary) -> bool:
@@ -110,16 +102,3 @@ def _assumed_tags(source: str, target: str) -> Finding:
         f'"{target} ". If the lines have their tags, give --source-prefix "".'
     )
     return Finding("assumed_tags", message, {"source_tag": source, "target_tag": target})
-
-
-def _prefix_findings(
-    config: TransformerConfig, from_transformers: bool, languages: LanguageOptions
-) -> tuple[Finding, ...]:
-    if not (from_transformers and config.positions == "relative") or languages.source_prefix is not None:
-        return ()
-    example = "translate English to German: "
-    remedy = 'Give it with --source-prefix, or give --source-prefix "" if this one needs none.'
-    if languages.is_reverse:
-        remedy = "A reverse model gets none: leave it out if it needs one."
-    message = f'The model is a T5. Most are trained with a task prefix such as "{example}". {remedy}'
-    return (Finding("missing_prefix", message, {"prefix": example}),)

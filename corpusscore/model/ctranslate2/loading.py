@@ -1,6 +1,5 @@
 """Load a CTranslate2 folder into our own Transformer."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary, read_
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.positions import sinusoids
 from corpusscore.model.pretrained.files import CONFIG, WEIGHT_FILES, Checkpoint
-from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
+from corpusscore.model.pretrained.request import HAS_ENCODER, ModelRequest
 from corpusscore.model.transformer import Transformer
 from corpusscore.model.translator import Translator
 from corpusscore.text.hashing import hash_files
@@ -33,9 +32,9 @@ def is_ctranslate2(folder: Path) -> bool:
     return any((folder / file).is_file() for file in _OWN_FILES)
 
 
-def load_ctranslate2(name: str, languages: LanguageOptions, tokenizers: Sequence[str]) -> Translator:
-    """The model in a folder. `tokenizers` has none, one for both sides, or the source's and the target's."""
-    files = Checkpoint(name, Path(name).expanduser())
+def load_ctranslate2(request: ModelRequest) -> Translator:
+    request.refuse("prompt", HAS_ENCODER)
+    files = Checkpoint(request.name, Path(request.name).expanduser())
     try:
         model_file = _read(files)
         old = model_file.holds_controls
@@ -50,7 +49,7 @@ def load_ctranslate2(name: str, languages: LanguageOptions, tokenizers: Sequence
         source = read_vocabulary(files, "source", config.source_vocabulary, controls.unk_token)
         target = read_vocabulary(files, "target", config.target_vocabulary, controls.unk_token)
         transformer = _as_trained(transformer, controls, target if epsilon is None else None)
-        tokenizer, findings = load_tokenizer(files, tokenizers, (source, target), controls, config, languages)
+        tokenizer, findings = load_tokenizer(files, request, (source, target), controls, config)
     except Unsupported as feature:
         raise ModelError(
             f"corpusscore cannot compute the CTranslate2 model {files.name}, which has {feature}."

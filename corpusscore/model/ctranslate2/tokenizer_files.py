@@ -1,24 +1,24 @@
 """Find and read the tokenizer of a CTranslate2 model: in its folder, or where --tokenizer says."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import sentencepiece
 
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.findings import Finding
-from corpusscore.model.ctranslate2.framing import Frame, choose_framing
-from corpusscore.model.ctranslate2.tokenizer import (
-    ConvertedTokenizer,
-    RenumberedSegmenter,
-    Side,
-    SplitSegmenter,
-)
+from corpusscore.model.ctranslate2.framing import Frame, choose_frames
+from corpusscore.model.ctranslate2.tokenizer import ConvertedTokenizer, SplitSegmenter
 from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
 from corpusscore.model.pretrained.files import HUB_NAME, Checkpoint, open_checkpoint
-from corpusscore.model.pretrained.tokenizer import JsonSegmenter, Segmenter, SentencePieceSegmenter, pieces_of
-from corpusscore.model.pretrained.tokenizer_files import MARIAN_TAG, LanguageOptions
+from corpusscore.model.pretrained.request import MARIAN_TAG, ModelRequest, tags_among
+from corpusscore.model.pretrained.tokenizer import (
+    JsonSegmenter,
+    Segmenter,
+    SentencePieceSegmenter,
+    Side,
+    pieces_of,
+)
 from corpusscore.model.transformer import TransformerConfig
 from corpusscore.settings import NO_TOKENIZER
 
@@ -37,50 +37,57 @@ Place = tuple[Checkpoint, Path]
 
 def load_tokenizer(
     files: Checkpoint,
-    names: Sequence[str],
+    request: ModelRequest,
     vocabularies: tuple[Vocabulary, Vocabulary],
     controls: Controls,
     config: TransformerConfig,
-    languages: LanguageOptions,
 ) -> tuple[ConvertedTokenizer, list[Finding]]:
-    """The tokenizer that `names` or else the folder gives, and what to say of it. Adds to `files.found`."""
+    """The tokenizer of --tokenizer or else of the folder, and what to say of it. Adds to `files.found`."""
     source, target = vocabularies
-    if names:
+    if names := request.tokenizer:
         places = [_named(names[0], "source"), _named(names[-1], "target")]
         files.found += [place[1] for place in places if place]
     else:
         places = [_find(files, "source"), _find(files, "target")]
-    framing = choose_framing(files.name, controls, config, source, languages, is_split=not any(places))
-    source_side, source_findings = _side(places[0], source, framing.source, config)
-    target_side, target_findings = _side(places[1], target, framing.target, config)
-    findings = [*framing.findings, *source_findings, *target_findings]
+    source_frame, target_frame, findings = choose_frames(request, controls, config, source, not any(places))
+    sides = (
+        _side(places[0], source, source_frame, config, findings),
+        _side(places[1], target, target_frame, config, findings),
+    )
     if assumed := not names and not any(places):
         message = (
             f"{files.name} has no tokenizer, so the text is read as already split into the model's tokens. "
             "Confirm that with --tokenizer none, or name the tokenizer."
         )
         findings.append(Finding("no_tokenizer", message))
-    blank = source.ids.get(controls.eos_token, source.unknown)
-    positions = config.position_rows or None
-    return ConvertedTokenizer(source_side, target_side, blank, positions, split_is_assumed=assumed), findings
+    limit, blank = config.position_rows or None, source.ids.get(controls.eos_token, source.unknown)
+    return ConvertedTokenizer(
+        *sides, limit, blank, vocabularies=vocabularies, split_is_assumed=assumed
+    ), findings
 
 
 def _side(
-    place: Place | None, vocabulary: Vocabulary, frame: Frame, config: TransformerConfig
-) -> tuple[Side, tuple[Finding, ...]]:
+    place: Place | None,
+    vocabulary: Vocabulary,
+    frame: Frame,
+    config: TransformerConfig,
+    findings: list[Finding],
+) -> Side:
+    """One side's tokenizer. A poor fit to the vocabulary is added to `findings`."""
     head, tags, tail = (
         tuple(map(vocabulary.control, each)) for each in (frame.head, frame.prefix_tags, frame.tail)
     )
     if place is None:
         split = SplitSegmenter(vocabulary, frame.own_first, frame.own_last)
-        return Side(split, vocabulary, head + tags, tail, frame.prefix and f"{frame.prefix} "), ()
+        return Side(split, len(vocabulary.tokens), head + tags, tail, frame.prefix and f"{frame.prefix} ")
     is_t5 = config.positions == "relative" and vocabulary.marker == "▁"
     segmenter, pieces = _read(*place, vocabulary, is_t5=is_t5)
+    findings += _fit_findings(place[1], pieces, vocabulary)
     # A tag that is one of the tokenizer's pieces, as MADLAD's <2de> is, went through it in training too.
     prefix = " ".join([*frame.prefix_tags, frame.prefix])
     if not set(tags) <= set(segmenter.encode([prefix]).values.tolist()):
         head, prefix = head + tags, frame.prefix
-    return Side(segmenter, vocabulary, head, tail, prefix), _fit_findings(place[1], pieces, vocabulary)
+    return Side(segmenter, len(vocabulary.tokens), head, tail, prefix)
 
 
 def _named(name: str, side: str) -> Place | None:
@@ -121,13 +128,15 @@ def _read(
     files: Checkpoint, path: Path, vocabulary: Vocabulary, *, is_t5: bool
 ) -> tuple[Segmenter, set[str]]:
     """The segmenter in a tokenizer's file, and its pieces."""
+    ids = {**vocabulary.ids, "<unk>": vocabulary.unknown}
     if path.suffix == ".json":
         try:
-            inner = JsonSegmenter(files.read_json(path.name), split_at_whitespace=is_t5)
+            segmenter = JsonSegmenter(files.read_json(path.name), split_at_whitespace=is_t5)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise files.damaged(path, "it is not a tokenizer.json of Hugging Face") from None
-        pieces = [inner.spell(id_) for id_ in range(max(inner.tokenizer.get_vocab().values(), default=0) + 1)]
-        return RenumberedSegmenter(inner, pieces, vocabulary), set(pieces)
+        pieces = set(segmenter.ids)
+        segmenter.renumber(ids)
+        return segmenter, pieces
     try:
         processor = sentencepiece.SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError, ValueError):
@@ -135,8 +144,7 @@ def _read(
             f"{path} is neither a SentencePiece model nor a tokenizer.json. For BPE codes or any other "
             "tokenizer, split the corpus as you did for training, and give --tokenizer none."
         ) from None
-    whole = [f"^{tag}" for tag in vocabulary.tags(MARIAN_TAG).values()] if vocabulary.side == "source" else []
-    ids = {**vocabulary.ids, "<unk>": vocabulary.unknown}
+    whole = [f"^{tag}" for tag in tags_among(ids, MARIAN_TAG).values() if vocabulary.side == "source"]
     return SentencePieceSegmenter(processor, ids, whole), set(pieces_of(processor))
 
 

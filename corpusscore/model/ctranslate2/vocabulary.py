@@ -1,7 +1,6 @@
 """A CTranslate2 model's tokens, and the control tokens that its config puts around a sentence."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -40,22 +39,16 @@ class Controls:
 
     @classmethod
     def taken_from(cls, variables: dict[str, "Tensor"]) -> Self:
-        """The controls among the variables of an older model.bin, which loses them."""
-
-        def token(name: str, default: str) -> str:
-            return variables.pop(name).numpy().tobytes().decode() if name in variables else default
-
-        def flag(name: str, default: bool = False) -> bool:
-            return bool(variables.pop(name, default))
-
+        """The controls among the variables of an older model.bin, from which they are removed."""
         unknown, begin, end = (
-            token("unk_token", "<unk>"),
-            token("bos_token", "<s>"),
-            token("eos_token", "</s>"),
+            variables.pop(name).numpy().tobytes().decode() if name in variables else default
+            for name, default in (("unk_token", "<unk>"), ("bos_token", "<s>"), ("eos_token", "</s>"))
         )
-        start = begin if flag("with_target_bos", True) else end
-        marks = flag("with_source_bos"), flag("with_source_eos")
-        return cls(unknown, begin, end, None if flag("user_decoder_start_tokens") else start, *marks)
+        start = begin if variables.pop("with_target_bos", True) else end
+        added = (bool(variables.pop(name, False)) for name in ("with_source_bos", "with_source_eos"))
+        return cls(
+            unknown, begin, end, None if variables.pop("user_decoder_start_tokens", False) else start, *added
+        )
 
 
 @dataclass(frozen=True)
@@ -87,10 +80,6 @@ class Vocabulary:
         if token not in self.ids:
             raise ValueError(f"its {self.side} vocabulary lacks the token {token}")
         return self.ids[token]
-
-    def tags(self, pattern: re.Pattern[str]) -> dict[str, str]:
-        """Each language code with its tag, for the tokens that match `pattern`."""
-        return {match[1]: match[0] for match in map(pattern.fullmatch, self.tokens) if match}
 
 
 def read_vocabulary(files: "Checkpoint", side: str, rows: int, unknown_token: str) -> Vocabulary:

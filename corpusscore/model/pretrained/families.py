@@ -1,14 +1,13 @@
 """The families that our Transformer runs: how each one's config.json and tensors map to it."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from corpusscore.errors import ModelError
 from corpusscore.model.transformer import Activation, StackConfig, Transformer, TransformerConfig
 
 # Left on tensor names by the head class, by DistributedDataParallel and by torch.compile.
@@ -73,6 +72,12 @@ _MT5_DEFAULTS = {
     "num_heads": 6,
     "feed_forward_proj": "gated-gelu",
 }
+FAMILIES: dict[str, ConfigJson] = {
+    "marian": _MARIAN_DEFAULTS,
+    "m2m_100": _M2M100_DEFAULTS,
+    "t5": _T5_DEFAULTS,
+    "mt5": _MT5_DEFAULTS,
+}
 
 # Each rewrites part of one of our tensor names, in this order.
 _FAIRSEQ_NAMES = (
@@ -105,37 +110,17 @@ _T5_NAMES = (
 )
 
 
-@dataclass(frozen=True)
-class Family:
-    """One `model_type` of transformers, with the defaults and the reader of its config.json."""
-
-    model_type: str
-    defaults: ConfigJson
-    read_config: Callable[[ConfigJson], TransformerConfig]
-
-    def stored_name(self, ours: str, config: TransformerConfig) -> str:
-        """The checkpoint's name for one of our tensors, other than embeddings and output projection."""
-        rules: tuple[tuple[str, str], ...] = _FAIRSEQ_NAMES
-        if config.positions == "relative":
-            rules = (*_T5_NAMES, (r"\.up\.", ".wi_1." if config.gated else ".wi."))
-        for pattern, replacement in rules:
-            ours = re.sub(pattern, replacement, ours)
-        return ours
-
-    def with_defaults(self, stored: ConfigJson) -> ConfigJson:
-        return {**self.defaults, **{key: value for key, value in stored.items() if value is not None}}
+def with_defaults(stored: ConfigJson) -> ConfigJson:
+    """The config.json of one of the `FAMILIES`, with every key."""
+    return {
+        **FAMILIES[stored["model_type"]],
+        **{key: each for key, each in stored.items() if each is not None},
+    }
 
 
-def family_of(stored: ConfigJson, name: str) -> Family | None:
-    """The family of this config.json, or None if only transformers can run it. Raises ModelError."""
-    kind = stored.get("model_type")
-    if stored.get("quantization_config"):
-        raise ModelError(f"The model {name} is quantised. Give the checkpoint that it was made from.")
-    if not (kind and isinstance(kind, str)):
-        raise ModelError(
-            f"The model {name} is not in the format of transformers: its config has no model_type."
-        )
-    return next((family for family in FAMILIES if family.model_type == kind), None)
+def read_config(stored: ConfigJson) -> TransformerConfig:
+    """The architecture in a config.json that has every key."""
+    return _t5_config(stored) if stored["model_type"] in ("t5", "mt5") else _fairseq_config(stored)
 
 
 def require_unquantised(name: str, tensor: Tensor) -> None:
@@ -143,7 +128,7 @@ def require_unquantised(name: str, tensor: Tensor) -> None:
         raise ValueError(f"the tensor {name} is quantised, to {tensor.dtype}")
 
 
-def build_transformer(family: Family, config: TransformerConfig, stored: Mapping[str, Tensor]) -> Transformer:
+def build_transformer(config: TransformerConfig, stored: Mapping[str, Tensor]) -> Transformer:
     """Our Transformer with the checkpoint's tensors. Raises ValueError if they do not fit.
 
     What is tied follows the tensors: a stored one wins, unless `tied_output`.
@@ -168,7 +153,7 @@ def build_transformer(family: Family, config: TransformerConfig, stored: Mapping
         logit_bias=LOGIT_BIAS in tensors,
     )
     wanted = {
-        name: weights[name] if name in weights else _first(tensors, family.stored_name(name, config))
+        name: weights[name] if name in weights else _first(tensors, _stored_name(name, config))
         for name in Transformer(config).weights()
     }
     for name, tensor in wanted.items():
@@ -176,6 +161,14 @@ def build_transformer(family: Family, config: TransformerConfig, stored: Mapping
     return Transformer.from_weights(
         config, {name: tensor.detach().float() for name, tensor in wanted.items()}
     )
+
+
+def _stored_name(ours: str, config: TransformerConfig) -> str:
+    """The checkpoint's name for one of our tensors, other than embeddings and output projection."""
+    t5_names = (*_T5_NAMES, (r"\.up\.", ".wi_1." if config.gated else ".wi."))
+    for pattern, replacement in t5_names if config.positions == "relative" else _FAIRSEQ_NAMES:
+        ours = re.sub(pattern, replacement, ours)
+    return ours
 
 
 def _first(tensors: Mapping[str, Tensor], *names: str) -> Tensor:
@@ -252,11 +245,3 @@ def _activation(name: str) -> Activation:
     if name not in _ACTIVATION_NAMES:
         raise ValueError(f"the activation {name!r} is not one of {', '.join(_ACTIVATION_NAMES)}")
     return _ACTIVATION_NAMES[name]
-
-
-FAMILIES = (
-    Family("marian", _MARIAN_DEFAULTS, _fairseq_config),
-    Family("m2m_100", _M2M100_DEFAULTS, _fairseq_config),
-    Family("t5", _T5_DEFAULTS, _t5_config),
-    Family("mt5", _MT5_DEFAULTS, _t5_config),
-)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from corpusscore.errors import UsageError
+from corpusscore.model.inference.findings import count_unreadable
 from corpusscore.model.loading import load_translator
-from corpusscore.model.pretrained.tokenizer import choose_tag
+from corpusscore.model.pretrained.request import choose_tag
 from tests.support.checkpoints import FAMILIES, OPTIONS, SOURCES, TARGETS, shared_checkpoint
 
 CODES = {code: f"<{code}>" for code in ("pt", "deu_Latn", "zho_Hans", "zho_Hant")}
@@ -128,3 +129,9 @@ def test_tags_that_differ_in_case_only_stay_apart():
 def test_a_regional_tag_finds_the_models_own(language, codes, code):
     tags = {each: f">>{each}<<" for each in codes.split()}
     assert choose_tag(language, tags, "--target-lang", "model") == f">>{code}<<"
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_end_token_does_not_make_a_short_target_unreadable(tokenizer_of, family):
+    tokenizer = tokenizer_of(family)
+    assert count_unreadable(tokenizer, tokenizer.encode(["a", "a"], ["a", "กข"])) == 1

@@ -13,7 +13,6 @@ from torch import Tensor
 from corpusscore.errors import CorpusScoreError, ModelError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.hardware import is_out_of_memory
-from corpusscore.io.prompt import Prompt
 from corpusscore.model.auto_network import AutoNetwork, check_norms
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH, Encoded, Tokenizer
 from corpusscore.model.pretrained.auto import probing
@@ -21,12 +20,8 @@ from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
 from corpusscore.model.pretrained.auto.tokenizer import Vocabulary, seq2seq_tokenizer
 from corpusscore.model.pretrained.families import require_unquantised
 from corpusscore.model.pretrained.files import Checkpoint, first_line, read_weights
-from corpusscore.model.pretrained.tokenizer_files import (
-    SAVE_THE_TOKENIZER,
-    TOKENIZER_CONFIG,
-    LanguageOptions,
-    tokenizer_class,
-)
+from corpusscore.model.pretrained.request import HAS_ENCODER, ModelRequest
+from corpusscore.model.pretrained.tokenizer_files import SAVE_THE_TOKENIZER, TOKENIZER_CONFIG, tokenizer_class
 from corpusscore.model.translator import Translator
 from corpusscore.model.weights import weight_findings
 from corpusscore.text.hashing import hash_files
@@ -46,15 +41,13 @@ _POSITION_KEYS = ("max_position_embeddings", "max_decoder_position_embeddings", 
 _WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")
 
 
-def load_auto(
-    checkpoint: Checkpoint, stored: Mapping[str, Any], languages: LanguageOptions, prompt: Prompt | None
-) -> Translator:
+def load_auto(checkpoint: Checkpoint, stored: Mapping[str, Any], request: ModelRequest) -> Translator:
     """The checkpoint whose config.json is `stored`. Its weights come last, as they are the large download."""
     name, files = checkpoint.name, checkpoint.for_tokenizer()
     _require_transformers(name, stored["model_type"])
     with _loading(name):
         config, model_class = _architecture(checkpoint, stored)
-        tokenizer = _tokenizer(files, config, languages, prompt)
+        tokenizer = _tokenizer(files, config, request)
         probes = _probes(name, tokenizer)
         weights = read_weights(checkpoint)
         findings = (*weight_findings(weights), *_code_findings(name, stored, model_class))
@@ -145,9 +138,7 @@ def _architecture(checkpoint: Checkpoint, stored: Mapping[str, Any]) -> tuple[An
     return config, model_class
 
 
-def _tokenizer(
-    files: Checkpoint, config: Any, languages: LanguageOptions, prompt: Prompt | None
-) -> Tokenizer:
+def _tokenizer(files: Checkpoint, config: Any, request: ModelRequest) -> Tokenizer:
     import transformers
 
     for file in _SETTINGS_FILES:
@@ -169,9 +160,9 @@ def _tokenizer(
     text = config.get_text_config(decoder=True)
     vocabulary, positions = Vocabulary(_own_tokenizer(files, config), text.vocab_size), _positions(text)
     if not config.is_encoder_decoder:
-        return prompt_tokenizer(vocabulary, prompt, languages, files.name, positions)
-    refuse_prompt(files.name, prompt, languages)
-    return seq2seq_tokenizer(vocabulary, config, languages, files.name, positions)
+        return prompt_tokenizer(vocabulary, request, positions)
+    request.refuse("prompt", HAS_ENCODER)
+    return seq2seq_tokenizer(vocabulary, config, request, positions)
 
 
 def _own_tokenizer(files: Checkpoint, config: Any) -> Any:
@@ -185,14 +176,6 @@ def _own_tokenizer(files: Checkpoint, config: Any) -> Any:
     # The option also mends the tokenizer.json files that split words otherwise than their tekken.json.
     options = {"fix_mistral_regex": True} if tekken else {}
     return AutoTokenizer.from_pretrained(files.folder, config=config, trust_remote_code=False, **options)
-
-
-def refuse_prompt(name: str, prompt: Prompt | None, languages: LanguageOptions) -> None:
-    """Raise UsageError if an encoder-decoder is given a prompt."""
-    if prompt and not languages.is_reverse:
-        raise UsageError(
-            f"--prompt is for decoder-only models, and {name} has an encoder. Use --source-prefix."
-        )
 
 
 def _probes(name: str, tokenizer: Tokenizer) -> Encoded:

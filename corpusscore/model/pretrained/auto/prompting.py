@@ -14,7 +14,7 @@ from corpusscore.errors import UsageError
 from corpusscore.io.prompt import Prompt
 from corpusscore.model.encoded import Encoded, Prompted
 from corpusscore.model.pretrained.auto.tokenizer import AutoTokenizer, Vocabulary, joined
-from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
+from corpusscore.model.pretrained.request import ModelRequest
 from corpusscore.text.ragged import Ragged
 
 # Some chat templates tell the model the date. No loss may depend on the day on which it is computed.
@@ -123,27 +123,20 @@ def _shared(prompts: Ragged, opening: list[int]) -> int:
     return max(int(np.minimum(common, prompts.lengths - 1).min(initial=len(opening))), 0)
 
 
-def prompt_tokenizer(
-    vocabulary: Vocabulary,
-    prompt: Prompt | None,
-    languages: LanguageOptions,
-    name: str,
-    positions: int | None,
-) -> PromptTokenizer:
-    """The tokenizer for this prompt, or for the default one of a model with a chat template."""
-    tokenizer = vocabulary.tokenizer
-    if languages.source_prefix:
-        raise UsageError(f"{name} is a decoder-only model. Give --prompt in place of --source-prefix.")
-    if languages.is_reverse and prompt and "target_lang" not in prompt.languages:
+def prompt_tokenizer(vocabulary: Vocabulary, request: ModelRequest, positions: int | None) -> PromptTokenizer:
+    """The tokenizer for the prompt that was given, or for the default one of a model with a chat template."""
+    request.refuse("source_prefix", "it is a decoder-only model. Give --prompt in place of --source-prefix")
+    tokenizer, prompt = vocabulary.tokenizer, None if request.prompt is None else Prompt(request.prompt)
+    if request.is_reverse and prompt and "target_lang" not in prompt.languages:
         prompt = None  # it asks for the other direction
     if prompt is None and not tokenizer.chat_template:
-        needs = ", with {target_lang} in it" if languages.is_reverse else ""
+        needs = ", with {target_lang} in it" if request.is_reverse else ""
         raise UsageError(
-            f"{name} is a decoder-only model without a chat template, so it needs the prompt that it was "
-            f"trained with{needs}. In bash, for example: "
+            f"{request.name} is a decoder-only model without a chat template, so it needs the prompt that it "
+            f"was trained with{needs}. In bash, for example: "
             "--prompt $'{source_lang}: {source}\\n{target_lang}:\\n'"
         )
-    before, after = (prompt or default_prompt(languages)).around(languages.source_lang, languages.target_lang)
+    before, after = (prompt or _default_prompt(request)).around(request.source_lang, request.target_lang)
     if tokenizer.chat_template:
         return _chat_tokenizer(vocabulary, before, after, positions)
     start, _ = vocabulary.frame()
@@ -153,10 +146,10 @@ def prompt_tokenizer(
     return PromptTokenizer(vocabulary, _end_of_text(tokenizer), positions, tuple(start), before, after)
 
 
-def default_prompt(languages: LanguageOptions) -> Prompt:
-    """A request that names those of the languages that are known."""
-    origin = " from {source_lang}" if languages.source_lang else ""
-    goal = " to {target_lang}" if languages.target_lang else ""
+def _default_prompt(request: ModelRequest) -> Prompt:
+    """A prompt that names those of the languages that are known."""
+    origin = " from {source_lang}" if request.source_lang else ""
+    goal = " to {target_lang}" if request.target_lang else ""
     return Prompt(f"Translate this text{origin}{goal}.\n{{source}}")
 
 
@@ -164,17 +157,17 @@ def _chat_tokenizer(
     vocabulary: Vocabulary, before: str, after: str, positions: int | None
 ) -> PromptTokenizer:
     """The prompt as a user's turn, and the target as the reply."""
-    tokenizer, request = vocabulary.tokenizer, before + _SOURCE + after
-    lead, found, _ = _render(tokenizer, request, _TARGET).partition(_TARGET)
+    tokenizer, question = vocabulary.tokenizer, before + _SOURCE + after
+    lead, found, _ = _render(tokenizer, question, _TARGET).partition(_TARGET)
     if not found or lead.count(_SOURCE) != 1:
         raise ValueError("its chat template does not write a user's turn and then a reply")
     # A space before the reply is no part of the prompt, since the model has to generate it.
-    asking = lead.rstrip(" ") if _render(tokenizer, request) == lead.rstrip(" ") else lead
+    asking = lead.rstrip(" ") if _render(tokenizer, question) == lead.rstrip(" ") else lead
     padded = {text: _PADDING + text + _PADDING[::-1] for text in (_SOURCE, _TARGET)}
     chat = _render(tokenizer, before + padded[_SOURCE] + after, padded[_TARGET])
     trims = ((_removed(lead), _removed(rest[::-1])) for lead, _, rest in map(chat.partition, padded))
     opening, rest = asking.split(_SOURCE)
-    closing, end = _end_of_turn(vocabulary, request)
+    closing, end = _end_of_turn(vocabulary, question)
     gap = lead.removeprefix(asking)
     return PromptTokenizer(vocabulary, end, positions, (), opening, rest, gap, closing, *trims)
 
@@ -184,7 +177,7 @@ def _removed(lead: str) -> str | None:
     return "" if lead.endswith(_PADDING) else "\n" if lead.endswith("\t") else None
 
 
-def _end_of_turn(vocabulary: Vocabulary, request: str) -> tuple[str, int]:
+def _end_of_turn(vocabulary: Vocabulary, question: str) -> tuple[str, int]:
     """What the template writes after a reply and before the token that ends it, and that token's id.
 
     A template that closes the last reply with nothing ends the others with the next turn's first token.
@@ -192,7 +185,7 @@ def _end_of_turn(vocabulary: Vocabulary, request: str) -> tuple[str, int]:
     tokenizer = vocabulary.tokenizer
     markers = {text: id_ for text, id_ in tokenizer.get_added_vocab().items() if text.strip()}
     markers |= vocabulary.special
-    for turns in ((request, _TARGET), (request, _TARGET, _NEXT)):
+    for turns in ((question, _TARGET), (question, _TARGET, _NEXT)):
         closing = _render(tokenizer, *turns).partition(_TARGET)[2].partition(_NEXT)[0]
         if found := [marker for marker in markers if marker in closing]:
             first = min(found, key=lambda marker: (closing.index(marker), -len(marker)))

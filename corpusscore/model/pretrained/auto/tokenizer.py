@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from corpusscore.errors import ModelError
 from corpusscore.io.prompt import SOURCE
 from corpusscore.model.encoded import Encoded
 from corpusscore.model.pieces import encodable
-from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
+from corpusscore.model.pretrained.request import M2M100_TAG, ModelRequest, tags_among
+from corpusscore.model.pretrained.tokenizer import within_embeddings
 from corpusscore.text.ragged import Ragged
 
-# mBART's en_XX, NLLB's eng_Latn and SeamlessM4T's __eng__.
-_LANGUAGE_TAG = re.compile(r"([a-z]{2,3}_[A-Z]\w+)|__([a-z]\w*)__")
+# mBART's en_XX and NLLB's eng_Latn. SeamlessM4T spells its tags as M2M100 does.
+_MBART_TAG = re.compile(r"([a-z]{2,3}_[A-Z]\w+)")
 # Where pieces are spelt in bytes, as by GPT-2 and ByT5: white space, and bytes that continue a character.
 _UNSEEN_BYTE = re.compile("[\x00-\x20\x80-\xbf\u0100-\u0143]")
 
@@ -66,7 +66,7 @@ class Vocabulary:
                 rows[row] = [*head, *self._as_text(before[start:] + sentences[row] + after[:end], is_target)]
                 rows[row] += tail
             ids = Ragged.of(rows)
-        return self._checked(ids.framed(opening) if opening else ids)
+        return within_embeddings(ids.framed(opening) if opening else ids, self.embeddings)
 
     def template_ids(self, text: str) -> list[int]:
         """The text's ids. A control token in it is one."""
@@ -147,14 +147,6 @@ class Vocabulary:
             except (TypeError, UnicodeError):  # a lone surrogate
                 return getattr(backend, method)(list(map(encodable, texts)), add_special_tokens=False)
 
-    def _checked(self, rows: Ragged) -> Ragged:
-        if len(rows.values) and rows.values.max() >= self.embeddings:
-            raise ModelError(
-                f"The tokenizer gives the id {rows.values.max():,}, but the model has only "
-                f"{self.embeddings:,} embeddings. Use the tokenizer files that the model was trained with."
-            )
-        return rows
-
 
 @dataclass(frozen=True)
 class AutoTokenizer:
@@ -206,17 +198,15 @@ class Seq2SeqTokenizer(AutoTokenizer):
 
 
 def seq2seq_tokenizer(
-    vocabulary: Vocabulary, config: Any, languages: LanguageOptions, name: str, positions: int | None
+    vocabulary: Vocabulary, config: Any, request: ModelRequest, positions: int | None
 ) -> Seq2SeqTokenizer:
     """The tokenizer, set to these languages, with the tokens that transformers puts around each side."""
     tokenizer = vocabulary.tokenizer
     if hasattr(tokenizer, "set_src_lang_special_tokens"):
         tokens = [*vocabulary.special, *getattr(tokenizer, "lang_code_to_id", ())]
-        codes = {
-            code: code for tag in map(_LANGUAGE_TAG.fullmatch, tokens) if tag and (code := tag[1] or tag[2])
-        }
-        tokenizer.src_lang = languages.source_tag(codes, name)
-        tokenizer.tgt_lang = languages.target_tag(codes, name)
+        codes = {code: code for code in tags_among(tokens, _MBART_TAG, M2M100_TAG)}
+        tokenizer.src_lang = request.source_tag(codes)
+        tokenizer.tgt_lang = request.target_tag(codes)
         if (
             tokenizer.src_lang != tokenizer.tgt_lang
             and vocabulary.frame(is_target=True) == vocabulary.frame()
@@ -238,5 +228,5 @@ def seq2seq_tokenizer(
     source_head, source_tail = vocabulary.frame()
     if not source_tail:
         raise ValueError("its tokenizer does not end a source, so a blank one would be no input at all")
-    prefix = languages.source_prefix or ""
+    prefix = request.source_prefix or ""
     return Seq2SeqTokenizer(vocabulary, end, positions, (start, *head), (source_head, source_tail), prefix)

@@ -12,11 +12,10 @@ import transformers
 
 import corpusscore
 from corpusscore.errors import UsageError
-from corpusscore.io.prompt import Prompt
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
 from corpusscore.model.pretrained.auto.tokenizer import Vocabulary
-from corpusscore.model.pretrained.tokenizer_files import LanguageOptions
+from corpusscore.model.pretrained.request import ModelRequest
 from tests.support import checkpoints
 from tests.support.auto_checkpoints import (
     DECODERS,
@@ -74,8 +73,8 @@ def own(request, tmp_path):
 
 
 def assert_as_trained(own, prompt, end=None):
-    languages = LanguageOptions("en", "de", None, False)
-    tokenizer = prompt_tokenizer(Vocabulary(own, len(own)), Prompt(prompt), languages, "model", None)
+    request = ModelRequest("model", "en", "de", prompt=prompt)
+    tokenizer = prompt_tokenizer(Vocabulary(own, len(own)), request, None)
     pairs = tokenizer.encode(SOURCES, TARGETS)
     for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
         found = pairs.source.row(row).tolist(), pairs.target.row(row).tolist()
@@ -108,16 +107,6 @@ def test_without_its_source_a_target_follows_the_same_words(own):
     blank = tokenizer.without_source(pairs.select(rows)).joined()
     for place, row in enumerate(rows):
         assert blank.row(place).tolist() == own(f"User: \nAssistant: {TARGETS[row]}</s>").input_ids
-
-
-def test_real_weights_after_a_prompt_that_ends_in_a_space():
-    name, prompt, pair = (
-        "openai-community/gpt2",
-        "User: {source}\nAssistant: ",
-        (["Hello."], ["Hello there."]),
-    )
-    found = corpusscore.Scorer(name, prompt=prompt, device="cpu", workers=1).score(*pair, per_token=True)
-    np.testing.assert_allclose(found.token_losses[0], decoder_losses(name, *pair, prompt)[0], atol=1e-4)
 
 
 _TEXT = {**DECODERS["llama"][1], "head_dim": 8, "vocab_size": 460, "tie_word_embeddings": False}

@@ -14,7 +14,6 @@ from tests.support.auto_checkpoints import (
     DECODERS,
     ENCODER_DECODERS,
     LANGUAGES,
-    PROMPT,
     auto_checkpoint,
     decoder_losses,
     options_for,
@@ -56,14 +55,16 @@ def test_encoder_decoders_with_random_weights(tmp_path_factory, padding, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "prompt"), [("HuggingFaceTB/SmolLM2-135M-Instruct", None), ("openai-community/gpt2", PROMPT)]
+    ("name", "prompt"),
+    [("HuggingFaceTB/SmolLM2-135M-Instruct", None), ("openai-community/gpt2", "User: {source}\nAssistant: ")],
 )
 def test_real_weights(name, prompt):
     sources, targets = ([side[row] for row in (0, 2, 5)] for side in (SOURCES, TARGETS))
     scorer = corpusscore.Scorer(name, **LANGUAGES, prompt=prompt, device="cpu", precision="fp32", workers=1)
     default = "Translate this text from English to German.\n{source}"
-    wanted = [losses.mean() for losses in decoder_losses(name, sources, targets, prompt or default)]
-    np.testing.assert_allclose(scorer.score(sources, targets).loss, wanted, atol=1e-4, rtol=0)
+    found = scorer.score(sources, targets, per_token=True).token_losses.tolist()
+    wanted = decoder_losses(name, sources, targets, prompt or default)
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(wanted), atol=1e-4, rtol=0)
 
 
 def changed(tmp_path_factory, change):
