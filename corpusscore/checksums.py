@@ -69,10 +69,9 @@ def _hash_of_entries(stored: Mapping[str, Any], keys: Iterable[str]) -> str:
     return xxh3_128_hexdigest(json.dumps({key: stored[key] for key in keys}, sort_keys=True).encode())
 
 
-def write_checksums(folder: Path, names: Iterable[str] | None = None) -> None:
-    """Record the checksums of these files of the folder, or of all its files."""
-    names = set(files_under(folder) if names is None else names) - {CHECKSUMS_FILE}
-    hashes = {name: hash_files([folder / name]) for name in sorted(names)}
+def write_checksums(folder: Path) -> None:
+    """Record the checksums of the folder's files."""
+    hashes = {name: hash_files([folder / name]) for name in files_under(folder) if name != CHECKSUMS_FILE}
     write_sealed(folder / CHECKSUMS_FILE, {"files": hashes})
 
 

@@ -73,13 +73,8 @@ class KernelFailure(Exception):
 def resolve_hardware(
     device: str = "auto", precision: str = "auto", workers: int | None = None, batch_tokens: int | None = None
 ) -> Hardware:
-    """The hardware that the options ask for, with each `auto` decided. Raises UsageError."""
-    if precision not in ("auto", *PRECISIONS):
-        raise UsageError(f"--precision is {precision!r}. Use auto, fp32, bf16 or fp16.")
-    for option, value in (("--workers", workers), ("--batch-tokens", batch_tokens)):
-        if value is not None and (type(value) is not int or value < 1):
-            raise UsageError(f"{option} is {value!r}. It must be a whole number above 0.")
-    devices = _resolve_devices(str(device))
+    """The hardware that the options ask for, with each `auto` decided. Raises UsageError for a device."""
+    devices = _resolve_devices(device)
     on_cpu = devices == ("cpu",)
     return Hardware(
         devices,
@@ -187,12 +182,10 @@ def _first_sentence(error: object) -> str:
 
 
 def _best_precision(devices: tuple[str, ...]) -> str:
-    return _cuda_precision(devices) if devices[0].startswith("cuda") else _cpu_precision()
-
-
-def _cuda_precision(devices: tuple[str, ...]) -> str:
     import torch
 
+    if not devices[0].startswith("cuda"):
+        return _cpu_precision()
     oldest = min(torch.cuda.get_device_capability(device)[0] for device in devices)
     return "bf16" if oldest >= FIRST_CUDA_GENERATION_WITH_BF16 else "fp16"
 

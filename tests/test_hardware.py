@@ -70,9 +70,6 @@ def test_auto_is_bf16_on_a_cpu_only_where_amx_can_be_used(monkeypatch, amx, gran
         ((), {"device": "cuda"}, "--device cpu"),
         ((8,), {"device": "cuda:1"}, "last GPU here is cuda:0"),
         ((8,), {"device": "cpu,cuda"}, "a list such as"),
-        ((), {"precision": "int8"}, "auto, fp32, bf16 or fp16"),
-        ((), {"workers": 0}, "--workers"),
-        ((), {"batch_tokens": 2.5}, "--batch-tokens"),
     ],
 )
 def test_impossible_options_are_refused(monkeypatch, gpus, options, message):

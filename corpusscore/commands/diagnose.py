@@ -169,5 +169,4 @@ def _own_settings(folder: RunFolder, fit: Fit | None) -> Settings:
     if (fit or folder.manifest).fitted.startswith(STATISTICS):  # the model is a pretrained one
         names = ("model", "source_prefix", "prompt", "max_length")
         return Settings(**{name: stored[name] for name in names}, tokenizer=tuple(stored["tokenizer"]))
-    model = folder.folder_of(fit) if fit else folder.fitted_folder
-    return Settings(model=str(model), max_length=stored["max_length"])
+    return Settings(model=str(folder.folder_of(fit) if fit else folder.fitted_folder))

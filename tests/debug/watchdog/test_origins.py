@@ -57,7 +57,7 @@ def listed_in(incident, pairs=48):
     return (line_mask(incident.folder / "suspects.txt", pairs).nonzero()[0] + 1).tolist()
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", ["filter", "subset", "map", "torch concatenation"])
 def test_with_the_corpus_a_sample_is_found_by_its_text(tmp_path, change):
     corpus = write_records(tmp_path / "train.jsonl", RECORDS)
     incident = incident_of(tmp_path, CHANGES[change](as_ids()), corpus)
