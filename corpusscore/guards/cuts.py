@@ -20,6 +20,9 @@ PILE_RATIO, MIN_PILE = 3, 8
 MAX_BEYOND = 0.05
 # A text is short if it has less than this share of the length that its partner leads one to expect.
 SHORT = 0.75
+# Where texts do not end in a stop, this share of a pile must be short. Twice that, if longer texts remain.
+MIN_SHORT_SHARE = 0.25
+MAX_MEASURED = 100_000
 
 _MAX_LENGTH = 0xFFFF
 _STOPS = np.array([ord(stop) for stop in ".!?。！？．।॥؟۔።፧։;;။។᱾\"'”“’»«)）」』"])
@@ -31,13 +34,15 @@ LENGTHS = np.dtype([*((unit, np.uint16) for unit in _UNITS), ("finished", np.boo
 class _Pile(NamedTuple):
     excess: float
     unit: str
-    lengths: range
+    shortest: int
+    limit: int
 
 
 def lengths_of(side: TextScan) -> NDArray[np.void]:
     """The `LENGTHS` of each text. One that ends in dots is unfinished."""
+    codes, starts = side.packed
     finished = np.isin(side.last, _STOPS)
-    finished[finished] = [not side.texts[row].endswith("..") for row in np.flatnonzero(finished).tolist()]
+    finished[finished] = codes.take(starts[1:][finished] - 2, mode="clip") != ord(".")
     lengths = np.minimum([side.spaced_words, side.packed.lengths, side.size], _MAX_LENGTH)
     return np.rec.fromarrays([*lengths, finished], LENGTHS)
 
@@ -48,31 +53,38 @@ def add_cut_faults(faults: NDArray[np.uint32], lengths: NDArray[np.void]) -> lis
     for name, (side, other) in (("source", lengths.T), ("target", lengths.T[::-1])):
         unfinished = telling & ~side["finished"]
         piles = [pile for unit in _UNITS for pile in _piles(np.bincount(side[unit][unfinished]), unit)]
-        if not piles:
-            continue
-        _, unit, span = max(piles, key=lambda pile: pile.excess)
-        rows = np.flatnonzero((side[unit] >= span[0]) & (side[unit] <= span[-1]))
-        rows = rows[faults[rows] & UNSCORABLE.value == 0]
-        is_short = _ratios(side, other, rows) < SHORT * _usual_ratio(
-            side, other, telling & (side[unit] < span[0])
-        )
-        is_cut = ~side["finished"][rows]
-        if np.count_nonzero(telling & (side[unit] > span[-1])) <= MAX_BEYOND * len(rows):
-            is_cut |= is_short
-        elif 2 * np.count_nonzero(is_cut & is_short) > np.count_nonzero(is_cut):
-            is_cut &= is_short | other["finished"][rows]
-        else:
-            continue
-        faults[rows[is_cut]] |= Fault.CUT.value
-        limit, pairs = span[-1], int(is_cut.sum())
-        message = (
-            f"The {name} side was cut at {limit:,} {unit}: {counted(pairs, 'text')} break off there. "
-            "Get the text from before that step."
-        )
-        findings.append(
-            Finding("length_limit", message, {"side": name, "limit": limit, "unit": unit, "pairs": pairs})
-        )
+        if piles and len(rows := _cut_rows(pile := max(piles), side, other, faults, telling)):
+            faults[rows] |= Fault.CUT.value
+            message = (
+                f"The {name} side was cut at {pile.limit:,} {pile.unit}, where {counted(len(rows), 'text')} "
+                "break off. Get the text from before the step that did this."
+            )
+            details = {"side": name, "limit": pile.limit, "unit": pile.unit, "pairs": len(rows)}
+            findings.append(Finding("length_limit", message, details))
     return findings
+
+
+def _cut_rows(
+    pile: _Pile,
+    side: NDArray[np.void],
+    other: NDArray[np.void],
+    faults: NDArray[np.uint32],
+    telling: NDArray[np.bool_],
+) -> NDArray[np.int64]:
+    """The rows in a pile that were cut. None were if such texts are only alike, as labels or verses are."""
+    sizes = side[pile.unit]
+    rows = np.flatnonzero((sizes >= pile.shortest) & (sizes <= pile.limit) & (faults & UNSCORABLE.value == 0))
+    below = np.flatnonzero(telling & (sizes < pile.shortest))[:MAX_MEASURED]
+    ratios, uncut = (side["characters"][each] / other["characters"][each] for each in (rows, below))
+    has_uncut = len(below) >= MIN_PILE
+    # Without uncut texts, those that have lost least must serve.
+    is_short = ratios < SHORT * (np.median(uncut) if has_uncut else np.quantile(ratios, 0.8))
+    is_open = ~side["finished"][rows]
+    short_share = is_short[is_open].mean()
+    if np.count_nonzero(telling & (sizes > pile.limit)) > MAX_BEYOND * len(rows):
+        return rows[is_open & (is_short | other["finished"][rows]) & (short_share > 2 * MIN_SHORT_SHARE)]
+    is_cut = short_share > MIN_SHORT_SHARE or (has_uncut and side["finished"][below].mean() > 0.5)
+    return rows[(is_open | is_short) & is_cut]
 
 
 def _piles(counts: NDArray[np.int64], unit: str) -> Iterable[_Pile]:
@@ -86,12 +98,4 @@ def _piles(counts: NDArray[np.int64], unit: str) -> Iterable[_Pile]:
         top = lowest + int(excess[lowest : len(counts)].argmax())
         if excess[top] > 0:
             # A wider pile must earn its width, which takes in sound texts too.
-            yield _Pile(excess[top] * 0.98 ** min(width, 5), unit, range(top - width + 1, top + 1))
-
-
-def _ratios(side: NDArray[np.void], other: NDArray[np.void], rows: NDArray[np.int64]) -> NDArray[np.float64]:
-    return np.asarray(side["characters"][rows] / other["characters"][rows])
-
-
-def _usual_ratio(side: NDArray[np.void], other: NDArray[np.void], uncut: NDArray[np.bool_]) -> float:
-    return float(np.median(_ratios(side, other, np.flatnonzero(uncut)[:100_000]))) if uncut.any() else 0.0
+            yield _Pile(excess[top] * 0.98 ** min(width, 5), unit, top - width + 1, top)

@@ -8,9 +8,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any, Self
 
 import numpy as np
@@ -45,25 +45,17 @@ MIN_USES, MIN_RATIO = 5, 2
 CLEAR_RATIO, MAX_STRAY_USES = 50, 2
 # Of the characters of a text that is decoded anew, the side or its language must have this share.
 MIN_KNOWN = 0.8
-# A sample is taken for misread if that brings this share of its letters beyond ASCII into the alphabet.
-MIN_MISREAD_SHARE = 0.1
+# A sample is taken for misread if that brings this share of its letters beyond ASCII into the alphabet, and
+# leaves no more than this share outside.
+MIN_MISREAD_SHARE, MAX_STRAY_SHARE = 0.1, 0.1
 
 _LATIN_PAGES = ("cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2")
 _SINGLE_BYTE = (*_LATIN_PAGES, "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r")
 # What UTF-8 may be taken for. Text that is valid in both is seldom so by chance.
-_TAKEN_FOR_UTF8 = (
-    *_SINGLE_BYTE,
-    "latin-1",
-    "mac-roman",
-    "cp437",
-    "cp850",
-    "cp866",
-    "gbk",
-    "big5",
-    "cp932",
-    "cp949",
-)
+_OTHER_PAGES = ("latin-1", "mac-roman", "cp437", "cp850", "cp866", "gbk", "big5", "cp932", "cp949")
+_TAKEN_FOR_UTF8 = _SINGLE_BYTE + _OTHER_PAGES
 _ASCII = re.compile(r"[\x00-\x7f]+")
+_LONE_BYTE = re.compile(r"[\x80-\u2fff](?![^\x00-\x7f])(?<![^\x00-\x7f].)")
 _WORD = re.compile(r"[^\W\d_]+")
 _BUCKET_BITS = 15
 
@@ -84,7 +76,7 @@ class SideLetters:
     @classmethod
     def learn(cls, texts: Sequence[str], tag: str | None) -> Self:
         """The letters of a sample, in which misread text is first read aright, or it would look usual."""
-        texts = _as_written(texts[:COUNTED_LINES], tag)
+        texts = _in_alphabet(_decoded(texts[:COUNTED_LINES]), tag)
         seen, expected = (
             Counter(filter(None, map(script_of, texts[:SCRIPT_LINES]))),
             with_han(scripts_of_tag(tag)),
@@ -143,9 +135,6 @@ class SideLetters:
                     if self._reads_better(text, text.encode(pages[0]).decode(pages[1]), letters, partner):
                         return pages
         return None
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -223,39 +212,36 @@ def _count(texts: Sequence[str]) -> dict[str, int]:
     return {chr(code): int(counts[code]) for code in np.flatnonzero(counts).tolist() if code >= 0x80}
 
 
-def _as_written(texts: Sequence[str], tag: str | None) -> list[str]:
-    """The texts without the misreading of UTF-8, or the one that takes their letters out of the alphabet."""
-    readings = {text: _as_utf8(text) for text in texts if not text.isascii()}
-    pages = Counter(page for each in readings.values() for page, _ in each).most_common(1)
-    page = pages[0][0] if pages and 2 * pages[0][1] > len(readings) else None
-    texts = [
-        text.encode(page, "ignore").decode(errors="ignore") if page and readings.get(text) else text
-        for text in texts
-        if page or not readings.get(text)
-    ]
+def _decoded(texts: Sequence[str]) -> list[str]:
+    """The texts less those that are misread UTF-8, or with those decoded, if most are."""
+    readings = {text: dict(_as_utf8(text)) for text in texts if not text.isascii()}
+    for page, count in Counter(page for each in readings.values() for page in each).most_common(1):
+        if 2 * count > len(readings):
+            return [text.encode(page).decode() if page in readings.get(text, ()) else text for text in texts]
+    return [text for text in texts if not readings.get(text)]
+
+
+def _in_alphabet(texts: list[str], tag: str | None) -> list[str]:
+    """The texts with their letters put back, if a wrong page explains those that their language lacks."""
     letters = {letter for script in scripts_of_tag(tag) for letter in alphabet_of(tag, script).letters}
-    counts = _count(texts)
-    strays = {each: uses for each, uses in counts.items() if each not in letters}
-    total, foreign = (sum(uses for each, uses in side.items() if each.isalpha()) for side in (counts, strays))
-    best: dict[str, str] = {}
-    most = MIN_MISREAD_SHARE * total
-    for read_as, written_in in permutations(_SINGLE_BYTE, 2) if letters and foreign > most / 2 else ():
-        changes = _changes(read_as, written_in) if read_as in _LATIN_PAGES else {}
+    counts = Counter(_count(texts) if letters else {})
+    total = sum(uses for each, uses in counts.items() if each.isalpha())
+    strays = {each for each in counts if each.isalpha()} - letters
+    best, most = {}, MIN_MISREAD_SHARE * total
+    for pages in product(_LATIN_PAGES, _SINGLE_BYTE):
+        changes = _changes(*pages).items()
         table = {
-            seen: meant
-            for seen, meant in changes.items()
-            if folded(seen) in strays and folded(meant) in letters
+            seen: meant for seen, meant in changes if folded(meant) in letters and folded(seen) not in letters
         }
-        mended = set(map(folded, table))
-        left = sum(uses for each, uses in strays.items() if each.isalpha() and each not in mended)
-        if (gain := sum(map(strays.__getitem__, mended))) > most and left <= (1 - MIN_KNOWN) / 2 * total:
-            best, most = table, gain
-    return [text.translate(str.maketrans(best)) for text in texts] if best else texts
+        gain, left = (sum(counts[each] for each in group) for group in (table, strays - table.keys()))
+        if gain > most and left <= MAX_STRAY_SHARE * total:
+            best, most = str.maketrans(table), gain
+    return [text.translate(best) for text in texts] if best else texts
 
 
 def _as_utf8(text: str) -> list[tuple[str, str]]:
     """Each page in which the text is UTF-8, with what its characters beyond ASCII then say."""
-    return _readings(_ASCII.sub(" ", text))
+    return [] if _LONE_BYTE.search(text) else _readings(_ASCII.sub(" ", text))
 
 
 @lru_cache(maxsize=1 << 12)  # most texts have the same few quotation marks and accents
@@ -278,6 +264,7 @@ def _upper_half(page: str) -> str:
     return bytes(range(0x80, 0x100)).decode(page, "replace")
 
 
+@cache
 def _is_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LM"
 

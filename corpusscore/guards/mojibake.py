@@ -47,7 +47,7 @@ _REMAINS = re.compile(
 class _Run(NamedTuple):
     """A stretch that is valid UTF-8 in some page."""
 
-    found: re.Match[str]
+    seen: str
     meant: str
     gain: int  # how many odd joints the decoding removes
 
@@ -72,44 +72,43 @@ class _Page:
         self._telling = {*_CONTROLS, *"ĂĹ", *(forms[byte] for byte in leads if byte < 0xE0)}
         self._bytes = trails | {forms[byte]: byte for byte in (_ALL_LEADS if any_lead else leads)}
         self._leads = self._bytes.keys() - trails.keys()
-        self._form = re.compile(_any_of(self._bytes))
+        # Most corpora never need these patterns compiled.
+        self._form = _any_of(self._bytes)
         by_size = [[form for form, byte in self._bytes.items() if byte >> 4 in high] for high in _HIGH_BITS]
         sequences = (f"{_any_of(each)}{_any_of(trails)}{{{n}}}" for n, each in enumerate(by_size, 1) if each)
-        self._run = re.compile(f"(?:{'|'.join(sequences)})+")
-        self._opening = re.compile(_any_of(self._leads) + _any_of(trails))
+        self._run = f"(?:{'|'.join(sequences)})+"
+        self._opening = _any_of(self._leads) + _any_of(trails)
 
     def find(self, text: str) -> str | None:
         """The first run that is better decoded."""
-        runs = self._runs(text) if self._opening.search(text) else ()
-        return next((run.found[0] for run in runs if run.gain > 0 and run.found[0][0] in self.leads), None)
+        runs = self._runs(text) if re.search(self._opening, text) else ()
+        return next((run.seen for run in runs if run.gain > 0 and run.seen[0] in self.leads), None)
 
     def explains(self, text: str) -> int:
         """How many characters lie in runs that are no worse decoded."""
-        return sum(len(run.found[0]) for run in self._runs(text) if run.gain >= 0)
+        return sum(len(run.seen) for run in self._runs(text) if run.gain >= 0)
 
     def decoded(self, text: str) -> str | None:
         """The text with all its runs decoded. None if one may be sound, or the rest may be broken too."""
-        runs, rest = list(self._runs(text)), self._run.sub(" ", text)
-        if len(runs) < len(self._run.findall(text)):
+        runs, rest = list(self._runs(text)), re.sub(self._run, " ", text)
+        if len(runs) < len(re.findall(self._run, text)):
             return None
         if not rest.isascii():
-            sure = self._leads.intersection("".join(run.found[0] for run in runs if run.gain > 0))
-            may_be_sound = any(run.found[0][0] not in sure for run in runs)
-            lost_bytes = self._opening.search(rest) or not (sure | self._telling).isdisjoint(rest)
+            sure = self._leads.intersection("".join(run.seen for run in runs if run.gain > 0))
+            may_be_sound = any(run.seen[0] not in sure for run in runs)
+            lost_bytes = re.search(self._opening, rest) or not (sure | self._telling).isdisjoint(rest)
             if may_be_sound or lost_bytes or any(page.explains(rest) for page in _EXACT):
                 return None
         meant = (run.meant for run in runs)
-        return self._run.sub(lambda _: next(meant), text)
+        return re.sub(self._run, lambda _: next(meant), text)
 
     def _runs(self, text: str) -> Iterator[_Run]:
-        for found in self._run.finditer(text):
+        for found in re.finditer(self._run, text):
             with suppress(UnicodeError):
-                meant = bytes(map(self._bytes.__getitem__, self._form.findall(found[0]))).decode()
-                before, after = (
-                    text[max(found.start() - 2, 0) : found.start()],
-                    text[found.end() : found.end() + 2],
-                )
-                yield _Run(found, meant, _gain(before, found[0], meant, after))
+                meant = bytes(map(self._bytes.__getitem__, re.findall(self._form, found[0]))).decode()
+                start, end = found.span()
+                gain = _gain(text[max(start - 2, 0) : start], found[0], meant, text[end : end + 2])
+                yield _Run(found[0], meant, gain)
 
 
 def _any_of(forms: Iterable[str]) -> str:
@@ -161,12 +160,8 @@ def without_mojibake(text: str) -> str:
 @lru_cache(maxsize=1 << 12)
 def _gain(before: str, seen: str, meant: str, after: str) -> int:
     # These lead the letters of Latin-1. No word opens with one before a sign, or has one before œ.
-    is_stray = (
-        seen[0] in "ÂÃ"
-        and seen != "Â "
-        and (not before[-1:].isalpha() or seen[1].islower() or seen[1] in "´³")
-    )
-    if is_stray or len(meant) >= SURE_RUN:
+    is_odd = not before[-1:].isalpha() or seen[1].islower() or seen[1] in "´³"
+    if (seen[0] in "ÂÃ" and seen != "Â " and is_odd) or len(meant) >= SURE_RUN:
         return 1
     return _odd_joints(before + seen + after) - _odd_joints(before + meant + after)
 

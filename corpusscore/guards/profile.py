@@ -83,7 +83,7 @@ class Profile:
 
     def save(self, folder: Path) -> None:
         stored = {
-            "letters": [side.to_json() for side in self.letters],
+            "letters": list(map(asdict, self.letters)),
             "translated_words": asdict(self.translated_words),
             "chatter": [side.to_json() for side in self.chatter],
         }

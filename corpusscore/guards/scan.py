@@ -5,7 +5,7 @@ It settles most guards, and picks out the few texts that the slower guards need 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from string import ascii_letters
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from corpusscore.text.characters import DENSE, DIGIT, INVISIBLE, LETTER, SPACE, 
 from corpusscore.text.hashing import extended
 from corpusscore.text.ragged import Ragged
 from corpusscore.text.scripts import LATIN, in_scripts
+from corpusscore.text.words import Words, split_words
 
 # LF and CRLF are no fault: only a format that can hold them, such as JSON, puts them into a text.
 LINE_SEPARATORS = frozenset(separators.LINE_SEPARATORS)
@@ -42,14 +43,13 @@ CONTROL = 2
 LINE_SEPARATOR = 4
 MARKUP_SIGN = 8
 PLACEHOLDER_SIGN = 16
-_MISREAD, _TURNED_CASE = 32, 1 << 21
+_MISREAD, _TURNED_CASE = 32, 1 << 11
 MOJIBAKE_SIGN = _MISREAD | _TURNED_CASE
 LETTERS = 64
 DIGITS = 128
 ADDRESS_SIGN = 1 << 8
 DECORATION_SIGN = 1 << 9
 ESCAPE_SIGN = 1 << 10
-BEYOND_ASCII = 1 << 11
 NOT_PLAIN_SIGN = 1 << 12  # `plain_text` may change the text
 _LOOSE_MARK, _DOUBLED_MARK, _LATE_MARK, _INTO_LATIN, _OUT_OF_LATIN = (1 << bit for bit in range(13, 18))
 SPELLING_SIGN = _LOOSE_MARK | _DOUBLED_MARK | _LATE_MARK | _INTO_LATIN | _OUT_OF_LATIN
@@ -80,6 +80,10 @@ class TextScan:
     spaced_words: NDArray[np.int64]  # as `count_spaced_words` gives them, without a second pass
     size: NDArray[np.int64]  # in bytes of UTF-8
     repeats: Repeats
+
+    @cached_property
+    def words(self) -> Words:
+        return split_words(self.packed)
 
     def having(self, bits: int) -> NDArray[np.bool_]:
         """True for each text that holds any of these kinds of character."""
@@ -148,7 +152,7 @@ def _signs() -> NDArray[np.uint32]:
     signs[0x1C:0x20] = 0  # invisible, and `str.split` takes them for spaces
     signs[classes & LETTER != 0] |= LETTERS
     signs[classes & DIGIT != 0] |= DIGITS | _OPENS_DECORATION
-    signs[0x80:] |= BEYOND_ASCII | NOT_PLAIN_SIGN
+    signs[0x80:] |= NOT_PLAIN_SIGN
     signs[0xC0:0x132] &= ~np.uint32(NOT_PLAIN_SIGN)  # the commonest accented letters, which no form changes
     for start, last in EMOJI_RANGES:
         signs[start : last + 1] |= _OPENS_DECORATION | _CLOSES_DECORATION

@@ -26,7 +26,7 @@ _NO_MEMBERS = UNSCORABLE | Fault.NON_LINGUISTIC | Fault.DUPLICATE | Fault.NEAR_D
 
 def template_keys(source: TextScan, target: TextScan) -> NDArray[np.uint64]:
     """A hash for each pair, equal for the pairs of one template."""
-    keys = _hash_wordings(split_words(source.packed), split_words(target.packed))
+    keys = _hash_wordings(source.words, target.words)
     rows = np.flatnonzero(source.having(ADDRESS_SIGN) | target.having(ADDRESS_SIGN)).tolist()
     keys[rows] = _hash_wordings(
         *(split_words([without_addresses(side.texts[row]) for row in rows]) for side in (source, target))

@@ -88,7 +88,8 @@ class TranslatedWords:
         self, source: TextScan, target: TextScan, open_rows: NDArray[np.bool_]
     ) -> NDArray[np.int64]:
         """Those of the `open_rows` that have an untranslated stretch."""
-        rows = np.flatnonzero(open_rows & (self._heaviest(source.packed, target.packed)[0] >= MIN_WEIGHT))
+        weights, _ = _heaviest(source.words, target.words, target.packed, _kinds(), self._weights)
+        rows = np.flatnonzero(open_rows & (weights >= MIN_WEIGHT))
         sources, targets = ([side.texts[row] for row in rows.tolist()] for side in (source, target))
         return rows[np.array(list(map(bool, self.stretches(sources, targets))), bool)]
 
@@ -98,14 +99,11 @@ class TranslatedWords:
             [without_placeholders(without_tags(_CODE.sub(" ", text))) for text in side]
             for side in (sources, targets)
         ]
-        weights, spans = self._heaviest(*map(pack, sides))
+        weights, spans = _heaviest(*map(split_words, sides), pack(sides[1]), _kinds(), self._weights)
         return [
             text[start:end] if weight >= MIN_WEIGHT else ""
             for text, weight, (start, end) in zip(sides[1], weights, spans.tolist(), strict=True)
         ]
-
-    def _heaviest(self, sources: Ragged, targets: Ragged) -> tuple[Floats, NDArray[np.int32]]:
-        return _heaviest(split_words(sources), split_words(targets), targets, _kinds(), self._weights)
 
     @cached_property
     def _weights(self) -> _Weights:
