@@ -76,9 +76,8 @@ def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
 
     changed = translator.model_hash != (fit.hashes if fit else manifest.signature).get("model_hash")
     as_scored = (settings, languages, precision) == (own, tags, own_precision) and not (changed or fit)
-    candidates = Candidates(
-        partial(read_run, folder, number), manifest.pairs, translator, settings.max_length
-    )
+    read = partial(read_run, folder, number)
+    candidates = Candidates(read, manifest.pairs, translator, settings.max_length)
     diagnosis = _diagnose(candidates, hardware, options, folder if as_scored else None)
     if changed and settings.model == own.model:
         message = "The model's files have changed since the run, so this may disagree with its table."
@@ -93,7 +92,7 @@ def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
 def _diagnose(
     candidates: Candidates, hardware: Hardware, options: DiagnoseOptions, scored: RunFolder | None
 ) -> Diagnosis:
-    """`scored` is a run that has this very model's losses of the candidates."""
+    """The diagnosis of the candidates. `scored` is a run that has their losses under this very model."""
     translator = candidates.translator
     tables, findings = Embeddings(translator, hardware.dtype), list(translator.findings)
     damage = "an embedding too large for fp32" if tables.broken_in_fp32 else None

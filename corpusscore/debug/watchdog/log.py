@@ -8,6 +8,8 @@ logger = logging.getLogger("corpusscore")
 
 
 class Log:
+    """A log that says each thing once."""
+
     def __init__(self) -> None:
         self.warned: set[str] = set()
 

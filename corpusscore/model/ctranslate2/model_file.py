@@ -7,8 +7,8 @@ string is its size in two bytes, then UTF-8 and a zero.
 import math
 import struct
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 import torch
 from torch import Tensor
@@ -99,7 +99,7 @@ def _in_fp32(name: str, tensor: Tensor, scale: Tensor | None) -> Tensor:
 class _Reader:
     """Reads the file's fields in order, and never asks for more memory than the file has bytes left."""
 
-    def __init__(self, file: BinaryIO, size: int) -> None:
+    def __init__(self, file: BufferedReader, size: int) -> None:
         self._file, self._size, self.left = file, size, size
 
     def number(self, code: str) -> int:
@@ -117,17 +117,13 @@ class _Reader:
         kind, size = self.number("B"), self.number("I")
         if kind >= len(DTYPES) or not size or size != math.prod(shape) * DTYPES[kind].itemsize:
             raise ValueError(f"the shape, type and size of {name} do not agree")
-        self._claim(size)
-        content = torch.empty(size, dtype=torch.uint8)
-        if self._file.readinto(content.numpy().data) != size:  # type: ignore[attr-defined]
-            raise ValueError("it changed while it was read")
-        return name, content.view(DTYPES[kind]).reshape(shape)
+        return name, torch.frombuffer(self._bytes(size), dtype=DTYPES[kind]).reshape(shape)
 
-    def _bytes(self, count: int) -> bytes:
-        self._claim(count)
-        return self._file.read(count)
-
-    def _claim(self, count: int) -> None:
+    def _bytes(self, count: int) -> bytearray:
         if count > self.left:
             raise ValueError(f"it is cut short, at {self._size:,} bytes")
         self.left -= count
+        content = bytearray(count)
+        if self._file.readinto(content) != count:
+            raise ValueError("it changed while it was read")
+        return content

@@ -61,9 +61,8 @@ def load_tokenizer(
         )
         findings.append(Finding("no_tokenizer", message))
     limit, blank = config.position_rows or None, source.ids.get(controls.eos_token, source.unknown)
-    return ConvertedTokenizer(
-        *sides, limit, blank, vocabularies=vocabularies, split_is_assumed=assumed
-    ), findings
+    own = ConvertedTokenizer(*sides, limit, blank, vocabularies=vocabularies, split_is_assumed=assumed)
+    return own, findings
 
 
 def _side(
