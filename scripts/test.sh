@@ -12,11 +12,15 @@ if [ ! -x .venv/opuscleaner/bin/opuscleaner-clean ]; then
     .venv/opuscleaner/bin/pip install --quiet --disable-pip-version-check opuscleaner==0.7.1
 fi
 
-if ! command -v chromium chromium-browser google-chrome >/dev/null; then
+# The pages are tested in Chromium, and the report also in the system's Firefox.
+missing=()
+command -v chromium chromium-browser google-chrome >/dev/null || missing+=(chromium)
+command -v firefox-esr firefox >/dev/null || missing+=(firefox-esr)
+if [ ${#missing[@]} != 0 ]; then
     if [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then
         apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null
-    else
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+    elif [ "${missing[0]}" = chromium ]; then
         playwright install chromium
     fi
 fi

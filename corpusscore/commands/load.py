@@ -41,11 +41,11 @@ from corpusscore.views.export import ExportSummary
 from corpusscore.views.learning import LearnSummary
 from corpusscore.views.live import LiveReview
 from corpusscore.views.notebook import Explanation, as_frame, pair_frame
-from corpusscore.views.pairs import PairViewer, count_over, lines_around
+from corpusscore.views.pairs import PairViewer, count_over, worst_first
 from corpusscore.views.rendering import render
 from corpusscore.views.summary import FEWEST_SAMPLED, estimate_sentences, summarise
 from corpusscore.views.terminal import summary_text
-from corpusscore.views.words import words_table
+from corpusscore.views.words import scored_words, words_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +125,7 @@ class Run:
         check_between("threshold", threshold, 0, 1)
         folder, n = self._folder, whole_number("n", n, minimum=0)
         last = folder.manifest.flagged if threshold is None else count_over(folder, float(threshold))
-        lines = lines_around(folder, [last], n).tolist()
+        lines = worst_first(folder)[max(last - n, 0) : last + n].tolist()
         cut = "the default cut" if threshold is None else f"a score of {threshold:g}"
         return pair_frame(self._viewer(shade), lines, cut, over=lines[: min(n, last)])
 
@@ -143,9 +143,12 @@ class Run:
         likely it is that the other side has nothing for the word. `start` and `end` are character offsets
         into the table's text. A punctuation mark counts as a word. A pair without a loss has no rows.
         """
-        rows, viewer = self._folder.rows(_line_numbers(lines)), self._viewer("words")
-        words = viewer.words(rows)
-        if {row["line"] for row in rows.select(["line", "loss"]).drop_null().to_pylist()} - words.keys():
+        rows = self._folder.with_tokens(self._folder.rows(_line_numbers(lines)))
+        words = scored_words(rows, self._viewer("words").explainer)
+        if (
+            words[0].known.sum() < len(rows) - rows["loss"].null_count
+            and not self._folder.fitted_folder.is_dir()
+        ):
             raise UsageError(f"these words need the run's model, and {self._folder.fitted_folder} is gone.")
         return words_table(rows, words).to_pandas()
 
@@ -175,8 +178,7 @@ class Run:
         `mark` each of them, whether you agree with its flag or not.
         """
         n, review = whole_number("n", n, minimum=0), self._review()
-        marks = review.marks()
-        return pair_frame(self._viewer(shade), review.to_judge(marks, review.lesson(marks), n).tolist())
+        return pair_frame(self._viewer(shade), review.to_judge(review.marks(), n).tolist())
 
     @checking_keywords
     def review(self, *, use: str | Sequence[str] | None = None) -> "ReviewWidget":

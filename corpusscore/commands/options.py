@@ -258,10 +258,12 @@ class ShowOptions(RunOptions):
         f"only the pairs with this reason: {', '.join(REASONS)}", "R", choices=REASONS
     )
     line: int | None = option("explain one pair, and show its neighbours", "N", minimum=0)
+    search: str | None = option("only the pairs that hold this text, in any case", "TEXT")
+    lines: str | None = option("every pair of a range such as 120-140, in order and whole", "RANGE")
 
     def __post_init__(self) -> None:
-        if self.reason and self.line is not None:
-            raise UsageError("--line explains one pair, and takes no --reason.")
+        if self.line is not None and (self.reason or self.search or self.lines):
+            raise UsageError("--line explains one pair, and takes no --reason, --search or --lines.")
 
 
 @dataclass(frozen=True)

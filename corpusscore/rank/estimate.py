@@ -79,12 +79,14 @@ def estimate_shares(
     rates = (left / np.maximum(waiting, 1)).clip(0, 1)
     rates[:, 2 * UNFIT :] = 1
     dropped, export = (rates @ undecided + known.sum(0)).T
-    # [flagged, bad]: the sample's marks
-    seen = np.bincount(2 * flagged[sample] + is_bad, minlength=4).reshape(2, 2)
+    # A mark of the sample speaks for each part that has undecided pairs of its cell: [marks, kept].
+    own, kinds = cells[sample], is_bad[:, None] == [False, True]
+    speaks = np.where(waiting[own, None] > 0, undecided[own] > 0, flagged[sample, None] == [True, False])
+    seen = speaks.T.astype(np.int64) @ kinds
     return Estimate(
-        corpus=_share(dropped + export, sizes.sum((0, 1)), seen.sum(0), sizes[2 * UNFIT :].sum((0, 1))),
-        export=_share(export, sizes[:, 1].sum(0), seen[0], sizes[2 * UNFIT :, 1].sum(0)),
-        dropped=_share(dropped, sizes[:, 0].sum(0), seen[1], sizes[2 * UNFIT :, 0].sum(0)),
+        corpus=_share(dropped + export, sizes.sum((0, 1)), kinds.sum(0), sizes[2 * UNFIT :].sum((0, 1))),
+        export=_share(export, sizes[:, 1].sum(0), seen[1], sizes[2 * UNFIT :, 1].sum(0)),
+        dropped=_share(dropped, sizes[:, 0].sum(0), seen[0], sizes[2 * UNFIT :, 0].sum(0)),
     )
 
 

@@ -31,11 +31,11 @@ from corpusscore.rank.estimate import (
 from corpusscore.rank.lesson import Features, Lesson
 from corpusscore.rank.logistic import sigmoid
 from corpusscore.rank.reason_lists import has_reason
-from corpusscore.reasons import SCORED
+from corpusscore.reasons import SCORED, UNJUDGED
 from corpusscore.review.first_ranking import evidence_of, first_batches, first_rows
 from corpusscore.review.learning import fit_lesson, flags_when_left_out
 from corpusscore.review.lesson_inputs import LessonInputs
-from corpusscore.store.decisions import Decision, carried_over, content_hashes, read_decisions
+from corpusscore.store.decisions import Decision, content_hashes, keyed_anew, read_decisions
 from corpusscore.store.duplicate_ranks import PairIndex
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.ragged import Floats
@@ -63,6 +63,7 @@ class Marks:
     bad: NDArray[np.bool_]
     verdicts: NDArray[np.uint8]  # for every pair of the run: UNDECIDED, GOOD or BAD
     sample: NDArray[np.int64]  # the indices of the decided pairs that were drawn at random
+    decisions: Mapping[int, Decision]  # by hash, withdrawals too
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -81,14 +82,18 @@ class Review:
         pairs = folder.manifest.pairs
         hashes, self.first_evidence = np.empty(pairs, np.uint64), np.empty(pairs, np.float32)
         self.bands = np.empty(pairs, np.uint8)
+        in_test_set, unjudged = [], []
         for rows in first_batches(folder, ["line", "source", "target", "status", "score", "reasons"]):
             own = rows["line"].to_numpy() - 1
             hashes[own], self.first_evidence[own] = content_hashes(rows), evidence_of(rows)
-            # These are never offered: a test sentence is a good translation, and to keep it would leak it.
-            unfit = has_reason(rows["reasons"], TEST_OVERLAP) | np.asarray(
-                pc.not_equal(rows["status"], SCORED)
-            )
+            # A test sentence is a good translation, and to keep it would leak it.
+            is_test = has_reason(rows["reasons"], TEST_OVERLAP)
+            unfit = is_test | np.asarray(pc.not_equal(rows["status"], SCORED))
             self.bands[own] = bands_of(self.first_evidence[own], unfit)
+            in_test_set.append(own[is_test])
+            unjudged.append(own[np.asarray(pc.equal(rows["status"], UNJUDGED))])
+        # Indices of the unfit: those that no decision keeps, and those that every cut does.
+        self.in_test_set, self.unjudged = np.concatenate(in_test_set), np.concatenate(unjudged)
         self.index = PairIndex(hashes)
         self._order, self._counts = self._random_order()
         self._reading = threading.Lock()
@@ -96,7 +101,7 @@ class Review:
 
     @property
     def unfit(self) -> NDArray[np.bool_]:
-        """The pairs that no cut keeps: those without a loss, and those of a test set."""
+        """The pairs that are never offered: those without a loss, and those of a test set."""
         return self.bands == UNFIT
 
     @cached_property
@@ -109,7 +114,8 @@ class Review:
 
     def marks(self, decisions: Mapping[int, Decision] | None = None) -> Marks:
         """The run's decisions as they stand on disk, or those given."""
-        decisions = self._keyed_anew(read_decisions(self.folder) if decisions is None else dict(decisions))
+        latest = self._keyed_anew(read_decisions(self.folder) if decisions is None else dict(decisions))
+        decisions = {pair: decision for pair, decision in latest.items() if decision.keep is not None}
         bad = np.array([not decision.keep for decision in decisions.values()], bool)
         indices, owners = self.index.find(np.fromiter(decisions, np.uint64, len(decisions)))
         verdicts = np.zeros(len(self.bands), np.uint8)
@@ -117,7 +123,7 @@ class Review:
         found, firsts = np.unique(owners, return_index=True)
         decided = verdicts[self._order] != UNDECIDED
         reach = np.append(0, decided - (1 - SKIPPED_SHARE)).cumsum().argmax()
-        return Marks(indices[firsts] + 1, bad[found], verdicts, self._order[:reach][decided[:reach]])
+        return Marks(indices[firsts] + 1, bad[found], verdicts, self._order[:reach][decided[:reach]], latest)
 
     def lesson(self, marks: Marks, inputs: Sequence[str] | None = None) -> Lesson:
         """What the marks teach, from every input or from those named."""
@@ -136,13 +142,14 @@ class Review:
         before, now = (each.evidence(self._pool) >= 0 for each in (self.lesson(earlier), lesson))
         return float(self._counts[before != now].sum() / max(self._counts[before | now].sum(), 1))
 
-    def to_judge(
-        self, marks: Marks, lesson: Lesson, count: int, passed: Collection[int] = ()
-    ) -> NDArray[np.int64]:
+    def to_judge(self, marks: Marks, count: int, passed: Collection[int] = ()) -> NDArray[np.int64]:
         """The lines of so many undecided pairs, none of them `passed`: at the cut and at random, by turns."""
-        jitter = np.random.default_rng(len(marks)).normal(0, _CUT_SPREAD, len(self._pool))
-        nearest = np.argsort(np.abs(lesson.own_evidence(self._pool) + jitter))
-        at_cut = self._order[nearest[~self._pool.certain[nearest]]]
+        # Without marks there is nothing to fit, and the pool need not be read.
+        evidence = self.first_evidence[self._order]
+        if len(marks):
+            evidence = np.where(self._pool.certain, evidence, self.lesson(marks).own_evidence(self._pool))
+        jitter = np.random.default_rng(len(marks)).normal(0, _CUT_SPREAD, len(evidence))
+        at_cut = self._order[np.argsort(np.abs(evidence + jitter))]
         queues = [iter(each[marks.verdicts[each] == UNDECIDED].tolist()) for each in (at_cut, self._order)]
         hashes = self.index.hashes
         seen = {int(hashes[line - 1]) for line in passed}
@@ -224,5 +231,5 @@ class Review:
         keys = list(decisions)
         unknown = {keys[at]: decisions[keys[at]] for at in np.setdiff1d(range(len(keys)), owners).tolist()}
         if unknown != self._carried[0]:
-            self._carried = unknown, carried_over(self.folder, unknown)
+            self._carried = unknown, keyed_anew(self.folder, unknown)
         return self._carried[1] | decisions

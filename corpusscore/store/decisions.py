@@ -1,9 +1,15 @@
-"""A user's own decisions to keep or drop pairs. Keyed by content, they outlive a run's line numbers."""
+"""A user's own decisions to keep or drop pairs. Keyed by content, they outlive a run's line numbers.
+
+The latest word on a pair holds, wherever it was said. So each has its time, and a withdrawal stays on record.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import reduce
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -23,8 +29,8 @@ from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable, shortened, spreadsheet_cell
 from corpusscore.text.hashing import pair_hashes
 
-# The last three are there for a person to recognise the pair by. The report's script writes the same.
-COLUMNS = ("decision", "pair", "line", "source", "target")
+# The line and the sides are there for a person to recognise the pair by. The pages' script writes the same.
+COLUMNS = ("decision", "pair", "line", "source", "target", "time")
 EXCERPT_CHARACTERS = 200
 
 _MAY_HAVE_INLINE_CODES = ("tmx", "xliff", "mixed")
@@ -37,6 +43,7 @@ KEEP_OF_WORD = {"keep": True, "drop": False, "none": None}
 WORD_OF_KEEP = {keep: word for word, keep in KEEP_OF_WORD.items()}
 # An excerpt spells out its tabs and control characters, so these mark rows that damage has joined.
 _SWALLOWED_ROW = re.compile(r"\x00|(keep|drop|none)\t0x[0-9a-f]{16}\t")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 # A view reads the file for each list of pairs, and should warn of it once.
 _last_warning: WeakKeyDictionary[RunFolder, str] = WeakKeyDictionary()
@@ -47,17 +54,21 @@ class Decision:
     """One row of a decisions file, without its hash."""
 
     keep: bool | None  # None withdraws an earlier decision
-    excerpt: str  # the rest of the file's row
+    excerpt: str  # the row's other cells
+    time: int = 0  # in milliseconds since 1970, or 0 if the row has none
 
 
 def read_decisions(folder: RunFolder, files: Sequence[Path] = ()) -> dict[int, Decision]:
-    """The run's own decisions, then those of `files`, by content hash. The last word on a pair holds."""
-    latest = {pair: decision for path in decision_files(folder, files) for pair, decision in _read(path)}
+    """The run's own decisions and those of `files`, by content hash: the last word on each pair."""
+    latest: dict[int, Decision] = {}
     # People edit the run's own file, so it can have no checksum.
     for path in decision_files(folder):
+        latest = _read(path)
         if not path.read_bytes().endswith((b"\n", b"\r")):
             _warn(folder, f"{path} lacks its last line end. If it was cut short, decisions are missing.")
-    return {pair: decision for pair, decision in latest.items() if decision.keep is not None}
+    for path in files:
+        latest = _joined(latest, _read(path))
+    return latest
 
 
 def decisions_to_show(folder: RunFolder) -> dict[int, Decision]:
@@ -70,6 +81,11 @@ def decisions_to_show(folder: RunFolder) -> dict[int, Decision]:
 
 
 def carried_over(folder: RunFolder, decisions: dict[int, Decision]) -> dict[int, Decision]:
+    """The decisions that are in force, under today's hashes."""
+    return {pair: each for pair, each in keyed_anew(folder, decisions).items() if each.keep is not None}
+
+
+def keyed_anew(folder: RunFolder, decisions: dict[int, Decision]) -> dict[int, Decision]:
     """The decisions, with those saved on another reading of the same input keyed anew.
 
     A decision on the text as it is read now holds over such a one.
@@ -107,12 +123,17 @@ def mark(folder: RunFolder, lines: Iterable[int], keep: bool | None) -> None:
     for pair, row in zip(content_hashes(rows).tolist(), rows.to_pylist(), strict=True):
         sides = [spreadsheet_cell(shortened(row[side], EXCERPT_CHARACTERS)) for side in ("source", "target")]
         marked[pair] = Decision(keep, "\t".join([str(row["line"]), *sides]))
-    _save(folder, marked)
+    _save(folder, [marked])
 
 
 def adopt(folder: RunFolder, files: Sequence[Path]) -> None:
     """Add the decisions in these files to the run's own."""
-    _save(folder, {pair: decision for path in files for pair, decision in _read(path)})
+    _save(folder, list(map(_read, files)))
+
+
+def adopt_rows(folder: RunFolder, rows: Sequence[str]) -> None:
+    """Add these rows of a decisions file to the run's own."""
+    _save(folder, [_parse("the page", enumerate(rows, 1))])
 
 
 def content_hashes(rows: pa.Table | pa.RecordBatch) -> NDArray[np.uint64]:
@@ -136,41 +157,67 @@ def _warn(folder: RunFolder, message: str) -> None:
         say(f"Warning: {message}")
 
 
-def _save(folder: RunFolder, decisions: dict[int, Decision]) -> None:
+def _joined(earlier: Mapping[int, Decision], given: Mapping[int, Decision]) -> dict[int, Decision]:
+    """The later decision on each pair, and of equals the given. One given without a time is of now."""
+    latest, now = dict(earlier), time.time_ns() // 1_000_000
+    for pair, decision in given.items():
+        known = latest[pair].time if pair in latest else 0
+        if not decision.time:
+            latest[pair] = Decision(decision.keep, decision.excerpt, max(now, known + 1))
+        elif decision.time >= known:
+            latest[pair] = decision
+    return latest
+
+
+def _save(folder: RunFolder, given: Sequence[Mapping[int, Decision]]) -> None:
     path = decisions_path(folder)
     try:
         with updating(path):
-            _write(read_decisions(folder) | decisions, path)
+            rows = map(_row, reduce(_joined, given, read_decisions(folder)).items())
+            write_text(path, "\n".join(["\t".join(COLUMNS), *rows]) + "\n")
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _write(decisions: Mapping[int, Decision], path: Path) -> None:
-    rows = [
-        f"{WORD_OF_KEEP[decision.keep]}\t{hash_text(pair)}\t{decision.excerpt}"
-        for pair, decision in decisions.items()
-        if decision.keep is not None
-    ]
-    write_text(path, "\n".join(["\t".join(COLUMNS), *rows]) + "\n")
+def _row(item: tuple[int, Decision]) -> str:
+    pair, decision = item
+    moment = datetime.fromtimestamp(decision.time / 1000, UTC).isoformat(timespec="milliseconds")
+    cells = (decision.excerpt + "\t" * (2 - decision.excerpt.count("\t"))).split("\t")
+    cells[3:3] = [moment.replace("+00:00", "Z")] if decision.time else []
+    return "\t".join([WORD_OF_KEEP[decision.keep], hash_text(pair), *cells])
 
 
-def _read(path: Path) -> Iterator[tuple[int, Decision]]:
-    for number, text in numbered_lines(path):
-        word, pair, excerpt = [*text.rstrip("\n").split("\t", 2), "", ""][:3]
+def _read(path: Path) -> dict[int, Decision]:
+    return _parse(path, numbered_lines(path))
+
+
+def _parse(name: Path | str, lines: Iterable[tuple[int, str]]) -> dict[int, Decision]:
+    """Within a file, a pair's last row is the latest, whatever time it gives."""
+    found: dict[int, Decision] = {}
+    for number, text in lines:
+        word, hashed, excerpt = [*text.rstrip("\n").split("\t", 2), "", ""][:3]
         if _SWALLOWED_ROW.search(excerpt):
             raise InputError(
-                f"{path}:{number} is damaged, and runs on into other rows. Mend or delete the row."
+                f"{name}:{number} is damaged, and runs on into other rows. Mend or delete the row."
             )
-        if not text.strip() or (word, pair) == COLUMNS[:2]:
+        if not text.strip() or (word, hashed) == COLUMNS[:2]:
             continue
+        cells, moment = excerpt.split("\t"), 0
         try:
-            yield _parsed_hash(pair), Decision(KEEP_OF_WORD[word.strip().lower()], excerpt)
+            pair, keep = _parsed_hash(hashed), KEEP_OF_WORD[word.strip().lower()]
         except (KeyError, ValueError):
             raise InputError(
-                f"{path}:{number}: expected keep, drop or none, a tab and a pair's hash, and found "
+                f"{name}:{number}: expected keep, drop or none, a tab and a pair's hash, and found "
                 f'"{printable(shortened(text.strip(), 40))}". A decisions file comes from the report '
                 "or from `run.mark`. For a file of line numbers, use --keep-lines or --drop-lines."
             ) from None
+        if len(cells) > 3 and _TIME.fullmatch(cells[3].strip()):
+            with suppress(ValueError):
+                moment = round(datetime.fromisoformat(cells.pop(3).strip()).timestamp() * 1000)
+        if pair in found and found[pair].time:
+            moment = max(moment, found[pair].time + 1)
+        found[pair] = Decision(keep, "\t".join(cells), moment)
+    return found
 
 
 def _parsed_hash(text: str) -> int:

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -35,18 +34,6 @@ NO_VALUE = "(none)"
 
 
 Rows: TypeAlias = pa.Table | pa.RecordBatch
-
-
-@dataclass(frozen=True)
-class TokenLosses:
-    """A pair's tokens, each with its end offset and its loss, and its words' scores. None if not measured."""
-
-    source_ends: list[int] | None
-    source_losses: list[float] | None
-    target_ends: list[int] | None
-    target_losses: list[float] | None
-    source_words: list[float] | None = None  # in the order of `split_words`
-    target_words: list[float] | None = None
 
 
 class RunFolder:
@@ -230,15 +217,15 @@ class RunFolder:
         with self._files.parquet(run_files.TOKENS) as file:
             return file.read(["line"])["line"].to_numpy()
 
-    def token_losses(self, lines: Iterable[int]) -> dict[int, TokenLosses]:
-        """The token losses by pair number. A pair whose token losses were not kept has no entry."""
-        indices = np.flatnonzero(np.isin(self.token_lines, np.fromiter(lines, np.int64)))
-        rows = self._take(run_files.TOKENS, indices, None)
-        columns = {name: _lists(rows[name]) for name in rows.column_names if name != "line"}
-        return {
-            line: TokenLosses(**dict(zip(columns, values, strict=True)))
-            for line, *values in zip(rows["line"].to_pylist(), *columns.values(), strict=True)
-        }
+    def with_tokens(self, rows: pa.Table, columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows with their tokens' end offsets and losses, and their words' scores. Null if not kept."""
+        lines = rows["line"].to_numpy()
+        is_kept = np.isin(lines, self.token_lines)
+        kept = self._take(run_files.TOKENS, self.token_lines.searchsorted(lines[is_kept]), columns)
+        kept = kept if is_kept.all() else kept.take(pa.array(is_kept.cumsum() - 1, mask=~is_kept))
+        for name in kept.column_names:
+            rows = rows if name == "line" else rows.append_column(name, kept[name])
+        return rows
 
     def _take(self, name: str, indices: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
         """Rows by index, reading only the row groups that hold them."""
@@ -259,11 +246,6 @@ class RunFolder:
 
 def _tags(rows: Rows) -> list[list[str | None]]:
     return [rows[name].to_pylist() for name in (run_files.SOURCE_LANG, run_files.TARGET_LANG)]
-
-
-def _lists(column: pa.ChunkedArray) -> list[list[Any] | None]:
-    """What `to_pylist` gives, many times as fast."""
-    return [None if row is None else row.tolist() for row in column.to_numpy()]
 
 
 def _finished_manifest(path: Path) -> Manifest:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,20 +15,26 @@ from corpusscore.rank.explaining import ABOUT_LANGUAGE
 from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import FAULTS, REASONS
 from corpusscore.store.diagnosis import diagnosis_sentences
-from corpusscore.store.manifest import Manifest
-from corpusscore.text.display import printable, shortened
-from corpusscore.views.pairs import WHOLE_TEXT, PairViewer, ShownPair
-from corpusscore.views.words import ScoredWords
+from corpusscore.text.display import command_line, counted, printable, shortened
+from corpusscore.text.ragged import sums
+from corpusscore.views.pairs import PIECES, WHOLE_TEXT, PairViewer, Piece, ShownPair, pieces_at_fault, span_of
+from corpusscore.views.shading import isolated
+from corpusscore.views.words import ScoredWords, scored_words
 
 # Two on each side are enough to show the next sentence's translation standing in this one's place.
 NEIGHBOURS = 2
 NEIGHBOUR_CHARACTERS = 300
+DOCUMENT_CHARACTERS = 1500
 QUOTE_CHARACTERS = 80
+PIECE_CHARACTERS = 200
 MAX_QUOTES = 3
+MAX_PIECES = 5
 # From this share of a side's words, it is the side that is at fault and not a part of it.
 WHOLE_SIDE = 0.75
 SWAPPED = "The sides are swapped: the source is in the targets' language, and the target in the sources'."
 FOREIGN = "One side does not read as its language."
+
+_QUOTED_FAULTS = {fault: each for fault, each in FAULTS.items() if each.label}
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,26 @@ class PairExplanation:
 
 
 def explain_pair(viewer: PairViewer, line: int) -> PairExplanation:
-    folder, manifest = viewer.folder, viewer.folder.manifest
+    folder, pairs = viewer.folder, viewer.folder.manifest.pairs
     rows = folder.rows([line])
-    (pair,) = viewer.of(rows, WHOLE_TEXT)
-    around = range(max(1, line - NEIGHBOURS), min(manifest.pairs, line + NEIGHBOURS) + 1)
+    is_divided = PIECES in rows.column_names and rows[PIECES][0].is_valid
+    (pair,) = viewer.of(rows, DOCUMENT_CHARACTERS if is_divided else WHOLE_TEXT)
+    verdict = (
+        f"Line {line:,} is {'flagged' if pair.flagged else 'not flagged'}. It scores {pair.score:.2f} "
+        f"and ranks {rows['rank'][0].as_py():,} of {pairs:,}, where 1 is the worst."
+    )
+    if pair.decision is not None:
+        verdict += f" You marked it, so every export {'keeps' if pair.decision else 'drops'} it."
     sentences = [
-        _verdict(pair, manifest),
+        verdict,
         *(f"{reason}: {REASONS[reason]}." for reason in pair.reasons if reason in REASONS),
-        *explain_rows(viewer, rows)[line],
+        *explain_rows(viewer, rows, scored_words(folder.with_tokens(rows), viewer.explainer))[0],
     ]
+    if is_divided and max(len(rows[side][0].as_py()) for side in SIDES) > DOCUMENT_CHARACTERS:
+        sentences.append(
+            f"`{command_line('show', folder.path, '--lines', str(line))}` prints the whole text."
+        )
+    around = range(max(1, line - NEIGHBOURS), min(pairs, line + NEIGHBOURS) + 1)
     return PairExplanation(
         pair=pair,
         sentences=tuple(sentences),
@@ -56,75 +74,86 @@ def explain_pair(viewer: PairViewer, line: int) -> PairExplanation:
     )
 
 
-def explain_rows(viewer: PairViewer, rows: pa.Table) -> dict[int, list[str]]:
-    """Sentences, by line, on what the guards saw, any shift, the words at fault and what else is unusual."""
-    folder = viewer.folder
+def explain_rows(viewer: PairViewer, rows: pa.Table, words: Sequence[ScoredWords]) -> list[list[str]]:
+    """For each row, what the guards saw, any shift, the pieces or words at fault and what else is unusual."""
+    folder, scored = viewer.folder, np.asarray(pc.is_valid(rows["loss"]))
     shifts = sorted((each for each in folder.manifest.findings if each.kind == "shift"), key=_first_line)
-    said = {
-        row["line"]: [*_quoted_faults(row), *_shift_around(row, shifts)]
-        for row in rows.select(["line", "reasons", "source", "target"]).to_pylist()
-    }
-    scored = rows.filter(pc.is_valid(rows["loss"]))
-    words = viewer.words(scored)
     # A folder given with --model lies outside the run, and may be gone.
-    has_norms = len(scored) and folder.fitted_folder.is_dir()
-    oddities = viewer.explainer.oddities(scored) if has_norms else [[]] * len(scored)
-    for row, odd in zip(scored.select(["line", "reasons", *SIDES]).to_pylist(), oddities, strict=True):
-        line = row["line"]
-        if "swapped" in row["reasons"]:
-            said[line].append(SWAPPED)
-        elif "wrong_language" in row["reasons"]:
+    has_norms = scored.any() and folder.fitted_folder.is_dir()
+    oddities = iter(viewer.explainer.oddities(rows.filter(scored)) if has_norms else ())
+    unmatched = [_unmatched_spans(side) for side in words]
+    columns = [name for name in ("line", "reasons", *SIDES, PIECES) if name in rows.column_names]
+    said = []
+    for at, row in enumerate(rows.select(columns).to_pylist()):
+        reasons, odd = row["reasons"], next(oddities, []) if scored[at] else []
+        own = _shift_around(row["line"], shifts) if "shifted" in reasons else []
+        if faults := pieces_at_fault(row.get(PIECES)):
+            said.append([*own, *_piece_sentences(row, faults)])
+            continue
+        own[:0] = _quoted_faults(reasons, row["source"], row["target"])
+        if "swapped" in reasons:
+            own.append(SWAPPED)
+        elif "wrong_language" in reasons:
             # The lexicons cannot read such a side, so they cannot say what it lacks.
-            said[line] += [each for each in odd if each in ABOUT_LANGUAGE] or [FOREIGN]
+            own += [each for each in odd if each in ABOUT_LANGUAGE] or [FOREIGN]
         else:
-            said[line] += [*(_unmatched_words(row, *words[line]) if line in words else ()), *odd]
-        if has_norms and not said[line]:
-            said[line].append("No word or other trait stands out on its own.")
-    return {line: list(map(printable, sentences)) for line, sentences in said.items()}
+            for name, other, found in zip(SIDES, SIDES[::-1], unmatched, strict=True):
+                if at in found:
+                    part, spans = found[at]
+                    quotes = " or ".join(_quote(row[name][start:end]) for start, end in spans)
+                    own.append(f"The {other} seems to have nothing for {part} {name}: {quotes}.")
+            own += odd
+        if has_norms and not own and words[0].known[at]:
+            own.append("No word or other trait stands out on its own.")
+        said.append(own)
+    return said
 
 
-def _unmatched_words(row: Mapping[str, Any], source: ScoredWords, target: ScoredWords) -> list[str]:
-    """A sentence for each side with words that the other has nothing for."""
-    stretches = [list(side.stretches()) for side in (source, target)]
-    mostly = [
-        sum(each.stop - each.start for each in own) >= WHOLE_SIDE * max((~side.is_mark).sum(), 1)
-        for side, own in zip((source, target), stretches, strict=True)
-    ]
-    sentences = []
-    for name, other, side, own, most in zip(
-        SIDES, SIDES[::-1], (source, target), stretches, mostly, strict=True
-    ):
-        longest = sorted(own, key=lambda each: -side.unmatched[each].sum())[:MAX_QUOTES]
-        spans = sorted((side.spans[each.start, 0], side.spans[each.stop - 1, 1]) for each in longest)
-        quotes = " or ".join(f"“{shortened(row[name][start:end], QUOTE_CHARACTERS)}”" for start, end in spans)
-        if quotes:
-            part = "most of the" if most else "this in the"
-            sentences.append(f"The {other} seems to have nothing for {part} {name}: {quotes}.")
-    return sentences
+def _unmatched_spans(side: ScoredWords) -> dict[int, tuple[str, list[list[int]]]]:
+    """By row, how much of this side the other has nothing for, and the weightiest such stretches in order."""
+    first, end = side.stretches()
+    owners = side.starts.searchsorted(first, "right") - 1
+    lacking = np.bincount(owners, end - first, len(side.known))
+    is_most = lacking >= WHOLE_SIDE * sums(~side.is_mark, side.starts)
+    weights = sums(side.unmatched, np.column_stack([first, end]).ravel())[::2] if len(first) else first
+    places = np.arange(len(owners)) - owners.searchsorted(owners)
+    chosen = np.sort(np.lexsort((-weights, owners))[places < MAX_QUOTES])
+    spans = np.column_stack([side.spans[first, 0], side.spans[end - 1, 1]])
+    found: dict[int, tuple[str, list[list[int]]]] = {}
+    for row, span in zip(owners[chosen].tolist(), spans[chosen].tolist(), strict=True):
+        found.setdefault(row, ("most of the" if is_most[row] else "this in the", []))[1].append(span)
+    return found
+
+
+def _piece_sentences(row: Mapping[str, Any], faults: Mapping[str, Piece]) -> Iterator[str]:
+    for name, piece in list(faults.items())[:MAX_PIECES]:
+        source, target = (row[side][slice(*span_of(piece, side))] for side in SIDES)
+        quotes = " against ".join(_quote(text, PIECE_CHARACTERS) for text in (source, target) if text)
+        lacking, having = SIDES[:: -1 if source else 1]
+        omission = f"the {lacking} has nothing for this in the {having}"
+        fault = ", ".join(piece["reasons"]) if source and target else omission
+        yield f"In {name}{fault and ', '}{fault}: {quotes}."
+        yield from _quoted_faults(piece["reasons"], source, target)
+    if len(faults) > MAX_PIECES:
+        yield f"It has {counted(len(faults) - MAX_PIECES, 'more piece')} at fault."
+
+
+def _quote(text: str, limit: int = QUOTE_CHARACTERS) -> str:
+    return f"“{isolated(shortened(text, limit))}”"
 
 
 def _first_line(shift: Finding) -> int:
     return shift.first_line
 
 
-def _shift_around(row: Mapping[str, Any], shifts: Sequence[Finding]) -> list[str]:
-    begun = bisect_right(shifts, row["line"], key=_first_line) if "shifted" in row["reasons"] else 0
-    return [shifts[begun - 1].message] if begun and row["line"] <= shifts[begun - 1].last_line else []
+def _shift_around(line: int, shifts: Sequence[Finding]) -> list[str]:
+    begun = bisect_right(shifts, line, key=_first_line)
+    return [printable(shifts[begun - 1].message)] if begun and line <= shifts[begun - 1].last_line else []
 
 
-def _quoted_faults(row: Mapping[str, Any]) -> Iterator[str]:
-    for fault, description in FAULTS.items():
-        if description.label and description.reason in row["reasons"]:
-            seen = quote_fault(fault, row["source"], row["target"])
+def _quoted_faults(reasons: Sequence[str], source: str, target: str) -> Iterator[str]:
+    for fault, description in _QUOTED_FAULTS.items():
+        if description.reason in reasons:
+            seen = quote_fault(fault, source, target)
             if seen := seen.removeprefix(" against ").removesuffix(" against "):
-                yield f"{description.label}: {shortened(seen, QUOTE_CHARACTERS)}"
-
-
-def _verdict(pair: ShownPair, manifest: Manifest) -> str:
-    sentence = (
-        f"Line {pair.line:,} is {'flagged' if pair.flagged else 'not flagged'}. It scores {pair.score:.2f} "
-        f"and ranks {pair.rank:,} of {manifest.pairs:,}, where 1 is the worst."
-    )
-    if pair.decision is not None:
-        sentence += f" You marked it, so every export {'keeps' if pair.decision else 'drops'} it."
-    return sentence
+                yield f"{description.label}: {isolated(shortened(seen, QUOTE_CHARACTERS))}"

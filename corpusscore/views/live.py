@@ -1,11 +1,9 @@
 """The kernel's side of the live view: an answer to each question that its script asks."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from time import time
 
 import numpy as np
 import pyarrow as pa
@@ -13,27 +11,27 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.progress import showing_progress
-from corpusscore.rank.estimate import BAD, GOOD, UNDECIDED
+from corpusscore.rank.estimate import UNDECIDED
 from corpusscore.rank.lesson import Features, Lesson, lessons_hash
 from corpusscore.rank.reason_lists import LEARNT, has_reason, relabelled
 from corpusscore.rank.verdicts import Verdicts
 from corpusscore.review.first_ranking import first_batches, first_columns, first_rows, reranked
 from corpusscore.review.review import Marks, Review
 from corpusscore.store import decisions
+from corpusscore.store.integrity import state_of
 from corpusscore.store.temporary import is_temporary
 from corpusscore.text.display import command_line
 from corpusscore.text.ragged import Floats
 from corpusscore.views.learning import lesson_sentences, settling_sentence
 from corpusscore.views.overview import overview_of
-from corpusscore.views.page import Fates, PairRecords, Record, run_record
-from corpusscore.views.pairs import SIDE_CHARACTERS, WHOLE_TEXT
+from corpusscore.views.page import Fates, PairColumns, Record, decided_record, run_record, standings
 from corpusscore.views.rendering import render
+from corpusscore.views.search import holding
 from corpusscore.views.summary import FEWEST_SAMPLED, export_command, learn_command, summarise, with_interval
 
 # A list goes on for so many pairs. Its count is of all that match.
 LISTED = 5000
 QUICKLY_READ = 200_000
-_WORD_OF_VERDICT = {UNDECIDED: None, GOOD: "keep", BAD: "drop"}
 
 
 @dataclass(frozen=True)
@@ -61,53 +59,56 @@ class LiveReview:
         self._first_reasons = pa.concat_tables(first_batches(self.folder, ["reasons"]))[
             "reasons"
         ].combine_chunks()
-        self._records, self._overview = PairRecords(self.folder, review), overview_of(self.folder)
-        self._holding = lru_cache(maxsize=1)(self._search)
+        self._columns, self._overview = PairColumns(self.folder, review), overview_of(self.folder)
+        self._holding = lru_cache(maxsize=1)(partial(holding, self.folder))
         self._latest = self._rank(review.marks())
 
     def start(self) -> Record:
         """The page, and what holds for the run throughout."""
         manifest = self.folder.manifest
         reasons = dict.fromkeys([LEARNT, *pc.list_flatten(self._first_reasons).unique().to_pylist()])
-        values = {"summary": summarise(manifest), "scales": self._records.scales, "overview": self._overview}
+        values = {"summary": summarise(manifest), "scales": self._columns.scales, "overview": self._overview}
         return {
             "html": render(
                 "live.html",
                 reasons=reasons,
                 is_temporary=is_temporary(self.folder),
-                use=list(self._review.inputs.use),
+                fewest=FEWEST_SAMPLED,
                 **values,
             ),
-            "run": {**run_record(self.folder, self._overview), "folder": str(self.folder.table_path.parent)},
+            "run": run_record(self.folder, self._overview, self._review.first_evidence),
+            "now": time() * 1000,
         }
 
-    def decide(self, pair: str, decision: str) -> None:
-        """Save a decision on the pair of this hash. One that is not in this run is passed over."""
-        indices, _ = self._review.index.find(np.array([int(pair, 16)], np.uint64))
-        decisions.mark(self.folder, indices[:1] + 1, decisions.KEEP_OF_WORD[decision])
+    def decide(self, rows: Sequence[str]) -> None:
+        """Save these rows of a decisions file."""
+        decisions.adopt_rows(self.folder, rows)
 
-    def offer(self, count: int, passed: Sequence[int]) -> list[Record]:
+    def offer(self, count: int, passed: Sequence[int]) -> Record:
         """The next pairs to judge, other than those that the page has skipped or is showing."""
         marks = self._review.marks()
         undecided = [line for line in passed if marks.verdicts[line - 1] == UNDECIDED]
-        return self._pairs(
-            self._review.to_judge(marks, self._review.lesson(marks), count, undecided), self._latest
-        )
+        return self._pairs(self._review.to_judge(marks, count, undecided), replace(self._latest, marks=marks))
 
-    def pairs(self, lines: Sequence[int], whole: bool = False) -> list[Record]:
-        return self._pairs(
-            np.array(lines, np.int64), self._ranking(), WHOLE_TEXT if whole else SIDE_CHARACTERS
-        )
+    def pairs(self, lines: Sequence[int]) -> Record:
+        return self._pairs(np.array(lines, np.int64), self._ranking())
+
+    def outward_state(self) -> tuple[object, ...]:
+        """What changes when a cell does anything that the view shows."""
+        files = [*decisions.decision_files(self.folder), self.folder.table_path]
+        return *(state_of(path) for path in files if path.exists()), export_command(self.folder)
 
     def status(self, step: int | None, lines: Sequence[int]) -> Record:
         """The counts, the estimate and the command at this cut, and how the pairs on the page stand now."""
         review, now = self._review, self._ranking()
         marks, lesson = now.marks, now.lesson
         found = review.estimate(
-            marks, now.fates.flagged, marks.kept(now.fates.over(step)), len(marks), lesson.lean
+            marks, now.fates.flagged, now.fates.kept(step, marks), len(marks), lesson.lean
         )
         parts = {"export": found.export, "dropped": found.dropped, "corpus": found.corpus}
-        teaching = self._teaching(now)
+        teaching, own = self._teaching(now), np.array(lines, np.int64) - 1
+        scores = Verdicts(now.evidence[own], []).score
+        shown = pa.table({"line": own + 1, "score": scores, "reasons": self._reasons(own, now)})
         return {
             **now.fates.counts(marks.verdicts),
             "marks": len(marks),
@@ -120,23 +121,25 @@ class LiveReview:
             ],
             "isApplied": not teaching,
             "command": " && ".join(filter(None, [teaching, export_command(self.folder)])),
-            "standings": self._standings(np.array(lines, np.int64), now),
+            "standings": standings(shown, now.fates),
+            "decided": decided_record(marks, review.index.hashes[own].tolist()),
+            "now": time() * 1000,
         }
 
     def find(self, text: str, first: int, last: int, reason: str, fate: str, step: int | None) -> Record:
         """The lines from `first` to `last` in their order, and then those that hold `text`, worst first."""
         now, pairs = self._ranking(), self.folder.manifest.pairs
-        kept = now.marks.kept(now.fates.over(step))
+        kept = now.fates.kept(step, now.marks)
         wanted = {"": True, "goes": ~kept, "stays": kept, "decided": now.marks.verdicts != UNDECIDED}[fate]
         wanted = wanted & (
             has_reason(self._reasons(slice(None), now), reason) if reason else np.ones(pairs, bool)
         )
         within = np.zeros(pairs, bool)
         within[max(first, 1) - 1 : last] = True
-        holding = wanted & ~within & (self._holding(text) if text else not last)
+        with_text = wanted & ~within & (self._holding(text) if text else not last)
         in_range = np.flatnonzero(wanted & within)
-        listed = np.concatenate([in_range[:LISTED], _worst(holding, now.evidence, LISTED)])[:LISTED]
-        return {"total": len(in_range) + int(holding.sum()), "lines": (listed + 1).tolist()}
+        listed = np.concatenate([in_range[:LISTED], _worst(with_text, now.evidence, LISTED)])[:LISTED]
+        return {"total": len(in_range) + int(with_text.sum()), "lines": (listed + 1).tolist()}
 
     def at_cut(self, step: int | None, each_side: int) -> list[list[int]]:
         """The last lines to go at this cut, and the first to stay."""
@@ -151,15 +154,15 @@ class LiveReview:
     def _ranking(self) -> _Ranking:
         """The ranking under the decisions on disk, which any process may have changed."""
         marks, known = self._review.marks(), self._latest.marks
-        if not (np.array_equal(marks.lines, known.lines) and np.array_equal(marks.bad, known.bad)):
-            self._latest = self._rank(marks)
+        is_same = np.array_equal(marks.lines, known.lines) and np.array_equal(marks.bad, known.bad)
+        self._latest = replace(self._latest, marks=marks) if is_same else self._rank(marks)
         return self._latest
 
     def _rank(self, marks: Marks) -> _Ranking:
         lesson = self._review.lesson(marks)
         verdicts = Verdicts(lesson.evidence(self._features) if len(marks) else self._features.evidence, [])
         return _Ranking(
-            marks, lesson, verdicts.evidence, Fates.of(verdicts.score, verdicts.flagged, self._review.unfit)
+            marks, lesson, verdicts.evidence, Fates.of(verdicts.score, verdicts.flagged, self._review)
         )
 
     def _teaching(self, now: _Ranking) -> str | None:
@@ -170,46 +173,14 @@ class LiveReview:
         is_stored = learnt and learnt.lesson == lessons_hash([now.lesson])
         return None if is_stored else learn_command(self.folder, self._review.inputs.use)
 
-    def _pairs(
-        self, lines: NDArray[np.int64], now: _Ranking, characters: int = SIDE_CHARACTERS
-    ) -> list[Record]:
+    def _pairs(self, lines: NDArray[np.int64], now: _Ranking) -> Record:
         rows = first_rows(self.folder, lines, first_columns(self.folder))
-        rows = reranked(rows, now.evidence[lines - 1], rows["rank"].to_numpy())
-        return [{**record, "rank": None} for record in self._records.of(rows, now.fates, characters)]
-
-    def _standings(self, lines: NDArray[np.int64], now: _Ranking) -> dict[int, Record]:
-        own = lines - 1
-        columns: dict[str, list[Any]] = {
-            "score": Verdicts(now.evidence[own], []).score.round(3).tolist(),
-            "from": now.fates.kept_from[own].tolist(),
-            "flagged": now.fates.flagged[own].tolist(),
-            "reasons": self._reasons(own, now).to_pylist(),
-            "decision": [_WORD_OF_VERDICT[verdict] for verdict in now.marks.verdicts[own].tolist()],
-        }
-        return {
-            line: {name: values[at] for name, values in columns.items()}
-            for at, line in enumerate(lines.tolist())
-        }
+        rows = reranked(rows, now.evidence[lines - 1], rows["rank"].to_numpy()).drop_columns("rank")
+        return self._columns.of(self.folder.with_tokens(rows), now.fates, now.marks)
 
     def _reasons(self, indices: NDArray[np.int64] | slice, now: _Ranking) -> pa.Array:
         first = self._first_reasons if isinstance(indices, slice) else self._first_reasons.take(indices)
         return relabelled(first, self._features.evidence[indices] >= 0, now.fates.flagged[indices])
-
-    def _search(self, text: str) -> NDArray[np.bool_]:
-        """Which pairs hold the text on a side or in another column, in any case, composed or not."""
-        forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
-        pattern = "|".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", form) for form in forms)
-        found = [
-            np.any(
-                [
-                    pc.match_substring_regex(each, pattern, ignore_case=True).fill_null(False)
-                    for each in batch.columns
-                ],
-                axis=0,
-            )
-            for batch in self.folder.batches(["source", "target", *self.folder.other_columns])
-        ]
-        return np.concatenate(found)
 
 
 def _worst(among: NDArray[np.bool_], evidence: Floats, count: int) -> NDArray[np.int64]:

@@ -1,31 +1,40 @@
 """What the script of the report, and of the live view, is told of a run and of its pairs."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
-from corpusscore.rank.estimate import BAD, UNDECIDED, count_codes
+from corpusscore.rank.estimate import BAD, GOOD, UNDECIDED, count_codes
+from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import REASONS
-from corpusscore.review.review import Review
-from corpusscore.store.decisions import WORD_OF_KEEP, hash_text
+from corpusscore.review.review import Marks, Review
+from corpusscore.store.decisions import EXCERPT_CHARACTERS, WORD_OF_KEEP, hash_text
 from corpusscore.store.folder import RunFolder
-from corpusscore.text.display import command_line
+from corpusscore.text.display import command_line, printable
+from corpusscore.text.ragged import Ragged
 from corpusscore.views.explanation import NEIGHBOURS, explain_rows
 from corpusscore.views.overview import SCORE_STEPS, Overview
-from corpusscore.views.pairs import SIDE_CHARACTERS, PairViewer, ShownPair
-from corpusscore.views.shading import ShadedText
+from corpusscore.views.pairs import PIECES, SIDE_CHARACTERS, PairViewer, meta_columns, shortened_column
+from corpusscore.views.search import ALIKE
+from corpusscore.views.shading import WORD_SCALE, ShadedSpans, loss_marks, loss_scale, word_marks
+from corpusscore.views.words import scored_words
 
 # The scripts that both pages are built from. Each page adds its own after them.
-SCRIPTS = ("elements.js", "charts.js", "pairs.js", "lists.js", "cut.js")
+SCRIPTS = ("elements.js", "decisions.js", "charts.js", "pairs.js", "lists.js", "keys.js", "cut.js")
 META_COLUMNS = 6
 COPIES_NAMED = 3
+# A page holds a side up to here, which is some thirty pages of print.
+PAGE_CHARACTERS = 100_000
 
-_NEVER_KEPT = SCORE_STEPS + 1
+# Past the slider's end: the pairs that only a decision keeps, and those that not even that does.
+_NEVER_KEPT, _BARRED = SCORE_STEPS + 1, SCORE_STEPS + 2
 _CUTS = np.arange(SCORE_STEPS + 1) / SCORE_STEPS
 
 Record = dict[str, Any]
@@ -39,117 +48,146 @@ class Fates:
     flagged: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, scores: NDArray[np.float64], flagged: NDArray[np.bool_], unfit: NDArray[np.bool_]) -> Self:
+    def of(cls, scores: NDArray[np.float64], flagged: NDArray[np.bool_], review: Review) -> Self:
         # Far quicker than a search among the cuts. The comparison mends the rounding of the product.
-        nearest = np.rint(scores * SCORE_STEPS).astype(np.uint8)
-        return cls(np.where(unfit, np.uint8(_NEVER_KEPT), nearest + (scores > _CUTS[nearest])), flagged)
+        kept_from = np.rint(scores * SCORE_STEPS).astype(np.uint8)
+        kept_from += scores > _CUTS[kept_from]
+        kept_from[review.unfit] = _NEVER_KEPT
+        kept_from[review.unjudged], kept_from[review.in_test_set] = 0, _BARRED
+        return cls(kept_from, flagged)
 
     def over(self, step: int | None) -> NDArray[np.bool_]:
         """The pairs that the cut at this position of the slider drops, or with None the default cut."""
         return self.flagged if step is None else self.kept_from > step
 
+    def kept(self, step: int | None, marks: Marks) -> NDArray[np.bool_]:
+        """The pairs that an export with this cut keeps."""
+        return marks.kept(self.over(step)) & (self.kept_from != _BARRED)
+
     def counts(self, verdicts: NDArray[np.uint8]) -> Record:
         """The histogram, and the pairs that the default cut and each other one drops with these decisions."""
         codes = (self.kept_from * np.uint8(2) + self.flagged) * np.uint16(3) + verdicts
-        sizes = count_codes(codes, (_NEVER_KEPT + 1) * 6).reshape(-1, 2, 3)
-        undecided, by_decision = sizes[:, :, UNDECIDED], int(sizes[:, :, BAD].sum())
+        sizes = count_codes(codes, (_BARRED + 1) * 6).reshape(-1, 2, 3)
+        undecided, always = (
+            sizes[:, :, UNDECIDED],
+            int(sizes[:, :, BAD].sum() + sizes[_BARRED, :, GOOD].sum()),
+        )
         bars = np.add.reduceat(sizes.sum(2), [0, *range(2, SCORE_STEPS + 1)])
         return {
             "histogram": bars.T.tolist(),
-            "droppedByDefault": int(undecided[:, 1].sum()) + by_decision,
-            "dropped": (undecided.sum() - undecided.sum(1).cumsum()[:-1] + by_decision).tolist(),
+            "droppedByDefault": int(undecided[:, 1].sum()) + always,
+            "dropped": (undecided.sum() - undecided.sum(1).cumsum()[:_NEVER_KEPT] + always).tolist(),
         }
 
 
-def run_record(folder: RunFolder, overview: Overview) -> Record:
-    """What holds for a run under any decisions."""
+def run_record(folder: RunFolder, overview: Overview, ranking: np.ndarray) -> Record:
+    """What holds for a run under any decisions. A saved cut goes with its place and this `ranking`."""
     manifest = folder.manifest
     return {
         # Under this key the browser remembers decisions, so a new run of the same input finds them again.
         "key": sha256(ascii(manifest.signature["input"]).encode()).hexdigest()[:16],
+        "folder": xxh3_64_hexdigest(bytes(folder.table_path)),
+        "ranking": xxh3_64_hexdigest(ranking),
         "pairs": manifest.pairs,
         "threshold": manifest.threshold,
         "meanings": REASONS,
         "neighbours": NEIGHBOURS,
-        "showCommand": command_line("show", folder.path, "--line"),
+        "alike": ALIKE,
+        "excerpt": EXCERPT_CHARACTERS,
+        "shownAtFirst": SIDE_CHARACTERS,
+        "showCommand": command_line("show", folder.path),
         "stretch": overview.stretch,
         "meanScores": overview.mean_scores.round(3).tolist(),
         "shifts": overview.shifts,
     }
 
 
-class PairRecords:
-    """The maker of the records of one run's pairs, each with both shadings."""
+def decided_record(marks: Marks, hashes: Iterable[int]) -> Record:
+    """The run's last word on each of these pairs that has had one, and its time."""
+    own = {pair: marks.decisions[pair] for pair in marks.decisions.keys() & hashes}
+    return {hash_text(pair): [WORD_OF_KEEP[each.keep], each.time] for pair, each in own.items()}
+
+
+class PairColumns:
+    """The maker of what a page has of some pairs: a list for each field, as `pairsOf` reads them."""
 
     def __init__(self, folder: RunFolder, review: Review) -> None:
-        self._viewers = PairViewer(folder), PairViewer(folder, "loss")
-        self._index = review.index
-        self.scales = [viewer.scale for viewer in self._viewers]
+        self._viewer, self._index = PairViewer(folder), review.index
+        self.scales = [WORD_SCALE, loss_scale(folder)]
 
-    def of(self, rows: pa.Table, fates: Fates, characters: int = SIDE_CHARACTERS) -> list[Record]:
-        by_words, by_loss = self._viewers
-        pairs, losses = by_words.of(rows, characters), by_loss.shaded_sides(rows, characters)
-        why = explain_rows(by_words, rows.filter(rows["flagged"]))
-        indices, owners = self._index.find(np.array([pair.content_hash for pair in pairs], np.uint64))
-        copies = np.split(indices, np.flatnonzero(np.diff(owners)) + 1)
-        return [
-            _record(pair, sides, why.get(pair.line, []), own, fates)
-            for pair, sides, own in zip(pairs, losses, copies, strict=False)
-        ]
+    def of(self, rows: pa.Table, fates: Fates, marks: Marks, in_full: bool = True) -> Record:
+        """The rows come with their tokens. Only `in_full` are lexicons read, or unflagged losses shaded."""
+        own, flagged = rows["line"].to_numpy() - 1, np.asarray(rows["flagged"])
+        hashes = self._index.hashes[own]
+        words = scored_words(rows, self._viewer.explainer if in_full else None)
+        why = explain_rows(self._viewer, rows.filter(flagged), [side.select(flagged) for side in words])
+        with_losses = np.flatnonzero(flagged | in_full)
+        losses = [loss_marks(rows.take(with_losses), side, self.scales[1]) for side in SIDES]
+        lengths = np.maximum(*(pc.utf8_length(rows[side]).to_numpy() for side in SIDES))
+        return {
+            "each": {
+                **standings(rows, fates),
+                "hash": hashes.astype(">u8").tobytes().hex(" ", 8).split(),
+                **{side: shortened_column(rows[side], PAGE_CHARACTERS).to_pylist() for side in SIDES},
+                **({"rank": rows["rank"].to_numpy().tolist()} if "rank" in rows.column_names else {}),
+            },
+            "meta": {
+                printable(name): column.to_pylist()
+                for name, column in list(meta_columns(rows).items())[:META_COLUMNS]
+            },
+            "why": why,
+            "words": [_spans(word_marks(side), np.arange(len(rows)), len(rows)) for side in words],
+            "loss": [_spans(side, with_losses, len(rows)) for side in losses],
+            "pieces": _pieces(rows),
+            "shortened": np.flatnonzero(lengths > PAGE_CHARACTERS).tolist(),
+            "unshaded": np.flatnonzero(np.asarray(pc.is_valid(rows["loss"])) & ~words[0].known).tolist(),
+            "copies": self._copies(np.unique(hashes), fates),
+            "decided": decided_record(marks, hashes.tolist()),
+        }
+
+    def _copies(self, hashes: NDArray[np.uint64], fates: Fates) -> Record:
+        """By hash, the first lines of a pair with copies, and how many have each `from` and flag."""
+        indices, owners = self._index.find(hashes)
+        copies = Ragged(indices, owners.searchsorted(np.arange(len(hashes) + 1)))
+        found = {}
+        for at in np.flatnonzero(copies.lengths > 1).tolist():
+            own = copies.row(at)
+            sizes = np.bincount(fates.kept_from[own] * np.uint8(2) + fates.flagged[own])
+            found[hash_text(int(hashes[at]))] = {
+                "lines": (own[: COPIES_NAMED + 1] + 1).tolist(),
+                "fates": [[*divmod(code, 2), int(sizes[code])] for code in sizes.nonzero()[0].tolist()],
+            }
+        return found
 
 
-def _record(
-    pair: ShownPair, losses: tuple[ShadedText, ShadedText], why: list[str], copies: np.ndarray, fates: Fates
-) -> Record:
-    """Keys with nothing to say are left out."""
-    rare = {
-        "flagged": pair.flagged,
-        "reasons": pair.reasons,
-        "meta": list(pair.meta.items())[:META_COLUMNS],
-        "why": why,
-        "decision": pair.decision is not None and WORD_OF_KEEP[pair.decision],
-        "shortened": not pair.is_whole,
-        "copies": len(copies) > 1 and _copies(pair.line, copies, fates),
-    }
+def standings(rows: pa.Table, fates: Fates) -> Record:
+    """The fields of these pairs that learning changes."""
+    lines = rows["line"].to_numpy()
     return {
-        "line": pair.line,
-        "rank": pair.rank,
-        "score": round(pair.score, 3),
-        "loss": None if pair.loss is None else round(pair.loss, 2),
-        "from": int(fates.kept_from[pair.line - 1]),
-        "hash": hash_text(pair.content_hash),
-        "sides": [_side(pair.source, losses[0]), _side(pair.target, losses[1])],
-        **{key: value for key, value in rare.items() if value},
+        "line": lines.tolist(),
+        "score": rows["score"].to_numpy().round(2).tolist(),
+        "from": fates.kept_from[lines - 1].tolist(),
+        "flagged": fates.flagged[lines - 1].astype(int).tolist(),
+        "reasons": pc.binary_join(rows["reasons"], " ").to_pylist(),
     }
 
 
-def _copies(line: int, indices: np.ndarray, fates: Fates) -> Record:
-    """A few other lines with the pair's text, and how many of all its copies have each `from` and flag."""
-    sizes = np.bincount(fates.kept_from[indices] * np.uint8(2) + fates.flagged[indices])
-    others = [each for each in (indices[: COPIES_NAMED + 1] + 1).tolist() if each != line]
-    kinds = [[*divmod(code, 2), int(sizes[code])] for code in np.flatnonzero(sizes).tolist()]
-    return {"lines": others[:COPIES_NAMED], "count": len(indices), "fates": kinds}
+def _spans(side: ShadedSpans, rows: NDArray[np.int64], count: int) -> list[list[int]]:
+    """How many spans each of `count` rows has, then each span's gap from the last, length and shade."""
+    sizes, (first, end) = np.zeros(count, np.int64), side.spans.T
+    sizes[rows] = np.diff(side.starts)
+    before = np.where(Ragged(first, side.starts).positions > 0, np.roll(end, 1), 0)
+    return [each.tolist() for each in (sizes, first - before, end - first, side.shades)]
 
 
-def _side(by_words: ShadedText, by_loss: ShadedText) -> list[Any]:
-    """The direction and the text, then the marks of each shading."""
-    return [by_words.direction, by_words.plain, _marks(by_words, digits=2), _marks(by_loss, digits=1)]
-
-
-def _marks(side: ShadedText, digits: int) -> list[float | None]:
-    """For each shaded piece in turn: the characters before it, its own, its shade and its value.
-
-    The end token has no characters.
-    """
-    marks: list[float | None] = []
-    before = 0
-    for text, shade, value in [*side.pieces, *([side.end._replace(text="")] if side.end else [])]:
-        if shade:
-            marks += [
-                before,
-                len(text),
-                shade,
-                round(value, digits) if value is not None and math.isfinite(value) else None,
-            ]
-        before = 0 if shade else before + len(text)
-    return marks
+def _pieces(rows: pa.Table) -> list[list[Any]] | None:
+    """How many pieces each row has, then each piece's four offsets and, if it is at fault, its reasons."""
+    if PIECES not in rows.column_names:
+        return None
+    pieces = pc.list_flatten(rows[PIECES]).combine_chunks()
+    spans = [
+        pieces.field(f"{side}_{edge}").to_numpy().tolist() for side in SIDES for edge in ("start", "end")
+    ]
+    faults = pc.if_else(pieces.field("at_fault"), pc.binary_join(pieces.field("reasons"), ", "), None)
+    sizes = pc.list_value_length(rows[PIECES]).fill_null(0)
+    return [sizes.to_pylist(), *spans, faults.to_pylist()]

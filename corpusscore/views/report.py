@@ -1,79 +1,89 @@
 """`report.html`: one file that needs no network."""
 
 import json
+import zlib
 from base64 import b64encode
 from collections.abc import Iterator
 from hashlib import sha256
+from heapq import nlargest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.atomic import write_text
-from corpusscore.review.review import Review
-from corpusscore.store.decisions import COLUMNS, EXCERPT_CHARACTERS, decisions_to_show
+from corpusscore.rank.signals.texts import SIDES
+from corpusscore.review.review import Marks, Review
+from corpusscore.store.decisions import COLUMNS, decisions_to_show
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable
 from corpusscore.version import __version__
 from corpusscore.views.explanation import NEIGHBOURS
 from corpusscore.views.overview import Overview, overview_of
-from corpusscore.views.page import SCRIPTS, Fates, PairRecords, Record, run_record
-from corpusscore.views.pairs import lines_around, lines_of_ranks
+from corpusscore.views.page import (
+    PAGE_CHARACTERS,
+    SCRIPTS,
+    Fates,
+    PairColumns,
+    Record,
+    decided_record,
+    run_record,
+)
+from corpusscore.views.pairs import worst_first
 from corpusscore.views.rendering import render, source_of
 from corpusscore.views.summary import export_command, learn_command, summarise, training_command
 
-# The rest of the page takes under 0.5 MB, and the whole must stay under 5 MB to go by mail.
-PAIR_BYTES = 4_450_000
-MAX_PAIRS = 6000
-# Pairs that are there for no reason of their own only fill the page up to this many, since each takes time.
-FILLED_TO = 4000
+# The rest of the page takes under 0.3 MB, and the whole must stay under 5 MB to go by mail.
+PAIR_BYTES = 4_700_000
+# Very short or very repetitive pairs would fit in their millions, and take long to write and to open.
+MAX_PAIRS, TEXT_BYTES = 50_000, 20_000_000
+# The pairs are packed in blocks, the most important first. A block that does not fit is halved.
+BLOCK_PAIRS, BLOCK_BYTES, LEAST_ROOM = 5000, 1_500_000, 20_000
+# Higher levels take twice as long, and save a twentieth.
+COMPRESSION = 3
 
 TO_REVIEW = 100
 AT_EACH_CUT = 3  # on each side, at every position of the slider
-FIRST_WORST = 300
-UNSCORED = 30
-WORST_OF_A_REASON = 60
-AT_THE_DEFAULT_CUT = 50
-LATEST_DECIDED = 500
-SPREAD = 800
-
-# Bounds memory when every line is huge.
-ROWS_AT_ONCE = 2000
+WORST_OF_A_REASON = 50
+LATEST_DECIDED = 2000
 
 
 def write_report(folder: RunFolder, path: Path, review: Review | None = None) -> None:
     """`review` is that of this run, if the caller has one."""
     review, overview, manifest = review or Review(folder), overview_of(folder), folder.manifest
-    marks = review.marks(decisions_to_show(folder))
-    to_review = review.to_judge(marks, review.lesson(marks), TO_REVIEW)
-    records = PairRecords(folder, review)
-    fates = Fates.of(folder.column("score"), folder.column("flagged"), review.unfit)
-    lines = _lines_by_importance(folder, overview, to_review, marks.lines[-LATEST_DECIDED:])
-    pairs = list(_within_size(_records(folder, records, lines, fates)))
+    marks, scores = review.marks(decisions_to_show(folder)), folder.column("score")
+    fates, columns = Fates.of(scores, folder.column("flagged"), review), PairColumns(folder, review)
+    to_review = review.to_judge(marks, TO_REVIEW)
+    rows = _first_rows(folder, _lines_by_importance(folder, overview, to_review, marks, review.unfit))
+    blocks = dict(_blocks(folder.with_tokens(rows), columns, fates, marks))
+    latest = nlargest(LATEST_DECIDED, marks.decisions, lambda pair: marks.decisions[pair].time)
     run = {
-        **run_record(folder, overview),
+        **run_record(folder, overview, scores),
         **fates.counts(marks.verdicts),
-        "ranking": manifest.learnt and manifest.learnt.lesson,
+        "counts": manifest.counts,
+        "firstReasons": manifest.first_reasons,
+        "decided": decided_record(marks, latest),
+        "marks": len(marks),
         "command": export_command(folder),
+        "training": training_command(folder),
         "learnCommand": learn_command(folder, manifest.learnt.use if manifest.learnt else ()),
         "decisionColumns": COLUMNS,
-        "excerpt": EXCERPT_CHARACTERS,
         "toReview": to_review.tolist(),
         "points": _points(overview),
     }
-    script = source_of(*SCRIPTS, "decisions.js", "report.js")
+    script = source_of(*SCRIPTS, "report.js")
     page = render(
         "report.html",
         manifest=manifest,
         summary=summarise(manifest),
         facts=_facts(folder),
-        training=training_command(folder),
-        scales=records.scales,
+        training=run["training"],
+        scales=columns.scales,
         overview=overview,
-        held=len(pairs),
-        run_json=_script_json(run),
-        pairs_json=f"[{','.join(pairs)}]",
+        held=max(blocks, default=0),
+        data=" ".join([_packed(run), *blocks.values()]),
         style=source_of("page.css", "report.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -82,58 +92,96 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
 
 
 def _lines_by_importance(
-    folder: RunFolder, overview: Overview, to_review: NDArray[np.int64], decided: NDArray[np.int64]
+    folder: RunFolder,
+    overview: Overview,
+    to_review: NDArray[np.int64],
+    marks: Marks,
+    unfit: NDArray[np.bool_],
 ) -> NDArray[np.int64]:
-    manifest = folder.manifest
+    manifest, ranked = folder.manifest, worst_first(folder)
     # Pairs without a loss rank first, and ten thousand empty lines must not crowd out all the others.
-    unscored = int(overview.dropped[-1])
-    worst = lines_of_ranks(folder, np.r_[: min(unscored, UNSCORED), unscored : unscored + MAX_PAIRS] + 1)
-    flagged = worst[: min(unscored, UNSCORED) + manifest.flagged - unscored]
-    shaded, cuts = folder.token_lines, [manifest.flagged, *overview.dropped]
-    spread = shaded[:: max(1, len(shaded) // SPREAD)]
+    flagged = ranked[: manifest.flagged]
+    scored, unscored = flagged[~unfit[flagged - 1]][:MAX_PAIRS], flagged[unfit[flagged - 1]][:MAX_PAIRS]
 
-    def with_neighbours(lines: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.add.outer(lines, np.arange(-NEIGHBOURS, NEIGHBOURS + 1)).ravel().clip(1, manifest.pairs)
+    def around(numbers: np.ndarray, first: int, last: int) -> NDArray[np.int64]:
+        return np.add.outer(numbers, np.arange(first, last + 1)).ravel().clip(1, manifest.pairs)
 
     lines = np.concatenate(
         [
-            lines_around(folder, cuts, 1),
-            worst[:FIRST_WORST],
             to_review,
-            lines_around(folder, cuts, AT_EACH_CUT),
-            *(folder.worst_lines(WORST_OF_A_REASON, reason) for reason in manifest.counts),
-            lines_around(folder, [manifest.flagged], AT_THE_DEFAULT_CUT),
-            decided,
-            with_neighbours(flagged),
-            with_neighbours(to_review),
+            around(to_review, -NEIGHBOURS, NEIGHBOURS),
+            ranked[around(np.append(manifest.flagged, overview.dropped), 1 - AT_EACH_CUT, AT_EACH_CUT) - 1],
+            _worst_of_each_reason(folder),
+            marks.lines[-LATEST_DECIDED:],
+            scored,
+            unscored,
+            around(scored[: MAX_PAIRS // 2], -NEIGHBOURS, NEIGHBOURS),
+            ranked[manifest.flagged :][:MAX_PAIRS],
+        ],
+        dtype=np.int64,
+    )
+    return lines[np.sort(np.unique(lines, return_index=True)[1])[:MAX_PAIRS]]
+
+
+def _worst_of_each_reason(folder: RunFolder) -> NDArray[np.int64]:
+    worst: list[pa.Table] = []
+    for batch in folder.batches(["line", "rank", "reasons"]):
+        carriers = pa.table(batch.select(["line", "rank"]).take(pc.list_parent_indices(batch["reasons"])))
+        both = pa.concat_tables([*worst, carriers.append_column("reason", pc.list_flatten(batch["reasons"]))])
+        codes = both["reason"].combine_chunks().dictionary_encode().indices.to_numpy()
+        order = np.lexsort((both["rank"].to_numpy(), codes))
+        worst = [
+            both.take(
+                order[np.arange(len(order)) - codes[order].searchsorted(codes[order]) < WORST_OF_A_REASON]
+            )
         ]
+    return np.asarray(worst[0]["line"])
+
+
+def _first_rows(folder: RunFolder, lines: NDArray[np.int64]) -> pa.Table:
+    """The rows of the first of these lines, as far as TEXT_BYTES go, with their `bytes`, in that order."""
+    places = np.argsort(lines)
+    ascending, held, size = lines[places], list[pa.Table](), 0
+
+    def first_of(tables: list[pa.Table]) -> pa.Table:
+        rows = pa.concat_tables(tables)
+        order = np.argsort(rows["place"].to_numpy())
+        return rows.take(order[rows["bytes"].to_numpy()[order].cumsum() <= TEXT_BYTES])
+
+    for batch in folder.batches(["line", *SIDES]):
+        first = batch["line"][0].as_py()
+        own = slice(*ascending.searchsorted([first, first + len(batch)]))
+        rows = pa.table(batch.take(ascending[own] - first)).append_column("place", pa.array(places[own]))
+        sizes = np.sum([pc.binary_length(rows[side]).to_numpy() for side in SIDES], axis=0)
+        held.append(rows.append_column("bytes", pa.array(sizes.clip(max=8 * PAGE_CHARACTERS))))
+        if (size := size + int(sizes.sum())) > 4 * TEXT_BYTES:
+            held, size = [first_of(held)], 0
+    texts = first_of(held)
+    others = folder.rows(
+        texts["line"].to_numpy(), [name for name in folder.schema.names if name not in texts.schema.names]
     )
-    wanted = dict.fromkeys(lines.tolist())
-    filling = dict.fromkeys(
-        np.concatenate([spread, worst, folder.worst_lines(min(unscored, FILLED_TO))]).tolist()
-    )
-    return np.array(list(wanted | filling)[: min(max(len(wanted), FILLED_TO), MAX_PAIRS)])
+    return pa.table(texts.columns + others.columns, texts.column_names + others.column_names)
 
 
-def _records(
-    folder: RunFolder, records: PairRecords, lines: NDArray[np.int64], fates: Fates
-) -> Iterator[Record]:
-    for start in range(0, len(lines), ROWS_AT_ONCE):
-        yield from records.of(folder.rows(lines[start : start + ROWS_AT_ONCE]), fates)
+def _blocks(rows: pa.Table, columns: PairColumns, fates: Fates, marks: Marks) -> Iterator[tuple[int, str]]:
+    """As many of the first rows as fit, packed. Each block comes with the count of pairs up to its end."""
+    ends, start, room = rows["bytes"].to_numpy().cumsum(), 0, PAIR_BYTES
+    # The pairs to review, with their neighbours, come first and in full.
+    count = TO_REVIEW * (2 * NEIGHBOURS + 1)
+    while start < len(rows) and count and room > LEAST_ROOM:
+        end = min(start + count, int(ends.searchsorted(ends[start] + BLOCK_BYTES, "right")))
+        block = _packed(columns.of(rows[start:end].sort_by("line"), fates, marks, in_full=not start))
+        if len(block) <= room:
+            yield end, block
+            room -= len(block) + 1
+            count, start = min(BLOCK_PAIRS, (end - start) * room * 9 // (10 * len(block))), end
+        else:
+            count = (end - start) // 2
 
 
-def _within_size(records: Iterator[Record]) -> Iterator[str]:
-    """The first records as JSON, as many as fit."""
-    size = 0
-    for record in map(_script_json, records):
-        if (size := size + len(record.encode()) + 1) > PAIR_BYTES:
-            return
-        yield record
-
-
-def _script_json(value: Any) -> str:
-    """JSON that cannot end the script element that it stands in."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+def _packed(record: Record) -> str:
+    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
+    return b64encode(zlib.compress(text.encode(errors="backslashreplace"), COMPRESSION)).decode()
 
 
 def _facts(folder: RunFolder) -> list[str]:

@@ -1,18 +1,20 @@
 """Shaded text: by how likely each word is unmatched, or by each token's loss."""
 
 import re
-import unicodedata
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from corpusscore.store.folder import RunFolder
+from corpusscore.text.characters import SPACE, characters, marks, pack
 from corpusscore.text.display import ELLIPSIS, printable
-from corpusscore.views.words import ScoredWords
+from corpusscore.text.ragged import Floats, Starts
+from corpusscore.views.words import ScoredWords, stored_lists
 
 SHADINGS = ("words", "loss")
 # The score of a word from which each shade begins.
@@ -31,6 +33,8 @@ FALLBACK_STEPS = (4.0, 6.0, 8.0, 10.0)
 # One hue that only deepens, so that it reads without colour vision, over a light page or a dark one.
 SHADE_RGB = (235, 125, 0)
 SHADE_OPACITIES = (0.0, 0.14, 0.30, 0.47, 0.64)
+# The least shade of a piece at fault.
+PIECE_SHADE = 2
 
 END_MARK = "¶"
 LEGENDS = {
@@ -38,7 +42,8 @@ LEGENDS = {
     "loss": "Token loss, in nats",
 }
 
-_FIRST_MARK = "\u0300"
+# What `isolated` puts around text. A user's own are spelt out, so a terminal can do without these.
+ISOLATES = "\u2066\u2067\u2069"
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
 
 
@@ -52,7 +57,7 @@ class Scale(NamedTuple):
 WORD_SCALE = Scale("words", WORD_STEPS)
 
 
-class Piece(NamedTuple):
+class Stretch(NamedTuple):
     text: str
     shade: int = 0
     value: float | None = None  # the loss, or the highest score of its words
@@ -62,28 +67,56 @@ class Piece(NamedTuple):
 class ShadedText:
     """One side of a pair, safe to print. `end` is the end token, when the model did not expect it."""
 
-    pieces: tuple[Piece, ...]
-    end: Piece | None = None
+    stretches: tuple[Stretch, ...]
+    end: Stretch | None = None
 
     @property
     def plain(self) -> str:
-        return "".join(piece.text for piece in self.pieces)
+        return "".join(stretch.text for stretch in self.stretches)
 
     @property
     def direction(self) -> str:
-        """The direction of writing: "rtl" if a third of the letters are. The first is often a name's."""
-        text = self.plain
-        right_to_left = len(_RIGHT_TO_LEFT.findall(text))
-        return "rtl" if right_to_left and 3 * right_to_left > sum(map(str.isalpha, text)) else "ltr"
+        return "rtl" if _runs_leftward(self.plain) else "ltr"
+
+
+class ShadedSpans(NamedTuple):
+    """What is shaded on one side of many pairs, end to end. The span of an end token is empty."""
+
+    starts: Starts
+    spans: np.ndarray  # [spans, 2]: character offsets
+    shades: np.ndarray
+    values: Floats
+
+    def shaded(
+        self, row: int, text: str, limit: int, faults: Sequence[tuple[int, int, float]] = ()
+    ) -> ShadedText:
+        """At most `limit` characters of a row's text. The first of the pieces at fault is among them."""
+        first = max(0, min(faults[0][0] - limit // 5, len(text) - limit)) if faults else 0
+        last, own = min(len(text), first + limit), slice(*self.starts[row : row + 2])
+        looks: list[tuple[int, float | None]] = [(0, None)] * (last - first)
+        spans = zip(
+            *self.spans[own].T.tolist(), self.shades[own].tolist(), self.values[own].tolist(), strict=True
+        )
+        end_token = None
+        for start, end, shade, value in [*((*each[:2], PIECE_SHADE, each[2]) for each in faults), *spans]:
+            if start == end == last == len(text) and not faults:
+                end_token = Stretch(END_MARK, shade, value)
+            for at in range(max(start, first) - first, min(end, last) - first):
+                looks[at] = looks[at] if shade < looks[at][0] else (shade, value)
+        cut_before, cut_after = (Stretch(ELLIPSIS * is_cut) for is_cut in (first > 0, last < len(text)))
+        stretches = [
+            Stretch(printable("".join(character for character, _ in run)), *look)
+            for look, run in groupby(zip(text[first:last], looks, strict=True), lambda each: each[1])
+        ]
+        return ShadedText(tuple(each for each in (cut_before, *stretches, cut_after) if each.text), end_token)
 
 
 def loss_scale(folder: RunFolder) -> Scale:
     """The scale that the token losses of the run's kept pairs give."""
     lines = folder.token_lines
-    lines = lines[:: max(1, len(lines) // SCALE_PAIRS)]
-    flagged = folder.rows(lines, ["flagged"])["flagged"].to_numpy()
-    tokens = folder.token_losses(lines[~flagged]).values()
-    losses = np.array([loss for each in tokens for loss in each.target_losses or ()], float)
+    rows = folder.rows(lines[:: max(1, len(lines) // SCALE_PAIRS)], ["line", "flagged"])
+    rows = folder.with_tokens(rows.filter(~np.asarray(rows["flagged"])), ["target_losses"])
+    losses = stored_lists(rows, "target_losses").values
     losses = losses[np.isfinite(losses)]
     if not len(losses):
         return Scale("loss", FALLBACK_STEPS)
@@ -93,67 +126,59 @@ def loss_scale(folder: RunFolder) -> Scale:
     return Scale("loss", tuple(steps))
 
 
-def shade_words(text: str, words: ScoredWords | None, limit: int) -> ShadedText:
-    """`text`, or its first `limit` characters, with neighbouring words of one shade as one piece."""
-    shown = text[:limit]
-    pieces: list[Piece] = []
-    done = 0
-    scores = zip(words.spans.tolist(), words.unmatched.tolist(), strict=True) if words else ()
-    for level, group in groupby(scores, lambda word: _shade_of(word[1], WORD_SCALE)):
-        spans, values = zip(*group, strict=True)
-        start, end = spans[0][0], spans[-1][1]
-        if level:
-            pieces += [
-                Piece(printable(shown[done:start])),
-                Piece(printable(shown[start:end]), level, max(values)),
-            ]
-            done = end
-    pieces.append(Piece(printable(shown[done:]) + ("" if len(shown) == len(text) else ELLIPSIS)))
-    return ShadedText(tuple(piece for piece in pieces if piece.text))
+def word_marks(words: ScoredWords) -> ShadedSpans:
+    """A span for each run of words of one shade."""
+    shades = np.sum([words.unmatched > step for step in WORD_STEPS], axis=0, dtype=np.uint8)
+    first, end = words.runs(shades)
+    highest = np.maximum.reduceat(np.where(shades, words.unmatched, 0), first)
+    spans = np.column_stack([words.spans[first, 0], words.spans[end - 1, 1]])
+    return ShadedSpans(first.searchsorted(words.starts), spans, shades[first], highest)
 
 
-def shade_losses(
-    text: str, ends: Sequence[int] | None, losses: Sequence[float] | None, scale: Scale, limit: int
-) -> ShadedText:
-    """Cut `text`, or its first `limit` characters, at its tokens' ends. The last token is the end token."""
-    shown = text[:limit]
-    whole = len(shown) == len(text)
-    pieces: list[Piece] = []
-    done = start = 0
-    for end, loss in _visible_tokens(shown, ends[:-1], losses[:-1]) if ends and losses else ():
-        if not loss <= scale.steps[0] and (word := shown[start:end].lstrip()):
-            start = end - len(word)
-            pieces += [
-                Piece(printable(shown[done:start])),
-                Piece(printable(word), _shade_of(loss, scale), loss),
-            ]
-            done = end
-        start = end
-    pieces.append(Piece(printable(shown[done:]) + ("" if whole else ELLIPSIS)))
-    mark = Piece(END_MARK, _shade_of(losses[-1], scale), losses[-1]) if losses and whole else None
-    return ShadedText(tuple(piece for piece in pieces if piece.text), mark if mark and mark.shade else None)
+def loss_marks(rows: pa.Table, side: str, scale: Scale) -> ShadedSpans:
+    """A span for each surprising token of rows that come with their tokens. A row's last is its end token."""
+    text, ends = pack(rows[side].to_pylist()), stored_lists(rows, f"{side}_ends")
+    codes, owners = np.append(text.values, 0), np.arange(len(rows)).repeat(ends.lengths)
+    begin, finish = text.starts[owners], text.starts[owners + 1]
+    is_last = np.diff(owners, append=-1) != 0
+    end = np.maximum.accumulate(
+        np.where(is_last, finish, np.minimum(begin + ends.values.astype(int), finish))
+    )
+    # A vowel sign or accent cannot be drawn apart from its letter.
+    is_mark = np.zeros(0x110000, bool)
+    is_mark[marks()] = True
+    _advance(end, finish, is_mark, codes)
+    start = np.where(is_last, finish, np.maximum(np.roll(end, 1) * (ends.positions > 0), begin))
+    # A token that has no character of its own merges into the one before.
+    own = np.flatnonzero((end > start) | is_last | (ends.positions == 0))
+    losses = np.maximum.reduceat(stored_lists(rows, f"{side}_losses").values, own)
+    shades = np.searchsorted(scale.steps, losses)
+    own, losses, shades = own[shades > 0], losses[shades > 0], shades[shades > 0]
+    start, end = start[own], end[own]
+    _advance(start, end, characters().classes & SPACE > 0, codes)
+    drawn = (end > start) | is_last[own]
+    spans = np.column_stack([start, end]) - begin[own, None]
+    starts = owners[own[drawn]].searchsorted(np.arange(len(rows) + 1))
+    return ShadedSpans(starts, spans[drawn], shades[drawn], losses[drawn])
+
+
+def isolated(text: str) -> str:
+    """A user's text made printable, with a direction of its own inside a sentence."""
+    return f"{ISOLATES[_runs_leftward(text)]}{printable(text)}{ISOLATES[2]}"
 
 
 def css_colour(shade: int) -> str:
     return "rgba({},{},{},{})".format(*SHADE_RGB, SHADE_OPACITIES[shade])
 
 
-def _visible_tokens(text: str, ends: Sequence[int], losses: Sequence[float]) -> list[tuple[int, float]]:
-    """The end and loss of each token. One that has no character of its own merges into the one before."""
-    tokens: list[tuple[int, float]] = []
-    length, may_have_marks = len(text), max(text, default="") >= _FIRST_MARK
-    for end, loss in zip(ends, losses, strict=True):
-        # A vowel sign or accent cannot be drawn apart from its letter.
-        while may_have_marks and end < length and unicodedata.category(text[end])[0] == "M":
-            end += 1
-        if end > length:
-            break
-        if tokens and end <= tokens[-1][0]:
-            tokens[-1] = (tokens[-1][0], max(tokens[-1][1], loss))
-        elif end:
-            tokens.append((end, loss))
-    return tokens
+def _runs_leftward(text: str) -> bool:
+    """Whether a third of the letters do. The first letter is often a name's."""
+    leftward = 0 if text.isascii() else len(_RIGHT_TO_LEFT.findall(text))
+    return leftward > 0 and 3 * leftward > sum(map(str.isalpha, text))
 
 
-def _shade_of(value: float, scale: Scale) -> int:
-    return bisect_left(scale.steps, value) if value == value else len(scale.steps)
+def _advance(places: np.ndarray, limits: np.ndarray, passed: NDArray[np.bool_], codes: np.ndarray) -> None:
+    """Move each place on over the code points that are `passed`, up to its limit."""
+    moving = np.arange(len(places))
+    while len(moving := moving[(places[moving] < limits[moving]) & passed[codes[places[moving]]]]):
+        places[moving] += 1

@@ -1,7 +1,7 @@
 """Summaries and pairs on a terminal."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from io import StringIO
 from typing import TYPE_CHECKING, TextIO
 
@@ -10,10 +10,10 @@ from rich.text import Text
 
 from corpusscore import run_files
 from corpusscore.store.folder import RunFolder
-from corpusscore.text.display import command_line, counted, printable
-from corpusscore.views.pairs import PairViewer, ShownPair
+from corpusscore.text.display import command_line, printable
+from corpusscore.views.pairs import SIDE_CHARACTERS, WHOLE_TEXT, PairViewer, ShownPair
 from corpusscore.views.printer import Printer
-from corpusscore.views.shading import ShadedText
+from corpusscore.views.shading import ISOLATES, ShadedText
 from corpusscore.views.summary import (
     SELF_TEST_MEANING,
     Count,
@@ -26,6 +26,7 @@ from corpusscore.views.summary import (
 if TYPE_CHECKING:
     from corpusscore.views.explanation import PairExplanation
 
+PRINTED_AT_ONCE = 2000
 CLOSING_PAIRS = 5
 CLOSING_CHARACTERS = 300
 
@@ -35,7 +36,7 @@ _SHADE_STYLES = (
     Style.null(),
     Style(color="color(16)", bgcolor="color(230)"),
     Style(color="color(16)", bgcolor="color(222)"),
-    Style(color="color(16)", bgcolor="color(214)", underline=True),
+    Style(color="color(16)", bgcolor="color(214)", bold=True),
 )
 
 
@@ -59,15 +60,14 @@ def print_summary(
         printer.unbroken(Text.assemble((f"  {purpose:<18}", "dim"), what))
 
 
-def print_worst(
-    folder: RunFolder, top: int, reason: str, file: TextIO | None = None, shade: str = "words"
-) -> None:
-    lines = folder.worst_lines(top, reason)
-    count = folder.manifest.counts.get(reason, 0)
-    printer = Printer(file)
-    shown = f", of which the worst {len(lines):,}:" if len(lines) < count else "."
-    printer.line(Text(f"{counted(count, 'pair')} with the reason {reason}{shown}", "bold"))
-    _pairs(printer, PairViewer(folder, shade).at(lines))
+def print_found(viewer: PairViewer, heading: str, lines: Sequence[int], whole: bool = False) -> None:
+    printer = Printer()
+    printer.line(Text(heading, "bold"))
+    for start in range(0, len(lines), PRINTED_AT_ONCE):
+        _pairs(
+            printer,
+            viewer.at(lines[start : start + PRINTED_AT_ONCE], WHOLE_TEXT if whole else SIDE_CHARACTERS),
+        )
 
 
 def print_explanation(account: "PairExplanation", file: TextIO | None = None) -> None:
@@ -78,7 +78,7 @@ def print_explanation(account: "PairExplanation", file: TextIO | None = None) ->
     for title, said in (("Why", sentences), ("Diagnosis", account.diagnosis)):
         if said:
             printer.heading(title)
-            printer.bullets(said)
+            printer.bullets(each.translate(dict.fromkeys(map(ord, ISOLATES))) for each in said)
     printer.heading("Neighbouring lines")
     _pairs(printer, account.neighbours)
 
@@ -102,10 +102,7 @@ def _summary(printer: Printer, summary: Summary) -> None:
             printer.heading(title)
             printer.table(count_rows(counts))
     for table in summary.comparisons:
-        printer.heading(table.title)
-        printer.grid(table.header, table.rows, table.numbers)
-        if table.more:
-            printer.line(Text(f"and {table.more:,} more in run.json", "dim"), "  ")
+        table.print(printer)
     for title, sentences in (("What is left", summary.noise_left), ("Findings", summary.findings)):
         if sentences:
             printer.heading(title)
@@ -134,6 +131,8 @@ def _pairs(printer: Printer, pairs: Iterable[ShownPair]) -> None:
         head = Text.assemble((f"line {pair.line}", "bold"), f"  score {pair.score:.2f}")
         if pair.reasons:
             head.append("  " + ", ".join(pair.reasons), "red" if pair.flagged else "dim")
+        if pair.place:
+            head.append(f"  {pair.place}")
         if pair.decision is not None:
             head.append("  (you keep it)" if pair.decision else "  (you drop it)")
         for name, value in pair.meta.items():
@@ -146,7 +145,7 @@ def _pairs(printer: Printer, pairs: Iterable[ShownPair]) -> None:
 def _shaded(side: ShadedText) -> Text:
     if not side.plain.strip():
         return Text("(empty)", "dim")
-    return Text.assemble(*((piece.text, _SHADE_STYLES[piece.shade]) for piece in side.pieces))
+    return Text.assemble(*((each.text, _SHADE_STYLES[each.shade]) for each in side.stretches))
 
 
 def _next_steps(folder: RunFolder) -> list[tuple[str, str]]:

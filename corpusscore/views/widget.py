@@ -1,9 +1,11 @@
 """The live view as a notebook widget: it carries its script's questions to a `LiveReview`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import anywidget
+from IPython import get_ipython
 
 from corpusscore.errors import CorpusScoreError
 from corpusscore.progress import showing_progress
@@ -21,22 +23,27 @@ _IN_TURN = ("status", "find", "pairs", "at_cut", "apply")
 class ReviewWidget(anywidget.AnyWidget):
     """What `Run.review` gives. Its state holds no text of the corpus, so a saved notebook holds none."""
 
-    _esm = (
-        "export default { async render({ model, el }) {\n"
-        f"{source_of(*SCRIPTS, 'kernel.js', 'live.js')}\n"
-        "} };\n"
-    )
+    _esm = f"export default {{ async render({{ model, el }}) {{\n{source_of(*SCRIPTS, 'live.js')}\n}} }};\n"
 
     def __init__(self, live: LiveReview) -> None:
         super().__init__()
         self._live, self._turns = live, ThreadPoolExecutor(1, "corpusscore-review")
         self.on_msg(self._receive)
+        self._state = live.outward_state()
+        if shell := get_ipython():
+            shell.events.register("post_run_cell", self._after_cell)
 
     def __repr__(self) -> str:
         return (
             f"The live review of {printable(str(self._live.folder.path))}. It needs a notebook with a "
             "running kernel: run this cell again. Your decisions are saved in the run."
         )
+
+    def _after_cell(self, _result: object) -> None:
+        with suppress(OSError):
+            before, self._state = self._state, self._live.outward_state()
+            if self._state != before:
+                self.send({"ask": "cell"})
 
     def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
         if message["ask"] in _AT_ONCE:
@@ -53,5 +60,8 @@ class ReviewWidget(anywidget.AnyWidget):
                 reply["answer"] = getattr(self._live, message["ask"])(**message["with"])
         except Exception as error:
             # A kernel shows no traceback of a widget's handler, and the page must not wait for ever.
-            reply["error"] = str(error) if isinstance(error, CorpusScoreError | OSError) else repr(error)
+            unforeseen = (
+                f"That failed, and your decisions are safe. Try again, or run the cell again. ({error!r})"
+            )
+            reply["error"] = str(error) if isinstance(error, CorpusScoreError | OSError) else unforeseen
         self.send(reply)

@@ -1,15 +1,17 @@
 """The words of a run's pairs with their scores: stored ones, or else those that its lexicons give."""
 
-from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from corpusscore.rank.explaining import Explainer
+from corpusscore.rank.reason_lists import has_reason
+from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.unmatched import LIKELY
-from corpusscore.store.folder import TokenLosses
+from corpusscore.text.ragged import Floats, Ragged, Starts, starts_of
 from corpusscore.text.words import MARK, split_words
 
 # A stretch goes on over words that are only this doubtful, such as an article that the other side also has.
@@ -17,62 +19,87 @@ DOUBTFUL = 0.35
 
 
 class ScoredWords(NamedTuple):
-    """One side of a pair. A punctuation mark counts as a word."""
+    """One side of many pairs, end to end. A punctuation mark counts as a word."""
 
+    starts: Starts
     spans: np.ndarray  # [words, 2]: character offsets
-    is_mark: np.ndarray
-    unmatched: np.ndarray
+    is_mark: NDArray[np.bool_]
+    unmatched: Floats  # NaN in a pair whose words have no scores
+    known: NDArray[np.bool_]  # for each pair, whether they have
 
-    def stretches(self) -> Iterator[slice]:
-        """Each run of words that the other side likely has nothing for, without marks at its ends."""
-        doubtful = np.diff(self.unmatched >= DOUBTFUL, prepend=False, append=False)
-        for first, end in np.flatnonzero(doubtful).reshape(-1, 2).tolist():
-            likely = np.flatnonzero((self.unmatched[first:end] >= LIKELY) & ~self.is_mark[first:end])
-            if len(likely):
-                yield slice(first + likely[0], first + likely[-1] + 1)
+    def select(self, chosen: NDArray[np.bool_]) -> "ScoredWords":
+        lengths = np.diff(self.starts)
+        own = np.flatnonzero(chosen.repeat(lengths))
+        words = self.spans[own], self.is_mark[own], self.unmatched[own]
+        return ScoredWords(starts_of(lengths[chosen]), *words, self.known[chosen])
+
+    def runs(self, levels: np.ndarray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The first word and the end of each run of a pair's words that share a level other than 0."""
+        begins = np.ones(len(levels) + 1, bool)
+        begins[1:-1] = levels[1:] != levels[:-1]
+        begins[self.starts] = True
+        edges = np.flatnonzero(begins)
+        chosen = levels[edges[:-1]] != 0
+        return edges[:-1][chosen], edges[1:][chosen]
+
+    def stretches(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Likewise each run that the other side likely has nothing for, without marks at its ends."""
+        likely = np.flatnonzero((self.unmatched >= LIKELY) & ~self.is_mark)
+        first, end = likely.searchsorted(self.runs(self.unmatched >= DOUBTFUL))
+        return likely[first[end > first]], likely[end[end > first] - 1] + 1
 
 
-def scored_words(
-    rows: pa.Table, stored: Mapping[int, TokenLosses], explainer: Explainer
-) -> dict[int, tuple[ScoredWords, ScoredWords]]:
-    """The source's and the target's words, by line, for those of the rows that have a loss.
+def stored_lists(rows: pa.Table, name: str) -> Ragged:
+    """A column of lists of numbers. A null is an empty row, and so is each row of a missing column."""
+    lists = rows[name] if name in rows.column_names else pa.nulls(len(rows), pa.list_(pa.float32()))
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    return Ragged(np.asarray(pc.list_flatten(lists)), starts_of(lengths))
+
+
+def scored_words(rows: pa.Table, explainer: Explainer | None) -> list[ScoredWords]:
+    """The source's and the target's words, of rows with their tokens. Without `explainer`, only the stored.
 
     A folder given with --model lies outside the run. If it is gone, only the stored scores are left.
     """
-    rows = rows.filter(pc.is_valid(rows["loss"]))
-    lines = rows["line"].to_pylist()
-    scores = {
-        line: (np.array(own.source_words, np.float32), np.array(own.target_words, np.float32))
-        for line in lines
-        if (own := stored.get(line)) and own.source_words is not None
-    }
-    missing = [at for at, line in enumerate(lines) if line not in scores]
-    if missing and explainer.folder.is_dir():
-        source, target = explainer.word_scores(rows.take(missing))
-        scores |= {lines[at]: (source.row(row), target.row(row)) for row, at in enumerate(missing)}
+    sides, scored = [], np.asarray(pc.is_valid(rows["loss"]))
+    swapped = has_reason(rows["reasons"], "swapped")
+    for name in SIDES:
+        words, stored = split_words(rows[name].to_pylist()), stored_lists(rows, f"{name}_words")
+        unmatched, known = np.full(len(words.keys), np.nan, np.float32), np.zeros(len(rows), bool)
+        sides.append(ScoredWords(words.starts, words.spans, words.shapes == MARK, unmatched, known))
+        own = np.flatnonzero(scored & ~swapped)
+        _fill(sides[-1], own, stored.select(own))
+    if explainer is None or not explainer.folder.is_dir():
+        return sides
+    missing = scored & ~(sides[0].known & sides[1].known)
     # The words of a swapped pair have their translations, once the sides are back in place.
-    swapped = [at for at, reasons in enumerate(rows["reasons"].to_pylist()) if "swapped" in reasons]
-    if swapped and explainer.folder.is_dir():
-        turned = rows.take(swapped).rename_columns({"source": "target", "target": "source"})
-        target, source = explainer.word_scores(turned)
-        scores |= {lines[at]: (source.row(row), target.row(row)) for row, at in enumerate(swapped)}
-    sides = [split_words(rows[side].to_pylist()) for side in ("source", "target")]
-
-    def of_side(side: int, row: int) -> ScoredWords:
-        words, own = sides[side], slice(*sides[side].starts[row : row + 2])
-        return ScoredWords(words.spans[own], words.shapes[own] == MARK, scores[lines[row]][side])
-
-    return {line: (of_side(0, row), of_side(1, row)) for row, line in enumerate(lines) if line in scores}
+    for chosen, order in ((missing & ~swapped, 1), (missing & swapped, -1)):
+        if chosen.any():
+            given = rows.filter(chosen).rename_columns(dict(zip(SIDES, SIDES[::order], strict=True)))
+            for side, scores in zip(sides[::order], explainer.word_scores(given), strict=True):
+                _fill(side, np.flatnonzero(chosen), scores)
+    return sides
 
 
-def words_table(rows: pa.Table, words: Mapping[int, tuple[ScoredWords, ScoredWords]]) -> pa.Table:
-    """A row for each word of these pairs, as `run.words` gives them."""
+def _fill(side: ScoredWords, rows: NDArray[np.int64], scores: Ragged) -> None:
+    """Give these rows their scores, where there is one for each word."""
+    lengths, filled = np.diff(side.starts), np.zeros(len(side.known), bool)
+    filled[rows] = fits = lengths[rows] == scores.lengths
+    side.unmatched[filled.repeat(lengths)] = scores.values[fits.repeat(scores.lengths)]
+    side.known[filled] = True
+
+
+def words_table(rows: pa.Table, sides: list[ScoredWords]) -> pa.Table:
+    """A row for each word of these pairs that has a score, as `run.words` gives them."""
     types = {"line": pa.int64(), "side": pa.string(), "start": pa.int64(), "end": pa.int64()}
     schema = pa.schema({**types, "text": pa.string(), "unmatched": pa.float64()})
     found = [
-        (row["line"], side, start, end, row[side][start:end], unmatched)
-        for row in rows.select(["line", "source", "target"]).to_pylist()
-        for side, own in zip(("source", "target"), words.get(row["line"], ()), strict=False)
-        for (start, end), unmatched in zip(own.spans.tolist(), own.unmatched.tolist(), strict=True)
+        (row["line"], name, start, end, row[name][start:end], unmatched)
+        for at, row in enumerate(rows.select(["line", *SIDES]).to_pylist())
+        for name, side in zip(SIDES, sides, strict=True)
+        if side.known[at] and (own := slice(*side.starts[at : at + 2]))
+        for (start, end), unmatched in zip(
+            side.spans[own].tolist(), side.unmatched[own].tolist(), strict=True
+        )
     ]
     return pa.table(list(zip(*found, strict=True)), schema=schema) if found else schema.empty_table()

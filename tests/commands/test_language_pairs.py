@@ -117,7 +117,7 @@ def test_the_closing_hints_work_and_languages_are_balanced(many, tmp_path, monke
 def test_words_that_were_not_stored_come_from_the_pairs_own_lexicon(many, monkeypatch):
     lines = many.table[many.table.corpus == "table"].line[:9].tolist()
     stored = many.words(lines)
-    monkeypatch.setattr(type(many._folder), "token_losses", lambda self, lines: {})
+    monkeypatch.setattr(type(many._folder), "with_tokens", lambda self, rows: rows)
     fresh = corpusscore.load(many.path).words(lines)
     assert fresh.text.tolist() == stored.text.tolist() and fresh.unmatched.median() < 0.2
     assert "Line" in repr(many.explain(lines[7]))

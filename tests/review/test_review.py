@@ -24,7 +24,7 @@ def truthful(review, indices):
 
 def offered(review, decisions, count):
     marks = review.marks(decisions)
-    return review.to_judge(marks, review.lesson(marks), count) - 1
+    return review.to_judge(marks, count) - 1
 
 
 @pytest.mark.parametrize("picked", [0, 300])

@@ -47,11 +47,34 @@ def test_a_later_file_overrules_or_withdraws_the_runs_own(tmp_path):
     assert run.kept(decisions=[later]).line.tolist() == [1, 3]
 
 
+def test_the_latest_word_holds_in_any_order_of_files_and_a_withdrawal_too(tmp_path):
+    run, saved = load(tmp_path, [GOOD, BAD, OTHER]), []
+    for lines, keep in (([1, 3], False), (2, True), ([2, 3], None)):
+        run.mark(lines, keep=keep)
+        saved.append(shutil.copy(run.path / "decisions.tsv", tmp_path / f"{len(saved)}.tsv"))
+    assert run.kept(decisions=saved[:2]).line.tolist() == [3]
+    (run.path / "decisions.tsv").unlink()
+    assert run.kept(decisions=saved[::-1]).line.tolist() == [3]
+
+
+def test_a_row_without_a_time_is_the_latest_and_notes_outlive_a_save(tmp_path):
+    run = load(tmp_path, [GOOD, OTHER])
+    run.mark([1, 2], keep=False)
+    own = run.path / "decisions.tsv"
+    before = shutil.copy(own, tmp_path / "before.tsv")
+    first, second = (row.split("\t")[1] for row in own.read_text().splitlines()[1:])
+    own.write_text(own.read_text() + f"keep\t{first}\t1\ta\tb\tmy note\n")
+    (tmp_path / "mine.tsv").write_text(f"keep\t{second}\n")
+    assert run.kept(decisions=[tmp_path / "mine.tsv", before]).line.tolist() == [1, 2]
+    run.mark(2, keep=None)
+    assert "Z\tmy note\n" in own.read_text()
+
+
 def test_the_file_is_safe_in_a_spreadsheet(tmp_path):
     run = load(tmp_path, [BAD])
     run.mark(1, keep=True)
     row = (run.path / "decisions.tsv").read_text().splitlines()[1].split("\t")
-    assert row[2:] == ["1", "'=bad", r"schlecht\t"]
+    assert row[2:5] == ["1", "'=bad", r"schlecht\t"]
 
 
 @pytest.mark.parametrize("row", ["12", "keep\t12", "maybe\t0x0123456789abcdef", "keep\t0x0123456789abcdeg"])

@@ -123,8 +123,8 @@ def test_token_losses_are_kept_where_people_look(rows, folder):
     for reason in ("length", "numbers", "duplicate"):
         wanted.update(worst_first(rows, reason)[:4])
     assert folder.token_lines.tolist() == sorted(wanted)
-    found = folder.token_losses(range(1, PAIRS + 1))
-    assert {line: losses.target_ends for line, losses in found.items()} == {line: [line] for line in wanted}
+    found = folder.with_tokens(folder.rows(range(PAIRS, 0, -1)))["target_ends"].to_pylist()
+    assert found == [[line] if line in wanted else None for line in range(PAIRS, 0, -1)]
 
 
 def test_a_chunk_drops_no_token_losses_that_the_whole_keeps(rows):

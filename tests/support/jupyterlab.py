@@ -88,6 +88,17 @@ def lab_command(page, name, **arguments):
     )
 
 
+def run_cell(page, index, source):
+    """Give a cell this source, and run it to its end."""
+    select = """([index, source]) => {
+        const notebook = jupyterapp.shell.currentWidget.content;
+        notebook.widgets[index].model.sharedModel.setSource(source);
+        notebook.activeCellIndex = index;
+    }"""
+    page.evaluate(select, [index, source])
+    lab_command(page, "notebook:run-cell")
+
+
 def restart_kernel(page):
     page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     wait_for_kernel(page)

@@ -1,9 +1,11 @@
-"""The report, driven in Chromium."""
+"""The report, driven in Chromium and in Firefox."""
 
 import json
+import random
 import re
 import shlex
-from contextlib import contextmanager
+import zlib
+from base64 import b64decode
 
 import lxml.html
 import pytest
@@ -11,65 +13,61 @@ import pytest
 import corpusscore
 from corpusscore.cli.main import main
 from corpusscore.findings import Finding
+from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable
 from corpusscore.views import report as report_module
 from corpusscore.views.report import write_report
-from tests.support.browser import chromium
+from tests.support.browser import HEIGHT, WIDTH, chromium_tabs, firefox_tabs, until
 from tests.support.made_runs import HOSTILE, Pair, learnable_pairs, make_run, varied_pairs
 
-PASHTO = "BBC وايي چې دا سمه ده"
+PASHTO = "BBC وايي چې دا كار سمه ده"
 PAIRS = [
-    *(Pair(text, PASHTO, 1.0, ("wrong_language",), meta={text: text}) for text in HOSTILE),
-    *varied_pairs(300),
+    *(Pair(text, PASHTO, 1.0, ("misaligned",), meta={text: text}) for text in HOSTILE),
+    Pair("Gru\u0308ße, grüße", "ＧRÜßE", 0.99, ("length", "numbers")),
+    Pair("in the test set", "x", 0.98, ("test_overlap",)),
+    Pair("word " * 300 + "needle", "b", 0.97, ("length",)),
+    *varied_pairs(1424),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@contextmanager
-def opened(browser, path, width=1200):
-    """The page. It may report no error, and ask for nothing but itself."""
-    troubles = []
-    with browser.new_context(viewport={"width": width, "height": 800}, offline=True) as context:
-        page = context.new_page()
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", lambda error: troubles.append(error.message))
-        page.on("request", lambda request: request.url == path.as_uri() or troubles.append(request.url))
-        page.goto(path.as_uri())
-        yield page
-    assert troubles == []
+MESSAGES = "From source line 1,401 to the end (1,424) it is 3 lines late.", "Odd, such as lines 12, 873."
 
 
 def report_of(base, pairs, **manifest):
-    folder = make_run(base, pairs, group_rows=100, **manifest)
+    folder = make_run(base, pairs, group_rows=500, **manifest)
     write_report(folder, folder.path / "report.html")
     return folder.path / "report.html"
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    findings = (Finding("shift", HOSTILE[1], {"first_line": 30, "last_line": 40, "offset": 1}),)
-    return report_of(tmp_path_factory.mktemp("report"), PAIRS, name=HOSTILE[1], findings=findings)
-
-
-@pytest.fixture(scope="module")
-def long_report(tmp_path_factory):
-    messages = (
-        "From source line 1,401 to the end (1,424) it is 3 lines late.",
-        "Odd, such as lines 12, 873.",
-    )
-    findings = tuple(Finding("odd", message) for message in messages)
-    return report_of(tmp_path_factory.mktemp("long"), varied_pairs(1424), findings=findings)
+@pytest.fixture(scope="module", params=[chromium_tabs, firefox_tabs])
+def tabs(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("browser")) as new_tab:
+        both = new_tab(), new_tab()
+        for each in both:
+            each.resize(WIDTH)
+        yield both
 
 
 @pytest.fixture
-def page(browser, report):
-    with opened(browser, report) as page:
-        yield page
+def tab(tabs, tmp_path, monkeypatch):
+    """A tab that may report no error. Commands run in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+    yield tabs[0]
+    tabs[0].js("() => localStorage.clear()")
+    troubles = [each.troubles.pop() for each in tabs for _ in list(each.troubles)]
+    assert troubles == []
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    shift = Finding("shift", HOSTILE[1], {"first_line": 30, "last_line": 40, "offset": 1})
+    findings = (shift, *(Finding("odd", message) for message in MESSAGES))
+    return report_of(tmp_path_factory.mktemp("report"), PAIRS, name=HOSTILE[1], findings=findings)
+
+
+@pytest.fixture
+def page(tab, report):
+    tab.goto("about:blank")
+    tab.open(report)
+    return tab
 
 
 @pytest.fixture(scope="module")
@@ -77,307 +75,355 @@ def run(report):
     return corpusscore.load(report.parent)
 
 
+def row(line, part=".source"):
+    return f"#list > [data-line='{line}'] {part}"
+
+
 def lines_in(page, place="#list"):
-    return page.eval_on_selector_all(f"{place} .pair", "rows => rows.map(row => Number(row.dataset.line))")
+    return page.each(f"{place} .pair", "Number(it.dataset.line)")
 
 
-def run_the_command(page, folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    words = shlex.split(page.inner_text("#command"))[1:]
-    assert main([*words, "--overwrite"]) == 0
-    return (folder / words[2]).read_text().splitlines()
+def current(page):
+    return page.each(".current", "Number(it.dataset.line) || it.id")[0]
 
 
-def test_the_slider_shows_what_its_command_then_does(page, run, tmp_path, monkeypatch):
+def pressed(page, *lines):
+    return ["".join(page.each(row(line, "[aria-pressed=true]"), "it.value")) for line in lines]
+
+
+def is_in_sight(page, selector):
+    place = "...['x', 'y'].map(axis => it.getBoundingClientRect()[axis] + 9)"
+    return page.each(selector, f"it.contains(document.elementFromPoint({place}))")[0]
+
+
+def obey(page, selector, *more):
+    """Run a command of the page, and give its words."""
+    words = shlex.split(page.each(selector, "it.textContent")[0])[1:]
+    assert main([*words, *more]) == 0
+    return words
+
+
+def exported(page, folder, selector="#command"):
+    return (folder / obey(page, selector, "--overwrite")[2]).read_text().splitlines()
+
+
+def test_the_counts_follow_the_cut_and_the_decisions_as_the_commands_do(page, run, tmp_path):
+    page.fill("#fate", "goes")
     for cut in (0.2, 0.93, 0):
-        page.fill("#slider", str(cut))
+        page.fill("#slider", cut)
         dropped = len(run.dropped(max_score=cut))
-        assert f"drops {dropped} pairs" in page.inner_text("#outcome")
-        assert lines_in(page, "#cut") == run.near(cut, 3).line.tolist()
-        assert len(run_the_command(page, tmp_path, monkeypatch)) == len(PAIRS) - dropped
+        assert f"drops {dropped:,} pairs" in page.text("#outcome")
+        assert page.text("#found") == f"{dropped:,} pairs"
+    page.fill("#slider", 0.3)
+    assert lines_in(page, "#cut") == run.near(0.3, 3).line.tolist()
+    copy = next(
+        line for line, pair in enumerate(PAIRS, 1) if "duplicate" in pair.reasons and pair.score < 0.3
+    )
+    page.fill("#fate", "")
+    for line, word in ((3, "keep"), (9, "keep"), (copy, "drop")):
+        page.fill("#search", f"{line}-{line}")
+        page.click(row(line, f"[value={word}]"))
+    assert f"at line {copy - 1}, and a decision covers both" in page.text("#list .copies")
+    assert "\t'=1+1\t" in page.download("#save", tmp_path).read_text()
+    kept = exported(page, tmp_path)
+    assert len(kept) == len(run.kept(max_score=0.3)) + 1 - 2
+    assert f"keeps {len(kept):,}." in page.text("#outcome")
+    assert set(exported(page, tmp_path, "#training")) <= set(kept)
+    assert HOSTILE[2] in exported(page, tmp_path, "#training")
     page.click("#reset")
-    assert f"drops {run.table.flagged.sum()} pairs" in page.inner_text("#outcome")
-    assert "--max-score" not in page.inner_text("#command")
+    assert "--max-score" not in page.text("#command")
 
 
 def test_filter_search_and_paging(page, run):
-    assert lines_in(page) == run.worst(50).line.tolist()
-    page.click("#more")
     assert lines_in(page) == run.worst(100).line.tolist()
-    page.select_option("#reason", "length")
-    assert lines_in(page) == run.worst(50, reason="length").line.tolist()
-    page.select_option("#reason", "")
+    page.click("#more")
+    assert lines_in(page) == run.worst(200).line.tolist()
     page.fill("#search", "ZIEL 25")
     assert set(lines_in(page)) == set(run.table.line[run.table.target.str.contains("Ziel 25")])
-    page.fill("#search", "سمه")
-    assert len(lines_in(page)) == len(HOSTILE)
-    page.fill("#search", "(nowhere")
-    assert lines_in(page) == []
+    for typed, lines in (("1,401", [1401]), ("lines 1401–1402", [1401, 1402]), ("(no", []), ("9" * 23, [])):
+        page.fill("#search", typed)
+        assert lines_in(page) == lines
+    page.fill("#search", "کار")
+    assert page.each("#list mark", "it.textContent") == ["كار"] * len(HOSTILE)
+    page.fill("#search", "grü")
+    assert page.each("#list mark", "it.textContent") == ["Gru\u0308", "grü", "ＧRÜ"]
+    page.fill("#search", "needle")
+    assert page.text("#list mark") == "needle"
+
+
+def test_links_lead_to_their_lists_and_back_returns(page, run):
+    assert page.each("[data-lines]", "it.textContent") == ["1,401 to the end (1,424)", "12", "873"]
+    page.click("[data-lines]")
+    assert lines_in(page) == list(range(1401, 1425))
     page.click("[data-reason=numbers]")
-    assert lines_in(page) == run.worst(50, reason="numbers").line.tolist()
-
-
-def focused_line(page):
-    return int(page.evaluate("document.activeElement.closest('.pair').dataset.line"))
-
-
-def pressed(page, line):
-    return page.locator(f"#list > [data-line='{line}'] [aria-pressed=true]").all_inner_texts()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def save(page, folder):
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(saved := folder / download.value.suggested_filename)
-    return saved
-
-
-def test_a_bar_leads_to_its_lines(page):
-    page.click("#along svg", position={"x": 41, "y": 100})
+    numbers = sum("numbers" in pair.reasons for pair in PAIRS)
+    assert lines_in(page) == run.worst(100, reason="numbers").line.tolist()
+    assert page.text("#found") == f"{numbers} pairs"
+    assert f"counts the {numbers - 1} that have it as their first" in page.text("#remark")
+    page.js("() => history.back()")
+    until(lambda: lines_in(page) == list(range(1401, 1425)))
+    page.click("#along svg")
     assert lines_in(page) == list(range(1, 9))
 
 
-def test_neighbours_open_in_place_and_leave_the_filter(page, run):
-    page.select_option("#reason", "length")
+def test_neighbours_open_in_place_and_a_decision_passes_over_them(page):
+    page.fill("#fate", "goes")
     listed = lines_in(page)
-    line = listed[20]
-    page.click(f"#list [data-line='{line}'] .source")
-    scrolled = page.evaluate("scrollY")
-    press(page, "n")
-    assert lines_in(page, ".around") == list(range(line - 2, line + 3))
-    assert (page.input_value("#reason"), focused_line(page), page.evaluate("scrollY")) == (
-        "length",
-        line,
-        scrolled,
-    )
-    press(page, "d")
-    assert focused_line(page) == listed[21]
-    page.click(f"#list > [data-line='{line}'] .line")
+    page.click(row(line := listed[20]))
+    page.press("n")
+    assert (lines_in(page, ".around"), current(page)) == (list(range(line - 2, line + 3)), line)
+    page.press("d")
+    assert current(page) == listed[21]
+    page.click(row(line, ".line"))
     assert lines_in(page) == listed
+    page.click(row(listed[99]))
+    page.press("k")
+    assert until(lambda: current(page) == lines_in(page)[100])
 
 
-@pytest.mark.parametrize(
-    ("typed", "lines"),
-    [("1,401", [1401]), ("1,401 to 1,404", range(1401, 1405)), ("lines 1401–1402", [1401, 1402])],
-)
-def test_lines_are_found_as_findings_print_them(browser, long_report, typed, lines):
-    with opened(browser, long_report) as page:
-        page.fill("#search", typed)
-        assert lines_in(page) == list(lines)
+def test_undo_takes_back_only_what_is_in_sight(page):
+    page.click(row(3, "[value=drop]"))
+    page.click(row(1))
+    page.press(*"kdu")
+    assert (pressed(page, 1, 2, 3), current(page)) == (["keep", "", "drop"], 2)
+    page.press(*"kkuuu")
+    assert pressed(page, 1, 2, 3) == ["", "", "drop"]
+    page.press("k")
+    page.fill("#search", "20-25")
+    page.click(row(20))
+    page.press("u")
+    page.fill("#search", "")
+    assert pressed(page, 1, 3) == ["keep", "drop"]
+    page.click(row(3))
+    page.press("u")
+    assert pressed(page, 1, 3) == ["keep", ""]
 
 
-def test_a_finding_links_to_its_lines(browser, long_report):
-    with opened(browser, long_report) as page:
-        assert page.locator("[data-lines]").all_inner_texts() == ["1,401 to the end (1,424)", "12", "873"]
-        page.click("[data-lines] >> nth=0")
-        assert lines_in(page) == list(range(1401, 1425))
+def test_no_stray_key_or_double_click_overwrites_a_decision(page):
+    page.fill("#search", "1-5")
+    page.click(row(1))
+    top = page.each(row(1), "it.getBoundingClientRect().y")
+    page.click(row(1, "[value=drop]"), count=2)
+    assert page.each(row(1), "it.getBoundingClientRect().y") == top
+    page.click(row(1, ".why"))
+    page.press("k")
+    assert pressed(page, 1, 2, 3) == ["drop", "keep", ""]
+    page.js("() => scrollTo(0, 0)")
+    page.press("d")
+    assert pressed(page, 3) == [""] and is_in_sight(page, row(3))
+    for key in ({"key": "л", "code": "KeyK"}, {"key": "ی", "code": "KeyD"}):
+        page.js(
+            "key => document.body.dispatchEvent(new KeyboardEvent('keydown', key))", key | {"bubbles": True}
+        )
+    page.press(*"kdd")
+    assert pressed(page, 3, 4, 5) == ["keep", "drop", "keep"]
+    page.press("ArrowUp", "d")
+    assert pressed(page, 5) == ["drop"]
 
 
-def test_hits_are_highlighted_whatever_their_case_or_form(browser, tmp_path):
-    pairs = [Pair("Gru\u0308ße, grüße", "ＧRÜßE", 0.9, ("length",)), Pair("a", "b")]
-    with opened(browser, report_of(tmp_path, pairs)) as page:
-        page.fill("#search", "grü")
-        assert page.locator("#list mark").all_text_contents() == ["Gru\u0308", "grü", "ＧRÜ"]
-        assert page.locator("#list .side").all_text_contents() == [pairs[0].source, pairs[0].target]
+def test_a_review_keeps_its_place_and_ends_at_the_next_step(tab, tabs, tmp_path):
+    pairs = learnable_pairs(30)
+    path, other = report_of(tmp_path, pairs), tabs[1]
+    tab.open(path)
+    assert is_in_sight(tab, "#command") and is_in_sight(tab, "#outcome")
+    tab.click("nav [data-fate=review]")
+    offered = lines_in(tab)
+    keys = ["kd"[int(pairs[line - 1].meta["bad"])] for line in offered]
+    tab.press(*keys[:12])
+    tab.open()
+    assert current(tab) == offered[12] and is_in_sight(tab, ".current")
+    tab.press("s", *keys[13:])
+    assert all(is_in_sight(tab, each) for each in ("#reviewed", "#resume", "#save", "#learn"))
+    assert tab.text("#left") == "1 of the 30"
+    tab.click("#resume")
+    tab.press(keys[12])
+
+    other.open(path)
+    tab.fill("#slider", 0.3)
+    until(lambda: "--max-score 0.3" in other.text("#command"))
+    assert "30 decisions, not saved" in other.text("#decided")
+    other.download("#save", tmp_path)
+    obey(other, "#learn")
+    tab.open()
+    assert "learnt from 30 marks" in tab.text("header") and not tab.text("#decisions")
+    assert "--max-score" not in tab.text("#command")
 
 
-def test_what_the_page_lacks_is_named_with_a_command_that_shows_it(browser, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(report_module, "MAX_PAIRS", 1)
-    long = Pair("word " * 3000 + "last", "b", 0.9, ("length",))
-    with opened(browser, report_of(tmp_path, [Pair("first", "x"), long, Pair("a", "b")])) as page:
-        page.click("#list .line")
-        assert page.inner_text(".around .gap >> nth=0").startswith("Line 1 is not in this page")
-        for place, missing in ((".around .gap code", "first"), ("#list .rest code", "word last")):
-            assert main(shlex.split(page.locator(place).first.inner_text())[1:]) == 0
-            assert missing in capsys.readouterr().out
+def test_a_cut_belongs_to_its_own_run(tab, tmp_path):
+    pairs = learnable_pairs(30)
+    tab.open(report_of(tmp_path, pairs))
+    tab.fill("#slider", 0.3)
+    tab.open(report_of(tmp_path / "again", pairs, inputs=[tmp_path / "train.en", tmp_path / "train.de"]))
+    assert "--max-score" not in tab.text("#command")
 
 
-def test_undo_takes_back_the_last_decisions_and_no_other(page):
-    page.click("#list [data-line='3'] button[value=drop]")
-    page.click("#list [data-line='1'] .source")
-    press(page, "k", "d", "u")
-    assert [pressed(page, line) for line in (1, 2, 3)] == [["Keep"], [], ["Drop"]]
-    assert focused_line(page) == 2
-    press(page, "k", "k", "u", "u", "u", "u")
-    assert [pressed(page, line) for line in (1, 2, 3)] == [[], [], ["Drop"]]
+class Session:
+    """Two tabs and a notebook on one run, and the last word that any of them said on each pair."""
+
+    def __init__(self, tabs, folder, pairs):
+        self.folder, self.pairs, self.path = folder, pairs, report_of(folder, pairs)
+        self.run, self.words, self.undoable = corpusscore.load(self.path.parent), {}, {}
+        for tab in tabs:
+            self.open(tab)
+
+    def open(self, tab):
+        tab.open(self.path)
+        self.undoable[tab] = []
+
+    def in_step(self, tab):
+        """Wait until every tab has heard of this one's decisions."""
+        text = tab.js("() => Object.entries(localStorage).sort()")
+        for other in self.undoable:
+            until(lambda other=other: other.js("() => Object.entries(localStorage).sort()") == text)
+            other.js("() => new Promise(setTimeout)")
+
+    def decide(self, tab, line, word):
+        (before,) = pressed(tab, line)
+        tab.click(row(line))
+        tab.press(word[0])
+        self.words[line] = word
+        self.undoable[tab].append((line, before, word))
+        self.in_step(tab)
+
+    def undo(self, tab):
+        if self.undoable[tab]:
+            line, before, after = self.undoable[tab].pop()
+            if before != after and pressed(tab, line) == [after]:
+                self.words[line] = before
+            tab.each(row(line), "it.scrollIntoView({ block: 'center' })")
+            tab.press("u")
+            self.in_step(tab)
+
+    def mark(self, line, word):
+        self.run.mark(line, keep={"keep": True, "drop": False, "": None}[word])
+        self.words[line] = word
+
+    def save(self, tab):
+        if tab.text("#save"):
+            tab.download("#save", self.folder)
+
+    def learn(self, tab):
+        self.save(tab)
+        if any(self.words.values()):
+            obey(tab, "#learn")
+
+    def check(self, tab):
+        self.save(tab)
+        kept, flagged = exported(tab, self.folder), self.run.table.flagged
+        fates = [self.words.get(line) or ("drop" if flag else "keep") for line, flag in enumerate(flagged, 1)]
+        assert kept == [pair.source for pair, fate in zip(self.pairs, fates, strict=True) if fate == "keep"]
 
 
-def test_keeping_the_last_listed_pair_goes_on_to_the_next(page, run):
-    page.select_option("#fate", "goes")
-    worst = run.worst(51).line.tolist()
-    page.click(f"#list [data-line='{worst[49]}'] .source")
-    press(page, "k")
-    assert focused_line(page) == worst[50]
+def test_a_correction_or_a_withdrawal_after_learning_holds(tab, tmp_path):
+    session = Session([tab], tmp_path, learnable_pairs(8))
+    for line in (1, 2, 3):
+        session.decide(tab, line, "drop")
+    session.learn(tab)
+    session.undo(tab)
+    session.decide(tab, 1, "keep")
+    session.mark(2, "")
+    write_report(RunFolder(session.run.path), session.path)
+    session.open(tab)
+    assert pressed(tab, 1, 2, 3) == ["keep", "", ""]
+    session.check(tab)
 
 
-def test_a_decision_on_a_copy_says_what_it_covers_and_is_counted(page, run, tmp_path, monkeypatch):
-    table = run.table
-    copy = table[table.reasons.map(lambda reasons: reasons == ["duplicate"])].line.iloc[0]
-    page.fill("#search", f"{copy}-{copy}")
-    assert f"at line {copy - 1}, and a decision covers both" in page.inner_text("#list .copies")
-    page.click("#list button[value=drop]")
-    dropped = table.flagged.sum() + 2
-    assert f"drops {dropped} pairs" in page.inner_text("#outcome")
-    save(page, tmp_path)
-    assert len(run_the_command(page, tmp_path, monkeypatch)) == len(PAIRS) - dropped
+def test_the_export_follows_the_last_word_whatever_happens_in_two_tabs(tab, tabs, tmp_path):
+    session = Session(tabs, tmp_path, learnable_pairs(6))
+    dice = random.Random(type(tab).__name__)
+    for _ in range(70):
+        own, line, word = dice.choice(tabs), dice.randint(1, 6), dice.choice(["keep", "drop"])
+        acts = {
+            "decide": (own, line, word),
+            "undo": (own,),
+            "mark": (line, dice.choice([word, ""])),
+            **dict.fromkeys(["save", "open", "learn", "check"], (own,)),
+        }
+        (act,) = dice.choices(list(acts), [6, 3, 3, 1, 2, 1, 3])
+        getattr(session, act)(*acts[act])
+    session.learn(tab)
+    session.open(tab)
+    assert pressed(tab, *range(1, 7)) == [session.words.get(line, "") for line in range(1, 7)]
+    assert f"keeps {len(exported(tab, tmp_path))}." in tab.text("#outcome")
 
 
-def test_a_whole_review_in_two_tabs_loses_no_decision(browser, tmp_path, monkeypatch):
-    pairs = learnable_pairs(400)
-    path, given = report_of(tmp_path, pairs), {}
-
-    def judge(tab, lines):
-        tab.select_option("#fate", "review")
-        tab.click(f"#list [data-line='{lines[0]}'] .source")
-        for line in lines:
-            assert focused_line(tab) == line
-            given[line] = "drop" if pairs[line - 1].meta["bad"] == "1" else "keep"
-            press(tab, given[line][0])
-
-    with opened(browser, path) as first:
-        second = first.context.new_page()
-        second.goto(path.as_uri())
-        first.click("nav [data-fate=review]")
-        offered = lines_in(first)
-        judge(first, offered[:15])
-        stale = save(first, tmp_path)
-        judge(second, offered[15:30])
-        first.fill("#slider", "0.3")
-        first.reload()
-        judge(first, offered[30:40])
-        second.wait_for_selector("#decided:text('40 decisions, not saved yet')")
-        assert save(first, tmp_path) != stale
-
-        assert first.input_value("#slider") == "0.3"
-        kept = run_the_command(first, tmp_path, monkeypatch)
-        assert f"keeps {len(kept)}." in first.inner_text("#outcome")
-        assert {line: "keep" if f"source {line}" in kept else "drop" for line in given} == given
-
-        assert main(shlex.split(first.inner_text("#learn"))[1:]) == 0
-        assert corpusscore.load(path.parent).estimate().marks["corpus"] >= 20
-        first.reload()
-        assert "learnt from 40 marks" in first.inner_text("header")
-        assert first.is_hidden("#decisions")
-        assert "--max-score" not in first.inner_text("#command")
-        assert f"keeps {len(run_the_command(first, tmp_path, monkeypatch))}." in first.inner_text("#outcome")
-
-
-def test_the_save_bar_covers_no_button_of_the_last_row(page):
-    page.fill("#search", "1-20")
-    page.click("#list [data-line='1'] .source")
-    press(page, *"k" * 19)
-    is_on_top = """button => {
-        const { x, y, height } = button.getBoundingClientRect();
-        return document.elementFromPoint(x + 5, y + height - 2) === button;
-    }"""
-    assert page.locator("#list button[value=drop]").last.evaluate(is_on_top)
-
-
-def test_stacked_marks_stay_in_their_row(browser, tmp_path):
-    def row_above(text):
-        pairs = [Pair("above", "oben", 0.9, ("length",)), Pair(text, "b", 0.8, ("length",))]
-        with opened(browser, report_of(tmp_path / str(len(text)), pairs)) as page:
-            return page.locator("#list .pair").first.screenshot()
-
-    assert row_above("a" + "\u0302" * 60) == row_above("a")
+def test_what_the_page_lacks_is_counted_and_named_with_a_command(tab, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(report_module, "MAX_PAIRS", 2)
+    tab.open(report_of(tmp_path, [Pair(f"it's {line}", "b", 0.9, ("length",)) for line in range(1, 10)]))
+    tab.fill("#reason", "length")
+    assert tab.text("#found") == "2 of 9 pairs"
+    for search in ("", "it's", "1-9"):
+        tab.fill("#search", search)
+        obey(tab, "#remark code")
+        assert capsys.readouterr().out.count("source  it's") == 9
+    assert tab.text("#found") == "2 pairs on this page"
+    tab.fill("#reason", "")
+    first, *_ = obey(tab, ".gap code")[-1].split("-")
+    assert f"it's {first}" in capsys.readouterr().out and int(first) not in lines_in(tab)
 
 
 def test_markup_is_inert_and_right_to_left_text_runs_right_to_left(page):
-    assert page.locator("#list .source").all_text_contents()[: len(HOSTILE)] == list(map(printable, HOSTILE))
-    assert page.inner_text("h1") == HOSTILE[1]
-    assert page.evaluate("window.pwned") is None
-    assert page.locator("img").count() == 0
-    page.select_option("#shading", "loss")
-    first, second = (page.locator("#list .target span").nth(token).bounding_box() for token in (0, 1))
-    assert first["x"] > second["x"]
+    assert page.each("#list .source", "it.textContent")[: len(HOSTILE)] == list(map(printable, HOSTILE))
+    assert page.text("h1") == HOSTILE[1]
+    assert page.js("() => window.pwned") is None and page.each("img", "1") == []
+    assert page.each(row(1, ".target span"), "it.textContent") == PASHTO.split()[-1:]
+    assert page.each(row(1, ".shade4"), "getComputedStyle(it).boxShadow")[0] == "none"
+    page.click(row(1, ".why"))
+    assert page.each(row(1, "li bdi[dir=rtl]"), "it.textContent") == PASHTO.split()[-1:]
+    page.fill("#shading", "loss")
+    assert page.each(row(1, ".target span"), "it.textContent") == [*PASHTO.split(), ""]
+    first, second, *_ = page.each(row(1, ".target span"), "it.getBoundingClientRect().x")
+    assert first > second
 
 
-def test_the_shading_is_by_unmatched_words_or_by_loss(page):
-    shaded = page.locator("#list .target").first.locator("span")
-    assert shaded.all_text_contents() == PASHTO.split()[-1:]
-    page.select_option("#shading", "loss")
-    assert shaded.all_text_contents() == [*PASHTO.split(), ""]
-    assert "nats" in page.locator(".legend:visible").inner_text()
+def test_a_phone_shows_the_meanings_and_nothing_overflows(page):
+    page.resize(480)
+    try:
+        until(lambda: page.js("() => document.documentElement.scrollWidth") <= 480)
+        assert page.text(".meaning") and page.each("#bar", "it.offsetHeight")[0] < HEIGHT / 4
+    finally:
+        page.resize(WIDTH)
 
 
-def test_decisions_by_key_and_button_are_remembered_saved_and_exported(page, run, tmp_path, monkeypatch):
-    good = run.kept().iloc[0]
-    page.click("#list [data-line='1'] .source")
-    for key in ("k", "ArrowDown", "k", "k", "ArrowUp", "u"):
-        page.keyboard.press(key)
-    page.fill("#search", f"{good.line}-{good.line}")
-    page.click("#list button[value=drop]")
-    page.reload()
-    page.select_option("#fate", "decided")
-    assert lines_in(page) == [1, 3, good.line]
-
-    saved = save(page, tmp_path)
-    assert "\t'=1+1\t" in saved.read_text()
-    expected = [HOSTILE[0], HOSTILE[2], *run.kept().source[1:]]
-    assert run_the_command(page, tmp_path, monkeypatch) == expected
+def test_a_corpus_of_one_empty_pair_has_a_report(tab, tmp_path):
+    tab.open(report_of(tmp_path, [Pair("", "", 1.0, ("empty",), None)], threshold=None))
+    tab.fill("#slider", 0.3)
+    assert "drops 1 pair " in tab.text("#outcome")
 
 
-def test_nothing_overflows_a_phone(browser, report):
-    with opened(browser, report, width=360) as page:
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-def test_a_corpus_of_one_empty_pair_has_a_report(browser, tmp_path):
-    path = report_of(tmp_path, [Pair("", "", 1.0, ("empty",), None)], threshold=None)
-    with opened(browser, path) as page:
-        page.fill("#slider", "0.3")
-        assert "drops 1 pair " in page.inner_text("#outcome")
-
-
-def test_a_real_run_has_a_report_that_says_why(browser, sample_run):
-    with opened(browser, sample_run / "report.html") as page:
-        page.select_option("#reason", "misaligned")
-        page.click("#list .why")
-        assert re.search("nothing for.*“", page.inner_text("#list .notes ul:visible"))
-        assert page.locator("#list .side span").count()
+def test_a_real_run_is_all_there_and_says_why(tab, sample_run):
+    tab.open(sample_run / "report.html")
+    assert tab.text("#found") == f"{len(corpusscore.load(sample_run)):,} pairs"
+    tab.fill("#reason", "misaligned")
+    tab.click("#list .why")
+    assert re.search("nothing for.*“", tab.text("#list .notes ul"))
 
 
 def held_lines(path):
-    pairs = lxml.html.parse(path).getroot().get_element_by_id("pair-data").text
-    return {pair["line"] for pair in json.loads(pairs)}
+    data = lxml.html.parse(path).getroot().get_element_by_id("data").text
+    run, *blocks = (json.loads(zlib.decompress(b64decode(each))) for each in data.split())
+    return run["toReview"], {line for block in blocks for line in block["each"]["line"]}
 
 
-def test_a_large_corpus_keeps_the_pairs_at_every_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_module, "MAX_PAIRS", 1100)
-    path = report_of(tmp_path, varied_pairs(3000))
-    held, run = held_lines(path), corpusscore.load(path.parent)
-    assert len(held) == 1100
+def test_a_large_corpus_has_first_the_pairs_to_review_and_at_each_cut_and_then_the_flagged(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(report_module, "MAX_PAIRS", 2000)
+    path = report_of(tmp_path, [Pair("", "", 1.0, ("empty",), None)] * 3000 + varied_pairs(3000))
+    (to_review, held), run = held_lines(path), corpusscore.load(path.parent)
+    assert len(held) == 2000 and len(to_review) == 100
+    assert {min(line + offset, len(run)) for line in to_review for offset in range(-2, 3)} <= held
     assert all(set(run.near(cut, 3).line) <= held for cut in (None, 0.01, 0.37, 0.99))
-
-
-def test_the_flagged_pairs_have_their_neighbours_before_any_other_pair_is_held(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_module, "MAX_PAIRS", 1500)
-    pairs = [
-        Pair(f"a {line}", "b", *((0.9, ("length",)) if line % 20 == 9 else (0.1,))) for line in range(4000)
-    ]
-    held = held_lines(report_of(tmp_path, pairs))
-    assert {line + offset for line in range(10, 4000, 20) for offset in range(-2, 3)} <= held
+    assert set(run.dropped().dropna(subset="loss").line) <= held
 
 
 def test_the_file_stays_under_five_megabytes(tmp_path):
-    # Each of these characters takes six bytes in the page.
-    wide = "<" * 1000
-    pairs = [Pair(wide, wide, line / 700, ("length",), meta={"a": wide}) for line in range(700)]
+    noise = random.Random(0).randbytes
+    pairs = [Pair(noise(4000).hex(), "b", line / 1200, ("length",), None) for line in range(1200)]
     shifts = tuple(
-        Finding("shift", f"{line} {wide}", {"first_line": line, "last_line": line, "offset": 1})
+        Finding("shift", f"{line} {'<' * 1000}", {"first_line": line, "last_line": line, "offset": 1})
         for line in range(1, 700)
     )
     path = report_of(tmp_path, pairs, findings=shifts)
-    assert 4_000_000 < path.stat().st_size < 5_000_000
-    assert 700 in held_lines(path)
-
-
-def test_empty_lines_do_not_crowd_out_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_module, "MAX_PAIRS", 400)
-    empty, bad = Pair("", "", 1.0, ("empty",), None), Pair("a", "b", 0.9, ("length",))
-    assert set(range(1001, 1201)) <= held_lines(report_of(tmp_path, [empty] * 1000 + [bad] * 200))
+    assert 4_500_000 < path.stat().st_size < 5_000_000
+    assert 1200 in held_lines(path)[1]

@@ -1,18 +1,26 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusscore.text.display import printable, share, spreadsheet_cell
-from corpusscore.views.shading import FALLBACK_STEPS, Scale, loss_scale, shade_losses, shade_words
+from corpusscore.views.shading import FALLBACK_STEPS, Scale, loss_marks, loss_scale, word_marks
 from corpusscore.views.words import ScoredWords
 from tests.support.made_runs import Pair, make_run
 
 SCALE = Scale("loss", (1.0, 2.0, 3.0, 4.0))
 
 
+def shade_losses(text, ends, losses, scale, limit):
+    """The middle one of three rows, so that nothing may leak from one to the next."""
+    ends, losses = pa.array([[1, 1], ends, None], pa.list_(pa.int32())), [[9.0, 9.0], losses, None]
+    rows = pa.table({"source": ["a", text, "\u0301"], "source_ends": ends, "source_losses": losses})
+    return loss_marks(rows, "source", scale).shaded(1, text, limit)
+
+
 def pieces(text, ends, losses, limit=100):
-    return [(piece.text, piece.shade) for piece in shade_losses(text, ends, losses, SCALE, limit).pieces]
+    return [(piece.text, piece.shade) for piece in shade_losses(text, ends, losses, SCALE, limit).stretches]
 
 
 def test_each_token_gets_the_shade_of_its_loss():
@@ -26,14 +34,14 @@ def test_each_token_gets_the_shade_of_its_loss():
 
 def test_neighbouring_words_of_one_shade_are_one_piece():
     spans = np.array([[0, 1], [2, 3], [4, 5], [6, 7]])
-    words = ScoredWords(spans, np.zeros(4, bool), np.array([0.1, 0.9, 0.95, 0.6]))
-    assert shade_words("a b c d", words, 100).pieces == (
+    words = word_marks(ScoredWords(np.array([0, 4]), spans, None, np.array([0.1, 0.9, 0.95, 0.6]), None))
+    assert words.shaded(0, "a b c d", 100).stretches == (
         ("a ", 0, None),
         ("b c", 4, 0.95),
         (" ", 0, None),
         ("d", 2, 0.6),
     )
-    assert shade_words("a b c d", words, 3).plain == "a b…"
+    assert words.shaded(0, "a b c d", 3).plain == "a b…"
 
 
 def test_only_an_unexpected_end_is_marked():

@@ -44,7 +44,7 @@ def test_each_word_is_its_stretch_of_the_tables_text(run):
 
 
 def test_words_that_are_not_stored_come_from_the_lexicons(run, monkeypatch):
-    monkeypatch.setattr(RunFolder, "token_losses", lambda folder, lines: {})
+    monkeypatch.setattr(RunFolder, "with_tokens", lambda folder, rows: rows)
     added, other = added_and_other(corpusscore.load(run.path))
     assert added.mean() > 0.7 and other.mean() < 0.15
 
@@ -69,6 +69,6 @@ def test_text_without_spaces_has_a_word_for_each_character(sample_model):
 
 
 def test_a_stretch_bridges_doubtful_words_and_ends_on_no_mark():
-    scores = np.array([0.1, 0.9, 0.4, 0.8, 0.9, 0.1, 0.4])
-    words = ScoredWords(np.zeros((7, 2)), np.arange(7) == 4, scores)
-    assert list(words.stretches()) == [slice(1, 4)]
+    scores = np.array([0.1, 0.9, 0.4, 0.8, 0.9, 0.1, 0.4, 0.9, 0.1])
+    words = ScoredWords(np.array([0, 7, 9]), None, np.arange(9) == 4, scores, None)
+    assert np.transpose(words.stretches()).tolist() == [[1, 4], [7, 8]]

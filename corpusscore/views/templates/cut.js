@@ -2,9 +2,6 @@
 
 const AT_THE_CUT = 3;
 
-// A cut belongs to one ranking: after learning, the same score means something else.
-const cutMemory = () => memory(`corpusscore-${run.key}-cut-`);
-
 const showPairsAtCut = latestOnly(
   async () => Promise.all((await store.atCut(AT_THE_CUT)).map(store.pairsAt)),
   ([over, under]) => {
@@ -13,40 +10,48 @@ const showPairsAtCut = latestOnly(
   },
 );
 
-function showOutcome() {
-  const { dropped, decided, command } = store.outcome(step === null ? run.droppedByDefault : run.dropped[step]);
-  const cut = step === null ? "The default cut" : `A cut at ${(step / STEPS).toFixed(2)}`;
+const droppedByRun = () => (step === null ? run.droppedByDefault : run.dropped[step]);
+const cutOption = () => (step === null ? "" : ` --max-score ${step / STEPS}`);
+
+// `commands` has each one's text by its element's id.
+function showOutcome(dropped, commands) {
   byId("outcome").replaceChildren(
-    `${cut}${decided ? ", with your decisions," : ""} drops `,
+    `At ${step === null ? "the default cut" : `a cut of ${(step / STEPS).toFixed(2)}`}, the export drops `,
     element("strong", {}, counted(dropped, "pair")),
     ` (${share(dropped, run.pairs)}) and keeps ${number(run.pairs - dropped)}.`,
   );
-  byId("reset").hidden = step === null;
-  byId("command").textContent = command + (step === null ? "" : ` --max-score ${step / STEPS}`);
-  byId("copy").textContent = "Copy";
+  for (const [id, text] of Object.entries(commands).filter(([id, text]) => byId(id) && byId(id).textContent !== text)) {
+    byId(id).textContent = byId(id).title = text;
+    byId(id).nextElementSibling.textContent = "Copy";
+  }
   allRows().forEach(markFate);
 }
 
-async function copyCommand() {
+async function copyCommand({ target }) {
   try {
-    await navigator.clipboard.writeText(byId("command").textContent);
-    byId("copy").textContent = "Copied";
+    await navigator.clipboard.writeText(target.previousElementSibling.textContent);
+    target.textContent = "Copied";
   } catch {
-    getSelection().selectAllChildren(byId("command"));
+    getSelection().selectAllChildren(target.previousElementSibling);
   }
 }
 
-function startCut(onMove) {
-  const place = () => (byId("slider").value = step === null ? (run.threshold ?? 1) : step / STEPS);
+// A cut belongs to one ranking of one run: in another, the same score means something else. Every tab follows it.
+function startCut(onMove, signal) {
+  const saved = memory(`corpusscore-${run.folder}-${run.ranking}-`);
+  const read = () => {
+    step = saved.all().get("cut") ?? null;
+    byId("slider").value = step === null ? (run.threshold ?? 1) : step / STEPS;
+    byId("reset").hidden = step === null;
+  };
   const move = (to) => {
-    step = to;
-    place();
-    cutMemory().set(String(run.ranking), step);
+    saved.set("cut", to);
+    read();
     onMove();
   };
-  step = cutMemory().all().get(String(run.ranking)) ?? null;
-  place();
+  read();
   byId("slider").addEventListener("input", () => move(Math.round(byId("slider").value * STEPS)));
   byId("reset").addEventListener("click", () => move(null));
-  byId("copy").addEventListener("click", copyCommand);
+  window.addEventListener("storage", (event) => saved.isChangedBy(event) && (read(), onMove()), { signal });
+  for (const copy of root.querySelectorAll(".command button")) copy.addEventListener("click", copyCommand);
 }

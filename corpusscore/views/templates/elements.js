@@ -1,7 +1,7 @@
 // The scripts of this folder are joined into one. A corpus's text only ever enters the page as a text node.
 //
-// The report and the live view share those up to cut.js. Each page's own scripts define `root`, the document or
-// shadow root; `run`, what is known of the whole; and `store`, which has the pairs and the decisions.
+// The report and the live view share those up to cut.js. Each page's own script defines `root`, the document or
+// shadow root; `run`, what is known of the whole; and `store`, which has the pairs and hears of what the reader does.
 
 const byId = (id) => root.getElementById(id);
 
@@ -14,7 +14,20 @@ function filled(node, attributes, children) {
 const element = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 const button = (kind, label) => element("button", { type: "button", class: kind }, label);
 
-const withCode = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part));
+// A message, with its `commands` set as code, and each quotation that Python has isolated in its own direction.
+const withCode = (message) =>
+  message.split(/(`[^`]+`|[\u2066\u2067][^\u2069]*\u2069)/).map((part, at) => {
+    if (at % 2 === 0) return part;
+    const [tag, attributes] = part[0] === "`" ? ["code", {}] : ["bdi", { dir: part[0] === "\u2067" ? "rtl" : "ltr" }];
+    return element(tag, attributes, part.slice(1, -1));
+  });
+
+// Text with each control character spelt out, as `printable` does it.
+const spelt = (text) =>
+  text.replace(/[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g, (found) => {
+    const code = found.charCodeAt(0).toString(16).padStart(2, "0");
+    return { "\t": "\\t", "\n": "\\n", "\r": "\\r" }[found] ?? `\\${code.length > 2 ? "u" : "x"}${code}`;
+  });
 
 const number = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -72,5 +85,7 @@ function latestOnly(work, show) {
 // The slider's position, from 0 to STEPS, or null for the default cut, which drops the flagged pairs.
 const STEPS = 100;
 let step = null;
+// A pair is kept `from` one of them on. With this, not even a decision keeps it.
+const BARRED = STEPS + 2;
 
 const overCut = (from, flagged) => (step === null ? Boolean(flagged) : step < from);
