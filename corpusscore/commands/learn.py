@@ -19,7 +19,7 @@ from corpusscore.store import ownership
 from corpusscore.store.decisions import adopt
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.integrity import with_new_files
-from corpusscore.store.manifest import Learnt, Manifest, write_manifest
+from corpusscore.store.manifest import Learnt, Manifest, read_manifest, write_manifest
 from corpusscore.store.table_counts import with_tallies
 from corpusscore.text.hashing import hash_files
 from corpusscore.text.ragged import Floats
@@ -88,7 +88,9 @@ def _replace_ranking(
     The new manifest is there before the table moves, under another name. Readers take the one that fits.
     """
     folder, run = review.folder, review.folder.table_path.parent
-    if (run / run_files.NEXT_MANIFEST).exists():  # after a kill, it may be the only one that fits
+    # After a kill the table may fit only the next manifest, and the views only the one before.
+    manifests = [folder.manifest, read_manifest(run / run_files.MANIFEST)]
+    if (run / run_files.NEXT_MANIFEST).exists():
         write_manifest(folder.manifest, run / run_files.MANIFEST)
     with replacing(run / run_files.REPORT) as (report,), replacing(run / run_files.OUTLIERS) as (outliers,):
         with replacing(folder.table_path) as (table,):
@@ -101,7 +103,7 @@ def _replace_ranking(
             written = {run_files.TABLE: table, run_files.OUTLIERS: outliers, run_files.REPORT: report}
             manifest = _listing(with_new_files(manifest, written), models)
             write_manifest(manifest, run / run_files.NEXT_MANIFEST)
-        _set_edited_views_aside(folder)
+        _set_edited_views_aside(folder, manifests)
     write_manifest(manifest, run / run_files.MANIFEST)
     (run / run_files.NEXT_MANIFEST).unlink()
     folder.follow_learning()
@@ -114,11 +116,11 @@ def _listing(manifest: Manifest, models: Sequence[TaughtModel]) -> Manifest:
     return replace(manifest, files=tuple(sorted(files)))
 
 
-def _set_edited_views_aside(folder: RunFolder) -> None:
+def _set_edited_views_aside(folder: RunFolder, manifests: Sequence[Manifest]) -> None:
     """People write notes into the outliers, and those must outlive a new ranking."""
     for name in (run_files.OUTLIERS, run_files.REPORT):
-        path, checksum = folder.table_path.with_name(name), folder.manifest.checksums.get(name)
-        if checksum and path.is_file() and not path.is_symlink() and hash_files([path]) != checksum:
+        path, known = folder.table_path.with_name(name), [each.checksums.get(name) for each in manifests]
+        if known[0] and path.is_file() and not path.is_symlink() and hash_files([path]) not in known:
             names = (path.with_suffix(f".edited{number}{path.suffix}") for number in itertools.count(1))
             aside = path.rename(next(each for each in names if not each.exists()))
             say(f"{folder.path / name} was not as corpusscore wrote it, and is kept as {aside.name}.")

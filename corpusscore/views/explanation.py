@@ -14,10 +14,11 @@ from corpusscore.guards.pairs import quote_fault
 from corpusscore.rank.explaining import ABOUT_LANGUAGE
 from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import FAULTS, REASONS
+from corpusscore.run_files import PIECES
 from corpusscore.store.diagnosis import diagnosis_sentences
 from corpusscore.text.display import command_line, counted, printable, shortened
 from corpusscore.text.ragged import sums
-from corpusscore.views.pairs import PIECES, WHOLE_TEXT, PairViewer, Piece, ShownPair, pieces_at_fault, span_of
+from corpusscore.views.pairs import WHOLE_TEXT, PairViewer, Piece, ShownPair, pieces_at_fault, span_of
 from corpusscore.views.shading import isolated
 from corpusscore.views.words import ScoredWords, scored_words
 

@@ -15,13 +15,14 @@ from corpusscore.rank.estimate import BAD, GOOD, UNDECIDED, count_codes
 from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import REASONS
 from corpusscore.review.review import Marks, Review
+from corpusscore.run_files import PIECES
 from corpusscore.store.decisions import EXCERPT_CHARACTERS, WORD_OF_KEEP, hash_text
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import command_line, printable
 from corpusscore.text.ragged import Ragged
 from corpusscore.views.explanation import NEIGHBOURS, explain_rows
 from corpusscore.views.overview import SCORE_STEPS, Overview
-from corpusscore.views.pairs import PIECES, SIDE_CHARACTERS, PairViewer, meta_columns, shortened_column
+from corpusscore.views.pairs import SIDE_CHARACTERS, PairViewer, meta_columns, shortened_column
 from corpusscore.views.search import ALIKE
 from corpusscore.views.shading import WORD_SCALE, ShadedSpans, loss_marks, loss_scale, word_marks
 from corpusscore.views.words import scored_words

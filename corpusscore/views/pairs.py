@@ -14,7 +14,7 @@ from corpusscore.errors import UsageError
 from corpusscore.io.language_pairs import UNSTATED
 from corpusscore.rank.signals.texts import SIDES
 from corpusscore.review.explaining import explainer_of
-from corpusscore.run_files import CORPUS, LABELS, META_PREFIX, SOURCE_LANG, TARGET_LANG
+from corpusscore.run_files import CORPUS, LABELS, META_PREFIX, PIECES, SOURCE_LANG, TARGET_LANG
 from corpusscore.store.decisions import content_hashes, decisions_to_show
 from corpusscore.store.folder import LANGUAGES, RunFolder
 from corpusscore.store.groups import FILE_COLUMN
@@ -22,7 +22,6 @@ from corpusscore.text.display import ELLIPSIS, printable
 from corpusscore.views.shading import SHADINGS, WORD_SCALE, ShadedText, loss_marks, loss_scale, word_marks
 from corpusscore.views.words import scored_words
 
-PIECES = "pieces"
 # Longer than nearly every sentence, and short enough that one runaway line does not fill the screen.
 SIDE_CHARACTERS = 700
 WHOLE_TEXT = sys.maxsize

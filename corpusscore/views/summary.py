@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,12 @@ FINDINGS_OF_A_KIND = 5
 GROUPS_SHOWN = 10
 NAME_CHARACTERS = 60
 
-SELF_TEST_MEANING = "The share that the cut caught of faults planted in good pairs. Real noise is harder."
+SELF_TEST_MEANING = (
+    "The cut lets many of these faults through. It caught this share of those planted in your good pairs, "
+    "and a lower --max-score catches more."
+)
+# A kind of fault of which it catches this share calls for nothing.
+WELL_CAUGHT = 0.9
 # Less noise than this among the kept pairs is within the error of its estimate.
 _UNSEEN = "It leaves out what no score shows, such as a fluent mistranslation."
 LITTLE_NOISE = 0.02
@@ -89,7 +94,7 @@ def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) 
             (each for each in manifest.findings if not (manifest.learnt and each.kind == BETTER_CUT)),
             findings_of_a_kind,
         ),
-        self_test=() if manifest.learnt else tuple(manifest.self_test.items()),
+        self_test=() if manifest.learnt else _weak_spots(manifest.self_test),
         groups=tuple(
             _group_table(each)
             for each in manifest.groups
@@ -208,6 +213,10 @@ def _encoder_advice(manifest: Manifest) -> tuple[str, ...]:
     helps = is_small or "too_noisy" in kinds or (left and left.share >= NOISE_WORTH_ENCODING)
     applies = manifest.encoder_advice and "one_language" not in kinds
     return (manifest.encoder_advice,) if applies and helps else ()
+
+
+def _weak_spots(caught: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    return tuple((kind.replace("_", " "), part) for kind, part in caught.items() if part < WELL_CAUGHT)
 
 
 def _counts(counts: Iterable[tuple[str, int]], among: int) -> tuple[Count, ...]:

@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
     groups = (Grouping(HOSTILE[0], False, (Group(HOSTILE[1], 5, 1),)),)
     base = tmp_path_factory.mktemp("notebook")
     return make_run(
-        base, PAIRS, name=HOSTILE[1], findings=(SHIFT,), groups=groups, self_test={"swapped": 1.0}
+        base, PAIRS, name=HOSTILE[1], findings=(SHIFT,), groups=groups, self_test={"swapped": 0.5}
     )
 
 

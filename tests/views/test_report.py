@@ -18,6 +18,7 @@ from corpusscore.text.display import printable
 from corpusscore.views import report as report_module
 from corpusscore.views.report import write_report
 from tests.support.browser import HEIGHT, WIDTH, chromium_tabs, firefox_tabs, until
+from tests.support.made_documents import DOCUMENT, with_pieces
 from tests.support.made_runs import HOSTILE, Pair, learnable_pairs, make_run, varied_pairs
 
 PASHTO = "BBC وايي چې دا كار سمه ده"
@@ -374,6 +375,18 @@ def test_markup_is_inert_and_right_to_left_text_runs_right_to_left(page):
     assert page.each(row(1, ".target span"), "it.textContent") == [*PASHTO.split(), ""]
     first, second, *_ = page.each(row(1, ".target span"), "it.getBoundingClientRect().x")
     assert first > second
+
+
+def test_a_document_shows_its_pieces_at_fault_in_their_context(tab, tmp_path):
+    folder = with_pieces(make_run(tmp_path, [Pair("a", "b"), DOCUMENT]))
+    write_report(folder, path := tmp_path / "report.html")
+    tab.open(path)
+    assert tab.each(row(2), "it.textContent") == [f"Sentence {each}." for each in (19, 20, 21, 149, 150, 151)]
+    assert tab.each(row(2, ".at-fault > p"), "it.textContent")[1] == "Piece 150 of 200: omission"
+    tab.fill("#search", "satz 77")
+    assert tab.text("#list mark") == "Satz 77"
+    tab.click(row(2, ".whole"))
+    assert len(tab.each(row(2), "1")) == 200
 
 
 def test_a_phone_shows_the_meanings_and_nothing_overflows(page):

@@ -31,7 +31,7 @@ def test_the_closing_summary_has_all_that_a_person_acts_on(tmp_path, capsys):
     hosts = Grouping("url", True, (Group("good.example", 80, 4), Group("bad.example", 20, 15)))
     findings = (shift(10), shift(10), *map(shift, range(20, 90, 10)), Finding("bpe", "It is split."))
     pairs = varied_pairs(100)
-    folder = make_run(tmp_path, pairs, findings=findings, self_test={"swapped": 0.97}, groups=(hosts,))
+    folder = make_run(tmp_path, pairs, findings=findings, self_test={"swapped": 0.87}, groups=(hosts,))
     print_summary(folder)
     said = capsys.readouterr().out
 
@@ -40,7 +40,7 @@ def test_the_closing_summary_has_all_that_a_person_acts_on(tmp_path, capsys):
     assert said.count("Lines from 10 ") == 1
     assert "3 more findings of kind shift" in said
     assert "It is split." in said
-    assert "swapped 97%" in said
+    assert "swapped 87%" in said
     assert re.search(r"bad\.example +75\.0% +15 of 20\n +good\.example", said)
     assert sorted(pairs[line - 1].reasons[0] for line in lines_in(said)) == sorted(
         folder.manifest.first_reasons
