@@ -17,7 +17,7 @@ from corpusscore.compiled import compiled
 Integers = NDArray[np.int64]
 
 # A move takes no more fragments or characters of a side than this, and passes over no more odds of cuts.
-MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 24, 1000, 9.5
+MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 24, 1000, 13.0
 # The band first reaches so many characters from the diagonal, and doubles while the path strays half as far.
 FIRST_REACH, MAX_REACH = 400, 26_000
 # It stops growing at so many pairs of fragments, each of which takes up to 200 bytes.
