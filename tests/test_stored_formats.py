@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import corpusscore
+from corpusscore.align.pieces import rows_to_divide
 from corpusscore.upgrade import FORMAT_VERSION
 from tests.support.runs import command, manifest_of
 from tests.support.sample import good_pairs
@@ -66,10 +67,11 @@ def test_a_stored_model_gives_every_signal_that_its_norms_rest_on(stored, model,
     """A signal that changed would be compared with norms that were measured on its old values.
 
     signals.parquet has pairs of many scripts and faults, and pairs that the model counted or trained on. Its
-    column `kind` says which. One pair is longer than the lexicons read, hence `max_length`.
+    column `kind` says which. Long pairs are divided now, so their rows have the signals of a piece.
     """
     then = pd.read_parquet(stored / expected).dropna(subset="loss")
-    options = {"max_length": 2000, "device": "cpu", "precision": "fp32", "progress": False}
+    then = then.drop(then.index[rows_to_divide(list(then.source), list(then.target))])
+    options = {"device": "cpu", "precision": "fp32", "progress": False}
     now = corpusscore.score(list(then.source), list(then.target), model=stored / model, **options).table
     changed = {}
     for signal in signals_with_norms(stored / model):

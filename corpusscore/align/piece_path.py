@@ -31,10 +31,11 @@ LINK, WORD_WEIGHT = 1.0, 0.5
 # Words can say no more against a link, since a glossary knows nothing of a free translation.
 LEAST_FROM_WORDS = -6.0
 # The evidence of an omission, and that of each of its characters: translators merge short sentences.
-OMISSION, OF_CHARACTER = -4.5, 0.02
+OMISSION, OF_CHARACTER = -2.0, 0.02
 # An omission is weighed against other ways to align so many moves on each side of it.
 CONTEXT_MOVES = 2
-_NEVER = -100.0
+# Those may still omit text that they cannot link, at this price, which bounds its margin.
+LAST_RESORT = -17.0
 
 
 class Fragments(NamedTuple):
@@ -75,7 +76,7 @@ def find_path(model: Model, source: Fragments, target: Fragments) -> tuple[Integ
     for move in np.flatnonzero((path[1:] == path[:-1]).any(axis=1)).tolist():
         first, last = path[max(move - CONTEXT_MOVES, 0)], path[min(move + 1 + CONTEXT_MOVES, len(margins))]
         near = source.between(first[0], last[0]), target.between(first[1], last[1])
-        best, linked = (_search(model, *near, MAX_CHARACTERS, worth)[1] for worth in (OMISSION, _NEVER))
+        best, linked = (_search(model, *near, MAX_CHARACTERS, worth)[1] for worth in (OMISSION, LAST_RESORT))
         margins[move] = best - linked
     return path, margins
 

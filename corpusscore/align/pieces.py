@@ -1,7 +1,8 @@
 """Pieces: the aligned sentences of a paragraph or a document, and the exchanges of a chat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from corpusscore.align.glossary import Glossary, fit_glossary
 from corpusscore.align.piece_path import Fragments, Integers, Model, find_path
 from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.records.shapes import exchanges_of
-from corpusscore.text.ragged import lengths_of, starts_of
+from corpusscore.text.ragged import Ragged, lengths_of, starts_of
 from corpusscore.text.sentences import SURE, cuts_of, sentence_starts
 from corpusscore.text.words import split_words
 
@@ -19,9 +20,12 @@ from corpusscore.text.words import split_words
 MIN_SENTENCES, MIN_BYTES = 3, 160
 # or else if it has more characters than this.
 MAX_WHOLE = 700
-# An aligner learns from so many characters of a corpus, this many times over.
-LEARNT_CHARACTERS, ROUNDS = 1_500_000, 2
+# So many characters are divided at a time, and a first aligner learns from as many.
+BLOCK_CHARACTERS = 1_500_000
+# The spread of the length ratio in close translations. None is taken to be less.
 ASSUMED_SPREAD = 0.13
+# The path through an exchange that is not cut, and its margin.
+_WHOLE = np.array([[0, 0], [1, 1]]), np.zeros(1)
 
 Pairs = tuple[Sequence[str], Sequence[str]]
 
@@ -30,9 +34,9 @@ class Pieces(NamedTuple):
     """The pieces of some pairs, in order. Each word is in one. A piece with an empty side is an omission."""
 
     rows: Integers  # the pair that each is part of
-    exchanges: Integers  # the exchange that it is part of, counted through all the pairs
+    exchanges: Integers  # which exchange of that pair, from 0
     spans: Integers  # [pieces, side, start or end]: offsets in the pair's text
-    margins: NDArray[np.float64]  # the evidence for each omission, and 0 for other pieces
+    margins: NDArray[np.float64]  # the log odds of each omission, and 0 for other pieces
 
     @property
     def has_text(self) -> NDArray[np.bool_]:
@@ -79,6 +83,10 @@ def _is_long(text: str) -> bool:
     )
 
 
+def _stems(texts: Sequence[str]) -> Ragged:
+    return split_words(texts).stems
+
+
 @dataclass(frozen=True)
 class Aligner:
     """The divider of long pairs in two languages. A pair's pieces depend on no other pair."""
@@ -86,85 +94,76 @@ class Aligner:
     glossary: Glossary
     ratio: float  # as in `Model`
     spread: float = ASSUMED_SPREAD
+    split: Callable[[Sequence[str]], Ragged] = _stems  # into the glossary's words
 
     @classmethod
-    def fit(cls, sources: Sequence[str], targets: Sequence[str]) -> Self:
+    def fit(cls, pairs: Pairs) -> Self:
         """Learn from the first of these pairs: divide them by lengths alone, then by what that has taught."""
-        sizes = lengths_of(sources), lengths_of(targets)
-        rows = range(
-            min(np.searchsorted(np.cumsum(sizes[0] + sizes[1]), LEARNT_CHARACTERS) + 1, len(sources))
-        )
-        ratio = float(np.median(np.log(sizes[1] / sizes[0])))
+        ratio = float(np.median(np.log(lengths_of(pairs[1]) / lengths_of(pairs[0]))))
         aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio)
-        for _ in range(ROUNDS):
-            linked = aligner.divide((sources, targets), rows).links().texts((sources, targets))
-            aligner = cls(fit_glossary(*map(split_words, linked)), ratio)
-        return aligner
+        linked = aligner.divide(pairs, _blocks(pairs, range(len(pairs[0])))[0]).links()
+        return cls(fit_glossary(*map(split_words, linked.texts(pairs))), ratio)
 
     def divide(self, pairs: Pairs, rows: Sequence[int]) -> Pieces:
         """The pieces of these rows, of which there is at least one."""
-        of_rows = [exchanges_of(pairs[0][row], pairs[1][row]) for row in rows]
-        exchanges = [exchange for own in of_rows for exchange in own]
-        is_long = [_is_long(source) or _is_long(target) for source, target in exchanges]
-        sides = [_Side.of(texts, is_long) for texts in zip(*exchanges, strict=True)]
+        blocks = [self._divide_block(pairs, block) for block in _blocks(pairs, rows)]
+        pieces = Pieces(*map(np.concatenate, zip(*blocks, strict=True)))
+        return pieces.select(pieces.has_text.any(axis=1))
+
+    def _divide_block(self, pairs: Pairs, rows: Integers) -> Pieces:
+        of_rows = [exchanges_of(pairs[0][row], pairs[1][row]) for row in rows.tolist()]
+        exchanges, counts = [exchange for own in of_rows for exchange in own], lengths_of(of_rows)
+        is_cut = [len(own) == 1 or any(map(_is_long, exchange)) for own in of_rows for exchange in own]
+        source, target = (_Side(texts, is_cut, self.split) for texts in zip(*exchanges, strict=True))
         model = Model(self.glossary.forward, self.glossary.backward, self.ratio, self.spread)
         paths = [
-            find_path(model, sides[0].of_text(at), sides[1].of_text(at)) if is_long[at] else _UNDIVIDED
-            for at in range(len(exchanges))
+            find_path(model, source.fragments_of(at), target.fragments_of(at)) if cut else _WHOLE
+            for at, cut in enumerate(is_cut)
         ]
         margins = np.concatenate([margins for _, margins in paths])
         owners = np.repeat(np.arange(len(paths)), [len(margins) for _, margins in paths])
-        cuts = np.stack(
-            [np.concatenate([path[ends] for path, _ in paths]) for ends in np.s_[:-1, 1:]], axis=2
-        )
-        numbers = np.repeat(np.arange(len(rows)), lengths_of(of_rows))
-        firsts = starts_of(lengths_of(of_rows))[numbers]
-        spans = []
-        for number, side in enumerate(sides):
-            before = side.text_starts[owners] - side.text_starts[firsts[owners]]
-            spans.append(side.spans(owners, cuts[:, number]) + before[:, None])
-        pieces = Pieces(np.asarray(rows, np.int64)[numbers[owners]], owners, np.stack(spans, axis=1), margins)
-        return pieces.select(pieces.has_text.any(axis=1))
-
-
-_UNDIVIDED = np.array([[0, 0], [1, 1]]), np.zeros(1)
-
-
-class _Side(NamedTuple):
-    """One side of many exchanges, as fragments."""
-
-    fragments: Fragments  # of all, end to end
-    cut_starts: Integers  # where the cuts of each begin
-    word_spans: NDArray[np.int32]
-    text_starts: Integers  # where each would begin if all were one chat
-
-    @classmethod
-    def of(cls, texts: Sequence[str], is_long: Sequence[bool]) -> Self:
-        words = split_words(texts)
-        text_starts = starts_of(lengths_of(texts) + len(EXCHANGE_BREAK))
-        cuts = [
-            cuts_of(text) if own else [(0, SURE), (len(text), SURE)]
-            for text, own in zip(texts, is_long, strict=True)
+        begins, ends = (np.concatenate([path[part] for path, _ in paths]) for part in np.s_[:-1, 1:])
+        firsts = np.repeat(starts_of(counts)[:-1], counts)[owners]  # the first exchange of each piece's row
+        spans = [
+            side.spans(owners, begins[:, at], ends[:, at]) - side.text_starts[firsts, None]
+            for at, side in enumerate((source, target))
         ]
+        return Pieces(np.repeat(rows, counts)[owners], owners - firsts, np.stack(spans, axis=1), margins)
+
+
+def _blocks(pairs: Pairs, rows: Sequence[int]) -> list[Integers]:
+    sizes = np.array([len(pairs[0][row]) + len(pairs[1][row]) for row in rows])
+    numbers = (sizes.cumsum() - sizes) // BLOCK_CHARACTERS
+    return np.split(np.asarray(rows, np.int64), np.flatnonzero(np.diff(numbers)) + 1)
+
+
+class _Side:
+    """One side of many exchanges, joined as if they were one chat, and cut into fragments."""
+
+    def __init__(
+        self, texts: Sequence[str], is_cut: Sequence[bool], split: Callable[[Sequence[str]], Ragged]
+    ) -> None:
+        cuts = [
+            cuts_of(text) if cut else [(0, SURE), (len(text), SURE)]
+            for text, cut in zip(texts, is_cut, strict=True)
+        ]
+        self.text_starts = starts_of(lengths_of(texts) + len(EXCHANGE_BREAK))
+        self._cut_starts, self._joined = starts_of(lengths_of(cuts)), EXCHANGE_BREAK.join(texts)
         places, chances = np.array([cut for own in cuts for cut in own]).T
-        offsets = places.astype(np.int64) + np.repeat(text_starts[:-1], lengths_of(cuts))
-        of_words = words.spans[:, 0] + np.repeat(text_starts[:-1], np.diff(words.starts))
-        fragments = Fragments(
-            words.keys, np.searchsorted(of_words, offsets), offsets, np.log(chances / (1 - chances))
-        )
-        return cls(fragments, starts_of(lengths_of(cuts)), words.spans, text_starts)
+        offsets = places.astype(np.int64) + np.repeat(self.text_starts[:-1], lengths_of(cuts))
+        words = split([self._joined[first:end] for first, end in pairwise(offsets.tolist())])
+        self._fragments = Fragments(*words, offsets, np.log(chances / (1 - chances)))
 
-    def of_text(self, text: int) -> Fragments:
-        return self.fragments.between(self.cut_starts[text], self.cut_starts[text + 1] - 1)
+    def fragments_of(self, text: int) -> Fragments:
+        return self._fragments.between(self._cut_starts[text], self._cut_starts[text + 1] - 1)
 
-    def spans(self, texts: Integers, cuts: Integers) -> Integers:
+    def spans(self, texts: Integers, begins: Integers, ends: Integers) -> Integers:
         """[pieces, start or end]: from the first word to the last, between two cuts of each text."""
-        cuts = cuts + self.cut_starts[texts, None]
-        first, end = self.fragments.words[cuts].T
-        spans = np.repeat(self.fragments.offsets[cuts[:, :1]] - self.text_starts[texts, None], 2, axis=1)
+        spans = self._fragments.offsets[np.column_stack([begins, ends]) + self._cut_starts[texts, None]]
+        words = split_words([self._joined]).spans
+        first, end = np.searchsorted(words[:, 0], spans).T
         filled = end > first
-        spans[filled, 0], spans[filled, 1] = (
-            self.word_spans[first[filled], 0],
-            self.word_spans[end[filled] - 1, 1],
-        )
+        spans[filled, 0] = words[first[filled], 0]
+        spans[:, 1] = spans[:, 0]
+        spans[filled, 1] = words[end[filled] - 1, 1]
         return spans

@@ -14,8 +14,9 @@ from corpusscore.commands.options import FilterOptions
 from corpusscore.errors import UsageError
 from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import choose, is_kept
-from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.profile import Profile
+from corpusscore.guards.survey import Guards
+from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.hardware import Hardware
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import stream_pairs
@@ -51,8 +52,8 @@ class PairScorer:
                 f"{model} is not a folder from `corpusscore train`. Filtering needs one, for the norms "
                 "that each pair is compared with. To make it: corpusscore train CORPUS -o MODEL"
             )
-        self._scorer = load_scorer(model, Settings(model=str(model), max_length=max_length), hardware)
-        self._profile = Profile.load(model)
+        self._scorer = load_scorer(model, Settings(model=str(model)), hardware)
+        self._guards = Guards(profile=Profile.load(model), max_words=max_length or MAX_WORDS)
         if self._scorer.fitted.is_too_small:
             say(f"{model} was trained on too few pairs to judge by, so only the guards flag a pair.")
 
@@ -70,10 +71,10 @@ class PairScorer:
 
     def score(self, chunk: Chunk, languages: LanguagePair = (None, None)) -> pa.Table:
         """The chunk's scores, flags and reasons, as in a run's table. A missing language is the model's."""
-        guarded, fitted = guard_and_scan(chunk), self._scorer.fitted.metadata
+        fitted = self._scorer.fitted.metadata
         declared = languages[0] or fitted.source_lang, languages[1] or fitted.target_lang
-        self._profile.add_faults(guarded, declared)
-        return self._scorer.score_records(chunk, guarded.faults)
+        guards = replace(self._guards, languages=declared)
+        return self._scorer.score_records(chunk, guards.on_pairs(chunk).faults, guards)
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,7 @@ def _score_task(
     with timing("score"), cache.last_pass():
         request = dataclasses.replace(run.job.hardware, precision=hardware.precision)
         source = ModelSource(run.out / task.fitted_name, task.settings, request)
-        score_shards(task.partition, surveyed.faults, scorer, source, work.scored, executor)
+        score_shards(task.partition, surveyed, scorer, source, work.scored, executor)
     tested = work.tested()
     assert tested is not None
     return Outcome(task, (*surveyed.findings, *tested.findings), tested, scorer.models.engine.route)

@@ -18,6 +18,7 @@ from corpusscore.errors import ModelError
 from corpusscore.executors.cluster import Cluster
 from corpusscore.executors.executor import Executor
 from corpusscore.executors.pool import Pool
+from corpusscore.guards.survey import Guards, Survey
 from corpusscore.hardware import Hardware
 from corpusscore.io.sharding import SHARD_PAIRS
 from corpusscore.io.shards import (
@@ -86,7 +87,7 @@ def choose_shard_pairs(hardware: Hardware, pretrained: bool) -> int:
 
 def score_shards(
     partition: Partition,
-    faults: NDArray[np.uint32],
+    surveyed: Survey,
     scorer: "NoiseScorer",
     source: ModelSource,
     folder: Path,
@@ -98,11 +99,12 @@ def score_shards(
         say(f"{done:,} of {partition.pairs:,} pairs are already scored.")
     if not shards:
         return
-    with _placed(scorer, source, executor) as (score, executor):
+    with _placed(scorer, Guards(partition.tags, surveyed.profile), source, executor) as (score, executor):
 
         def work(shard: Shard) -> bytes:
             nonlocal top_pairs
-            part = score(_Request(shard.read(), shard.part_of(faults), partition.pairs_in_input, top_pairs))
+            faults = shard.part_of(surveyed.faults)
+            part = score(_Request(shard.read(), faults, partition.pairs_in_input, top_pairs))
             # Where threads race, the top pairs lack some, and so later shards drop fewer token losses.
             top_pairs = top_pairs.joined(bytes_table(part, NOTABLE_COLUMNS))
             return part
@@ -112,19 +114,19 @@ def score_shards(
 
 @contextmanager
 def _placed(
-    scorer: "NoiseScorer", source: ModelSource, executor: Executor
+    scorer: "NoiseScorer", guards: Guards, source: ModelSource, executor: Executor
 ) -> Iterator[tuple[Callable[[_Request], bytes], Executor]]:
     """How a shard is scored, and by which executor."""
     judge, on_cpu = Judge(scorer.fitted, scorer.statistics, scorer.lessons), not _is_on_a_card(scorer)
     if isinstance(executor, Cluster) or (isinstance(executor, Pool) and on_cpu and not scorer.is_costly):
         # So small a model spends much of its time in Python, which the parent's threads could not share out.
-        with executor.sharing(_WorkerScorer(judge, source, scorer.hashes())) as call:
+        with executor.sharing(_WorkerScorer(judge, guards, source, scorer.hashes())) as call:
             yield (lambda request: call(_WorkerScorer.score, request)), executor
         return
     if on_cpu or scorer.models.runs_in_transformers:
         # Such a model is nearly all of the work.
         judge, executor = scorer, Executor(executor.workers)
-    with executor.sharing(_AroundModels(scorer.divider, scorer.models.tokenizers, judge)) as call:
+    with executor.sharing(_AroundModels(scorer.divider, guards, scorer.models.tokenizers, judge)) as call:
 
         def score(request: _Request) -> bytes:
             division, passes = call(_AroundModels.tokenise, request)
@@ -146,12 +148,13 @@ class _AroundModels:
     """The work before and after the models and the encoder, which stay in the parent."""
 
     divider: Divider
+    guards: Guards
     tokenizers: Tokenizers
     judge: Judge
 
     def tokenise(self, request: _Request) -> tuple[Division, Passes]:
         chunk = Rows.of(request.content).chunk
-        division = self.divider.divide(chunk, request.faults)
+        division = self.divider.divide(chunk, request.faults, self.guards)
         pairs = division.pairs(chunk)
         return division, self.tokenizers.passes(pairs.sources, pairs.targets, division.faults)
 
@@ -173,8 +176,8 @@ class _AroundModels:
 class _WorkerScorer:
     """A scorer that loads its own models in each worker. A reference model's files travel with it."""
 
-    def __init__(self, judge: Judge, source: ModelSource, hashes: Mapping[str, Any]) -> None:
-        self._judge, self._source, self._hashes = judge, source, hashes
+    def __init__(self, judge: Judge, guards: Guards, source: ModelSource, hashes: Mapping[str, Any]) -> None:
+        self._judge, self._guards, self._source, self._hashes = judge, guards, source, hashes
         self._files = {path.name: path.read_bytes() for path in source.folder.glob("reference.*")}
         self._scorer: NoiseScorer | None = None
 
@@ -182,7 +185,7 @@ class _WorkerScorer:
         with _loading:
             scorer = self._scorer = self._scorer or self._load()
         rows = Rows.of(request.content)
-        division = scorer.divider.divide(rows.chunk, request.faults)
+        division = scorer.divider.divide(rows.chunk, request.faults, self._guards)
         return _part(request, rows, division, scorer.score_chunk(division.pairs(rows.chunk), division.faults))
 
     def _load(self) -> "NoiseScorer":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import TYPE_CHECKING, Any
@@ -27,15 +28,18 @@ from corpusscore.guards.cuts import LENGTHS, add_cut_faults, lengths_of
 from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
 from corpusscore.guards.locations import locate_fault, short_places
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
-from corpusscore.guards.pairs import guard_and_scan
+from corpusscore.guards.pairs import GuardedChunk, guard_and_scan
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
 from corpusscore.guards.sample import sample_sides
 from corpusscore.guards.scan import CONTROLS, LINE_SEPARATORS, code_points
 from corpusscore.guards.side_findings import side_findings
 from corpusscore.guards.templates import add_template_faults, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
+from corpusscore.io.chunk import EXCHANGE_BREAK, Chunk
 from corpusscore.io.corpus import Corpus, UnequalLines
 from corpusscore.io.languages import LanguagePair
+from corpusscore.io.options import MAX_SIDE_CHARACTERS
+from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.io.sharding import shard_corpus
 from corpusscore.io.shards import Partition, Rows, run_stage, shards_to_do
 from corpusscore.reasons import UNSCORABLE, Fault
@@ -90,19 +94,36 @@ class Survey:
 class Guards:
     """What the pairs of one partition are held to."""
 
-    languages: LanguagePair
-    profile: Profile
+    languages: LanguagePair = (None, None)
+    profile: Profile = field(default_factory=Profile)
     held_out: HeldOutSentences | None = None
-    max_words: int = MAX_WORDS  # a side of more words is too long for any tokenizer to save
+    max_words: int = MAX_WORDS
+
+    def on_pairs(self, chunk: Chunk) -> GuardedChunk:
+        """The guards that need no other pair. A chat has the faults of its exchanges."""
+        guarded = guard_and_scan(chunk, self.max_words)
+        self.profile.add_faults(guarded, self.languages)
+        rows = [row for row, source in enumerate(chunk.sources) if EXCHANGE_BREAK in source]
+        chats = {
+            row: exchanges
+            for row in rows
+            if len(exchanges := exchanges_of(chunk.sources[row], chunk.targets[row])) > 1
+            and not guarded.faults[row] & UNSCORABLE.value
+        }
+        if chats:
+            sources, targets = map(list, zip(*chain(*chats.values()), strict=True))
+            firsts = np.cumsum([0, *map(len, chats.values())])[:-1]
+            faults = self.on_pairs(Chunk(1, sources, targets)).faults
+            guarded.faults[list(chats)] = np.bitwise_or.reduceat(faults, firsts)
+        return guarded
 
     def on_shard(self, content: bytes) -> bytes:
         """A `_GUARDED` record for each pair."""
         rows = Rows.of(content)
-        chunk, guarded = rows.chunk, guard_and_scan(rows.chunk, self.max_words)
+        chunk, guarded = rows.chunk, self.on_pairs(rows.chunk)
         if self.held_out:
             overlaps = self.held_out.overlaps(chunk, guarded.source.holds, guarded.target.holds)
             guarded.faults[overlaps] |= Fault.TEST_OVERLAP.value
-        self.profile.add_faults(guarded, self.languages)
         found = np.empty(len(chunk), _GUARDED)
         found["faults"] = guarded.faults
         found["exact"], found["near"] = duplicate_keys(rows, guarded)
@@ -203,11 +224,21 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
         None if sources else Finding("no_usable_pairs", f"No pair of {partition.name} has two usable sides."),
         *in_the_input(shifts, partition),
         *cuts,
+        _length_finding(faults, guards.max_words),
         *on_sides,
         *(_character_finding(partition, faults, fault) for fault in _CHARACTERS),
         inconsistency_finding(partition, parts("translation"), faults),
     )
     return Survey(faults, tuple(filter(None, findings)), guards.profile)
+
+
+def _length_finding(faults: NDArray[np.uint32], max_words: int) -> Finding | None:
+    pairs = int(np.count_nonzero(faults & Fault.TOO_LONG.value))
+    message = (
+        f"{counted(pairs, 'pair')} with a side of over {counted(max_words, 'word')} or "
+        f"{MAX_SIDE_CHARACTERS:,} characters: too_long, and not judged. --max-length sets the words."
+    )
+    return Finding("too_long", message, {"pairs": pairs, "max_words": max_words}) if pairs else None
 
 
 def _character_finding(partition: Partition, faults: NDArray[np.uint32], fault: Fault) -> Finding | None:

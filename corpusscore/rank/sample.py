@@ -129,7 +129,7 @@ def _in_pieces(sample: Sample, size: int, seed: int, unfit: Fault) -> Sample:
     say("Aligning the sentences of long pairs.")
     last = np.searchsorted(sizes.cumsum(), size * CHARACTERS_PER_PAIR)
     short, rows = ([row for row in each if row <= max(last, rows[0])] for each in (short, rows))
-    pieces = Aligner.fit(*sample.pairs).divide(sample.pairs, rows).links()
+    pieces = Aligner.fit(sample.pairs).divide(sample.pairs, rows).links()
     mixed = sample.select([*short, *pieces.rows.tolist()])
     mixed.sources[len(short) :], mixed.targets[len(short) :] = pieces.texts(sample.pairs)
     chosen = choose_rows(pair_hashes(*mixed.pairs), guard_chunk(Chunk(1, *mixed.pairs)), size, seed, unfit)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
 from corpusscore.guards.pairs import guard_chunk
+from corpusscore.guards.survey import Guards
 from corpusscore.hardware import Hardware
 from corpusscore.io.chunk import Chunk
 from corpusscore.model.reference import is_reference
@@ -43,16 +44,16 @@ class NoiseScorer(Judge):
         )
         return self.judge(chunk, faults, losses, matches, originals)
 
-    def score_records(self, chunk: Chunk, faults: NDArray[np.uint32]) -> pa.Table:
+    def score_records(
+        self, chunk: Chunk, faults: NDArray[np.uint32], guards: Guards | None = None
+    ) -> pa.Table:
         """The scorer's columns of a run's table. A long record is judged by its pieces."""
-        division = self.divider.divide(chunk, faults)
+        division = self.divider.divide(chunk, faults, guards or Guards())
         return division.table(self.score_chunk(division.pairs(chunk), division.faults))
 
     @cached_property
     def divider(self) -> Divider:
-        return Divider(
-            self.fitted, self.statistics.stems, not self.models.is_reference, self.models.limits_records
-        )
+        return Divider(self.fitted, self.statistics, not self.models.is_reference, self.models.limits_records)
 
     def score_sample(self, sample: Sample, originals: Pairs | None = None) -> ScoredChunk:
         """Guard and score the pairs of a sample."""

@@ -18,8 +18,10 @@ MAX_UNCUT, POSSIBLE_EVERY = 400, 40
 _ENCLOSING = re.compile(r"""["'`«»‘’‚“”„‹›「」『』《》〈〉()（）\[\]{}<>]""")
 _CLOSING = r"""(?:["'’“”«»)）\]」』]|\s»(?!\S))*"""
 _REST_OF_SENTENCE = re.compile(rf"{_CLOSING}\s*")
-# After a stop that the splitter doubts, a line, or a phrase of Thai, Lao, Tibetan, Myanmar or Khmer.
-_LIKELY_END = re.compile(rf"[.!?…:;؛؟]{_CLOSING}\s+|[；\n]\s*|[\u0e00-\u109f\u1780-\u17ff]{_CLOSING}\s+")
+# Thai, Lao, Tibetan, Myanmar and Khmer put spaces only between phrases.
+_UNSPACED = r"[\u0e00-\u109f\u1780-\u17ff]"
+# After a stop that the splitter doubts, a line, or such a phrase.
+_LIKELY_END = re.compile(rf"(?:[.!?…:;؛؟]|{_UNSPACED}){_CLOSING}\s+|[；\n]\s*|\s(?={_UNSPACED})")
 _POSSIBLE_END = re.compile(rf".{{{POSSIBLE_EVERY}}}(?:\S{{0,{POSSIBLE_EVERY}}}\s+)?", re.DOTALL)
 
 
