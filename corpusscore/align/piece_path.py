@@ -17,9 +17,11 @@ from corpusscore.compiled import compiled
 Integers = NDArray[np.int64]
 
 # A move takes no more fragments or characters of a side than this, and passes over no more odds of cuts.
-MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 24, 1000, 13.0
-# The band first reaches so many characters from the diagonal, and doubles while the path strays half as far.
-FIRST_REACH, MAX_REACH = 400, 26_000
+MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 32, 1200, 13.0
+# Nor more characters than this, unless a fragment of the other side nearby needs so many times its own.
+ALWAYS_TRIED, MAX_GROWTH = 400, 1.7
+# The band first reaches so many characters from the diagonal, and doubles while the path nears its edge.
+FIRST_REACH, MAX_REACH, STRAYING = 400, 26_000, 0.7
 # It stops growing at so many pairs of fragments, each of which takes up to 200 bytes.
 MAX_CELLS = 2_000_000
 # In a sentence of this length, chance adds as much to the spread of the length ratio as the translator does.
@@ -29,7 +31,7 @@ MAX_SPREADS = 8.0
 # The evidence of a link of the usual ratio, and what its words count for: they say much of it twice.
 LINK, WORD_WEIGHT = 1.0, 0.5
 # Words can say no more against a link, since a glossary knows nothing of a free translation.
-LEAST_FROM_WORDS = -6.0
+LEAST_FROM_WORDS = -1.5
 # The evidence of an omission, and that of each of its characters: translators merge short sentences.
 OMISSION, OF_CHARACTER = -2.0, 0.02
 # An omission is weighed against other ways to align so many moves on each side of it.
@@ -61,22 +63,24 @@ class Model(NamedTuple):
     spread: float  # of that, at USUAL_LENGTH
 
 
-def find_path(model: Model, source: Fragments, target: Fragments) -> tuple[Integers, Doubles]:
+def find_path(
+    model: Model, source: Fragments, target: Fragments, omission: float
+) -> tuple[Integers, Doubles]:
     """The cuts of both sides on the best path, as [moves + 1, 2], and each move's margin.
 
     That of an omission is what the path would lose if it had to link all the text there. A link's is 0.
     """
     reach = FIRST_REACH
     while True:
-        path, _, strayed, cells = _search(model, source, target, reach, OMISSION)
-        if strayed < reach / 2 or 2 * reach > MAX_REACH or 2 * cells > MAX_CELLS:
+        path, _, strayed, cells = _search(model, source, target, reach, omission)
+        if strayed < STRAYING * reach or 2 * reach > MAX_REACH or 2 * cells > MAX_CELLS:
             break
         reach *= 2
     margins = np.zeros(len(path) - 1)
     for move in np.flatnonzero((path[1:] == path[:-1]).any(axis=1)).tolist():
         first, last = path[max(move - CONTEXT_MOVES, 0)], path[min(move + 1 + CONTEXT_MOVES, len(margins))]
         near = source.between(first[0], last[0]), target.between(first[1], last[1])
-        best, linked = (_search(model, *near, MAX_CHARACTERS, worth)[1] for worth in (OMISSION, LAST_RESORT))
+        best, linked = (_search(model, *near, MAX_CHARACTERS, worth)[1] for worth in (omission, LAST_RESORT))
         margins[move] = best - linked
     return path, margins
 
@@ -166,10 +170,14 @@ def _spans(
     begins, ends, firsts = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most, np.int64)
     logs, count, width = np.zeros(most), 0, 0
     for first in range(len(rows)):
-        unused = 0.0
+        unused, room = 0.0, float(ALWAYS_TRIED)
+        for column in range(lows[first], highs[first]):
+            room = max(room, MAX_GROWTH * (columns[column + 1] - columns[column]))
         for last in range(first + 1, min(first + MAX_FRAGMENTS + 1, len(rows))):
             size = own.offsets[last] - own.offsets[first]
-            if last > first + 1 and (size > MAX_CHARACTERS or unused > MAX_UNUSED_ODDS):
+            if last > first + 1 and (
+                size > MAX_CHARACTERS or rows[last] - rows[first] > room or unused > MAX_UNUSED_ODDS
+            ):
                 break
             begins[count], ends[count], firsts[count] = own.words[first], own.words[last], lows[first]
             logs[count], width = np.log(size + 4), max(width, highs[last] - lows[first])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.glossary import Glossary, fit_glossary
-from corpusscore.align.piece_path import Fragments, Integers, Model, find_path
+from corpusscore.align.piece_path import LAST_RESORT, OMISSION, Fragments, Integers, Model, find_path
 from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.text.ragged import Ragged, lengths_of, starts_of
@@ -95,12 +95,13 @@ class Aligner:
     ratio: float  # as in `Model`
     spread: float = ASSUMED_SPREAD
     split: Callable[[Sequence[str]], Ragged] = _stems  # into the glossary's words
+    omission: float = OMISSION
 
     @classmethod
     def fit(cls, pairs: Pairs) -> Self:
         """Learn from the first of these pairs: divide them by lengths alone, then by what that has taught."""
         ratio = float(np.median(np.log(lengths_of(pairs[1]) / lengths_of(pairs[0]))))
-        aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio)
+        aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio, omission=LAST_RESORT / 2)
         linked = aligner.divide(pairs, _blocks(pairs, range(len(pairs[0])))[0]).links()
         return cls(fit_glossary(*map(split_words, linked.texts(pairs))), ratio)
 
@@ -117,7 +118,9 @@ class Aligner:
         source, target = (_Side(texts, is_cut, self.split) for texts in zip(*exchanges, strict=True))
         model = Model(self.glossary.forward, self.glossary.backward, self.ratio, self.spread)
         paths = [
-            find_path(model, source.fragments_of(at), target.fragments_of(at)) if cut else _WHOLE
+            find_path(model, source.fragments_of(at), target.fragments_of(at), self.omission)
+            if cut
+            else _WHOLE
             for at, cut in enumerate(is_cut)
         ]
         margins = np.concatenate([margins for _, margins in paths])

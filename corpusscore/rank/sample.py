@@ -34,6 +34,8 @@ SAMPLE_PAIRS = {"fast": 100_000, "default": 300_000, "thorough": 1_000_000}
 UNFITTED_PAIRS = 20_000
 # Long records that hold less than this share of the text are not worth an aligner, and are only scored.
 MIN_DIVIDED_SHARE = 0.1
+# Only so much text is divided, for each pair asked for. It is more than the counts and a CPU's model read.
+DIVIDED_CHARACTERS_PER_PAIR = 80
 # The whole records that a sample keeps beside its pieces.
 KEPT_RECORDS = 2000
 # Bounds the sample's memory whatever the length of its lines.
@@ -127,7 +129,7 @@ def _in_pieces(sample: Sample, size: int, seed: int, unfit: Fault) -> Sample:
     if sizes[rows].sum() <= MIN_DIVIDED_SHARE * sizes.sum():
         return sample.select(short) if rows else sample
     say("Aligning the sentences of long pairs.")
-    last = np.searchsorted(sizes.cumsum(), size * CHARACTERS_PER_PAIR)
+    last = np.searchsorted(sizes.cumsum(), size * DIVIDED_CHARACTERS_PER_PAIR)
     short, rows = ([row for row in each if row <= max(last, rows[0])] for each in (short, rows))
     pieces = Aligner.fit(sample.pairs).divide(sample.pairs, rows).links()
     mixed = sample.select([*short, *pieces.rows.tolist()])
