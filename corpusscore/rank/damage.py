@@ -82,6 +82,14 @@ def _clause_changed(text: str, other: str, stranger: str, chance: Random) -> tup
     return joint.join(words), other
 
 
+def _clause_untranslated(text: str, other: str, stranger: str, chance: Random) -> tuple[str, str]:
+    """The first half of the text, and then the second half of the other side."""
+    (words, joint), (others, other_joint) = pieces(text), pieces(other)
+    if len(others) < 2 * MIN_CLAUSE_WORDS:
+        return text, other
+    return f"{joint.join(words[: len(words) // 2])} {other_joint.join(others[len(others) // 2 :])}", other
+
+
 def _name_changed(text: str, other: str, stranger: str, chance: Random) -> tuple[str, str]:
     """The text with another name in place of one that both sides have."""
     shared = [name for name in _NAME.findall(text) if name[0].isupper() and name in other]
@@ -108,6 +116,20 @@ SUBTLE_DAMAGES: dict[str, Damage] = {
     "name_changed": _name_changed,
 }
 DAMAGES = GROSS_DAMAGES | SUBTLE_DAMAGES
+# The self-test's faults: those that real corpora have, and that a good pair can be given convincingly.
+PAIR_PROBES = {
+    **{
+        kind: DAMAGES[kind]
+        for kind in ("misaligned", "truncated", "clause_added", "clause_dropped", "clause_changed")
+    },
+    "clause_untranslated": _clause_untranslated,
+}
+# Those for one sentence of a longer record. What is dropped from the source was invented in the target.
+SENTENCE_PROBES: dict[str, Damage] = {
+    "sentence_dropped": lambda text, other, stranger, chance: ("", other),
+    "sentence_changed": DAMAGES["misaligned"],
+    "sentence_untranslated": DAMAGES["copied"],
+}
 
 
 def damaged(

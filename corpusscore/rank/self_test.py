@@ -1,17 +1,24 @@
 """The self-test: what the ranking is worth on one corpus, and the findings that go with it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from corpusscore.align.pieces import rows_to_divide
 from corpusscore.findings import Finding
+from corpusscore.guards.pairs import guard_and_scan
+from corpusscore.guards.profile import Profile
+from corpusscore.io.chunk import Chunk
 from corpusscore.io.languages import primary
 from corpusscore.model.inference.findings import count_unreadable, nonfinite_findings, unreadable_findings
 from corpusscore.model.inference.pairs import PairScores
 from corpusscore.rank.cut import BETTER_CUT
-from corpusscore.rank.damage import DAMAGES, damaged
+from corpusscore.rank.damage import PAIR_PROBES, SENTENCE_PROBES, Damage, damaged
 from corpusscore.rank.judge import ScoredChunk
 from corpusscore.rank.models import Models
 from corpusscore.rank.network import shipped_weights
@@ -21,7 +28,6 @@ from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.stored import MIN_PAIRS, Metadata
 from corpusscore.rank.subpopulations import find_minority
 from corpusscore.rank.verdicts import Verdicts
-from corpusscore.settings import RECOMMENDED_ENCODER
 from corpusscore.text.display import counted
 
 # Pairs to score first, and probes of each kind to make from those that pass, by what scoring costs.
@@ -29,6 +35,8 @@ TESTED_PAIRS, PROBES = 600, 120
 COSTLY_TESTED_PAIRS, COSTLY_PROBES = 120, 30
 # A share of fewer pairs than this is not worth printing.
 MIN_PROBES = 20
+# Long records are tested up to this many characters a side, or more if that leaves too few of them.
+RECORD_CHARACTERS, MAX_RECORD_CHARACTERS, FEWEST_RECORDS = 100_000, 400_000, 25
 # Medians stand for good pairs only while most pairs are good.
 NOISY_SHARE = 0.4
 # Below this share of misaligned probes caught, too little was learnt for a pair that passes to be trusted.
@@ -47,7 +55,15 @@ class SelfTest:
     caught: Mapping[str, float]  # for each kind of probe, the share that is flagged
 
 
-def run_self_test(scorer: NoiseScorer, sample: Sample, has_stored_cut: bool) -> SelfTest:
+class _Probe(NamedTuple):
+    """A pair with a planted fault."""
+
+    kind: str
+    row: int  # of its original
+    pair: tuple[str, str]
+
+
+def run_self_test(scorer: NoiseScorer, sample: Sample, profile: Profile, has_stored_cut: bool) -> SelfTest:
     """Score the sample's first pairs, damage those that pass, and see what the cut catches.
 
     `has_stored_cut` says that the scorer came from `train`, and so has the cut of another corpus.
@@ -64,7 +80,12 @@ def run_self_test(scorer: NoiseScorer, sample: Sample, has_stored_cut: bool) -> 
     trained = fitted.was_trained_on(first.pairs)[passed]
     good = first.select(passed[np.argsort(trained, kind="stable")].tolist())
     size = min(COSTLY_PROBES if costly else PROBES, max(int((~trained).sum()), 2 * MIN_PROBES), len(good))
-    caught = _caught_probes(scorer, good.first(size)) if size >= MIN_PROBES else {}
+    records = sample.records and sample.records.select(rows_to_divide(*sample.records.pairs))
+    # Where the pairs are pieces of records, a fault in one by itself says only whether the corpus was learnt.
+    is_of_records = 2 * len(records or ()) > len(sample.records or ())
+    damages = {"misaligned": PAIR_PROBES["misaligned"]} if is_of_records else PAIR_PROBES
+    caught = _caught_in_pairs(scorer, good.first(size), damages, profile) if size >= MIN_PROBES else {}
+    caught |= _caught_in_records(scorer, records, profile) if records else {}
     foreign = _other_languages(fitted.metadata, sample, scored)
     findings += foreign or _one_language(scored) or _too_noisy(scored.verdicts, caught)
     if has_stored_cut and not (foreign or scorer.lessons):
@@ -74,24 +95,65 @@ def run_self_test(scorer: NoiseScorer, sample: Sample, has_stored_cut: bool) -> 
     return SelfTest(tuple(findings), caught)
 
 
-def _caught_probes(scorer: NoiseScorer, good: Sample) -> dict[str, float]:
+def _caught_in_pairs(
+    scorer: NoiseScorer, good: Sample, damages: Mapping[str, Damage], profile: Profile
+) -> dict[str, float]:
     """The share flagged of each kind of probe. Each pair is damaged in every way, on alternate sides."""
-    chance, pairs = Random(0), list(zip(good.sources, good.targets, strict=True))
-    probes = []
-    for kind, damage in DAMAGES.items():
-        for row, pair in enumerate(pairs):
-            probe = damaged(damage, pair, pairs[row - 1], row % 2, chance)
-            if probe != pair:
-                probes.append((kind, row, probe))
-    originals = good.select([row for _, row, _ in probes])
-    sources, targets = ([probe[side] for _, _, probe in probes] for side in range(2))
-    flagged = scorer.score_sample(
-        replace(originals, sources=sources, targets=targets), originals.pairs
-    ).verdicts.flagged
-    kinds = np.array([kind for kind, _, _ in probes])
-    return {
-        kind: float(flagged[kinds == kind].mean()) for kind in DAMAGES if (kinds == kind).sum() >= MIN_PROBES
-    }
+    chance, pairs = Random(0), list(zip(*good.pairs, strict=True))
+    probes = [
+        _Probe(kind, row, probe)
+        for kind, damage in damages.items()
+        for row, pair in enumerate(pairs)
+        if (probe := damaged(damage, pair, pairs[row - 1], row % 2, chance)) != pair
+    ]
+    chunk, faults = _guarded(scorer, good, probes, profile)
+    originals = good.select([probe.row for probe in probes]).pairs
+    return _shares(probes, scorer.score_chunk(chunk, faults, originals).verdicts.flagged)
+
+
+def _caught_in_records(scorer: NoiseScorer, records: Sample, profile: Profile) -> dict[str, float]:
+    """The same for long records, in each of which one sentence is damaged."""
+    sizes = np.cumsum(list(map(len, records.sources))) * (PROBES / COSTLY_PROBES if scorer.is_costly else 1)
+    usual, most = sizes.searchsorted([RECORD_CHARACTERS, MAX_RECORD_CHARACTERS])
+    records = records.first(min(max(usual, FEWEST_RECORDS), most, PROBES))
+    if len(records) < MIN_PROBES:
+        return {}
+    probes = [_Probe("", row, pair) for row, pair in enumerate(zip(*records.pairs, strict=True))]
+    if not (pieces := scorer.divider.divide(*_guarded(scorer, records, probes, profile)).pieces):
+        return {}
+    chance, links = Random(0), pieces.links()
+    sentences = list(zip(*links.texts(records.pairs), strict=True))
+    for row in np.unique(links.rows).tolist():
+        for kind, damage in SENTENCE_PROBES.items():
+            at, side = chance.choice(np.flatnonzero(links.rows == row).tolist()), row % 2
+            texts = damaged(damage, sentences[at], chance.choice(sentences), side, chance)
+            source, target = (
+                whole[:start] + text + whole[end:]
+                for whole, text, (start, end) in zip(probes[row].pair, texts, links.spans[at], strict=True)
+            )
+            probes.append(_Probe(kind, row, (source, target)))
+    # In one call with their originals, the pieces that they share go through the models once.
+    chunk, faults = _guarded(scorer, records, probes, profile)
+    flagged = scorer.score_records(chunk, faults)["flagged"].to_numpy()
+    of_good = [at for at, probe in enumerate(probes) if probe.kind and not flagged[probe.row]]
+    return _shares([probes[at] for at in of_good], flagged[of_good])
+
+
+def _guarded(
+    scorer: NoiseScorer, sample: Sample, probes: Sequence[_Probe], profile: Profile
+) -> tuple[Chunk, NDArray[np.uint32]]:
+    """The probes as a chunk, each in the group of its original, and their faults."""
+    column, groups = scorer.fitted.metadata.group_by, sample.select([probe.row for probe in probes]).groups
+    sources, targets = ([probe.pair[side] for probe in probes] for side in range(2))
+    chunk = Chunk(1, sources, targets, meta={column: groups} if column and groups else {})
+    profile.add_faults(guarded := guard_and_scan(chunk))
+    return chunk, guarded.faults
+
+
+def _shares(probes: Sequence[_Probe], flagged: NDArray[np.bool_]) -> dict[str, float]:
+    kinds = np.array([probe.kind for probe in probes])
+    counts = Counter(kinds.tolist())
+    return {kind: float(flagged[kinds == kind].mean()) for kind in counts if counts[kind] >= MIN_PROBES}
 
 
 def _model_findings(models: Models, sample: Sample, scores: PairScores) -> list[Finding]:
@@ -110,8 +172,7 @@ def _too_small(pairs: int) -> Finding:
     message = (
         f"There is too little to learn from: {counted(pairs, 'distinct usable pair')}, of the {MIN_PAIRS} "
         "needed. Only the guards flag, and the order of the rest is a rough guide. To judge these pairs, "
-        "give a larger corpus in the same languages as --trusted, "
-        f"or a --model from `corpusscore train`, or add --encoder {RECOMMENDED_ENCODER}."
+        "give a larger corpus in the same languages as --trusted, or a --model from `corpusscore train`."
     )
     return Finding("too_small", message, {"pairs": pairs, "floor": MIN_PAIRS})
 
@@ -119,9 +180,7 @@ def _too_small(pairs: int) -> Finding:
 def _too_noisy(verdicts: Verdicts, self_test: Mapping[str, float]) -> list[Finding]:
     if len(verdicts.flagged) < MIN_PROBES:
         return []
-    remedy = (
-        f"Fit on a clean corpus in the same languages with --trusted, or add --encoder {RECOMMENDED_ENCODER}."
-    )
+    remedy = "Fit on a clean corpus in the same languages with --trusted."
     share, recall = float(verdicts.flagged.mean()), self_test.get("misaligned", 1.0)
     if share >= NOISY_SHARE:
         cause = (

@@ -9,7 +9,7 @@ import pytest
 
 import corpusscore
 from corpusscore.model.inference.matching import EncoderReplica
-from corpusscore.rank.damage import DAMAGES, GROSS_DAMAGES
+from corpusscore.rank.damage import PAIR_PROBES
 from scripts.planting import CLEAN, plant
 from tests.support.checkpoints import shared_checkpoint
 from tests.support.runs import manifest_of
@@ -47,8 +47,8 @@ def test_the_samples_faults_are_flagged_for_the_right_reasons(sample_run):
 
 def test_the_self_test_covers_gross_faults_and_subtle_ones(sample_run):
     self_test = manifest_of(sample_run)["self_test"]
-    assert self_test.keys() >= DAMAGES.keys() - {"name_changed"}
-    assert min(self_test[kind] for kind in GROSS_DAMAGES) > 0.8
+    assert self_test.keys() == PAIR_PROBES.keys()
+    assert min(self_test[kind] for kind in ("misaligned", "truncated", "clause_untranslated")) > 0.8
     assert self_test["clause_added"] > 0.5
 
 
