@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,9 @@ from corpusscore.export.counts import ExportResult, count_export
 from corpusscore.export.criteria import Criteria
 from corpusscore.export.rejects import rejects_writer, write_rejects
 from corpusscore.export.selection import Choice, Choices, batches_beside, is_kept, select
+from corpusscore.export.sentences import Sentences
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.conversion import Converter
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.outputs import (
     check_outputs,
@@ -32,6 +36,7 @@ from corpusscore.io.unwritable import OutputLimits
 from corpusscore.io.writing import (
     check_messages,
     names_of_parts,
+    write_chunks,
     write_messages,
     write_parts,
     write_selection,
@@ -40,6 +45,7 @@ from corpusscore.progress import say
 from corpusscore.reasons import UNJUDGED
 from corpusscore.store.decisions import decisions_path
 from corpusscore.store.folder import RunFolder
+from corpusscore.text.display import counted
 from corpusscore.text.hashing import hash_files
 from corpusscore.views.card import data_card
 from corpusscore.views.export import print_export
@@ -56,22 +62,25 @@ def run(options: ExportOptions) -> int:
 def export(folder: RunFolder, options: ExportOptions) -> ExportResult:
     criteria = options.criteria
     prompt = None if options.prompt is None else Prompt(options.prompt)
+    rows = Sentences(folder) if options.sentences else folder
     if options.dry_run:
         limits = None
         with suppress(CorpusScoreError):  # only the input tells what an output cannot hold. It may be gone.
             limits = _limits(folder.corpus(options.input), options) if options.outputs else None
-        choices, notes = _choose(folder, criteria, limits)
-        return ExportResult(count_export(folder, criteria, choices), (), tuple(notes))
+        choices, notes = _choose(rows, criteria, limits)
+        return ExportResult(count_export(rows, criteria, choices), (), tuple(notes))
     _check_destinations(folder, options)
     corpus = folder.corpus(options.input)
+    if options.sentences:  # they have no tags to tell their languages by
+        corpus = corpus.revised(lambda prompts: replace(prompts, is_plain=False))
     if prompt:
         check_messages(corpus, options.outputs, prompt)
     is_folder = _check_paths(folder, corpus, options)
-    choices, notes = _choose(folder, criteria, _limits(corpus, options) if options.outputs else None)
-    counts = count_export(folder, criteria, choices)
+    choices, notes = _choose(rows, criteria, _limits(corpus, options) if options.outputs else None)
+    counts = count_export(rows, criteria, choices)
     words = [
         *options.outputs,
-        *options.as_words("rejects", "weights", "card", "prompt", "escape_formulas", "input"),
+        *options.as_words("sentences", "rejects", "weights", "card", "prompt", "escape_formulas", "input"),
     ]
     # The files appear together or not at all. Those inside a new folder appear with it.
     with ExitStack() as stack:
@@ -82,14 +91,16 @@ def export(folder: RunFolder, options: ExportOptions) -> ExportResult:
             filling = stack.enter_context(open_output_folder(options.outputs[0]))
             places |= {path: filling / name for path, name in inside.items()}
         if options.rejects:
-            notes += write_rejects(folder, choices, places[options.rejects])
+            notes += write_rejects(rows, choices, places[options.rejects])
         if options.weights:
-            _write_weights(folder, choices, places[options.weights], every_line=not options.outputs)
+            _write_weights(rows, choices, places[options.weights], every_line=not options.outputs)
         if options.card:
             with open_outputs([places[options.card]]) as (sink,):
                 sink.write(data_card(folder, criteria, counts, words).encode())
         kept = is_kept(choices)
-        if is_folder:
+        if isinstance(rows, Sentences) and options.outputs:
+            notes += _write_sentences(corpus, rows.chunks(choices), options, prompt)
+        elif is_folder:
             notes += write_parts(corpus, kept, filling, escape_formulas=options.escape_formulas).notes
         elif prompt:
             notes += write_messages(corpus, kept, options.outputs[0], prompt).notes
@@ -112,6 +123,9 @@ def _limits(corpus: Corpus, options: ExportOptions) -> OutputLimits:
 
 def _choose(folder: RunFolder, criteria: Criteria, limits: OutputLimits | None) -> tuple[Choices, list[str]]:
     """Each pair's choice, and notes on what the output must leave out."""
+    if isinstance(folder, Sentences):
+        records = counted(folder.records.manifest.pairs, "record")
+        return folder.select(criteria), [f"The counts are of the sentence pairs in {records}."]
     if limits is None:
         return select(folder, criteria), []
     unjudged = np.zeros(folder.manifest.pairs, bool)
@@ -121,6 +135,17 @@ def _choose(folder: RunFolder, criteria: Criteria, limits: OutputLimits | None) 
     barred, lone_forms = choices == Choice.DROPPED_BY_FORMAT, limits.lone_forms(is_kept(choices))
     choices[lone_forms] = Choice.DROPPED_BY_FORMAT
     return choices, limits.notes(barred, lone_forms)
+
+
+def _write_sentences(
+    corpus: Corpus, chunks: Iterator[Chunk], options: ExportOptions, prompt: Prompt | None
+) -> Sequence[str]:
+    if not prompt:
+        return write_chunks(corpus, chunks, options.outputs, escape_formulas=options.escape_formulas).notes
+    converter = Converter(corpus)
+    with open_outputs(options.outputs) as (sink,):
+        converter.write_messages(chunks, prompt, sink)
+    return converter.notes()
 
 
 def _write_weights(folder: RunFolder, choices: Choices, path: Path, every_line: bool) -> None:
@@ -149,6 +174,8 @@ def _check_destinations(folder: RunFolder, options: ExportOptions) -> None:
 def _check_paths(folder: RunFolder, corpus: Corpus, options: ExportOptions) -> bool:
     """Refuse a path that would replace an input or another output. True if the output is a folder."""
     is_folder = bool(options.outputs) and check_outputs(corpus, options.outputs) == "folder"
+    if is_folder and options.sentences:
+        raise UsageError("--sentences writes no folder. Give two paths, or one such as sentences.jsonl.")
     inside = _inside(options) if is_folder else {}
     inputs = [*input_paths(corpus), *_made_from(folder, options.paths)]
     for is_inside in (False, True):

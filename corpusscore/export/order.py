@@ -27,8 +27,9 @@ def best_first(folder: RunFolder, by: str | None) -> Order:
     """
     pairs = folder.manifest.pairs
     order = np.empty(pairs, np.uint32)
-    for batch in folder.batches(["line", "rank"]):
-        order[pairs - batch["rank"].to_numpy()] = batch["line"].to_numpy() - 1
+    start = 0
+    for batch in folder.batches(["rank"]):
+        order[pairs - batch["rank"].to_numpy()] = np.arange(start, start := start + len(batch))
     if by is not None:
         column = input_column(folder, by.removeprefix("-"), "--by")
         parts = [numbers_in(batch, column, "--by") for batch in folder.batches(["line", "status", column])]

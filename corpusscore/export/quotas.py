@@ -60,7 +60,7 @@ def share_out(total: int, sizes: NDArray[np.int64], power: float) -> NDArray[np.
 
 def over_budget(
     budget: int,
-    costs: NDArray[np.uint16],
+    costs: NDArray[np.uint32],
     competing: NDArray[np.bool_],
     best_first: NDArray[np.uint32],
     groups: NDArray[np.uint16],
@@ -75,7 +75,7 @@ def over_budget(
 
 @compiled()
 def _add_up(
-    costs: NDArray[np.uint16],
+    costs: NDArray[np.uint32],
     competing: NDArray[np.bool_],
     groups: NDArray[np.uint16],
     sizes: NDArray[np.int64],
@@ -86,7 +86,7 @@ def _add_up(
 
 @compiled()
 def _spend(
-    costs: NDArray[np.uint16],
+    costs: NDArray[np.uint32],
     competing: NDArray[np.bool_],
     groups: NDArray[np.uint16],
     best_first: NDArray[np.uint32],

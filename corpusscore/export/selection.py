@@ -27,7 +27,7 @@ TEST_OVERLAP = "test_overlap"
 
 Choices = NDArray[np.uint8]  # one Choice for each pair, in input order
 # Takes a budget, each pair's cost and which pairs compete, and gives those that it cannot pay for.
-_OverBudget = Callable[[int, NDArray[np.uint16], NDArray[np.bool_]], NDArray[np.bool_]]
+_OverBudget = Callable[[int, NDArray[np.uint32], NDArray[np.bool_]], NDArray[np.bool_]]
 
 
 class Choice(IntEnum):
@@ -45,9 +45,15 @@ class Choice(IntEnum):
     DROPPED_BY_LENGTH = 9
 
 
-def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | None = None) -> Choices:
+def select(
+    folder: RunFolder,
+    criteria: Criteria,
+    barred: NDArray[np.bool_] | None = None,
+    word: Choices | None = None,
+) -> Choices:
     """The choice for each pair of a run. `barred` are those that the output cannot hold as they are.
 
+    `word` stands in for what is `decided`.
     Each step overrules those before it, up to the test sets. The later ones choose among what is left.
     """
     folder.verify_table()
@@ -60,8 +66,8 @@ def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | No
         _apply_lengths(folder, criteria, choices)
     if barred is not None:
         choices[barred & is_kept(choices)] = Choice.DROPPED_BY_FORMAT
-    _apply_decisions(folder, criteria, choices)
-    _apply_line_numbers(criteria, choices)
+    word = decided(folder, criteria) if word is None else word
+    np.copyto(choices, word, where=word != Choice.KEPT.value)
     if TEST_OVERLAP not in criteria.keep:
         _drop_test_pairs(folder, choices)
     best = _best(criteria, len(choices))
@@ -79,6 +85,14 @@ def select(folder: RunFolder, criteria: Criteria, barred: NDArray[np.bool_] | No
             _apply_best(best, criteria.best == best, over_budget, choices)
         if criteria.word_budget is not None:
             _apply_word_budget(folder, criteria.word_budget, criteria.word_side, over_budget, choices)
+    return choices
+
+
+def decided(folder: RunFolder, criteria: Criteria) -> Choices:
+    """The user's own word on each pair, by decision or by line. KEPT where there is none."""
+    choices = np.zeros(folder.manifest.pairs, np.uint8)
+    _apply_decisions(folder, criteria, choices)
+    _apply_line_numbers(criteria, choices)
     return choices
 
 
@@ -202,7 +216,7 @@ def _apply_best(best: int, is_named: bool, over_budget: _OverBudget, choices: Ch
     if own > best:
         say(f"Warning: you keep {counted(own, 'pair')} by line or decision, which is more than {best:,}.")
     competing = choices < Choice.KEPT_BY_DECISION.value
-    choices[over_budget(max(best - own, 0), np.ones(len(choices), np.uint16), competing)] = (
+    choices[over_budget(max(best - own, 0), np.ones(len(choices), np.uint32), competing)] = (
         Choice.DROPPED_BY_CUT
     )
 
@@ -211,8 +225,7 @@ def _apply_word_budget(
     folder: RunFolder, budget: float, side: str, over_budget: _OverBudget, choices: Choices
 ) -> None:
     """Spend the word budget on the user's own pairs, then on the best by rank, and drop the rest."""
-    # Readers cut a side at 100,000 characters, so its words fit in 16 bits.
-    words, competing = np.zeros(len(choices), np.uint16), choices == Choice.KEPT.value
+    words, competing = np.zeros(len(choices), np.uint32), choices == Choice.KEPT.value
     for batch, own in batches_beside(folder, [side], words):
         own[:] = count_spaced_words(batch[side])
     left = int(min(budget, words.sum(dtype=np.int64))) - int(

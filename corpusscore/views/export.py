@@ -22,7 +22,7 @@ MEANINGS = {
     CUT: "not flagged, but over your cut",
     WORD_LIMITS: "too few words or too many for your limits",
     REPEAT: "repeats a better-ranked pair",
-    FORMAT: "the output cannot hold it: a line separator, half a PO entry or an unjudged record",
+    FORMAT: "the output cannot hold it: a line separator, half a PO entry or no pair",
     DECISION: "your own decision",
 }
 
