@@ -1,9 +1,9 @@
-"""What becomes of every line in a repair, and the log that says so."""
+"""What becomes of every line in a repair, and the rows that the lines then make."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from corpusscore.align.sketches import is_blank
 
 LineOutcomes = NDArray[np.uint8]
 
-LOG_COLUMNS = ("output_line", "source_lines", "target_lines", "outcome")
-
 
 class LineOutcome(IntEnum):
     """What a repair does with one line. Those from `PAIRED` on are kept. The log shows these names."""
@@ -26,6 +24,24 @@ class LineOutcome(IntEnum):
     PAIRED = 2
     JOINED = 3  # paired, together with the next line
     UNCONFIRMED = 4  # left with the partner that it had, though nothing confirms it
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """Rows in which every line stands once, in order. A line without a partner has a row to itself."""
+
+    sizes: NDArray[np.uint8]  # [2, rows]: how many lines of each side a row takes, from 0 to 2
+    outcomes: LineOutcomes  # of each row
+
+    @property
+    def is_pair(self) -> NDArray[np.bool_]:
+        return self.outcomes >= LineOutcome.PAIRED.value
+
+    def numbers(self, side: int) -> Iterator[str]:
+        """Each row's lines of one side, from 1, such as "12" or "12+13"."""
+        sizes = self.sizes[side].tobytes()
+        for size, last in zip(sizes, accumulate(sizes), strict=True):
+            yield f"{last - 1}+{last}" if size == 2 else str(last) if size else ""
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,46 @@ class Realignment:
         edges = np.flatnonzero(np.diff(matching, prepend=False, append=False)).tolist()
         return zip(edges[::2], edges[1::2], strict=True)
 
+    def arranged(self) -> Arrangement:
+        """The rows. Before each pair come the sources that were set aside there, and then the targets."""
+        sources, targets = (side[~_follows_a_join(side)] for side in self.outcomes)
+        source_kept, target_kept = (side >= LineOutcome.PAIRED.value for side in (sources, targets))
+        places = 3 * np.cumsum(source_kept) - source_kept, 3 * np.cumsum(target_kept)[~target_kept] + 1
+        order = np.argsort(np.concatenate(places), kind="stable")
+        outcomes = np.concatenate([sources, targets[~target_kept]])[order]
+        sizes = np.zeros((2, len(order)), np.uint8)
+        sizes[SOURCE, order < len(sources)] = 1 + (sources == LineOutcome.JOINED.value)
+        has_target = (order >= len(sources)) | (outcomes >= LineOutcome.PAIRED.value)
+        sizes[TARGET, has_target] = 1 + (targets == LineOutcome.JOINED.value)
+        outcomes[sizes[TARGET] == 2] = LineOutcome.JOINED
+        return Arrangement(sizes, outcomes)
+
+    def with_doubtful_pairs(self, sides: Sides) -> "Realignment":
+        """The same with more pairs, for a scorer to judge.
+
+        Between two sure pairs, lines pair off if the sides have equally many, or else stay as they were.
+        """
+        sources, targets = outcomes = self.sources.copy(), self.targets.copy()
+        gaps = [
+            np.cumsum(kept & ~_follows_a_join(side)) for side, kept in zip(outcomes, self.kept, strict=True)
+        ]
+        spare = [
+            ~kept & ~is_blank(side)
+            for side, kept in zip((sides.sources, sides.targets), self.kept, strict=True)
+        ]
+        counts = [np.bincount(gap[own], minlength=gap[-1] + 1) for gap, own in zip(gaps, spare, strict=True)]
+        is_even, common = (counts[SOURCE] == counts[TARGET]) & (counts[SOURCE] > 0), min(map(len, outcomes))
+        source_gaps, target_gaps = (gap[:common] for gap in gaps)
+        in_place = (source_gaps == target_gaps) & ~is_even[source_gaps]
+        in_place &= ~self.kept[SOURCE][:common] & ~self.kept[TARGET][:common]
+        for side, gap, own in zip(outcomes, gaps, spare, strict=True):
+            side[own & is_even[gap]] = side[:common][in_place] = LineOutcome.UNCONFIRMED
+        return Realignment(sources, targets)
+
+
+def _follows_a_join(outcomes: LineOutcomes) -> NDArray[np.bool_]:
+    return np.roll(outcomes == LineOutcome.JOINED.value, 1)
+
 
 def realign(sides: Sides, workers: int) -> Realignment:
     """The outcome of every line. Only sure links pair lines anew."""
@@ -87,31 +143,3 @@ def _fill_outcomes(sides: Sides, workers: int, sources: LineOutcomes, targets: L
         outcome = LineOutcome.UNCONFIRMED if in_place else LineOutcome.UNSURE
         for gap in gaps:
             gap[:spare] = gap[len(gap) - spare :] = outcome
-
-
-def log_rows(realignment: Realignment) -> Iterator[str]:
-    """The log's tab-separated rows, in the order of the input. A line set aside has no output line."""
-    yield "\t".join(LOG_COLUMNS) + "\n"
-    names = [outcome.name.lower() for outcome in LineOutcome]
-    # One more paired line ends each side, so that the loops need no bounds.
-    sources, targets = (outcomes.tobytes() + bytes([LineOutcome.PAIRED]) for outcomes in realignment.outcomes)
-    source = target = written = 0
-    while True:
-        while sources[source] < LineOutcome.PAIRED:
-            source += 1
-            yield f"\t{source}\t\t{names[sources[source - 1]]}\n"
-        while targets[target] < LineOutcome.PAIRED:
-            target += 1
-            yield f"\t\t{target}\t{names[targets[target - 1]]}\n"
-        if source == len(realignment.sources):
-            return
-        source_joined = sources[source] == LineOutcome.JOINED
-        target_joined = targets[target] == LineOutcome.JOINED
-        outcome = names[LineOutcome.JOINED if target_joined else sources[source]]
-        written += 1
-        yield f"{written}\t{_numbers(source, source_joined)}\t{_numbers(target, target_joined)}\t{outcome}\n"
-        source, target = source + 1 + source_joined, target + 1 + target_joined
-
-
-def _numbers(line: int, joined: bool) -> str:
-    return f"{line + 1}+{line + 2}" if joined else f"{line + 1}"

@@ -24,6 +24,8 @@ MAX_SEGMENTS_TRIED, PARTING_REACH_LINES = 20, 200
 MIN_LINKED = 0.1
 LINES_SHOWN_BEFORE, LINES_SHOWN_AFTER, CHARACTERS_SHOWN = 1, 2, 90
 
+REPAIR_ADVICE = " `corpusscore repair` realigns them."
+_MEND_ADVICE = "`corpusscore score --mend` takes the files as they are, and realigns them first."
 _NEXT_STEP = "Then put the repaired files in place of the old ones, and give the same command again."
 
 # Words find some short shifts that sketches miss. Up to this size they can be afforded for every line.
@@ -96,7 +98,7 @@ def _finding(first_line: int, last_line: int, offset: int, lines: int) -> Findin
     message = (
         f"From source line {first_line:,} to {until} the target is {counted(abs(offset), 'line')} "
         f"{'behind' if offset > 0 else 'ahead'}: source line n belongs with target line "
-        f"n {'+' if offset > 0 else '-'} {abs(offset):,}. `corpusscore repair` realigns them."
+        f"n {'+' if offset > 0 else '-'} {abs(offset):,}.{REPAIR_ADVICE}"
     )
     return Finding("shift", message, {"first_line": first_line, "last_line": last_line, "offset": offset})
 
@@ -104,7 +106,7 @@ def _finding(first_line: int, last_line: int, offset: int, lines: int) -> Findin
 def explain_unequal(corpus: Corpus, error: UnequalLines, workers: int = 1) -> str:
     """The message for files of unequal length: both counts, where they first part, and the remedy."""
     if not corpus.sides:
-        return "\n\n".join([*_explain_parts(corpus, workers), _NEXT_STEP])
+        return "\n\n".join([*_explain_parts(corpus, workers), _NEXT_STEP, _MEND_ADVICE])
     names = [printable(side.name) for side in corpus.sides]
     counts = (
         f"{names[0]} has {counted(error.source_lines, 'line')}, but {names[1]} has {error.target_lines:,}."
@@ -114,8 +116,8 @@ def explain_unequal(corpus: Corpus, error: UnequalLines, workers: int = 1) -> st
     sides = sketch_sides(corpus, workers)
     line, description = _describe_padding(sides, names) if sides.padded else _first_slip(sides, workers)
     shown = [] if line is None else list(_lines_around(sides, names, line))
-    remedy = ["To realign them, run:", f"  {_repair_command(corpus, corpus.sides)}"]
-    return "\n".join([counts, description, *shown, *remedy])
+    remedy = ["To write them realigned, run:", f"  {_repair_command(corpus, corpus.sides)}"]
+    return "\n".join([counts, description, *shown, _MEND_ADVICE, *remedy])
 
 
 def _explain_parts(corpus: Corpus, workers: int) -> Iterator[str]:

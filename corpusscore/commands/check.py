@@ -204,16 +204,15 @@ def _check_paths(corpus: Corpus, options: CheckOptions) -> None:
 def _find_faults(corpus: Corpus, options: CheckOptions) -> Survey:
     """Survey the corpus, through the user's tokenizer too if there is one."""
     workers = options.hardware.workers or available_cores()
-    max_length = options.max_length or DEFAULT_MAX_LENGTH
     if not options.tokenizer:
-        return survey(corpus, against=options.against, workers=workers, max_words=max_length)
+        return survey(
+            corpus, against=options.against, workers=workers, max_words=options.max_length or MAX_WORDS
+        )
 
     from corpusscore.guards.training_setup import load_setup
 
-    setup = load_setup(options.tokenizer, max_length, options.vocab_size)
-    return survey(
-        corpus, against=options.against, workers=workers, max_words=max(max_length, MAX_WORDS), setup=setup
-    )
+    setup = load_setup(options.tokenizer, options.max_length or DEFAULT_MAX_LENGTH, options.vocab_size)
+    return survey(corpus, against=options.against, workers=workers, setup=setup)
 
 
 def _unequal_lines_result(corpus: Corpus, error: UnequalLines, options: CheckOptions) -> CheckResult:

@@ -142,6 +142,11 @@ class ScoreOptions(TrainOptions):
     )
     settings: Settings = part(Settings)
     against: tuple[Path, ...] = _against()
+    mend: bool = switch(
+        "first realign the sides as `repair` does, and mend the text as `check --fix` does. The run keeps "
+        "the mended copy, in which every line stays, and exports are made from that",
+        heading="mending",
+    )
     trusted: tuple[Any, ...] = repeated(
         "fit on this clean corpus, and judge the other by it; for a corpus that is mostly noise",
         "CORPUS",
@@ -298,6 +303,9 @@ class ExportOptions(RunOptions):
         "folder, a new folder",
         "OUT",
         positional=True,
+    )
+    sentences: bool = switch(
+        "write the good sentence pairs within each record, flagged or not, in place of the records"
     )
     criteria: Criteria = part(Criteria)
     rejects: Path | None = option("write the dropped pairs, with their reasons", "FILE", heading="files")

@@ -113,21 +113,21 @@ def run(options: RepairOptions) -> int:
 def repair_corpus(options: RepairOptions) -> Repair:
     workers = options.hardware.workers or available_cores()
     with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus, counts = _open(options.inputs, options.reading, Path(spool))
+        corpus, counts = open_unequal(options.inputs, options.reading, Path(spool))
         if corpus.language_pairs or any(part.sides for part in corpus.parts()):
             raise UsageError(
                 "repair takes one corpus in one language pair: its two files, its zip or its table. "
-                "`corpusscore check` says which need it."
+                "`corpusscore score --mend` takes a folder."
             )
         paths = repair_paths(corpus, options.to, options.overwrite)
-        sides = _sketch(corpus, counts, workers)
-        realignment = realign(sides, workers)
-        _require_enough_pairs(corpus.name, sides, realignment)
+        _, realignment = realign_corpus(corpus, workers, counts)
         notes = write_repair(corpus, realignment, paths)
     return _summarise(realignment, paths, notes)
 
 
-def _open(inputs: Sequence[Any], options: InputOptions, spool: Path) -> tuple[Corpus, Sequence[int | None]]:
+def open_unequal(
+    inputs: Sequence[Any], options: InputOptions, spool: Path
+) -> tuple[Corpus, Sequence[int | None]]:
     """The corpus, and each side's true count of lines if one had to be padded.
 
     Two lists of unequal length can only open as a table, so the shorter is padded.
@@ -141,17 +141,15 @@ def _open(inputs: Sequence[Any], options: InputOptions, spool: Path) -> tuple[Co
     return open_corpus(padded, options, spool), counts
 
 
-def _sketch(corpus: Corpus, counts: Sequence[int | None], workers: int) -> Sides:
-    """The corpus's sides, less any padding that `_open` added."""
+def realign_corpus(
+    corpus: Corpus, workers: int, counts: Sequence[int | None] = (None, None)
+) -> tuple[Sides, Realignment]:
+    """The sides, less the padding of `open_unequal`, and their realignment. Raises if that is a guess."""
     sides = sketch_sides(corpus, workers)
     sides = replace(sides, sources=sides.sources[: counts[SOURCE]], targets=sides.targets[: counts[TARGET]])
     if not (len(sides.sources) and len(sides.targets)):
         raise InputError(f"There are no pairs in {corpus.name}.")
-    return sides
-
-
-def _require_enough_pairs(name: str, sides: Sides, realignment: Realignment) -> None:
-    """Raise if so few lines found a sure partner that the repair would be a guess."""
+    realignment = realign(sides, workers)
     lines = min(int((~is_blank(side)).sum()) for side in (sides.sources, sides.targets))
     paired = min(realignment.count(LineOutcome.PAIRED))
     min_share = MIN_PAIRED
@@ -159,10 +157,11 @@ def _require_enough_pairs(name: str, sides: Sides, realignment: Realignment) -> 
         min_share = MIN_CONFIRMED if lines >= MIN_LINES_TO_TELL else 0
     if paired < min_share * lines:
         raise InputError(
-            f"The evidence in {name} is too weak for a repair: only {paired:,} of {counted(lines, 'line')} "
-            f"({share(paired, lines)}) found a sure partner. Nothing was written. Check that the two sides "
-            "are translations of each other, and in the same order."
+            f"The evidence in {corpus.name} is too weak for a repair: only {paired:,} of "
+            f"{counted(lines, 'line')} ({share(paired, lines)}) found a sure partner. Check that the two "
+            "sides are translations of each other, and in the same order."
         )
+    return sides, realignment
 
 
 def _summarise(realignment: Realignment, paths: RepairPaths, notes: Sequence[str]) -> Repair:

@@ -14,9 +14,12 @@ from corpusscore.checksums import verify_folder, verify_model
 from corpusscore.commands.job import open_trusted, resolve_settings
 from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.language_pairs import Task, fitted_name, is_pretrained, needs_fit
+from corpusscore.commands.mend import TracedCorpus, mend_corpus
 from corpusscore.commands.model_input import with_wording
 from corpusscore.commands.options import ScoreOptions
-from corpusscore.errors import CorpusScoreError, DamagedFile, UsageError
+from corpusscore.commands.repair import open_unequal
+from corpusscore.errors import CorpusScoreError, DamagedFile, InputError, UsageError
+from corpusscore.export.mended_files import MENDED
 from corpusscore.hardware import Hardware
 from corpusscore.io.corpus import Corpus, open_corpus
 from corpusscore.model.ctranslate2.loading import is_ctranslate2
@@ -51,7 +54,11 @@ class OpenRun:
         self.scratch.mkdir()
         # Input that cannot be read twice waits here, until it is known to belong to the run in this folder.
         self._spool = out / f"{TEMPORARY_PREFIX}input"
-        self.corpus: Corpus = open_corpus(job.inputs, job.reading, self._spool)
+        self.corpus, self._line_counts = (
+            open_unequal(job.inputs, job.reading, self._spool)
+            if job.mend
+            else (open_corpus(job.inputs, job.reading, self._spool), ())
+        )
         self.trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")
         self.settings = resolve_settings(job.settings, self.corpus)
         self._refuse_conflicts()
@@ -68,7 +75,23 @@ class OpenRun:
 
     def signature(self, begun: Signature | None = None) -> Signature:
         against = list(self.job.against)
-        return make_signature(self.corpus, self.trusted, against, self.settings, self.hardware(begun))
+        signature = make_signature(self.corpus, self.trusted, against, self.settings, self.hardware(begun))
+        return {**signature, MENDED: (begun or {}).get(MENDED) or True} if self.job.mend else signature
+
+    def mended(self, plan: Plan, is_resumed: bool, workers: int) -> tuple[Plan, Corpus]:
+        """The mended copy of the corpus, and the plan that describes it. Making it begins the run."""
+        spool = self.out / run_files.SPOOL
+        if is_resumed:
+            try:
+                return plan, TracedCorpus(self.corpus, plan.signature[MENDED], spool)
+            except InputError as error:
+                say(f"{error} The run starts again.")
+        mended = mend_corpus(self.corpus, self._line_counts, self._spool, self.scratch, workers)
+        plan = dataclasses.replace(plan, signature={**plan.signature, MENDED: mended})
+        self.clear()
+        self.keep_spooled_input()
+        self.workspace.store_plan(plan)
+        return plan, TracedCorpus(self.corpus, mended, spool)
 
     def check_model_names(self) -> None:
         """Catch a checkpoint's wrong name, or a damaged model from `train`, before a long survey."""
@@ -185,7 +208,7 @@ class OpenRun:
         folders = [fitted_name(self.settings)] if needs_fit(self.settings) else []
         if self.corpus.language_pairs:
             folders.append(run_files.MODEL)  # for the pairs that --model lacks
-        if self._spool.exists():
+        if self._spool.exists() or self.job.mend:
             folders.append(run_files.SPOOL)
         ownership.refuse_foreign_files(self.out, folders)
         owned = {(self.out / name).resolve() for name in ownership.owned_files(self.out)}

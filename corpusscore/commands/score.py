@@ -23,6 +23,7 @@ from corpusscore.commands.language_pairs import (
     needs_fit,
 )
 from corpusscore.commands.load import Run
+from corpusscore.commands.mendable import try_mending, with_advice
 from corpusscore.commands.options import ScoreOptions
 from corpusscore.commands.resuming import OpenRun, open_run
 from corpusscore.commands.scoring import ModelSource, choose_shard_pairs, score_shards
@@ -73,7 +74,8 @@ def score(source: Any = None, target: Any = None, **keywords: Any) -> Run:
     job = ScoreOptions.from_keywords({"source": source, "target": target, **keywords})
     with showing_progress(job.progress):
         folder = score_corpus(job, job.out) if job.out else temporary_run(partial(score_corpus, job))
-    return Run(folder, original=None if isinstance(job.inputs[0], str | os.PathLike) else job.inputs)
+    is_in_memory = not isinstance(job.inputs[0], str | os.PathLike)
+    return Run(folder, original=job.inputs if is_in_memory and not job.mend else None)
 
 
 def run(job: ScoreOptions) -> int:
@@ -114,6 +116,7 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
             entries["encoder_advice"] = encoder_advice([task.partition for task in tasks], hardware)
         shutil.rmtree(run.scratch, ignore_errors=True)
         manifest = _rank(run, tasks, entries)
+        manifest = dataclasses.replace(manifest, findings=with_advice(RunFolder(out, manifest), job.mend))
         _write_views(run, manifest)
         return _finish(run, manifest)
 
@@ -125,10 +128,12 @@ def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
     is_costly = is_pretrained(run.settings) or bool(run.settings.encoder)
     plan = resumed or Plan(run.signature(), choose_shard_pairs(hardware, is_costly))
     held_out = read_held_out(run.job.against, run.corpus)
+    if run.job.mend:
+        plan, run.corpus = run.mended(plan, bool(resumed), hardware.workers)
     tasks = make_tasks(
         run.corpus, run.settings, run.scratch, hardware.workers, run.trusted, held_out, plan.shard_pairs
     )
-    if not resumed:
+    if not (resumed or run.job.mend):
         run.clear()
         run.workspace.store_plan(plan)
     run.workspace.add_seconds("survey", time.monotonic() - began)
@@ -154,7 +159,10 @@ def _score_task(
         score_shards(task.partition, surveyed, scorer, source, work.scored, executor)
     tested = work.tested()
     assert tested is not None
-    return Outcome(task, (*surveyed.findings, *tested.findings), tested, scorer.models.engine.route)
+    mendable = () if run.job.mend else try_mending(task.partition, surveyed, scorer)
+    return Outcome(
+        task, (*surveyed.findings, *tested.findings, *mendable), tested, scorer.models.engine.route
+    )
 
 
 def _fit_and_test(
@@ -171,7 +179,7 @@ def _fit_and_test(
         scorer = load_scorer(run.out / task.fitted_name, task.settings, hardware)
     with timing("review"):
         difference = _check_hardware(run, scorer, sample)
-        result = run_self_test(scorer, sample, has_stored_cut=not fits)
+        result = run_self_test(scorer, sample, surveyed.profile, has_stored_cut=not fits)
     work.store_tested(Tested(scorer.hashes(), difference, result.caught, result.findings))
     return scorer
 

@@ -1,18 +1,18 @@
 """The files of `check --fix`: the mended pairs, and a log of each change."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import groupby
+from itertools import chain, count, groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from corpusscore.errors import InputError, UsageError
-from corpusscore.export.mended_records import edit_json, edit_line, edit_row, edit_unit, edit_value
+from corpusscore.export.mended_records import Edit, edit_line, edit_row, edit_unit, edit_value, json_editor
 from corpusscore.guards.mending import SIDES, Change, MendedCorpus
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import without_compression_suffix
@@ -24,16 +24,22 @@ from corpusscore.io.formulas import Formulas
 from corpusscore.io.lines import TextFile, runs_of_lines
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import check_outputs, is_stream, open_outputs
-from corpusscore.io.reader import Keep
-from corpusscore.io.records.prompts import Prompts
+from corpusscore.io.reader import Keep, LineReader
 from corpusscore.io.writing import Written, copying, copying_sides, kept_chunks, write_chunks
 from corpusscore.text.display import spreadsheet_cell
 
+# The kind of the findings on what `score --mend` did, and the key of its copy in a run's signature.
+MENDED = "mended"
 # The formats that can be written from text alone.
 _CONVERTED = ("lines", "tsv", "quoted tsv", "csv", "jsonl", "parquet", "tmx")
 
-# Takes a record without its line end, and returns it with one change made, or None if it cannot be.
-Edit = Callable[[str, Change], str | None]
+
+class Record(NamedTuple):
+    """The line or the lines of one pair in a file."""
+
+    pair: int  # from 1, or 0 for all that comes before the first pair
+    content: bytes
+    end: bytes
 
 
 def log_path(outputs: Sequence[Path]) -> Path | None:
@@ -46,10 +52,8 @@ def log_path(outputs: Sequence[Path]) -> Path | None:
 def check_mendable(corpus: Corpus, outputs: Sequence[Path]) -> None:
     """Refuse, before any work is done, an output that can only be a copy of the input's bytes."""
     format = check_outputs(corpus, outputs)
-    readers = [corpus.reader, *(part.reader for part in corpus.parts())]
-    has_records = any(reader.prompts and not reader.prompts.is_plain for reader in readers)
     is_anew = format == "parquet" or not _is_edited_in_place(corpus, format)
-    if has_records and is_anew and format == corpus.reader.layout.format:
+    if has_records(corpus) and is_anew and format == corpus.reader.layout.format:
         raise UsageError(
             "--fix can put sentences back into records only in one file of JSON Lines, TSV or CSV."
         )
@@ -58,6 +62,12 @@ def check_mendable(corpus: Corpus, outputs: Sequence[Path]) -> None:
             f"--fix cannot write {outputs[0]} in the input's own format. "
             "Give two paths, or one that ends in .tsv, .csv, .jsonl, .parquet or .tmx."
         )
+
+
+def has_records(corpus: Corpus) -> bool:
+    """Whether some sentences stand in prompts or chats, which a conversion would leave behind."""
+    readers = [corpus.reader, *(part.reader for part in corpus.parts())]
+    return any(reader.prompts and not reader.prompts.is_plain for reader in readers)
 
 
 def write_log(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None:
@@ -84,39 +94,40 @@ def write_mended(
             return written
         note = "The parts were joined and written anew, with the columns that the table shows."
         return Written(written.pairs, (*written.notes, note))
-    pairs = np.arange(1, len(keep) + 1, dtype=np.min_scalar_type(len(keep)))
-    formulas = Formulas(escape_formulas)
-    notes: list[str] = []
     with open_outputs(outputs) as sinks:
-        if isinstance(reader, TmxReader):
-            changes, edit = _ChangesByPair(corpus), partial(edit_unit, reader)
-            reader.xml.copy(keep, sinks[0], lambda pair, unit: _made(unit, changes.of(pair), edit))
-        elif format == "parquet":
-            _copy_edited_rows(corpus, keep, sinks[0])
-        elif corpus.sides:
-            with copying_sides(corpus.sides, sinks, notes) as watched:
-                for name, side, sink in zip(SIDES, corpus.sides, watched, strict=True):
-                    _copy_edited(side, pairs, keep, _ChangesByPair(corpus, name), edit_line, sink)
-        else:
-            assert isinstance(reader, DelimitedReader | JsonLinesReader)
-            if isinstance(reader, DelimitedReader):
-                edit = partial(edit_row, reader)
-            else:
-                # A copy, since the reader's own are in the middle of a pass.
-                prompts = reader.prompts and Prompts.restore(reader.prompts.describe())
-                edit = partial(edit_json, reader, prompts)
-            owners = np.concatenate([np.zeros(reader.skipped_lines, pairs.dtype), reader.kept_lines(pairs)])
-            with copying(reader, sinks[0], formulas, notes) as sink:
-                _copy_edited(reader.text, owners, keep, _ChangesByPair(corpus), edit, sink)
-        corpus.check_unchanged()
-    return Written(int(keep.sum()), (*notes, *formulas.notes()))
+        return Written(int(keep.sum()), tuple(copy_mended(corpus, keep, sinks, escape_formulas)))
+
+
+def copy_mended(
+    corpus: MendedCorpus, keep: Keep, sinks: Sequence[IO[bytes]], escape_formulas: bool = False
+) -> list[str]:
+    """Copy the kept pairs with their changes, if `can_edit`. Returns notes on what else had to change."""
+    reader, formulas, notes = corpus.reader, Formulas(escape_formulas), list[str]()
+    if isinstance(reader, TmxReader):
+        changes, edit = _ChangesByPair(corpus), partial(edit_unit, reader)
+        reader.xml.copy(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
+    elif corpus.sides:
+        with copying_sides(corpus.sides, sinks, notes) as watched:
+            for name, side, sink in zip(SIDES, corpus.sides, watched, strict=True):
+                _copy_edited(side, records(side), keep, _ChangesByPair(corpus, name), edit_line, sink)
+    elif isinstance(reader, DelimitedReader | JsonLinesReader):
+        own = partial(edit_row, reader) if isinstance(reader, DelimitedReader) else json_editor(reader)
+        with copying(reader, sinks[0], formulas, notes) as sink:
+            _copy_edited(reader.text, records_of(reader, len(keep)), keep, _ChangesByPair(corpus), own, sink)
+    else:
+        _copy_edited_rows(corpus, keep, sinks[0])
+    corpus.check_unchanged()
+    return [*notes, *formulas.notes()]
+
+
+def can_edit(corpus: Corpus) -> bool:
+    """Whether a side can be changed in the corpus's own format."""
+    is_one_file = not isinstance(corpus.reader, PartsReader)
+    return bool(corpus.sides) or (is_one_file and corpus.reader.layout.format in (*_CONVERTED, "bars"))
 
 
 def _is_edited_in_place(corpus: Corpus, format: str) -> bool:
-    if corpus.sides:
-        return format == "lines"
-    is_one_file = not isinstance(corpus.reader, PartsReader)
-    return is_one_file and format == corpus.reader.layout.format and format in (*_CONVERTED, "bars")
+    return can_edit(corpus) and format == ("lines" if corpus.sides else corpus.reader.layout.format)
 
 
 class _ChangesByPair:
@@ -165,45 +176,53 @@ def _copy_edited_rows(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None
     write_tables(map(edited, reader.kept_tables(keep)), reader.schema, sink)
 
 
+def records(text: TextFile, pairs: Iterable[int] | None = None) -> Iterator[Record]:
+    """A file's records. `pairs` has the pair of each line, where that is not the line's own number."""
+    form, carriage_return = text.form, "\r".encode(text.form.encoding)
+
+    def lines() -> Iterator[bytes]:
+        for data, whole in runs_of_lines(form.content(text.file.blocks()), form):
+            if not whole:
+                raise InputError(f"{text.name} has a line of over {MAX_RECORD_BYTES // MIB} MiB to rewrite.")
+            yield from form.split(data)
+
+    for pair, own in groupby(zip(count(1) if pairs is None else pairs, lines(), strict=False), itemgetter(0)):
+        raw = b"".join(line for _, line in own)
+        content = raw.removesuffix(form.newline).removesuffix(carriage_return)
+        yield Record(int(pair), content, raw[len(content) :])
+
+
+def records_of(reader: LineReader, pairs: int) -> Iterator[Record]:
+    """The header, if there is one, and the record of each pair."""
+    numbers: np.ndarray = np.arange(1, pairs + 1, dtype=np.min_scalar_type(pairs))
+    return records(reader.text, chain([0] * reader.skipped_lines, reader.kept_lines(numbers)))
+
+
 def _copy_edited(
-    text: TextFile, owners: Iterable[int], keep: Keep, changes: _ChangesByPair, edit: Edit, sink: IO[bytes]
+    text: TextFile, own: Iterable[Record], keep: Keep, changes: _ChangesByPair, edit: Edit, sink: IO[bytes]
 ) -> None:
-    """Copy a file's kept records with their changes. `owners` has each line's pair, or 0 for the header."""
     sink.write(text.form.bom)
-    for pair, lines in groupby(zip(owners, _raw_lines(text), strict=False), itemgetter(0)):
+    encoding = text.form.encoding
+    for pair, content, end in own:
         if pair and not keep[pair - 1]:
             continue
-        raws = [raw for _, raw in lines]
-        if None in raws:
-            limit = f"{MAX_RECORD_BYTES // MIB} MiB"
-            raise InputError(f"Pair {pair} of {text.name} is over {limit}. Leave out --fix to keep it.")
-        record = b"".join(filter(None, raws))
-        sink.write(_edited(text, record, own, edit) if (own := changes.of(pair)) else record)
+        try:
+            if made := changes.of(pair):
+                content = with_changes(content.decode(encoding), made, edit).encode(encoding)
+        except UnicodeError as error:
+            raise InputError(
+                f"The mended pair {pair} has a character that {encoding}, the encoding of {text.name}, "
+                "cannot hold. Write it in another format, which is in UTF-8."
+            ) from error
+        sink.write(content + end)
 
 
-def _raw_lines(text: TextFile) -> Iterator[bytes | None]:
-    """Each line with its end, or None for one that is too long to hold."""
-    for data, whole in runs_of_lines(text.form.content(text.file.blocks()), text.form):
-        yield from text.form.split(data) if whole else [None]
-
-
-def _edited(text: TextFile, raw: bytes, changes: Sequence[Change], edit: Edit) -> bytes:
-    whole = raw.decode(text.form.encoding)
-    record = whole.removesuffix(text.form.line_end).removesuffix("\r")
-    try:
-        return (_made(record, changes, edit) + whole[len(record) :]).encode(text.form.encoding)
-    except UnicodeError as error:
-        raise InputError(
-            f"The mended pair {changes[0].line} has a character that {text.form.encoding}, the encoding of "
-            f"{text.name}, cannot hold. Give --to another format, which is written in UTF-8."
-        ) from error
-
-
-def _made(record: str, changes: Sequence[Change], edit: Edit) -> str:
+def with_changes(record: str, changes: Sequence[Change], edit: Edit) -> str:
     for change in changes:
         if (edited := edit(record, change)) is None:
             raise InputError(
-                f"The mended {change.side} of pair {change.line} cannot be put back. Give another format."
+                f"The new {change.side} of pair {change.line} cannot be put into its record. "
+                "Write it in another format."
             )
         record = edited
     return record

@@ -1,85 +1,147 @@
-"""Put a mended side back into its record, in each format that can be edited. All else stays as written.
-
-An edit gives None if the side cannot be found.
-"""
+"""Put a mended or moved side into a record, in each format that can be edited. All else stays as written."""
 
 import html
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
 from corpusscore.guards.mending import SIDES, Change
+from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.formats.tmx import TmxReader
 from corpusscore.io.formats.xml_units import Unit
 from corpusscore.io.records.prompts import Prompts
+from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.io.separators import JSON_STRING
+from corpusscore.reasons import Fault
 
 _JSON_VALUE = re.compile(rf"{JSON_STRING.pattern}(?P<key>\s*+:)?")
+_QUOTED_CELL = r' *"(?:[^"]|"")*+" *'
 _SEGMENT = re.compile(r"<(?:[\w.-]+:)?seg(?:\s[^<>]*)?(?<!/)>(.*?)</(?:[\w.-]+:)?seg\s*>", re.DOTALL)
 _TAG = re.compile(r"(<[^<>]*>)")
+
+# Takes a record without its line end, and returns it with one change made, or None if it cannot be.
+Edit = Callable[[str, Change], str | None]
 
 
 def edit_line(line: str, change: Change) -> str | None:
     """The text with the change made where it last stands, since a prompt's wording comes first."""
-    start, found, end = line.rpartition(change.before)
-    return start + change.after + end if found else None
+    start = line.rfind(change.before)
+    return line[:start] + change.after + line[start + len(change.before) :] if start >= 0 else None
 
 
 def edit_row(reader: DelimitedReader, row: str, change: Change) -> str | None:
     """The row with the side's cell mended, and every further column that repeats that cell."""
-    dialect, columns = reader.dialect, reader.table.columns
-    quoted = r' *"(?:[^"]|"")*+" *|' if dialect.quoted else ""
-    cells = re.findall(rf"({quoted}.*?)({re.escape(dialect.separator)}|\Z)", row, re.DOTALL)
-    own = getattr(columns, change.side)
-    cell = cells[own][0]
-    is_quoted = dialect.quoted and re.fullmatch(quoted, cell) is not None
-    whole = cell.strip(" ")[1:-1].replace('""', '"') if is_quoted else cell
-    if (mended := edit_line(whole, change)) is None:
+    cells, own, other = _cells(reader, row), *_columns(reader, SIDES.index(change.side))
+    if (mended := edit_line(_text_of(reader, cells[own]), change)) is None:
         return None
-    if is_quoted or (dialect.quoted and any(sign in change.after for sign in ('"', dialect.separator))):
-        mended = '"' + mended.replace('"', '""') + '"'
-    other = {columns.source, columns.target} - {own}
-    return "".join(
-        (mended if text == cell and at not in other else text) + end for at, (text, end) in enumerate(cells)
+    mended = _written_as(reader, mended, cells[own])
+    return reader.dialect.separator.join(
+        mended if cell == cells[own] and at != other else cell for at, cell in enumerate(cells)
     )
 
 
-def edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, change: Change) -> str | None:
+def move_cells(reader: DelimitedReader, row: str, side: int, donors: Sequence[str]) -> str:
+    """The row with one side's cell taken from other rows: from one, two that are joined, or none."""
+    cells, (own, _) = _cells(reader, row), _columns(reader, side)
+    moved = [_cells(reader, donor)[own] for donor in donors]
+    text = " ".join(_text_of(reader, cell) for cell in moved)
+    cells[own] = moved[0] if len(moved) == 1 else _written_as(reader, text, cells[own])
+    return reader.dialect.separator.join(cells)
+
+
+def _columns(reader: DelimitedReader, side: int) -> tuple[int, int]:
+    """The column of this side, and that of the other."""
+    columns = reader.table.columns
+    return (columns.target, columns.source) if side else (columns.source, columns.target)
+
+
+def _cells(reader: DelimitedReader, row: str) -> list[str]:
+    """The cells as written, with one for each side. Cells too many belong to the last, as in reading."""
+    separator, last = reader.dialect.separator, len(reader.table.names) - 1
+    quoted = f"{_QUOTED_CELL}|" if reader.dialect.quoted else ""
+    cells = re.findall(rf"({quoted}.*?){re.escape(separator)}", row + separator, re.DOTALL)
+    cells += [""] * (max(_columns(reader, 0)) + 1 - len(cells))
+    return [*cells[:last], separator.join(cells[last:])] if cells[last:] else cells
+
+
+def _is_quoted(reader: DelimitedReader, cell: str) -> bool:
+    return reader.dialect.quoted and bool(re.fullmatch(_QUOTED_CELL, cell))
+
+
+def _text_of(reader: DelimitedReader, cell: str) -> str:
+    return cell.strip(" ")[1:-1].replace('""', '"') if _is_quoted(reader, cell) else cell
+
+
+def _written_as(reader: DelimitedReader, text: str, old_cell: str) -> str:
+    needs_quotes = reader.dialect.quoted and any(
+        sign in text for sign in ('"', "\n", reader.dialect.separator)
+    )
+    return '"' + text.replace('"', '""') + '"' if needs_quotes or _is_quoted(reader, old_cell) else text
+
+
+def json_editor(reader: JsonLinesReader) -> Edit:
+    # A copy of the prompts, since the reader's own are in the middle of a pass.
+    return partial(_edit_json, reader, reader.prompts and Prompts.restore(reader.prompts.describe()))
+
+
+def _edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, change: Change) -> str | None:
     """The line with the side's string mended, and its copies. Keys, numbers and spacing stay as written.
 
-    That string is the one whose change the reader sees.
+    That string is the one whose change the reader sees, on this side alone.
     """
-    escapes = "\\u" in line and line.isascii()
+    escapes, side = "\\u" in line and line.isascii(), SIDES.index(change.side)
 
-    def is_mended(record: str) -> bool:
+    def reading(record: str) -> tuple[str, str, bool]:
         chunks = reader.json.chunks([(record, None)])
         (chunk,) = prompts.pairs(chunks, again=False) if prompts else chunks
-        (text,) = (chunk.sources, chunk.targets)[SIDES.index(change.side)]
-        return text.strip() == change.after.strip()
+        (own,), (other,) = (chunk.targets, chunk.sources) if side else (chunk.sources, chunk.targets)
+        return own.strip(), other, Fault.UNJUDGED in chunk.faults.get(0, Fault(0))
 
-    def swapped(old: str, new: str) -> str:
-        written = json.dumps(new, ensure_ascii=escapes)
-        return _JSON_VALUE.sub(lambda found: written if _value(found) == old else found[0], line)
+    def edited() -> Iterator[str]:
+        values = [found for found in _JSON_VALUE.finditer(line) if not found["key"]]
+        if EXCHANGE_BREAK in change.before:
+            yield _with_exchanges(line, change, escapes)
+        for found in values:
+            text = _value(found)
+            copies = [each for each in values if text and _value(each) == text]
+            for mended in (edit_line(text, change), text.replace(change.before, change.after), change.after):
+                for chosen in (copies, [found]) if mended is not None and change.before in text else ():
+                    record = line
+                    for each in reversed(chosen):
+                        written = json.dumps(mended, ensure_ascii=escapes)
+                        record = record[: each.start()] + written + record[each.end() :]
+                    yield record
 
-    strings = dict.fromkeys(map(_value, _JSON_VALUE.finditer(line)))
-    edited = (
-        swapped(text, mended)
-        for text in filter(None, strings)
-        for mended in (edit_line(text, change), text.replace(change.before, change.after))
-        if mended is not None and mended != text
-    )
-    # The line comes last, for a side that was mended as a copy of the other.
-    return next(filter(is_mended, chain(edited, [line])), None)
+    other = reading(line)[1]
+    # A chat's two sides may share a text, which is then mended on both.
+    is_chat = EXCHANGE_BREAK in change.before
+    for record in chain(edited(), [line]):
+        own, others, is_unjudged = reading(record)
+        if own == change.after.strip() and (is_chat or others == other) and not is_unjudged:
+            return record
+    return None
 
 
-def _value(found: re.Match[str]) -> str | None:
-    """The text of a JSON string, or None for a key."""
-    return None if found["key"] else str(json.loads(found[0], strict=False))
+def _with_exchanges(line: str, change: Change, escapes: bool) -> str:
+    """The line of a chat, with the text of each exchange mended wherever it stands."""
+    exchanges = [each for each in exchanges_of(change.before, change.after) if each[0] != each[1]]
+
+    def mended(found: re.Match[str]) -> str:
+        text = "" if found["key"] else _value(found)
+        edited = reduce(lambda text, each: text.replace(*each), exchanges, text)
+        return found[0] if edited == text else json.dumps(edited, ensure_ascii=escapes)
+
+    return _JSON_VALUE.sub(mended, line)
+
+
+def _value(found: re.Match[str]) -> str:
+    return str(json.loads(found[0], strict=False))
 
 
 def edit_unit(reader: TmxReader, unit: str, change: Change) -> str | None:

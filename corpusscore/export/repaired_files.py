@@ -1,29 +1,31 @@
 """The files of a repair: the pairs, the lines that were set aside, and the log. All appear, or none."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, islice
+from itertools import accumulate, compress, islice
 from pathlib import Path
 from typing import IO, TypeVar
 
-from corpusscore.align.realigning import LineOutcome, LineOutcomes, Realignment, log_rows
-from corpusscore.align.sides import SOURCE, TARGET
+from corpusscore.align.realigning import Arrangement, LineOutcome, Realignment
+from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET
 from corpusscore.atomic import replacing
 from corpusscore.errors import InputError, UsageError
+from corpusscore.export.mended_files import Record, records, records_of, with_changes
+from corpusscore.export.mended_records import json_editor, move_cells
+from corpusscore.guards.mending import Change
 from corpusscore.io.chunk import UNNUMBERED, Chunk
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import without_compression_suffix
 from corpusscore.io.formats.delimited import DelimitedReader
+from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.formulas import Formulas
-from corpusscore.io.lines import runs_of_lines
-from corpusscore.io.options import MAX_RECORD_BYTES, MIB
+from corpusscore.io.lines import TextForm
 from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
-from corpusscore.io.reader import BATCH_ROWS
-from corpusscore.io.writing import copying, write_chunks, write_lines, write_selection
+from corpusscore.io.reader import BATCH_ROWS, Keep
+from corpusscore.io.writing import copying, copying_sides, write_chunks, write_selection
 from corpusscore.reasons import Fault
 
-Row = TypeVar("Row")
-_Cells = tuple[str, tuple[str | None, ...]]  # one side's text, and the other columns
+Line = TypeVar("Line")
 
 
 @dataclass(frozen=True)
@@ -54,128 +56,132 @@ def repair_paths(corpus: Corpus, outputs: Sequence[Path], overwrite: bool) -> Re
     return paths
 
 
-def write_repair(corpus: Corpus, realignment: Realignment, paths: RepairPaths) -> tuple[str, ...]:
-    """Write every file of a repair, and return notes on what the output's format changed."""
-    count = len(paths.outputs)
-    with replacing(*paths.outputs, *paths.unpaired, paths.log) as temporaries:
-        notes = _write_pairs(corpus, realignment, temporaries[:count], temporaries[count:-1])
-        with open_outputs(temporaries[-1:]) as (sink,):
-            sink.writelines(row.encode() for row in log_rows(realignment))
-        corpus.check_unchanged()
-    return notes
-
-
 def _beside(output: Path, word: str, suffix: str | None = None) -> Path:
     stem = Path(without_compression_suffix(output.name)).stem
     return output.with_name(f"{stem}.{word}{suffix or output.name.removeprefix(stem)}")
 
 
-def _write_pairs(
-    corpus: Corpus, realignment: Realignment, outputs: Sequence[Path], unpaired: Sequence[Path]
-) -> tuple[str, ...]:
-    """Write the pairs and the unpaired lines by the first route that applies.
+def write_repair(corpus: Corpus, realignment: Realignment, paths: RepairPaths) -> Sequence[str]:
+    """Write every file of a repair, and return notes on what the output's format changed."""
+    count, rows = len(paths.outputs), realignment.arranged()
+    own_format = "lines" if corpus.sides else corpus.reader.layout.format
+    is_copy = can_rearrange(corpus) and check_outputs(corpus, paths.outputs) == own_format
 
-    All but the last keep every byte except a line separator, in the input's own format.
+    def write(keep: Keep, outputs: Sequence[Path]) -> Sequence[str]:
+        if is_copy:
+            with open_outputs(outputs) as sinks:
+                return copy_arranged(corpus, rows, keep, sinks, with_blanks=False)
+        if realignment.changes_nothing:
+            return write_selection(corpus, keep, outputs).notes
+        return write_chunks(corpus, arranged_chunks(corpus, rows, keep), outputs).notes
+
+    with replacing(*paths.outputs, *paths.unpaired, paths.log) as temporaries:
+        notes = write(rows.is_pair, temporaries[:count])
+        write(~rows.is_pair, temporaries[count:-1])
+        with open_outputs(temporaries[-1:]) as (sink,):
+            sink.writelines(row.encode() for row in _log(rows))
+        corpus.check_unchanged()
+    return notes
+
+
+def _log(rows: Arrangement) -> Iterator[str]:
+    """The log, in the order of the input. A line set aside has no output line."""
+    yield "output_line\tsource_lines\ttarget_lines\toutcome\n"
+    names = [outcome.name.lower() for outcome in LineOutcome]
+    columns = accumulate(rows.is_pair.tobytes()), rows.numbers(SOURCE), rows.numbers(TARGET)
+    for written, sources, targets, outcome in zip(*columns, rows.outcomes.tobytes(), strict=True):
+        yield f"{written if sources and targets else ''}\t{sources}\t{targets}\t{names[outcome]}\n"
+
+
+def can_rearrange(corpus: Corpus) -> bool:
+    """Whether sides can be moved in the corpus's own format."""
+    return bool(corpus.sides) or isinstance(corpus.reader, DelimitedReader | JsonLinesReader)
+
+
+def copy_arranged(
+    corpus: Corpus, rows: Arrangement, keep: Keep, sinks: Sequence[IO[bytes]], with_blanks: bool = True
+) -> list[str]:
+    """Copy the kept rows, if `can_rearrange`. Returns notes on the line separators that had to change.
+
+    `with_blanks` keeps two files in step, by a blank line beside each line that has no partner.
     """
-    if corpus.sides and len(outputs) == 2:
-        joins = [outcomes == LineOutcome.JOINED.value for outcomes in realignment.outcomes]
-        with open_outputs(unpaired) as sinks:
-            for side, kept, sink in zip(corpus.sides, realignment.kept, sinks, strict=True):
-                side.copy(~kept, sink)
-        return write_lines(corpus.sides, realignment.kept, outputs, joins).notes
-    if realignment.changes_nothing:
-        write_selection(corpus, ~realignment.kept[SOURCE], unpaired)
-        return write_selection(corpus, realignment.kept[SOURCE], outputs).notes
-    if _can_splice(corpus) and check_outputs(corpus, outputs) == "tsv":
-        notes: list[str] = []
-        with (
-            open_outputs([*outputs, *unpaired]) as sinks,
-            copying(corpus.reader, sinks[0], Formulas(escape=False), notes) as pairs,
-        ):
-            _splice(corpus, realignment, pairs, sinks[1])
-        return tuple(notes)
-    write_chunks(corpus, _unpaired_chunks(corpus, realignment), unpaired)
-    return write_chunks(corpus, _paired_chunks(corpus, realignment), outputs).notes
+    reader, notes = corpus.reader, list[str]()
+    if corpus.sides:
+        with copying_sides(corpus.sides, sinks, notes) as watched:
+            for text, sizes, sink in zip(corpus.sides, rows.sizes, watched, strict=True):
+                space = " ".encode(text.form.encoding)
+                joined = (
+                    (space.join(each.content for each in own), own[-1].end if own else text.form.newline)
+                    for own in compress(_grouped(records(text), sizes), keep)
+                    if own or with_blanks
+                )
+                _write(joined, text.form, sink)
+    else:
+        assert isinstance(reader, DelimitedReader | JsonLinesReader)
+        with copying(reader, sinks[0], Formulas(escape=False), notes) as sink:
+            _write(_arranged_records(corpus, reader, rows, keep), reader.text.form, sink)
+    return notes
 
 
-def _can_splice(corpus: Corpus) -> bool:
-    """Whether the corpus is a TSV file whose cells can be moved as bytes."""
-    reader = corpus.reader
-    return (
-        isinstance(reader, DelimitedReader)
-        and reader.layout.format == "tsv"
-        and len(reader.text.form.newline) == 1
+def _write(lines: Iterable[tuple[bytes, bytes]], form: TextForm, sink: IO[bytes]) -> None:
+    """Write contents with their line ends. The file's last line, which may lack one, can come earlier now."""
+    sink.write(form.bom)
+    lacking = b""
+    for content, end in lines:
+        sink.write(lacking + content + end)
+        lacking = b"" if end.endswith(form.newline) else form.newline
+
+
+def _arranged_records(
+    corpus: Corpus, reader: DelimitedReader | JsonLinesReader, rows: Arrangement, keep: Keep
+) -> Iterator[tuple[bytes, bytes]]:
+    """The header, and for each row the record of its source, or else of its target, with the row's sides."""
+    form, pairs = reader.text.form, int(rows.sizes[SOURCE].sum())
+    edit = json_editor(reader) if isinstance(reader, JsonLinesReader) else None
+
+    def lines() -> Iterator[tuple[Record, tuple[str, str]]]:
+        sides = (pair for chunk in corpus.rows() for pair in zip(chunk.sources, chunk.targets, strict=True))
+        return zip((each for each in records_of(reader, pairs) if each.pair), sides, strict=True)
+
+    def decoded(record: Record) -> str:
+        return record.content.decode(form.encoding, form.lossless)
+
+    yield from (header[1:] for header in islice(records_of(reader, pairs), bool(reader.skipped_lines)))
+    for row in compress(zip(*(_grouped(lines(), sizes) for sizes in rows.sizes), strict=True), keep):
+        own, texts = (row[SOURCE] or row[TARGET])[0]
+        record = decoded(own)
+        for side, donors in enumerate(row):
+            if (text := " ".join(sides[side] for _, sides in donors)) == texts[side]:
+                continue
+            if edit:
+                record = with_changes(
+                    record, [Change(own.pair, SIDE_NAMES[side], (), texts[side], text)], edit
+                )
+            elif isinstance(reader, DelimitedReader):
+                record = move_cells(reader, record, side, [decoded(donor) for donor, _ in donors])
+        yield record.encode(form.encoding, form.lossless), own.end
+
+
+def arranged_chunks(corpus: Corpus, rows: Arrangement, keep: Keep) -> Iterator[Chunk]:
+    """The kept rows as text. The other columns are those of the source, or else of the target."""
+    sides = zip(
+        *(_grouped(_cells(corpus, side), sizes) for side, sizes in enumerate(rows.sizes)), strict=True
     )
-
-
-def _splice(corpus: Corpus, realignment: Realignment, pairs: IO[bytes], unpaired: IO[bytes]) -> None:
-    """Move the target cells of a TSV file. Its header, its other cells and all their bytes stay."""
-    reader = corpus.reader
-    assert isinstance(reader, DelimitedReader)
-    form, columns = reader.text.form, (reader.table.columns.source, reader.table.columns.target)
-
-    def raw_lines() -> Iterator[bytes]:
-        for data, whole in runs_of_lines(form.content(reader.text.file.blocks()), form):
-            if not whole:
-                raise InputError(f"{corpus.name} has a row of over {MAX_RECORD_BYTES // MIB} MiB.")
-            yield from form.split(data)
-
-    def rows() -> Iterator[list[bytes]]:
-        """The cells, and last of all the line's end."""
-        for line in islice(raw_lines(), reader.skipped_lines, None):
-            content = line.removesuffix(form.newline).removesuffix(b"\r")
-            # As the reader has it: cells too many belong to the last, and move with it.
-            cells = content.split(b"\t", len(reader.table.names) - 1)
-            yield [*cells, *[b""] * (max(columns) + 1 - len(cells)), line[len(content) :]]
-
-    def put(row: list[bytes], side: int, cell: bytes) -> list[bytes]:
-        return [*row[: columns[side]], cell, *row[columns[side] + 1 :]]
-
-    def kept(side: int) -> Iterator[list[bytes]]:
-        column = columns[side]
-        return _kept(
-            rows(), realignment.outcomes[side], lambda a, b: put(a, side, a[column] + b" " + b[column])
-        )
-
-    for sink in (pairs, unpaired):
-        sink.writelines([form.bom, *islice(raw_lines(), reader.skipped_lines)])
-    for source, target in zip(kept(SOURCE), kept(TARGET), strict=True):
-        *cells, end = put(source, TARGET, target[columns[TARGET]])
-        pairs.write(b"\t".join(cells) + end)
-    for side, other in ((SOURCE, TARGET), (TARGET, SOURCE)):
-        for row in compress(rows(), ~realignment.kept[side]):
-            *cells, end = put(row, other, b"")
-            unpaired.write(b"\t".join(cells) + (end or form.newline))
-
-
-def _paired_chunks(corpus: Corpus, realignment: Realignment) -> Iterator[Chunk]:
-    sources, targets = (
-        _kept(_cells(corpus, side), outcomes, lambda a, b: (f"{a[0]} {b[0]}", a[1]))
-        for side, outcomes in enumerate(realignment.outcomes)
+    cells = (
+        (*(" ".join(text for text, _ in own) for own in row), *(row[SOURCE] or row[TARGET])[0][1])
+        for row in compress(sides, keep)
     )
-    pairs = zip(sources, targets, strict=True)
-    return _chunks(corpus, ((source, target, *meta) for (source, meta), (target, _) in pairs))
+    while batch := list(islice(cells, BATCH_ROWS)):
+        sources, targets, *others = map(list, zip(*batch, strict=True))
+        yield Chunk(UNNUMBERED, sources, targets, meta=dict(zip(corpus.meta_names, others, strict=True)))
 
 
-def _unpaired_chunks(corpus: Corpus, realignment: Realignment) -> Iterator[Chunk]:
-    """The lines set aside, each in its own column, with the other side empty."""
-    sources, targets = (compress(_cells(corpus, side), ~kept) for side, kept in enumerate(realignment.kept))
-    rows = chain(((text, "", *meta) for text, meta in sources), (("", text, *meta) for text, meta in targets))
-    return _chunks(corpus, rows)
+def _grouped(lines: Iterator[Line], sizes: Iterable[int]) -> Iterator[list[Line]]:
+    return (list(islice(lines, size)) for size in bytes(sizes))
 
 
-def _kept(rows: Iterable[Row], outcomes: LineOutcomes, join: Callable[[Row, Row], Row]) -> Iterator[Row]:
-    """The rows of one side that are kept, joined where their outcome says so."""
-    remaining = zip(rows, outcomes.tobytes(), strict=False)
-    for row, outcome in remaining:
-        if outcome == LineOutcome.JOINED:
-            yield join(row, next(remaining)[0])
-        elif outcome >= LineOutcome.PAIRED:
-            yield row
-
-
-def _cells(corpus: Corpus, side: int) -> Iterator[_Cells]:
-    """Each line's text on one side, with its other columns."""
+def _cells(corpus: Corpus, side: int) -> Iterator[tuple[str, list[str | None]]]:
+    """Each line's text on one side, with its other columns. It refuses a row that its text does not hold."""
     batches = (
         (Chunk(UNNUMBERED, lines.texts, lines.texts, lines.faults) for lines in corpus.sides[side].blocks())
         if corpus.sides
@@ -183,32 +189,17 @@ def _cells(corpus: Corpus, side: int) -> Iterator[_Cells]:
     )
     done = 0
     for rows in batches:
-        if unreadable := [index for index, fault in rows.faults.items() if fault != Fault.PLACEHOLDERS]:
-            index = min(unreadable)
-            raise _unmovable(corpus, side, done + index + 1, rows.faults[index])
+        for index, fault in sorted(rows.faults.items()):
+            if fault != Fault.PLACEHOLDERS:
+                line = done + index + 1
+                where = (
+                    f"{corpus.sides[side].name}:{line}" if corpus.sides else corpus.locate_and_number(line)
+                )
+                remedy = (
+                    "Keep the input's own format." if can_rearrange(corpus) else "Mend or remove it first."
+                )
+                cause = "has undecodable bytes" if Fault.UNDECODABLE in fault else "is no readable pair"
+                raise InputError(f"{where} {cause}, and could not be written unaltered. {remedy}")
         for text, *meta in zip((rows.sources, rows.targets)[side], *rows.meta.values(), strict=True):
-            yield text, tuple(meta)
+            yield text, meta
         done += len(rows)
-
-
-def _unmovable(corpus: Corpus, side: int, line: int, fault: Fault) -> InputError:
-    """The error for a row with a fault, which could not be written anew from its text without loss."""
-    cause = "has undecodable bytes" if Fault.UNDECODABLE in fault else "is malformed"
-    if Fault.TOO_LONG in fault:
-        cause = f"is over {MAX_RECORD_BYTES // MIB} MiB"
-    where = f"{corpus.sides[side].name}:{line}" if corpus.sides else corpus.locate_and_number(line)
-    if corpus.sides:
-        remedy = "Give two output paths, which keep every byte."
-    elif _can_splice(corpus):
-        remedy = "Give one output path that ends in .tsv, which keeps every byte."
-    else:
-        remedy = "Mend or remove that row first."
-    return InputError(f"{where} {cause}, and could not be written unaltered. {remedy}")
-
-
-def _chunks(corpus: Corpus, rows: Iterator[tuple[str | None, ...]]) -> Iterator[Chunk]:
-    line = 1
-    while batch := list(islice(rows, BATCH_ROWS)):
-        sources, targets, *others = map(list, zip(*batch, strict=True))
-        yield Chunk(line, sources, targets, meta=dict(zip(corpus.meta_names, others, strict=True)))
-        line += len(batch)

@@ -148,10 +148,20 @@ class RunFolder:
         return self._files.damaged()
 
     def corpus(self, moved: Sequence[Path] = ()) -> "Corpus":
-        """The scored input, checked against its hashes. `moved` gives its files' new places."""
+        """The scored input, as `--mend` left it, checked against its hashes. `moved` gives its new place."""
         from corpusscore.io.corpus import reopen_corpus
 
-        return reopen_corpus(self.manifest.signature["input"], self.spool, moved)
+        signature = self.manifest.signature
+        if not (mended := signature.get("mended")):
+            return reopen_corpus(signature["input"], self.spool, moved)
+        files = mended["input"]["files"]
+        if moved and not all(entry["copied"] for entry in files):
+            found = reopen_corpus(signature["input"], self.spool, moved).inputs.files
+            files = [
+                entry if entry["copied"] else {**entry, "path": each.file.path}
+                for entry, each in zip(files, found, strict=True)
+            ]
+        return reopen_corpus({**mended["input"], "files": files}, self.spool)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The table in input order, a piece at a time."""

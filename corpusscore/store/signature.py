@@ -71,6 +71,8 @@ def _changes(stored: Signature, now: Signature) -> Iterator[str]:
             yield f"it was made {'with' if stored[key] else 'without'} --{key}"
         elif _without_paths(stored[key]) != _without_paths(now[key]):
             yield f"{noun} has changed, or is read with other options"
+    if bool(stored.get("mended")) != bool(now.get("mended")):
+        yield f"it was made {'with' if stored.get('mended') else 'without'} --mend"
     for name, value in now["settings"].items():
         before = stored["settings"][name]
         if before != value and not (name in _MOVABLE and _unplaced(before) == _unplaced(value)):

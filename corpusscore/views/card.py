@@ -9,6 +9,7 @@ from typing import Any
 from corpusscore.arguments import several
 from corpusscore.export.counts import ExportCounts, Outcome
 from corpusscore.export.criteria import Criteria
+from corpusscore.export.mended_files import MENDED
 from corpusscore.guards.overlap import TEST_SETS
 from corpusscore.options import flag_with
 from corpusscore.settings import Settings
@@ -34,6 +35,10 @@ def data_card(folder: RunFolder, criteria: Criteria, counts: ExportCounts, files
         f"{counts.kept:,} of {counted(counts.pairs, 'pair')} were kept, "
         f"with {counts.words['source']:,} source words and {counts.words['target']:,} target words. "
         f"Languages: {_text(', '.join(languages)) or 'none'}.",
+        *(
+            [f"The pairs are the sentences of {counted(manifest.pairs, 'record')}."]
+            * ("--sentences" in files)
+        ),
         *(f"**Warning:** {_text(doubt)}" for doubt in counts.doubts),
         "## By corpus",
         _outcomes("Corpus", counts.by_corpus),
@@ -50,11 +55,13 @@ def data_card(folder: RunFolder, criteria: Criteria, counts: ExportCounts, files
             ["File", "Bytes", "XXH3-128"],
             ([_name_of(file), f"{file['bytes']:,}", file["hash"]] for file in signature["input"]["files"]),
         ),
+        *(["## What was mended"] if signature.get(MENDED) else []),
+        *(_text(each.message) for each in manifest.findings if each.kind == MENDED),
         "## To repeat it",
         f"With corpusscore {signature.get('package_version', __version__)}:",
         _indented(
             [
-                _score_command(folder),
+                score_command(folder, folder.path, bool(signature.get(MENDED))),
                 *([learn_command(folder, manifest.learnt.use)] if manifest.learnt else []),
                 command_line("export", folder.path, *files, *_options(criteria)),
             ]
@@ -93,9 +100,10 @@ def _test_sets(manifest: Manifest, counts: ExportCounts) -> str:
     return "The pairs were compared with no test set."
 
 
-def _score_command(folder: RunFolder) -> str:
+def score_command(folder: RunFolder, out: Path, mend: bool) -> str:
+    """The command that scores the run's input again, with its settings."""
     signature = folder.manifest.signature
-    words: Words = ["score", *_places(signature["input"], folder), "-o", folder.path]
+    words: Words = ["score", *_places(signature["input"], folder), "-o", out, *["--mend"] * mend]
     given = {
         **signature["input"]["options"],
         **signature["settings"],

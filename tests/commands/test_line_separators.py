@@ -126,7 +126,7 @@ def test_a_repair_does_not_shift(shape):
     outputs = [f"o.{name}" for name in inputs]
     result = corpusscore.repair(*inputs, to=outputs, progress=False)
     assert result.changed and {line_count(name) - (shape == "tsv") for name in outputs} == {result.pairs}
-    assert ("line separators" in repr(result)) == (shape != "jsonl")
+    assert "line separators" in repr(result)
 
 
 def test_the_parts_of_a_folder_and_of_a_zip_do_not_shift(capsys):

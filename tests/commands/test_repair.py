@@ -67,7 +67,7 @@ def test_a_tsv_keeps_its_header_columns_and_bytes(tmp_path):
     rows = list(zip(range(PAIRS), sources, targets, strict=True))
     assert (tmp_path / "b.tsv").read_bytes() == content(rows[:199] + rows[200:])
     assert (tmp_path / "b.unpaired.tsv").read_bytes() == content(
-        [(199, sources[199], ""), (100, "", targets[199])]
+        [(100, "", targets[199]), (199, sources[199], "")]
     )
 
 

@@ -1,0 +1,236 @@
+"""The first step of `score --mend`: what `repair` and `check --fix` do, to a copy that keeps every line.
+
+The copy is the same corpus, read in the same way, with a file in the run in place of each one that changed.
+So all that follows, exports included, knows nothing of mending.
+"""
+
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.align.realigning import Arrangement, LineOutcome
+from corpusscore.align.sides import SOURCE, TARGET
+from corpusscore.commands.repair import realign_corpus
+from corpusscore.errors import DamagedFile, InputError
+from corpusscore.export.mended_files import MENDED, can_edit, copy_mended, has_records
+from corpusscore.export.repaired_files import arranged_chunks, can_rearrange, copy_arranged
+from corpusscore.findings import Finding
+from corpusscore.guards.mending import FIXES, MendedCorpus
+from corpusscore.io.chunk import Chunk
+from corpusscore.io.corpus import Corpus, open_corpus, reopen_corpus
+from corpusscore.io.formats.parts import PartsReader
+from corpusscore.io.options import InputOptions
+from corpusscore.io.outputs import open_outputs
+from corpusscore.io.writing import write_chunks
+from corpusscore.progress import showing_progress
+from corpusscore.text.display import counted, printable
+from corpusscore.text.hashing import hash_files
+
+# The file in the spool that has a line for each row, and its columns, which the table gains.
+ORIGINS = "origins.tsv"
+COLUMNS = ("source_lines", "target_lines", MENDED)
+# What can be done to a row, as the last of those columns and the summary name it.
+_DONE = {
+    "realigned": "paired a source with another line's target",
+    "joined": "joined two lines of one side",
+    "unpaired": "found no partner for a line, which stays beside an empty side",
+    **FIXES,
+}
+_BITS = {name: 1 << place for place, name in enumerate(_DONE)}
+
+
+def mend_corpus(
+    original: Corpus, counts: Sequence[int | None], spool: Path, scratch: Path, workers: int
+) -> dict[str, Any]:
+    """Put the mended files into `spool`. Returns what `TracedCorpus` needs, as JSON."""
+    parts = (original.parts() if original.inputs.folder else None) or [original]
+    uses = Counter(each.file.path for part in parts for each in part.inputs.files)
+    reader, described = original.reader, original.describe()
+    turned = [name in reader._turned for name in reader.found] if isinstance(reader, PartsReader) else []
+    copies, done, findings = {}, Counter[str](), []
+    spool.mkdir(exist_ok=True)
+    with (spool / ORIGINS).open("w", encoding="utf-8") as origins:
+        for at, part in enumerate(parts):
+            is_shared = any(uses[each.file.path] > 1 for each in part.inputs.files)
+            mending = _Mending(part, part.name, scratch, is_shared, may_convert=part is original)
+            rows = mending.realign(counts, workers)
+            bits = mending.fix(len(rows.outcomes)) | _moves(rows)
+            origins.writelines(_origins(rows, bits, any(turned[at : at + 1])))
+            done.update({name: int(np.count_nonzero(bits & bit)) for name, bit in _BITS.items()})
+            findings += mending.findings
+            own = mending.corpus.describe()
+            own["files"] = [_kept(entry, spool, scratch) for entry in own["files"]]
+            copies |= {entry["part"]: entry for entry in own["files"]}
+    if original.inputs.folder:
+        own = {**described, "files": [copies.get(entry["part"], entry) for entry in described["files"]]}
+    return {
+        "input": own,
+        "origins": hash_files([spool / ORIGINS]),
+        "findings": [each.to_json() for each in (_summary(+done), *findings)],
+    }
+
+
+class TracedCorpus(Corpus):
+    """A mended copy whose pairs say where they stood in the original, and what was done to them."""
+
+    def __init__(self, original: Corpus, mended: Mapping[str, Any], spool: Path) -> None:
+        copy = reopen_corpus(mended["input"], spool)
+        super().__init__(copy.reader, copy.inputs, copy.options)
+        self._original, self._origins = original, spool / ORIGINS
+        if not self._origins.is_file() or hash_files([self._origins]) != mended["origins"]:
+            raise DamagedFile(f"{self._origins} is damaged or missing.")
+        self.findings = (*map(Finding.from_json, mended["findings"]), *original.findings)
+        self._columns = [f"{name}_" if name in self.meta_names else name for name in COLUMNS]
+
+    @property
+    def name(self) -> str:
+        return self._original.name
+
+    def rows(self) -> Iterator[Chunk]:
+        with self._origins.open(encoding="utf-8") as origins:
+            for chunk in super().rows():
+                cells = [line[:-1].split("\t") for line in islice(origins, len(chunk))]
+                added = {name: [row[at] or None for row in cells] for at, name in enumerate(self._columns)}
+                yield replace(chunk, meta={**chunk.meta, **added})
+
+    def locate(self, line: int) -> str:
+        return f"pair {line}"
+
+
+@dataclass
+class _Mending:
+    """One corpus on its way through the steps. A step that cannot be taken leaves a finding."""
+
+    corpus: Corpus
+    name: str
+    scratch: Path
+    is_shared: bool  # another corpus of the folder has one of its files
+    may_convert: bool
+    findings: list[Finding] = field(default_factory=list)
+
+    def realign(self, counts: Sequence[int | None], workers: int) -> Arrangement:
+        corpus = self.corpus
+        try:
+            if not (corpus.language_pairs or isinstance(corpus.reader, PartsReader)):
+                sides, realignment = realign_corpus(corpus, workers, counts)
+                rows = realignment.with_doubtful_pairs(sides).arranged()
+                every = np.ones(len(rows.outcomes), bool)
+                if (rows.sizes != 1).any():
+                    self._rewrite(
+                        (lambda sinks: copy_arranged(corpus, rows, every, sinks))
+                        if can_rearrange(corpus)
+                        else None,
+                        arranged_chunks(corpus, rows, every),
+                    )
+                return rows
+        except InputError as error:
+            if any(counts) or len({side.count() for side in corpus.sides or ()}) > 1:
+                raise
+            self._note(f"{self.name} was not realigned. {error}")
+        pairs = corpus.reader.count()
+        return Arrangement(np.ones((2, pairs), np.uint8), np.full(pairs, LineOutcome.PAIRED, np.uint8))
+
+    def fix(self, pairs: int) -> NDArray[np.uint32]:
+        """The `_BITS` of each pair."""
+        corpus, bits = MendedCorpus(self.corpus), np.zeros(pairs, np.uint32)
+        for change in corpus.changes():
+            bits[change.line - 1] |= sum(_BITS[fix] for fix in change.fixes)
+        is_own = can_edit(corpus) and not (corpus.reader.layout.format == "parquet" and has_records(corpus))
+        try:
+            if bits.any():
+                self._rewrite(
+                    (lambda sinks: copy_mended(corpus, np.ones(pairs, bool), sinks)) if is_own else None,
+                    corpus.as_written().rows(),
+                )
+        except InputError as error:
+            self._note(f"The text of {self.name} was not mended. {error}")
+            bits[:] = 0
+        return bits
+
+    def _rewrite(self, copy: Callable[[list[IO[bytes]]], object] | None, chunks: Iterable[Chunk]) -> None:
+        """Go on with the files that `copy` writes in the corpus's own format, or else with the chunks."""
+        corpus, folder = self.corpus, Path(mkdtemp(dir=self.scratch))
+        if self.is_shared:
+            raise InputError("It shares a file with another corpus. Score it by itself.")
+        if copy:
+            self.corpus = _copied(corpus, copy, folder)
+            return
+        # A format that an export would keep is not given up, unless it is only a table.
+        format, path = corpus.reader.layout.format, folder / "mended.parquet"
+        if not self.may_convert or has_records(corpus) or (corpus.reader.can_copy() and format != "parquet"):
+            raise InputError("That cannot be done in its format. Export it as .jsonl, and score that.")
+        write_chunks(corpus, chunks, [path])
+        languages = {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
+        with showing_progress(False):
+            self.corpus = open_corpus(
+                [path], InputOptions(source_column="source", target_column="target", **languages), folder
+            )
+        if format == "parquet" and not corpus.inputs.files[0].file.from_memory:
+            self._note("To be realigned, the table became source, target and its other columns as text.")
+
+    def _note(self, message: str) -> None:
+        self.findings.append(Finding(MENDED, printable(message)))
+
+
+def _copied(corpus: Corpus, copy: Callable[[list[IO[bytes]]], object], folder: Path) -> Corpus:
+    """The corpus, with what `copy` writes in place of its files or of its zip's members."""
+    files = [side.file for side in corpus.sides] if corpus.sides else [corpus.inputs.files[0].file]
+    paths = [folder / str(at) for at in range(len(files))]
+    with open_outputs(paths) as sinks:
+        copy(sinks)
+    places = {}
+    for file, path in zip(files, paths, strict=True):
+        place = places.setdefault(file.path, path.with_suffix(".zip") if file.member else path)
+        if file.member:
+            with zipfile.ZipFile(place, "a") as archive:
+                archive.write(path, file.member)
+    described = corpus.describe()
+    for entry, each in zip(described["files"], corpus.inputs.files, strict=True):
+        path = places[each.file.path].absolute()
+        entry |= {
+            "path": str(path),
+            "hash": hash_files([path]),
+            "bytes": path.stat().st_size,
+            "copied": False,
+        }
+    return reopen_corpus(described, folder)
+
+
+def _kept(entry: dict[str, Any], spool: Path, scratch: Path) -> dict[str, Any]:
+    """The description of a file, once it has moved into the spool if it is one of ours."""
+    if not Path(entry["path"]).is_relative_to(scratch.absolute()):
+        return entry
+    kept = Path(entry["path"]).replace(spool / f"input-{entry['hash']}")
+    return {**entry, "path": kept.name, "copied": True}
+
+
+def _moves(rows: Arrangement) -> NDArray[np.uint32]:
+    """The `_BITS` of each row."""
+    firsts = rows.sizes.cumsum(axis=1, dtype=np.int64) - rows.sizes
+    moves = {
+        "realigned": rows.is_pair & (firsts[SOURCE] != firsts[TARGET]),
+        "joined": rows.outcomes == LineOutcome.JOINED.value,
+        "unpaired": ~rows.is_pair,
+    }
+    return np.sum([where * _BITS[name] for name, where in moves.items()], axis=0, dtype=np.uint32)
+
+
+def _origins(rows: Arrangement, bits: NDArray[np.uint32], is_turned: bool) -> Iterator[str]:
+    """A line of `COLUMNS` for each row."""
+    names = {each: ",".join(name for name in _BITS if each & _BITS[name]) for each in np.unique(bits)}
+    sides = rows.numbers(TARGET if is_turned else SOURCE), rows.numbers(SOURCE if is_turned else TARGET)
+    return map("{}\t{}\t{}\n".format, *sides, map(names.get, bits))
+
+
+def _summary(done: Mapping[str, int]) -> Finding:
+    listed = "; ".join(f"{_DONE[name]} ({counted(rows, 'row')})" for name, rows in done.items())
+    message = f"--mend {listed}. Rows are numbered anew: source_lines and target_lines are the input's."
+    return Finding(MENDED, message if done else "--mend found nothing to mend.", {"rows": dict(done)})
