@@ -36,7 +36,7 @@ def try_mending(partition: Partition, survey: Survey, scorer: NoiseScorer) -> li
     sources, targets = (
         [mend_text(found[row][side])[0] for row in own.tolist()] for side, own in ((1, tried), (2, partners))
     )
-    survey.profile.add_faults(guarded := guard_and_scan(chunk := Chunk(1, sources, targets)))
+    survey.profile.add_faults(guarded := guard_and_scan(chunk := Chunk(1, sources, targets)), partition.tags)
     flagged = scorer.score_records(chunk, guarded.faults)["flagged"].to_numpy()
     return [Finding(MENDABLE, "", {"pairs": len(rows) * float(1 - flagged.mean())})]
 

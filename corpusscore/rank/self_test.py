@@ -146,7 +146,7 @@ def _guarded(
     column, groups = scorer.fitted.metadata.group_by, sample.select([probe.row for probe in probes]).groups
     sources, targets = ([probe.pair[side] for probe in probes] for side in range(2))
     chunk = Chunk(1, sources, targets, meta={column: groups} if column and groups else {})
-    profile.add_faults(guarded := guard_and_scan(chunk))
+    profile.add_faults(guarded := guard_and_scan(chunk), (sample.source_lang, sample.target_lang))
     return chunk, guarded.faults
 
 
