@@ -9,6 +9,7 @@ losses    times a checkpoint's losses beside CTranslate2 and a transformers loop
 encoder   times `score --encoder` beside sentence-transformers' `encode`
 feeding   counts the CPU time that it takes to feed a GPU
 repair    measures how much of a damaged corpus `repair` restores
+mend      measures what `score --mend` saves, beside what a plain run foretells
 learning  measures what 100 labels teach the ranking
 chatter   measures how much of a model's chatter is caught
 """

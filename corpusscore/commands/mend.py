@@ -55,7 +55,7 @@ def mend_corpus(
     uses = Counter(each.file.path for part in parts for each in part.inputs.files)
     reader, described = original.reader, original.describe()
     turned = [name in reader._turned for name in reader.found] if isinstance(reader, PartsReader) else []
-    copies, done, findings = {}, Counter[str](), []
+    copies, done, findings = dict[str, Any](), Counter[str](), []
     spool.mkdir(exist_ok=True)
     with (spool / ORIGINS).open("w", encoding="utf-8") as origins:
         for at, part in enumerate(parts):
@@ -168,10 +168,10 @@ class _Mending:
         if not self.may_convert or has_records(corpus) or (corpus.reader.can_copy() and format != "parquet"):
             raise InputError("That cannot be done in its format. Export it as .jsonl, and score that.")
         write_chunks(corpus, chunks, [path])
-        languages = {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
+        options = InputOptions(source_lang=corpus.source_lang, target_lang=corpus.target_lang)
         with showing_progress(False):
             self.corpus = open_corpus(
-                [path], InputOptions(source_column="source", target_column="target", **languages), folder
+                [path], replace(options, source_column="source", target_column="target"), folder
             )
         if format == "parquet" and not corpus.inputs.files[0].file.from_memory:
             self._note("To be realigned, the table became source, target and its other columns as text.")
@@ -186,7 +186,7 @@ def _copied(corpus: Corpus, copy: Callable[[list[IO[bytes]]], object], folder: P
     paths = [folder / str(at) for at in range(len(files))]
     with open_outputs(paths) as sinks:
         copy(sinks)
-    places = {}
+    places: dict[Path, Path] = {}
     for file, path in zip(files, paths, strict=True):
         place = places.setdefault(file.path, path.with_suffix(".zip") if file.member else path)
         if file.member:

@@ -33,9 +33,8 @@ def try_mending(partition: Partition, survey: Survey, scorer: NoiseScorer) -> li
     tried = np.random.default_rng(0).permutation(rows)[: min(int(TRIED_SHARE * partition.pairs), TRIED_PAIRS)]
     partners = (tried + _offsets(partition.numbers("line")[tried], survey)).clip(0, partition.pairs - 1)
     found = partition.look_up([*tried.tolist(), *partners.tolist()], as_given=False)
-    sources, targets = (
-        [mend_text(found[row][side])[0] for row in own.tolist()] for side, own in ((1, tried), (2, partners))
-    )
+    sources = [mend_text(found[row][1])[0] for row in tried.tolist()]
+    targets = [mend_text(found[row][2])[0] for row in partners.tolist()]
     survey.profile.add_faults(guarded := guard_and_scan(chunk := Chunk(1, sources, targets)), partition.tags)
     flagged = scorer.score_records(chunk, guarded.faults)["flagged"].to_numpy()
     return [Finding(MENDABLE, "", {"pairs": len(rows) * float(1 - flagged.mean())})]

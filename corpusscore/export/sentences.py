@@ -98,9 +98,12 @@ def _divided(records: pa.RecordBatch) -> pa.RecordBatch:
     is_pair = np.all([start < end for start, end in spans.values()], axis=0)
     scores = pieces.field("score").to_numpy()
     is_good = is_pair & (scores < THRESHOLD)
-    # In a record of mostly bad pieces, the few that pass do so by chance.
+    # Where most pieces are bad, the rest pass by chance. Where none shows the fault, any may have it.
     good, pairs = (np.bincount(owners, each, len(records)) for each in (is_good, is_pair))
     is_spoilt = has_reason(records["reasons"], *_OF_THE_WHOLE) | (2 * good < pairs)
+    is_spoilt |= good == counts
+    shows = np.bincount(owners, has_reason(pieces.field("reasons"), "untranslated"), len(records)) > 0
+    is_spoilt |= has_reason(records["reasons"], "untranslated") & ~shows
     inherits = (is_spoilt & np.asarray(records["flagged"]))[owners]
     inherits &= is_good | has_reason(records["reasons"], TEST_OVERLAP)[owners]
     others = records.drop_columns([PIECES, *(side for side in SIDES if side in records.schema.names)])

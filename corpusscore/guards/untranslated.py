@@ -99,7 +99,8 @@ class TranslatedWords:
             [without_placeholders(without_tags(_CODE.sub(" ", text))) for text in side]
             for side in (sources, targets)
         ]
-        weights, spans = _heaviest(*map(split_words, sides), pack(sides[1]), _kinds(), self._weights)
+        words = [split_words(side) for side in sides]
+        weights, spans = _heaviest(words[0], words[1], pack(sides[1]), _kinds(), self._weights)
         return [
             text[start:end] if weight >= MIN_WEIGHT else ""
             for text, weight, (start, end) in zip(sides[1], weights, spans.tolist(), strict=True)
@@ -189,9 +190,9 @@ def _weigh_run(
     is_title = whole_to - whole_from >= MIN_HEADING_WORDS or (weights.titles and len(own) == end - begin)
     within = min(SENTENCE_WORDS / (end - begin), 1) ** LENGTH_POWER
     opens = closes = False
-    for at in np.flatnonzero(own & _ENCLOSES) if len(plain) else plain:
-        lean = _lean(words.spans[begin:end], first - begin + at)
-        opens, closes = opens or (at < plain[0] and lean >= 0), closes or (at > plain[-1] and lean <= 0)
+    for mark in np.flatnonzero(own & _ENCLOSES) if len(plain) else plain:
+        lean = _lean(words.spans[begin:end], first - begin + mark)
+        opens, closes = opens or (mark < plain[0] and lean >= 0), closes or (mark > plain[-1] and lean <= 0)
     within *= not (opens and closes)
     best, total, start = (0.0, 0, 0), 0.0, 0
     for at, shape in enumerate(shapes):

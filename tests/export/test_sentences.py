@@ -17,6 +17,7 @@ RECORDS = [
     (("omission",), [("NEWS", "", BAD), ("It rains.", "Es regnet.", 0.01), ("Go.", "Nein.", BAD)]),
     (("test_overlap",), [("A test.", "Ein Test.", GOOD), ("More.", "Mehr.", GOOD)]),
     (("misaligned",), [("Red.", "Rot.", GOOD), ("Up.", "Kuh.", BAD), ("Sea.", "Tür.", BAD)]),
+    (("untranslated",), [("Hi.", "", BAD), ("Let it be so.", "Lass it be so.", GOOD)]),
     ((), [("Two dogs.", "Zwei Hunde.", 0.2)]),
 ]
 
@@ -77,4 +78,4 @@ def test_decisions_rejects_weights_and_the_card_follow_the_pieces(run, tmp_path)
     ]
     assert (tmp_path / "weights").read_text().split() == ["0.9900", "0.8000"]
     card = (tmp_path / "card.md").read_text()
-    assert "2 of 11 pairs" in card and "--sentences" in card
+    assert "2 of 13 pairs" in card and "--sentences" in card
