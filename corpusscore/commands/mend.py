@@ -166,7 +166,7 @@ class _Mending:
         # A format that an export would keep is not given up, unless it is only a table.
         format, path = corpus.reader.layout.format, folder / "mended.parquet"
         if not self.may_convert or has_records(corpus) or (corpus.reader.can_copy() and format != "parquet"):
-            raise InputError("That cannot be done in its format. Export it as .jsonl, and score that.")
+            raise InputError("That cannot be done in its format. Save it as JSON Lines, and score that.")
         write_chunks(corpus, chunks, [path])
         options = InputOptions(source_lang=corpus.source_lang, target_lang=corpus.target_lang)
         with showing_progress(False):
@@ -233,4 +233,4 @@ def _origins(rows: Arrangement, bits: NDArray[np.uint32], is_turned: bool) -> It
 def _summary(done: Mapping[str, int]) -> Finding:
     listed = "; ".join(f"{_DONE[name]} ({counted(rows, 'row')})" for name, rows in done.items())
     message = f"--mend {listed}. Rows are numbered anew: source_lines and target_lines are the input's."
-    return Finding(MENDED, message if done else "--mend found nothing to mend.", {"rows": dict(done)})
+    return Finding(MENDED, message if done else "--mend changed nothing.", {"rows": dict(done)})

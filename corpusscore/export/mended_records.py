@@ -108,15 +108,13 @@ def _edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, chan
         if EXCHANGE_BREAK in change.before:
             yield _with_exchanges(line, change, escapes)
         for found in values:
-            text = _value(found)
+            if change.before not in (text := _value(found)):
+                continue
             copies = [each for each in values if text and _value(each) == text]
             for mended in (edit_line(text, change), text.replace(change.before, change.after), change.after):
-                for chosen in (copies, [found]) if mended is not None and change.before in text else ():
-                    record = line
-                    for each in reversed(chosen):
-                        written = json.dumps(mended, ensure_ascii=escapes)
-                        record = record[: each.start()] + written + record[each.end() :]
-                    yield record
+                yield from (_with_text(line, chosen, mended, escapes) for chosen in (copies, [found]))
+            # Beside no sentence, an instruction would be read as the side.
+            yield from (_with_text(line, [found, each], "", escapes) for each in values if not change.after)
 
     other = reading(line)[1]
     # A chat's two sides may share a text, which is then mended on both.
@@ -126,6 +124,13 @@ def _edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, chan
         if own == change.after.strip() and (is_chat or others == other) and not is_unjudged:
             return record
     return None
+
+
+def _with_text(line: str, strings: Sequence[re.Match[str]], text: str | None, escapes: bool) -> str:
+    """The line with this text in place of each of these strings."""
+    for start, end in sorted({found.span() for found in strings}, reverse=True):
+        line = line[:start] + json.dumps(text, ensure_ascii=escapes) + line[end:]
+    return line
 
 
 def _with_exchanges(line: str, change: Change, escapes: bool) -> str:

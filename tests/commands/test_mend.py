@@ -67,7 +67,17 @@ def as_chats(rows):
     )
 
 
-@pytest.mark.parametrize(("name", "content"), [("a.csv", as_csv), ("a.jsonl", as_chats)])
+def as_alpaca(rows):
+    records = (
+        {"instruction": "Translate into German.", "input": source, "output": target, "id": row}
+        for row, source, target in rows
+    )
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", as_csv), ("a.jsonl", as_chats), ("b.jsonl", as_alpaca)]
+)
 def test_records_keep_their_format_and_their_other_fields(tmp_path, scored, name, content):
     (tmp_path / name).write_text(
         content(zip(range(PAIRS), SOURCES, damaged_targets(), strict=True)), newline=""
