@@ -23,8 +23,8 @@ _DOUBLED = r'[^"]*+(?:""[^"\s][^"]*+""[^"]*+)++'
 _CSV_FIELD = re.compile(rf'"(?=.*"")((?:[^"]|"")++)"|({_DOUBLED})', re.DOTALL)
 _LINE_BREAK = re.compile(r"\\[nt]")
 _DRIVE = re.compile(r"\b[A-Z]:\\")
-# In LaTeX these are accents.
-_MAY_BE_AN_ACCENT = re.compile(r"""\w\\"\w|\\'[aeiouAEIOU]""")
+# In LaTeX and RTF these are accents.
+_MAY_BE_AN_ACCENT = re.compile(r"""\w\\"\w|\\'(?:[aeiouAEIOU]|[\da-f]{2})|\A[^"]*+(?<=\\)"[^"]*+\Z""")
 
 
 def escape_mismatch(source: str, target: str) -> Mismatch:

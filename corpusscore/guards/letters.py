@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
-from itertools import permutations, product
+from itertools import permutations, product, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -76,7 +76,11 @@ class SideLetters:
     @classmethod
     def learn(cls, texts: Sequence[str], tag: str | None) -> Self:
         """The letters of a sample, in which misread text is first read aright, or it would look usual."""
-        texts = _in_alphabet(_decoded(texts[:COUNTED_LINES]), tag)
+        letters = {letter for script in scripts_of_tag(tag) for letter in alphabet_of(tag, script).letters}
+        texts = _in_alphabet(_decoded(texts[:COUNTED_LINES]), letters)
+        counts = _count(texts)
+        # However rare, a letter of the alphabet stands for no other.
+        counts |= dict.fromkeys(letters & counts.keys(), max(counts.values(), default=0))
         seen, expected = (
             Counter(filter(None, map(script_of, texts[:SCRIPT_LINES]))),
             with_han(scripts_of_tag(tag)),
@@ -84,7 +88,7 @@ class SideLetters:
         least = MIN_SCRIPT_SHARE * seen.total()
         is_as_tagged = sum(seen[script] for script in expected if script != "Hani") > least
         scripts = () if is_as_tagged else tuple(sorted(script for script in seen if seen[script] >= least))
-        return cls(_count(texts), scripts)._with_trigrams(texts[:LEARNT_LINES], known_group(tag))
+        return cls(counts, scripts)._with_trigrams(texts[:LEARNT_LINES], known_group(tag))
 
     def _with_trigrams(self, texts: Sequence[str], language: str | None) -> Self:
         """Only the lines that the identifier confirms teach a language's trigrams."""
@@ -182,24 +186,25 @@ class SideLetters:
         telling = [
             seen for seen in words if len(seen) > 1 and not explained.isdisjoint(seen) and seen not in kept
         ]
-        return bool(telling) and all(self._is_likely(seen, words[seen]) for seen in telling)
-
-    def _is_likely(self, seen: str, meant: str) -> bool:
-        """Whether `meant` is a word of this side. A name keeps foreign letters, so it needs more proof."""
-        if len(set(map(script_of_letter, meant))) > 1:
+        if not telling or any(len(set(map(script_of_letter, words[seen]))) > 1 for seen in telling):
             return False
-        is_clear = all(
-            unicodedata.category(one) == "Ll"
-            and self._uses(one) <= max(MAX_STRAY_USES, self._uses(other) / CLEAR_RATIO)
-            for one, other in zip(seen, meant, strict=True)
-            if one != other
-        )
-        if is_clear and meant.islower():
+        # A sample with few trigrams must go by its letters. A name may have foreign ones.
+        if (
+            self.limit is None
+            and all(words[seen].islower() for seen in telling)
+            and all(starmap(self._is_clear, changed))
+        ):
             return True
-        before, after = (_trigrams(pack([f"{word.lower()} "])).values for word in (seen, meant))
+        before, after = (
+            _trigrams(pack([f"a {' '.join(each).lower()} "])).values
+            for each in (telling, [words[seen] for seen in telling])
+        )
         new = set(after.tolist()) - set(before.tolist())
         is_likelier = self._surprisals[after].mean() < self._surprisals[before].mean()
         return bool(is_likelier) and 2 * len(new & self.trigrams.keys()) > len(new)
+
+    def _is_clear(self, seen: str, meant: str) -> bool:
+        return seen.islower() and self._uses(seen) <= max(MAX_STRAY_USES, self._uses(meant) / CLEAR_RATIO)
 
 
 def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -221,9 +226,8 @@ def _decoded(texts: Sequence[str]) -> list[str]:
     return [text for text in texts if not readings.get(text)]
 
 
-def _in_alphabet(texts: list[str], tag: str | None) -> list[str]:
-    """The texts with their letters put back, if a wrong page explains those that their language lacks."""
-    letters = {letter for script in scripts_of_tag(tag) for letter in alphabet_of(tag, script).letters}
+def _in_alphabet(texts: list[str], letters: set[str]) -> list[str]:
+    """The texts with their letters put back, if a wrong page explains those that are not among `letters`."""
     counts = Counter(_count(texts) if letters else {})
     total = sum(uses for each, uses in counts.items() if each.isalpha())
     strays = {each for each in counts if each.isalpha()} - letters

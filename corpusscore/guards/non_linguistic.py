@@ -20,7 +20,7 @@ _KEPT_AS_IT_IS = re.compile(
         [\w./\\:~-]{1,200}\.(?i:png|jpe?g|gif|svg|bmp|tiff?|webp|pdf|docx?|xlsx?|pptx?|txt|csv|xml|json|html?|php
             |css|zip|t?gz|bz2|xz|7z|tar|rar|exe|dll|apk|deb|rpm|iso|mp[34]|wav|ogg|flac|avi|mov|mkv|webm
             |heic|ico|od[pst]|rtf|srt|ttf|py|cpp|ini|cfg|conf|log|ya?ml)
-        | <[^<>]{1,30}> | \[[\w -]{1,30}\] | \#[A-Z/0]{3,6}[!?]
+        | <[^<>]{1,30}> | \[\[?[\w -]{1,30}\]\]? | \#[A-Z/0]{3,6}[!?]
         | \#?N/A | \\N | NULL | null | NaN | nan | undefined
         | (?:~?/|[A-Z]:\\)[\w.-]+[/\\]\S*
         | [A-Za-z]{1,8}_\d\w* | [A-Z]{1,8}-?\d{5}[\dA-Z-]*

@@ -64,6 +64,7 @@ def test_what_is_mended(text, mended, fixes):
         "DÄ›kuji, Ĺ editeli",
         "Caf√© na ul. Wa≈ oraz ż",
         "oznaÄenÃ©",
+        "f\\'fcr",
         "Espa\x96a",
         "Сосна y дoма",
         'M\\"uller und K\\"onig',
