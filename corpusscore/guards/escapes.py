@@ -12,7 +12,7 @@ MAX_ESCAPES = 50
 
 _HEX = "[0-9A-Fa-f]"
 _ESCAPE = re.compile(
-    rf"""(?P<codes>(?:\\u{_HEX}{{4}} | \\U{_HEX}{{8}} | _x{_HEX}{{4}}_ | <U\+{_HEX}{{4,8}}>)+)
+    rf"""(?P<codes>(?:\\u{_HEX}{{4}} | \\U00{_HEX}{{6}} | _x{_HEX}{{4}}_ | <U\+(?:00)?{_HEX}{{4,6}}>)+)
     | (?P<bytes>(?:(?:\\x|[%=]){_HEX}{{2}})+) | (?P<octal>(?:\\[23][0-7]{{2}}){{2,}})
     | (?:\\|(?<=[A-Za-zà-ÿ])'(?='\w))(?P<mark>["'/]) | -(?P<bracket>[LR][RSC])B-""",
     re.VERBOSE,

@@ -182,8 +182,8 @@ def _signs() -> NDArray[np.uint32]:
         (alike, latin, _INTO_LATIN),
         (latin, alike, _OUT_OF_LATIN),
     ):
-        for bits, members in ((first, before), (second, after)):
-            bits[pack([members]).values if isinstance(members, str) else members] |= bit
+        for bits, codes in ((first, before), (second, after)):
+            bits[pack([codes]).values if isinstance(codes, str) else codes] |= bit
     return table
 
 
@@ -218,7 +218,7 @@ def _read_characters(
             elif code == _CR and position + 1 < starts[text + 1] and codes[position + 1] == _LF:
                 sign = 0
             joint = np.int64(signs[_FIRST, before] & signs[_SECOND, code])
-            seen |= joint if code == before else joint & ~_DOUBLED_MARK
+            seen |= int(joint if code == before else joint & ~_DOUBLED_MARK)
             extra += (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
             runs += (sign & ~previous & _NOT_A_SPACE) != 0
             seen |= sign
