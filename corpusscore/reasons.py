@@ -83,7 +83,6 @@ class Fault(IntFlag):
     CHATTER = auto()
     UNJUDGED = auto()
     CUT = auto()
-    DETACHED_MARKS = ILL_FORMED
 
 
 class FaultDescription(NamedTuple):

@@ -28,7 +28,7 @@ CERTAIN = (
     | Fault.NON_LINGUISTIC
     | Fault.COPIED
     | Fault.MOJIBAKE
-    | Fault.DETACHED_MARKS
+    | Fault.ILL_FORMED
     | Fault.REPETITION
 )
 # A pair that is flagged with one of these stays so, until marks on pairs with that same reason overrule it.
