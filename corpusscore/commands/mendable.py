@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from corpusscore.align.shifts import REPAIR_ADVICE
 from corpusscore.findings import Finding
 from corpusscore.guards.mending import mend_text
-from corpusscore.guards.pairs import guard_and_scan
-from corpusscore.guards.survey import Survey
+from corpusscore.guards.survey import Guards, Survey
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.shards import Partition
 from corpusscore.rank.scorer import NoiseScorer
@@ -35,8 +34,8 @@ def try_mending(partition: Partition, survey: Survey, scorer: NoiseScorer) -> li
     found = partition.look_up([*tried.tolist(), *partners.tolist()], as_given=False)
     sources = [mend_text(found[row][1])[0] for row in tried.tolist()]
     targets = [mend_text(found[row][2])[0] for row in partners.tolist()]
-    survey.profile.add_faults(guarded := guard_and_scan(chunk := Chunk(1, sources, targets)), partition.tags)
-    flagged = scorer.score_records(chunk, guarded.faults)["flagged"].to_numpy()
+    chunk, guards = Chunk(1, sources, targets), Guards(partition.tags, survey.profile)
+    flagged = scorer.score_records(chunk, guards.on_pairs(chunk).faults, guards)["flagged"].to_numpy()
     return [Finding(MENDABLE, "", {"pairs": len(rows) * float(1 - flagged.mean())})]
 
 

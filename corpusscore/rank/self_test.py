@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from corpusscore.align.pieces import rows_to_divide
 from corpusscore.findings import Finding
-from corpusscore.guards.pairs import guard_and_scan
 from corpusscore.guards.profile import Profile
+from corpusscore.guards.survey import Guards
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.languages import primary
 from corpusscore.model.inference.findings import count_unreadable, nonfinite_findings, unreadable_findings
@@ -83,9 +83,10 @@ def run_self_test(scorer: NoiseScorer, sample: Sample, profile: Profile, has_sto
     records = sample.records and sample.records.select(rows_to_divide(*sample.records.pairs))
     # Where the pairs are pieces of records, a fault in one by itself says only whether the corpus was learnt.
     is_of_records = 2 * len(records or ()) > len(sample.records or ())
+    guards = Guards((sample.source_lang, sample.target_lang), profile)
     damages = {"misaligned": PAIR_PROBES["misaligned"]} if is_of_records else PAIR_PROBES
-    caught = _caught_in_pairs(scorer, good.first(size), damages, profile) if size >= MIN_PROBES else {}
-    caught |= _caught_in_records(scorer, records, profile) if records else {}
+    caught = _caught_in_pairs(scorer, good.first(size), damages, guards) if size >= MIN_PROBES else {}
+    caught |= _caught_in_records(scorer, records, guards) if records else {}
     foreign = _other_languages(fitted.metadata, sample, scored)
     findings += foreign or _one_language(scored) or _too_noisy(scored.verdicts, caught)
     if has_stored_cut and not (foreign or scorer.lessons):
@@ -96,7 +97,7 @@ def run_self_test(scorer: NoiseScorer, sample: Sample, profile: Profile, has_sto
 
 
 def _caught_in_pairs(
-    scorer: NoiseScorer, good: Sample, damages: Mapping[str, Damage], profile: Profile
+    scorer: NoiseScorer, good: Sample, damages: Mapping[str, Damage], guards: Guards
 ) -> dict[str, float]:
     """The share flagged of each kind of probe. Each pair is damaged in every way, on alternate sides."""
     chance, pairs = Random(0), list(zip(*good.pairs, strict=True))
@@ -106,12 +107,13 @@ def _caught_in_pairs(
         for row, pair in enumerate(pairs)
         if (probe := damaged(damage, pair, pairs[row - 1], row % 2, chance)) != pair
     ]
-    chunk, faults = _guarded(scorer, good, probes, profile)
-    originals = good.select([probe.row for probe in probes]).pairs
-    return _shares(probes, scorer.score_chunk(chunk, faults, originals).verdicts.flagged)
+    chunk, originals = _chunk_of(scorer, good, probes), good.select([probe.row for probe in probes]).pairs
+    return _shares(
+        probes, scorer.score_chunk(chunk, guards.on_pairs(chunk).faults, originals).verdicts.flagged
+    )
 
 
-def _caught_in_records(scorer: NoiseScorer, records: Sample, profile: Profile) -> dict[str, float]:
+def _caught_in_records(scorer: NoiseScorer, records: Sample, guards: Guards) -> dict[str, float]:
     """The same for long records, in each of which one sentence is damaged."""
     sizes = np.cumsum(list(map(len, records.sources))) * (PROBES / COSTLY_PROBES if scorer.is_costly else 1)
     usual, most = sizes.searchsorted([RECORD_CHARACTERS, MAX_RECORD_CHARACTERS])
@@ -119,7 +121,8 @@ def _caught_in_records(scorer: NoiseScorer, records: Sample, profile: Profile) -
     if len(records) < MIN_PROBES:
         return {}
     probes = [_Probe("", row, pair) for row, pair in enumerate(zip(*records.pairs, strict=True))]
-    if not (pieces := scorer.divider.divide(*_guarded(scorer, records, probes, profile)).pieces):
+    chunk = _chunk_of(scorer, records, probes)
+    if not (pieces := scorer.divider.divide(chunk, guards.on_pairs(chunk).faults, guards).pieces):
         return {}
     chance, links = Random(0), pieces.links()
     sentences = list(zip(*links.texts(records.pairs), strict=True))
@@ -133,21 +136,17 @@ def _caught_in_records(scorer: NoiseScorer, records: Sample, profile: Profile) -
             )
             probes.append(_Probe(kind, row, (source, target)))
     # In one call with their originals, the pieces that they share go through the models once.
-    chunk, faults = _guarded(scorer, records, probes, profile)
-    flagged = scorer.score_records(chunk, faults)["flagged"].to_numpy()
+    chunk = _chunk_of(scorer, records, probes)
+    flagged = scorer.score_records(chunk, guards.on_pairs(chunk).faults, guards)["flagged"].to_numpy()
     of_good = [at for at, probe in enumerate(probes) if probe.kind and not flagged[probe.row]]
     return _shares([probes[at] for at in of_good], flagged[of_good])
 
 
-def _guarded(
-    scorer: NoiseScorer, sample: Sample, probes: Sequence[_Probe], profile: Profile
-) -> tuple[Chunk, NDArray[np.uint32]]:
-    """The probes as a chunk, each in the group of its original, and their faults."""
+def _chunk_of(scorer: NoiseScorer, sample: Sample, probes: Sequence[_Probe]) -> Chunk:
+    """The probes, each in the group of its original."""
     column, groups = scorer.fitted.metadata.group_by, sample.select([probe.row for probe in probes]).groups
     sources, targets = ([probe.pair[side] for probe in probes] for side in range(2))
-    chunk = Chunk(1, sources, targets, meta={column: groups} if column and groups else {})
-    profile.add_faults(guarded := guard_and_scan(chunk), (sample.source_lang, sample.target_lang))
-    return chunk, guarded.faults
+    return Chunk(1, sources, targets, meta={column: groups} if column and groups else {})
 
 
 def _shares(probes: Sequence[_Probe], flagged: NDArray[np.bool_]) -> dict[str, float]:
