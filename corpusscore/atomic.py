@@ -1,19 +1,25 @@
 """Write under a temporary name, then rename, so that nothing unfinished looks finished."""
 
 import os
+import platform
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from errno import ENOLCK, ENOTSUP, EOPNOTSUPP
+from functools import cache
 from itertools import count
 from pathlib import Path
+from zlib import crc32
 
 from corpusscore.errors import UsageError
 
 TEMPORARY_PREFIX = ".unfinished-"
 # The most that common file systems allow in a name.
 _NAME_BYTES = 255
+
+# It names the machine, since others may share the disk, and have their own process ids.
+_OWN_PREFIX = f"{TEMPORARY_PREFIX}{crc32(platform.node().encode()):08x}-"
 
 _serial_numbers = count()
 
@@ -27,7 +33,7 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
     """
     targets = [behind_links(path) for path in paths]
     temporaries = [
-        target.with_name(_temporary_name(path.name)) for path, target in zip(paths, targets, strict=True)
+        temporary_beside(target.with_name(path.name)) for path, target in zip(paths, targets, strict=True)
     ]
     heirs = [pair for pair in zip(targets, temporaries, strict=True) if pair[0].is_file()]
     try:
@@ -83,12 +89,24 @@ def updating(path: Path) -> AbstractContextManager[None]:
     return locking(path.with_name(f".{path.name}.lock"))
 
 
-def _temporary_name(name: str) -> str:
-    """A temporary name for `name`. One that would grow too long keeps its end."""
-    start = f"{TEMPORARY_PREFIX}{os.getpid()}-{next(_serial_numbers)}-"
+def temporary_beside(path: Path) -> Path:
+    """A temporary path in the same folder. A name that would grow too long keeps its end."""
+    _tidy(path.parent.absolute())
+    start, name = f"{_OWN_PREFIX}{os.getpid()}-{next(_serial_numbers)}-", path.name
     while len(os.fsencode(start + name)) > _NAME_BYTES:
         name = name[1:]
-    return start + name
+    return path.with_name(start + name)
+
+
+@cache
+def _tidy(folder: Path) -> None:
+    """Remove what killed processes of this machine have left in the folder. Only POSIX can ask who lives."""
+    for path in folder.glob(f"{_OWN_PREFIX}*") if os.name == "posix" else ():
+        with suppress(OSError, ValueError, OverflowError):
+            try:
+                os.kill(int(path.name.removeprefix(_OWN_PREFIX).partition("-")[0]), 0)
+            except ProcessLookupError:
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def _rename_together(temporaries: list[Path], paths: Sequence[Path]) -> None:

@@ -13,6 +13,7 @@ from corpusscore.errors import UsageError
 from corpusscore.options import Options, option, option_name, repeated
 from corpusscore.recipe import PRESETS, Recipe, recipe_for
 
+_MAX_YAML_VALUES = 1_000_000
 # The key of a config file that lists the input, and is no setting.
 CORPORA = "corpora"
 RECOMMENDED_ENCODER = "sentence-transformers/LaBSE"
@@ -93,11 +94,19 @@ def read_yaml(path: Path, *, as_text: bool = False) -> Any:
     import yaml
 
     try:
-        return yaml.load(path.read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader)
+        stored = yaml.load(path.read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader)
     except OSError as error:
         raise UsageError(f"cannot read the config file {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deep for a config file.") from None
+    values = [stored]
+    for value in values:  # an alias counts each time that it is used
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if len(values) > _MAX_YAML_VALUES:
+            raise UsageError(f"{path} refers to itself, or has over {_MAX_YAML_VALUES:,} values.")
+    return stored
 
 
 def read_config(path: Path, options: Collection[str]) -> dict[str, Any]:

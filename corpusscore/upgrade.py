@@ -51,16 +51,18 @@ def _run_from_2(run: Stored) -> Stored:
     for corpus in filter(None, (signature["input"], signature["trusted"])):
         corpus["options"] = {"quoting": None, "inline_codes": None, **corpus["options"]}
         # Format 1 did not store how the input was read, and `learn` made format 2 of it without that.
-        _add_switches(corpus.setdefault("resolved", None) or {})
+        _reading_from_2(corpus.setdefault("resolved", None) or {})
     return {"learnt": None, "encoder_advice": "", **run, "signature": {"route": None, **signature}}
 
 
-def _add_switches(resolved: Stored) -> None:
-    """Format 2 looked for wording in records alone, and took each reply whole."""
-    if "prompts" in resolved:
-        resolved["prompts"] |= {"is_plain": False, "has_answers": False, "has_negatives": False}
+def _reading_from_2(resolved: Stored) -> None:
+    """The files of WMT, and those within a zip, are stored as any others are."""
+    if files := resolved.pop("files", None):
+        resolved |= files[0] if len(files) == 1 else {"source": files[0], "target": files[1]}
+    if resolved.get("source", {}).get("member"):
+        resolved["members"] = [resolved[side]["member"] for side in ("source", "target")]
     for part in resolved.get("parts", {}).values():
-        _add_switches(part)
+        _reading_from_2(part)
 
 
 def _judge_from_1(judge: Stored) -> Stored:

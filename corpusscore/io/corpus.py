@@ -1,7 +1,8 @@
 """A corpus: opening what a user names or passes, opening it again for export, and reading its chunks."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,39 +11,39 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corpusscore.arguments import as_path
 from corpusscore.errors import InputError, UsageError
 from corpusscore.findings import Finding
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.columns import find_table
+from corpusscore.io.contents import NEARLY_ALL
 from corpusscore.io.files import InputFile, read_blocks
 from corpusscore.io.formats.aligned import AlignedReader, UnequalLines
 from corpusscore.io.formats.delimited import split_rows
 from corpusscore.io.formats.dialect import Dialect
-from corpusscore.io.formats.json_rows import JsonRows
-from corpusscore.io.formats.jsonl import holds_objects
+from corpusscore.io.formats.folders import open_files, open_folder
+from corpusscore.io.formats.jsonl import JsonRows, holds_objects
 from corpusscore.io.formats.parts import PartsReader
-from corpusscore.io.formats.recognition import open_file, open_parts, open_sides
 from corpusscore.io.inputs import Inputs, copied_input, find_again, find_inputs
 from corpusscore.io.language_pairs import Languages, group_directions, respellings
 from corpusscore.io.lines import (
     SAMPLE_LINES,
     TextFile,
     find_form,
-    refuse_binary,
-    review_encoding,
     runs_of_lines,
     start_of_line,
 )
-from corpusscore.io.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions, Resolved
+from corpusscore.io.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions
 from corpusscore.io.reader import Reader
+from corpusscore.io.reading import Reading
 from corpusscore.io.records.findings import listed_templates
 from corpusscore.io.records.prompts import Revision
 from corpusscore.io.records.stream import StreamWording
 from corpusscore.io.separators import lines_to_pass
+from corpusscore.io.table import find_table
 from corpusscore.progress import say
-from corpusscore.reasons import Fault
+from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, Fault
 from corpusscore.run_files import CORPUS, LABELS, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.display import printable, shortened
 
@@ -50,6 +51,9 @@ __all__ = ["Corpus", "UnequalLines", "open_corpus", "reopen_corpus", "stream_pai
 
 # 50,000 pairs of news fit. It ends a chunk early only where the lines are pages.
 CHUNK_CHARACTERS = 16 * MIB
+
+# These faults say nothing of the reading, and fewer failed pairs than this may all be noise.
+_OF_NO_READING, _FEW_PAIRS = Fault.TEST_OVERLAP | Fault.TOO_LONG | Fault.SHIFTED, 5
 
 _STANDARD_INPUT = "standard input"
 _TABS = Dialect("\t", quoted=False)
@@ -62,7 +66,7 @@ class Corpus:
         self.reader, self.inputs, self.options = reader, inputs, options
         layout = reader.layout
         self.meta_names: tuple[str, ...] = layout.meta_names
-        self.findings: tuple[Finding, ...] = layout.findings
+        self.findings: tuple[Finding, ...] = tuple(reader.reading.findings)
         self._spellings = respellings(layout.directions)
         pairs = group_directions(
             (self._spellings.get(source, source), self._spellings.get(target, target))
@@ -104,26 +108,18 @@ class Corpus:
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Every pair, `size` at a time, or fewer where lines are huge. Over-long sides are cut and marked."""
         held, characters = Chunk(1, [], []), 0
-        unequal = None
         try:
             for chunk in self.rows():
                 characters += _cut_to_limit(chunk)
                 held.extend(chunk)
-                start = 0
-                while len(held) - start >= size or characters > CHUNK_CHARACTERS:
-                    ready = held.slice(start, start + size)
-                    if characters > CHUNK_CHARACTERS:
-                        ready = ready.slice(0, _fitting(ready))
-                    characters -= _characters(ready)
-                    yield ready
-                    start += len(ready)
-                held = held.slice(start, len(held)) if start else held
-        except UnequalLines as error:
-            unequal = error
-        if len(held):
-            yield held
-        if unequal:
-            raise unequal
+                ready = len(held) if characters > CHUNK_CHARACTERS else len(held) - len(held) % size
+                if ready:
+                    yield from (held.slice(start, start + size) for start in range(0, ready, size))
+                    held, characters = held.slice(ready, len(held)), 0
+        except UnequalLines:
+            yield from filter(None, [held])
+            raise
+        yield from filter(None, [held])
 
     def rows(self) -> Iterator[Chunk]:
         """Every pair with its text uncut, in chunks of whatever size suits the reader."""
@@ -156,6 +152,26 @@ class Corpus:
         for each in self.inputs.files:
             each.check_unchanged()
 
+    def require_sound_reading(self, faults: NDArray[np.uint32], pairs: int) -> None:
+        """Raise if the reading is a guess, and nearly all of the `pairs` have these `faults` under it."""
+        layout, prompts = self.reader.layout, self.reader.prompts
+        if self.options.template or not (layout.is_guess or (prompts and not prompts.is_plain)):
+            return
+        judged = faults[faults & Fault.UNJUDGED.value == 0] & (FLAGGING & ~_OF_NO_READING).value
+        failed, pairs = int(np.count_nonzero(judged)), pairs - len(faults) + len(judged)
+        if failed < max(NEARLY_ALL * pairs, _FEW_PAIRS):
+            return
+        usual = max(REASON_OF_FAULT, key=lambda fault: np.count_nonzero(judged & fault.value))
+        first = next(self.rows())
+        source, target = (printable(shortened(side[0], 100)) for side in (first.sources, first.targets))
+        raise InputError(
+            f"{self.name} seems to be read in the wrong way: {failed:,} of {pairs:,} pairs fail, most "
+            f"often as {REASON_OF_FAULT[usual]}. It was read as {layout.summary}, "
+            f"and so the first pair is\n  source: {source}\n  target: {target}\n"
+            "Say how to read it with --source-column and --target-column, or with --template, as in "
+            "--template 'Translate: {source}'. A reading that you state is never refused."
+        )
+
     def locate(self, line: int) -> str:
         """Where the pair with this number from 1 stands in its file, such as "train.en:12"."""
         return self.reader.locate(line - 1)
@@ -178,7 +194,9 @@ class Corpus:
     def as_first_read(self) -> "Corpus":
         """The same pairs without inline codes, as decisions saved before those were kept know them."""
         options = replace(self.options, inline_codes=CODES_AS_FIRST_READ)
-        return Corpus(_reader(self.inputs, options, self.reader.resolved()), self.inputs, options)
+        return Corpus(
+            _reader(self.inputs, Reading(options, self.reader.reading.choices)), self.inputs, options
+        )
 
     def describe(self) -> dict[str, Any]:
         """As JSON, what `reopen_corpus` needs and what was chosen. Only "path" values depend on place."""
@@ -192,7 +210,7 @@ class Corpus:
             "sides": list(layout.sides),
             "source_lang": self.source_lang,
             "target_lang": self.target_lang,
-            "resolved": self.reader.resolved(),
+            "resolved": json.loads(json.dumps(self.reader.reading.choices)),
         }
 
     @cached_property
@@ -217,7 +235,10 @@ def open_corpus(inputs: Sequence[Any], options: InputOptions, spool: Path) -> Co
         name = name_of(inputs)
         copy = copied_input(partial(write_parquet, inputs), name, name, spool)
         found = Inputs((replace(copy, file=replace(copy.file, from_memory=True)),))
-    corpus = Corpus(_reader(found, options), found, options)
+    reader = _reader(found, Reading(options))
+    unread = {name for each in reader.reading.findings for name in each.details.get("files", ())}
+    used = tuple(each for each in found.files if each.part not in unread)
+    corpus = Corpus(reader, replace(found, files=used), options)
     say(printable(_choices(corpus)))
     for line in listed_templates(corpus.findings):
         say(line)
@@ -231,7 +252,7 @@ def reopen_corpus(description: Mapping[str, Any], spool: Path, moved: Sequence[P
     """
     found = find_again(description, spool, list(map(as_path, moved)))
     options = InputOptions(**description["options"], as_written=description["resolved"] is None)
-    corpus = Corpus(_reader(found, options, description["resolved"]), found, options)
+    corpus = Corpus(_reader(found, Reading(options, description["resolved"] or {})), found, options)
     layout = corpus.reader.layout
     if [layout.format, list(layout.sides)] != [description["format"], description["sides"]]:
         raise InputError(f"This version of corpusscore reads {corpus.name} in another way. Score it again.")
@@ -249,45 +270,36 @@ def stream_pairs(
         raise UsageError("A stream is read line by line, so --quoting csv cannot apply. Use check --to.")
     blocks = read_blocks(stream, _STANDARD_INPUT)
     head = next(blocks, b"")
-    form = find_form(head, options.encoding)
-    refuse_binary(_STANDARD_INPUT, head, form)
-    review_encoding(_STANDARD_INPUT, head, form, options.encoding)
+    form = find_form(_STANDARD_INPUT, head, options.encoding)
     if b"\n" not in head and b"\r" in head[:-1]:
-        form = form.ending_in_cr()
+        form = replace(form, line_end="\r")
     file = InputFile(Path("-"), _STANDARD_INPUT, _STANDARD_INPUT)
-    read: Callable[..., Iterable[Chunk]] | None = None
-    line = 1
+    table, line = None, 1
     for data, whole in runs_of_lines(form.content(chain([head], blocks)), form):
         # An over-long line is never passed on, so its bytes need not be held.
         lines, raws = (form.decode(data), form.split(data)) if whole else (start_of_line(data, form), [b""])
-        if read is None:
-            if is_json := holds_objects(lines.texts):
-                json = JsonRows.detect(lines.texts[:SAMPLE_LINES], lines.texts.copy, options, file)
-                read, skipped, columns = json.of_lines, 0, json.columns
+        if table is None:
+            if objects := holds_objects(lines.texts) and JsonRows(lines.with_faults, Reading(options), file):
+                table = objects.table
             else:
-                table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), options, file)
-                read, skipped = partial(split_rows, dialect=_TABS, table=table), table.first_row
-                columns = table.columns
-            wording = StreamWording(columns, options, _STANDARD_INPUT, revise)
+                table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), Reading(options), file)
+            wording = StreamWording(table.layout("", ""), options, _STANDARD_INPUT, revise)
             if preamble:
-                preamble.write(form.bom + b"".join(raws[:skipped]))
-            lines, raws = lines.after(skipped), raws[skipped:]
-        first, raws = line, lines_to_pass(raws, form, is_json=is_json)
-        for chunk in wording.pairs(read(lines)):
+                preamble.write(form.bom + b"".join(raws[: table.skipped_rows]))
+            lines, raws = lines[table.skipped_rows :], raws[table.skipped_rows :]
+        chunks = objects.chunks(lines.with_faults()) if objects else split_rows(lines, _TABS, table)
+        first, raws = line, lines_to_pass(raws, form, is_json=bool(objects))
+        for chunk in wording.pairs(chunks):
             _cut_to_limit(chunk)
             yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
             line += len(chunk)
 
 
-def _reader(inputs: Inputs, options: InputOptions, resolved: Resolved | None = None) -> Reader:
-    if inputs.folder:
-        parts = {each.part or "": each.file for each in inputs.files}
-        return open_parts(
-            parts, inputs.skipped, str(inputs.listed_in or inputs.folder), options, resolved, inputs.listed
-        )
-    if len(inputs.files) == 2:
-        return open_sides(inputs.files[0].file, inputs.files[1].file, options, resolved)
-    return open_file(inputs.files[0].file, options, resolved)
+def _reader(inputs: Inputs, reading: Reading) -> Reader:
+    if not inputs.folder:
+        return open_files([each.file for each in inputs.files], reading)
+    files = {each.part or "": each.file for each in inputs.files}
+    return open_folder(files, inputs.skipped, str(inputs.listed_in or inputs.folder), reading, inputs.listed)
 
 
 def _choices(corpus: Corpus) -> str:
@@ -320,14 +332,4 @@ def _cut_to_limit(chunk: Chunk) -> int:
                 if value and len(value) > MAX_SIDE_CHARACTERS:
                     chunk.add_rest(at, value)
                     values[at] = value[:MAX_SIDE_CHARACTERS]
-    return _characters(chunk)
-
-
-def _characters(chunk: Chunk) -> int:
     return sum(sum(map(len, filter(None, texts))) for texts in chunk.columns)
-
-
-def _fitting(chunk: Chunk) -> int:
-    """How many of the first rows make a chunk."""
-    sizes = np.sum([[len(text or "") for text in texts] for texts in chunk.columns], axis=0)
-    return max(int(np.searchsorted(np.cumsum(sizes), CHUNK_CHARACTERS, side="right")), 1)

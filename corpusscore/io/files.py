@@ -13,14 +13,15 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO, Any, cast
 
 import zstandard
 
 from corpusscore.errors import InputError
-from corpusscore.io.options import HARMLESS_BYTES, MAX_DECOMPRESSION_RATIO, MAX_HELD_BYTES, MIB
+from corpusscore.io.options import HARMLESS_BYTES, MAX_DECOMPRESSION_RATIO, MIB
 
 # Data that starts out compressed better than this is unpacked at once, to see whether it is past the limit.
 _SUSPECT_RATIO = 20
@@ -37,6 +38,10 @@ _MAGIC = {
 # Small enough that one feed cannot grow past 16 MiB in the decoders that take no limit on their output.
 _FEED_BYTES = 16_384
 _ZSTD_FEED_BYTES = 512
+
+
+class NoCorpus(InputError):
+    """A sound file that holds no pairs. In a folder it is skipped and named."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +74,10 @@ class InputFile:
                 break
         return head
 
-    def require_holdable(self) -> None:
-        """Raise for a file that is too large for a format that is read whole."""
-        if any(size > MAX_HELD_BYTES for size in accumulate(map(len, self.blocks()))):
-            raise InputError(
-                f"{self.name} is over the limit of {MAX_HELD_BYTES // MIB} MiB for its format, which is read "
-                "whole. Split it, and give the folder."
-            )
+    def magic(self) -> bytes:
+        """The first bytes as they lie on disk: a format that seeks cannot be read from within another."""
+        with self._opened() as stream:
+            return b"" if self.member else stream.read(8)
 
     def _blocks_and_ratios(self) -> Iterator[tuple[bytes, float]]:
         size = 0
@@ -134,18 +136,24 @@ def compressing(stream: IO[bytes], suffix: str) -> IO[bytes] | None:
 @contextmanager
 def opened_zip(file: InputFile) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(file.path) as archive:
-            members = archive.infolist()
-            check_ratio(file.name, sum(member.file_size for member in members), file.path.stat().st_size)
-            if any(member.flag_bits & 1 for member in members):
-                raise InputError(f"{file.name} has a password. Unpack it first.")
-            yield archive
+        status = file.path.stat()
+        yield _zip_at(file.path, status.st_size, status.st_mtime_ns, status.st_ino)
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError) as error:
         raise InputError(
             f"{file.name} is cut short or damaged ({error}). Copy or download it again."
         ) from None
     except NotImplementedError as error:
         raise InputError(f"{file.name} cannot be unpacked here ({error}). Unpack it first.") from None
+
+
+@lru_cache(maxsize=1)
+def _zip_at(path: Path, size: int, *version: int) -> zipfile.ZipFile:
+    """The latest zip stays open, or each of its members would cost a reading of its whole directory."""
+    archive = zipfile.ZipFile(path)
+    check_ratio(str(path), sum(member.file_size for member in archive.infolist()), size)
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise InputError(f"{path} has a password. Unpack it first.")
+    return archive
 
 
 def format_suffix(name: str) -> str:

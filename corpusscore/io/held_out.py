@@ -9,21 +9,19 @@ from typing import Any
 
 from corpusscore.errors import InputError
 from corpusscore.io.files import InputFile, opened_zip
-from corpusscore.io.formats.decoded_text import DecodedText
-from corpusscore.io.formats.delimited import find_dialect
-from corpusscore.io.formats.dialect import Dialect
-from corpusscore.io.formats.downloads import beside_the_data, is_training_name
+from corpusscore.io.formats.dialect import Dialect, find_dialect
+from corpusscore.io.formats.downloads import is_training_name, may_be_hidden_data, sorted_out
 from corpusscore.io.formats.inline_codes import read_sides
-from corpusscore.io.formats.json_rows import DECODER
-from corpusscore.io.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
+from corpusscore.io.formats.jsonl import DECODER
 from corpusscore.io.formats.po import PoReader
-from corpusscore.io.formats.recognition import format_of
+from corpusscore.io.formats.recognition import container_of, format_of
 from corpusscore.io.formats.wmt_segments import WmtFile
 from corpusscore.io.formats.xml_units import XmlFile, salvaged_text
 from corpusscore.io.headers import find_header
 from corpusscore.io.inputs import find_inputs
-from corpusscore.io.lines import open_text, start_of
+from corpusscore.io.lines import TextFile, open_text
 from corpusscore.io.options import INLINE_CODES, InputOptions
+from corpusscore.io.reading import Reading
 from corpusscore.io.records.shapes import holds_turns
 from corpusscore.progress import say
 from corpusscore.text.display import shortened
@@ -50,12 +48,7 @@ def files_at(path: Path, spool: Path) -> list[InputFile]:
 
 def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
     """Every record of a file, which needs no source and target."""
-    try:
-        format = format_of(file, encoding)
-    except InputError:
-        if not _JSON.match(start_of(file, encoding)):
-            raise
-        format = "json"
+    format = container_of(file)
     if format == "zip":
         with opened_zip(file) as archive:
             names = [each.filename for each in archive.infolist() if not each.is_dir()]
@@ -69,19 +62,26 @@ def records_of(file: InputFile, encoding: str | None) -> Iterator[Record]:
         from corpusscore.io.formats.parquet import every_row as every_parquet_row
 
         yield from map(strings_in, every_parquet_row(file))
-    elif format == "wmt":
-        yield from ([segment.text] for segment in WmtFile(file, encoding).segments)
-    elif format == "po":
-        for chunk in PoReader(file, InputOptions(encoding=encoding)).rows():
-            yield from zip(chunk.sources, chunk.targets, strict=True)
-    elif format in ("tmx", "xliff"):
-        yield from _units(XmlFile(file, encoding, "tu|trans-unit|unit", None))
-    elif format == "xml":
-        yield from ([text] for text in texts_in_xml(DecodedText(file, encoding, None).whole()))
-    elif format in ("json", "jsonl"):
-        yield from _json_records(DecodedText(file, encoding, None).whole())
     else:
-        yield from map(strings_in, _rows(file, encoding))
+        yield from _text_records(open_text(file, Reading(InputOptions(encoding=encoding))))
+
+
+def _text_records(text: TextFile) -> Iterator[Record]:
+    try:
+        format = format_of(text)
+    except InputError:
+        if not _JSON.match(text.start()):
+            raise
+        format = "json"
+    if format == "wmt":
+        return ([segment.text] for segment in WmtFile(text).segments)
+    if format == "po":
+        return (row[:2] for entry in PoReader(text, Reading(InputOptions())).entries for row in entry.rows)
+    if format in ("tmx", "xliff"):
+        return _units(XmlFile(text, "tu|trans-unit|unit"))
+    if format == "xml":
+        return ([each] for each in texts_in_xml(text.whole()))
+    return _json_records(text.whole()) if format in ("json", "jsonl") else map(strings_in, _rows(text))
 
 
 def strings_in(value: Any) -> list[str]:
@@ -109,11 +109,10 @@ def texts_in_xml(xml: str) -> list[str]:
 
 
 def _test_names(names: Sequence[str], where: str, readable: Container[str]) -> list[str]:
-    names = in_natural_order([name for name in names if not is_hidden(name) or may_be_hidden_data(name)])
-    unread = {*filter(is_paperwork, names), *beside_the_data(names)}
-    data = [name for name in names if name in readable and name not in unread]
+    data, unread = sorted_out(names)
+    data = [name for name in (*data, *filter(may_be_hidden_data, unread)) if name in readable]
     tests = dict.fromkeys([name for name in data if not is_training_name(name)] or data)
-    if skipped := [name for name in names if name not in tests]:
+    if skipped := [name for name in dict.fromkeys((*data, *unread)) if name not in tests]:
         say(f"Not read in {where}, being no test set by name: {shortened(', '.join(skipped), 200)}.")
     return list(tests)
 
@@ -152,13 +151,12 @@ def _json_records(text: str) -> Iterator[Record]:
     return map(strings_in, values)
 
 
-def _rows(file: InputFile, encoding: str | None) -> list[list[str]]:
+def _rows(text: TextFile) -> list[list[str]]:
     """The cells of a table under its header, or else the lines."""
-    text, options = open_text(file, encoding), InputOptions()
+    lines, options = (line for line, _ in text.lines()), InputOptions()
     try:
-        dialect = find_dialect(text, text.sample(), options)
+        rows = find_dialect(text, text.sample(), options).rows(lines)
     except InputError:
-        return Dialect("\t", quoted=file.suffix == ".csv").rows(text.texts())
-    rows = dialect.rows(text.texts())
-    header = find_header(rows, options, file.first_name).row
-    return rows if header is None else rows[header + 1 :]
+        return Dialect("\t", quoted=text.file.suffix == ".csv").rows(lines)
+    header, is_header = find_header(rows, options, text.file.first_name)
+    return rows[header + 1 :] if header is not None and is_header else rows

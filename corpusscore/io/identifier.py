@@ -10,7 +10,7 @@ from corpusscore.io.languages import primary
 NO_LANGUAGE = "zxx"
 # One sentence is too little to tell these apart, so each group counts as one language: its first.
 _CLOSE = """ar ary arz acm aeb apc; hr bs sr sh; id ms; no nb nn da; zh wuu yue; es gl ext an; en pcm; el grc;
-    he hbo; fr gcf gcr; zu xh; st nso; lv ltg; fa prs; tl fil"""
+    he hbo; fr gcf gcr; zu xh; st nso; lv ltg; fa prs; tl fil; gn gug; kok gom; bcl bik"""
 _LOADING = Lock()
 _HEAD_OF_GROUP = {label: group.split()[0] for group in _CLOSE.split(";") for label in group.split()}
 
@@ -24,7 +24,7 @@ def language_group(tag: str) -> str:
 def known_group(tag: str | None) -> str | None:
     """The tag's `language_group`, if the identifier knows it."""
     group = language_group(tag) if tag else None
-    return group if group and group in identifier().nb_classes else None
+    return group if group and group in _known_groups() else None
 
 
 def likelihoods(text: str, negligible: float = 1e-4) -> dict[str, float]:
@@ -33,6 +33,11 @@ def likelihoods(text: str, negligible: float = 1e-4) -> dict[str, float]:
     for label, chance in takewhile(lambda entry: entry[1] >= negligible, identifier().rank(text)):
         chances[language_group(label)] = chances.get(language_group(label), 0.0) + chance
     return chances
+
+
+@cache
+def _known_groups() -> frozenset[str]:
+    return frozenset(map(language_group, identifier().nb_classes))
 
 
 def identifier() -> Any:

@@ -18,9 +18,8 @@ from corpusscore.atomic import TEMPORARY_PREFIX
 from corpusscore.errors import DamagedFile, InputError, UsageError
 from corpusscore.io import listing
 from corpusscore.io.files import InputFile, unreadable
-from corpusscore.io.formats.downloads import Part, beside_the_data, held_out_among
-from corpusscore.io.formats.parts import in_natural_order, is_hidden, is_paperwork, may_be_hidden_data
-from corpusscore.io.formats.recognition import parts_among
+from corpusscore.io.formats.downloads import Part, held_out_among, is_hidden, sorted_out
+from corpusscore.io.formats.folders import parts_among
 from corpusscore.io.lines import changed_while_read
 from corpusscore.io.options import InputOptions
 from corpusscore.parallel import ordered_map
@@ -180,11 +179,9 @@ def _list_folder(folder: Path, spool: Path) -> Inputs:
             if inner[name] not in seen and name not in left_out:
                 folders.append(name)
             seen.add(inner[name])
-    skipped = [*runs, *filter(may_be_hidden_data, names)]
-    names = in_natural_order([name for name in names if not is_hidden(name)])
-    unread = dict.fromkeys([*filter(is_paperwork, names), *beside_the_data(names)])
-    parts = [replace(_input_at(folder / name, spool), part=name) for name in names if name not in unread]
-    return Inputs(tuple(parts), folder.absolute(), (*sorted(skipped), *unread))
+    data, skipped = sorted_out(names)
+    parts = [replace(_input_at(folder / name, spool), part=name) for name in data]
+    return Inputs(tuple(parts), folder.absolute(), (*sorted(runs), *skipped))
 
 
 def _find_listed(path: Path, spool: Path, options: InputOptions) -> Inputs:

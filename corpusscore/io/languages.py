@@ -106,6 +106,18 @@ _NO_LANGUAGES = ("src", "tgt", "trg", "ref", "raw", "txt")
 LanguagePair = tuple[str | None, str | None]
 
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
+# POSIX's form, such as sr_RS.UTF-8@latin.
+_LOCALE = re.compile(r"(?=.*(?:@|\.(?i:utf|iso)))([a-z]{2,3})(?:_([A-Z]{2}))?(?:\.[\w-]+)?(?:@(\w+))?")
+_MODIFIERS = {
+    **{script.title(): script for script in _SCRIPTS},
+    **{
+        "latin": "latn",
+        "ijekavianlatin": "latn",
+        "iqtelif": "latn",
+        "cyrillic": "cyrl",
+        "devanagari": "deva",
+    },
+}
 _NAME = re.compile(r"([^\s(]+)\s*(?:\(([^()]*)\))?")
 _SIDE = re.compile(r"([a-z]{2,3})(?:[-_][A-Za-z][a-z]{3})?(?:[-_](?:[A-Z]{2}|([a-z]{2}|\d{3})))?")
 # The most characters in two tags and what parts them.
@@ -114,6 +126,13 @@ _PAIR_CHARACTERS = 25
 
 def language_tag(text: str) -> str | None:
     """The tag for a known language's tag or name ("EN-gb", "eng_Latn", "German"), else None."""
+    if locale := _LOCALE.fullmatch(text):
+        script = _MODIFIERS.get(locale[3] or "")
+        return language_tag(
+            "-".join(filter(None, (locale[1], script, locale[2])))
+            if script
+            else text[: locale.end(2 if locale[2] else 1)]
+        )
     if tag := _TAG.fullmatch(text):
         code, script = tag[1].lower(), (tag[2] or "").lower()
         # Any code counts before a script, as in FLORES's min_Latn.

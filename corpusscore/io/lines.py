@@ -3,7 +3,8 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain
 from typing import IO
 
 import charset_normalizer
@@ -11,20 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.errors import InputError, UsageError
-from corpusscore.findings import Finding
-from corpusscore.io.files import BLOCK_BYTES, InputFile
-from corpusscore.io.options import MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, MIB, Resolved
+from corpusscore.io.files import InputFile, NoCorpus
+from corpusscore.io.options import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, MIB
+from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 
-# UTF-32 goes first, since its BOM begins with that of UTF-16.
-_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-# With no more zero bytes than this, a few lines of UTF-8 could pass for Chinese in UTF-16.
-_STRAY_NULS = 3
-# A file is in another encoding, and not UTF-8 with a few faults, when its undecodable lines outnumber those
-# that are valid and not ASCII so many times, and are more than a few and this share.
-_OVERWHELMING, _FEW_LINES, _THROUGHOUT = 10, 2, 0.02
+# UTF-32 goes before UTF-16, since its BOM begins with that of UTF-16.
+_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# Where an XML file or a gettext catalogue names its encoding. One that can be read so is not UTF-16.
+_DECLARED = re.compile(
+    rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf|unicode)([\w.:-]+)|(?:\s*+#[^\r\n]*+)*+\s*+msgid\s*""\s*"""
+    rb"""msgstr\s*(?:"[^\r\n]*"\s*)*?"[^\r\n]*?charset=(?!charset|utf)([\w.:-]+)""",
+    re.IGNORECASE,
+)
 
 # What a table's layout is judged on.
 SAMPLE_LINES = 2_000
@@ -52,6 +54,9 @@ _BINARY_KINDS, _BINARY_BYTES_PER_RUN = 8, 25
 _BINARY_SAMPLE_BYTES, _TOO_FEW_BYTES = 65_536, 512
 
 
+Line = tuple[str, Fault | None]
+
+
 @dataclass
 class Lines:
     """Consecutive lines without their ends. `faults` holds UNDECODABLE or TOO_LONG, by index."""
@@ -59,12 +64,13 @@ class Lines:
     texts: list[str]
     faults: dict[int, Fault] = field(default_factory=dict)
 
-    def with_faults(self) -> Iterator[tuple[str, Fault | None]]:
+    def with_faults(self) -> Iterator[Line]:
         return zip(self.texts, map(self.faults.get, range(len(self.texts))), strict=True)
 
-    def after(self, count: int) -> "Lines":
+    def __getitem__(self, span: slice) -> "Lines":
+        own = range(len(self.texts))[span]
         return Lines(
-            self.texts[count:], {at - count: fault for at, fault in self.faults.items() if at >= count}
+            self.texts[span], {at - own.start: fault for at, fault in self.faults.items() if at in own}
         )
 
 
@@ -73,16 +79,12 @@ class TextForm:
     """How text lies in bytes: its encoding, byte order mark and line end."""
 
     encoding: str = "utf-8"
-    bom: bytes = b""
+    byte_order_mark: bool = False
     line_end: str = "\n"
 
-    def describe(self) -> Resolved:
-        return {"encoding": self.encoding, "byte_order_mark": bool(self.bom), "line_end": self.line_end}
-
-    @classmethod
-    def restore(cls, resolved: Resolved) -> "TextForm":
-        bom = "\ufeff".encode(resolved["encoding"]) if resolved["byte_order_mark"] else b""
-        return cls(resolved["encoding"], bom, resolved["line_end"])
+    @property
+    def bom(self) -> bytes:
+        return "\ufeff".encode(self.encoding) if self.byte_order_mark else b""
 
     @property
     def newline(self) -> bytes:
@@ -92,9 +94,6 @@ class TextForm:
     def lossless(self) -> str:
         """The error handler that gives back the very bytes that could not be decoded."""
         return "surrogatepass" if len(self.newline) > 1 else "surrogateescape"
-
-    def ending_in_cr(self) -> "TextForm":
-        return TextForm(self.encoding, self.bom, "\r")
 
     def content(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """The blocks without the byte order mark, and cut between code units."""
@@ -155,15 +154,10 @@ class TextForm:
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file whose form is known, read as lines."""
+    """A file whose form is known, read as lines or as characters."""
 
     file: InputFile
     form: TextForm
-    findings: tuple[Finding, ...] = ()
-
-    @classmethod
-    def restore(cls, file: InputFile, resolved: Resolved) -> "TextFile":
-        return cls(file, TextForm.restore(resolved))
 
     @property
     def name(self) -> str:
@@ -174,9 +168,34 @@ class TextFile:
         for data, whole in runs_of_lines(self.form.content(self.file.blocks()), self.form):
             yield self.form.decode(data) if whole else start_of_line(data, self.form)
 
-    def texts(self) -> Iterator[str]:
-        for lines in self.blocks():
-            yield from lines.texts
+    def lines(self) -> Iterator[Line]:
+        return chain.from_iterable(map(Lines.with_faults, self.blocks()))
+
+    def start(self) -> str:
+        """The first megabyte, by which to tell a format."""
+        return self.file.head()[len(self.form.bom) :].decode(self.form.encoding, "replace")
+
+    def decoded(self) -> Iterator[str]:
+        """The characters, a block at a time, from which `encoded` gives the very bytes again."""
+        try:
+            yield from codecs.iterdecode(
+                self.form.content(self.file.blocks()), self.form.encoding, self.form.lossless
+            )
+        except UnicodeError as error:
+            cause = f"is cut short, or is not {self.form.encoding} ({error})"
+            raise InputError(f"{self.name} {cause}; see --encoding.") from None
+
+    def encoded(self, text: str) -> bytes:
+        return text.encode(self.form.encoding, self.form.lossless)
+
+    def whole(self) -> str:
+        """All the characters, for a format that is read whole."""
+        if any(size > MAX_HELD_BYTES for size in accumulate(map(len, self.file.blocks()))):
+            raise InputError(
+                f"{self.name} is over the limit of {MAX_HELD_BYTES // MIB} MiB for its format, which is read "
+                "whole. Split it, and give the folder."
+            )
+        return "".join(self.decoded())
 
     def count(self) -> int:
         count, open_line = 0, False
@@ -188,7 +207,7 @@ class TextFile:
     def sample(self) -> list[str]:
         """The first lines, on which a table's layout is judged."""
         texts, size = [], 0
-        for text in self.texts():
+        for text, _ in self.lines():
             if size + len(text) > _SAMPLE_CHARACTERS and len(text) > 2 * MAX_SIDE_CHARACTERS:
                 text = text[:MAX_SIDE_CHARACTERS] + text[-MAX_SIDE_CHARACTERS:]  # with its closing quote
             texts.append(text)
@@ -241,65 +260,71 @@ class TextFile:
         return np.frombuffer(joined, np.uint8)
 
 
-def open_text(file: InputFile, encoding: str | None = None) -> TextFile:
-    """The file as lines, with its encoding and line end found from its start."""
-    head = file.head()
-    form = find_form(head, encoding)
-    refuse_binary(file.name, head, form)
-    findings = review_encoding(file.name, head, form, encoding)
-    old_mac = form.ending_in_cr()
-    start = head[len(form.bom) :]
-    feeds, returns = len(form.ends(start)), len(old_mac.ends(start))
-    if returns and not feeds and not any(map(form.last_end, form.content(file.blocks()))):
-        form = old_mac
-    elif returns > _MOSTLY_CR * max(feeds, 1):
-        message = (
-            f"{file.name} has far more CR than LF characters. Lines were ended at LF only; "
-            "if CR is meant to end them, convert it with tr '\\r' '\\n'."
-        )
-        findings.append(Finding("line_ends", message))
-    return TextFile(file, form, tuple(findings))
+def open_text(file: InputFile, reading: Reading) -> TextFile:
+    """The file as text, with its encoding and line end found from its start."""
+
+    def guess() -> TextForm:
+        form = find_form(file.name, head := file.head(), reading.options.encoding)
+        old_mac, start = replace(form, line_end="\r"), head[len(form.bom) :]
+        feeds, returns = len(form.ends(start)), len(old_mac.ends(start))
+        if returns and not feeds and not any(map(form.last_end, form.content(file.blocks()))):
+            return old_mac
+        if returns > _MOSTLY_CR * max(feeds, 1):
+            reading.note(
+                "line_ends",
+                f"{file.name} has far more CR than LF characters. Lines were ended at LF only; "
+                "if CR is meant to end them, convert it with tr '\\r' '\\n'.",
+            )
+        return form
+
+    return TextFile(file, reading.settle(TextForm, guess))
 
 
-def start_of(file: InputFile, encoding: str | None) -> str:
-    """The first megabyte as text, by which to tell a format."""
-    head = file.head()
-    form = find_form(head, encoding)
-    return head[len(form.bom) :].decode(form.encoding, "replace")
+def find_form(name: str, head: bytes, given: str | None) -> TextForm:
+    """The encoding of the file `name`, which starts with `head`. Raises for one that is no text in it.
 
-
-def find_form(head: bytes, given: str | None) -> TextForm:
-    """The encoding of a file that starts with `head`: its BOM's, the `given` one, or one of Unicode's.
-
-    `given` may be meant for the other side of a corpus, so it is not forced on text in UTF-8.
+    A BOM decides, then the `given` or declared encoding, and then charset-normalizer among Unicode's.
     """
+    if not given and (declared := _DECLARED.match(head)):
+        given = known_encoding((declared[1] or declared[2]).decode(), name)
     encoding = known_encoding(given or "utf-8")
-    for name in ("utf-8", *_WIDE_ENCODINGS):
-        if head.startswith(bom := "\ufeff".encode(name)):
-            return TextForm(name, bom)
-    if given and not encoding.startswith(("utf-16", "utf-32")):
-        bad, valid, _ = _count_lines(head)
-        return TextForm("utf-8" if valid > len(bad) else encoding)
-    wide = [name for name in _WIDE_ENCODINGS if name.startswith(encoding if given else "")]
-    wide = [name for name in wide if _fits_line_ends(name, head)]
-    if wide and encoding not in wide:
-        found = charset_normalizer.from_bytes(head, cp_isolation=["utf-8", *wide], preemptive_behaviour=False)
-        return TextForm(known_encoding(match.encoding) if (match := found.best()) else "utf-8")
-    return TextForm(encoding if wide else "utf-8")
+    if marked := [each for each in _UNICODE if head.startswith("\ufeff".encode(each))]:
+        return TextForm(marked[0], byte_order_mark=True)
+    # Text has a line end, so the encodings without one in it are ruled out.
+    wide = [each for each in _UNICODE[1:] if any(end.encode(each) in head for end in "\n\r")]
+    if encoding in wide:
+        return TextForm(encoding)
+    found = wide and charset_normalizer.from_bytes(head, cp_isolation=["utf-8", *wide]).best()
+    if found and found.encoding != "utf_8" and head.count(0) > 1:
+        return TextForm(known_encoding(found.encoding))
+    _refuse_binary(name, head)
+    text = head.decode("utf-8", "surrogateescape")
+    bad, beyond_ascii = len(SURROGATE.findall(text)), len(text) - len(text.encode("ascii", "ignore"))
+    if given:  # it may be meant for the other side of a corpus, so it is not forced on UTF-8
+        return TextForm("utf-8" if 2 * bad < beyond_ascii or encoding.startswith("utf") else encoding)
+    lines = re.split(r"\r*\n|\r", text.rstrip()) if 2 * bad > beyond_ascii else []
+    if (
+        len(faulty := [at for at, line in enumerate(lines, 1) if SURROGATE.search(line)])
+        > 2 + len(lines) / 50
+    ):
+        raise (NoCorpus if b"\0" in head else InputError)(
+            f"{name} is not UTF-8: {len(faulty):,} of its first {len(lines):,} lines cannot be decoded, "
+            f"starting with line {faulty[0]}. Name its encoding, such as --encoding cp1252 (Latin-1), "
+            "cp1251, gb18030, shift_jis or utf-16-le; or --encoding utf-8 to flag those lines."
+        )
+    return TextForm()
 
 
-def _fits_line_ends(encoding: str, head: bytes) -> bool:
-    """Whether the zero bytes of this wide encoding stand beside a line end, if there is one."""
-    ends = [end.encode(encoding) for end in "\n\r"]
-    return head.count(0) > _STRAY_NULS and (b"\n" not in head or any(end in head for end in ends))
-
-
-def known_encoding(name: str) -> str:
+def known_encoding(name: str, declared_by: str = "") -> str:
     """The canonical name of an encoding in which a line end can be found without decoding."""
     try:
         encoding = codecs.lookup(name).name.removesuffix("-sig")
         plain = "\r\n\\n+".encode(encoding) == b"\r\n\\n+" and encoding not in ("idna", "raw-unicode-escape")
     except (LookupError, ValueError):
+        if declared_by:
+            raise InputError(
+                f"{declared_by} declares the unknown encoding {name}. Give --encoding."
+            ) from None
         raise UsageError(
             f"--encoding {name} is unknown. Examples: utf-8, cp1252, latin-1, shift_jis."
         ) from None
@@ -310,48 +335,17 @@ def known_encoding(name: str) -> str:
     return encoding
 
 
-def review_encoding(name: str, head: bytes, form: TextForm, given: str | None) -> list[Finding]:
-    """Refuse a file that was taken for UTF-8 and is something else throughout."""
-    if form.encoding != "utf-8" or form.bom:
-        return []
-    if given:
-        if known_encoding(given) == "utf-8":
-            return []
-        return [Finding("encoding", f"{name} is UTF-8, so it was read as that and not as {given}.")]
-    bad, valid, total = _count_lines(head)
-    if len(bad) < 2 or len(bad) < _OVERWHELMING * valid:
-        return []
-    seen = f"{len(bad):,} of its first {total:,} lines cannot be decoded, starting with line {bad[0]}"
-    remedy = "Name its encoding, such as --encoding cp1252 (Latin-1), cp1251, gb18030, shift_jis or utf-16-le"
-    if len(bad) > _FEW_LINES + _THROUGHOUT * total:
-        raise InputError(f"{name} is not UTF-8: {seen}. {remedy}; or --encoding utf-8 to flag those lines.")
-    return [Finding("encoding", f"{name} may not be UTF-8: {seen}. {remedy}.")]
-
-
-def _count_lines(head: bytes) -> tuple[list[int], int, int]:
-    """The numbers of the lines that are not UTF-8; how many are UTF-8 beyond ASCII; how many there are."""
-    lines = head.rstrip(b"\r\n").split(b"\n" if b"\n" in head else b"\r")
-    bad, valid, whole = [], 0, len(head) < BLOCK_BYTES
-    for number, line in enumerate(lines, 1):
-        if not line.isascii():
-            try:  # the head may end inside a character
-                valid += not codecs.utf_8_decode(line, "strict", number < len(lines) or whole)[0].isascii()
-            except UnicodeError:
-                bad.append(number)
-    return bad, valid, len(lines)
-
-
-def refuse_binary(name: str, head: bytes, form: TextForm) -> None:
+def _refuse_binary(name: str, head: bytes) -> None:
     """Raise for a file that is known by its first bytes to be no text."""
     for magic, what in _NOT_TEXT.items():
         if re.match(magic, head):
-            raise InputError(f"{name} cannot be read as a corpus: it is {what}.")
+            raise NoCorpus(f"{name} cannot be read as a corpus: it is {what}.")
     start = head[:_BINARY_SAMPLE_BYTES]
-    runs = _CONTROL_RUN.findall(start) if len(form.newline) == 1 else []
+    runs = _CONTROL_RUN.findall(start)
     if len(runs) * _BINARY_BYTES_PER_RUN > max(len(start), _TOO_FEW_BYTES) and (
         len(set(b"".join(runs))) >= _BINARY_KINDS or b"\0\n\0" in start
     ):
-        raise InputError(
+        raise NoCorpus(
             f"{name} cannot be read as a corpus: it is binary, or UTF-16 without a byte order mark. "
             "For that, give --encoding utf-16-le or utf-16-be."
         )

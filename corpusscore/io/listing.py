@@ -52,7 +52,7 @@ def _entry(given: dict[str, Any], file: Path, number: int) -> Listed:
         raise UsageError(f"{where}: path must be a file, a folder, or two files as in [news.en, news.de].")
     if not isinstance(name, str | None):
         raise UsageError(f"{where}: name must be text.")
-    InputOptions.from_keywords(given, lambda key: f"{where}: {key}")
+    options = InputOptions.from_keywords(given, lambda key: f"{where}: {key}")
     # A link keeps its own name, which may give the languages.
     places = (Path(os.path.abspath(file.parent / as_path(path))) for path in paths)  # noqa: PTH100
-    return Listed(tuple(places), name, {key: value for key, value in given.items() if value})
+    return Listed(tuple(places), name, {key: getattr(options, key) for key, value in given.items() if value})

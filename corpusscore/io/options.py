@@ -3,11 +3,10 @@
 Each limit is far above real use; docs/inputs.md lists them.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpusscore.options import Options, option
+from corpusscore.options import Options, option, repeated
 
 MIB = 1 << 20
 
@@ -32,9 +31,6 @@ INLINE_CODES = ("keep", "drop")
 # No choice for users: the text without codes or spaces in their place, on which older decisions were saved.
 CODES_AS_FIRST_READ = "as first read"
 
-# What a reader's `describe` returned when the input was scored. A reader that is given it guesses nothing.
-Resolved = Mapping[str, Any]
-
 
 @dataclass(frozen=True)
 class InputOptions(Options):
@@ -56,9 +52,14 @@ class InputOptions(Options):
         "whether the placeholders and tags of TMX and XLIFF are part of the text (default: keep)",
         choices=INLINE_CODES,
     )
+    template: tuple[str, ...] = repeated(
+        "the wording around each source, such as 'Translate into {language}: {source}'. Add {target} where "
+        "one column holds the reply too. '{source}' alone reads each side as it is written",
+        "TEXT",
+    )
     # No option for users: look for no records and no wording, and give each side as it is written.
     as_written: bool = field(default=False, compare=False, repr=False)
 
     def describe(self) -> dict[str, Any]:
         """The options that a user can give, as JSON."""
-        return {name: getattr(self, name) for name in self.names()}
+        return {name: getattr(self, name) for name in self.names() if getattr(self, name) != ()}

@@ -2,13 +2,12 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from corpusscore.atomic import TEMPORARY_PREFIX, behind_links, copy_permissions, replacing
+from corpusscore.atomic import behind_links, copy_permissions, replacing, temporary_beside
 from corpusscore.errors import UsageError
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import SUFFIXES, compressing, format_suffix
@@ -145,14 +144,14 @@ def open_output_folder(output: Path) -> Iterator[Path]:
     """A temporary folder to fill, which becomes `output` once the block ends well."""
     output = behind_links(output)
     _make_parent(output)
-    holder = Path(tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=output.parent))
+    holder = temporary_beside(output)
     try:
-        (holder / "parts").mkdir()
-        yield holder / "parts"
-        copy_permissions(output, holder / "parts")
-        (holder / "parts").replace(output)
+        holder.mkdir()
+        yield holder
+        copy_permissions(output, holder)
+        holder.replace(output)
     finally:
-        shutil.rmtree(holder)
+        shutil.rmtree(holder, ignore_errors=True)
 
 
 def is_stream(path: Path) -> bool:

@@ -3,22 +3,21 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.findings import Finding
 from corpusscore.io.chunk import TEXT_SEPARATOR, UNNUMBERED, Chunk
 from corpusscore.io.files import InputFile
-from corpusscore.io.language_columns import LanguageColumns, directions_in, find_language_columns
+from corpusscore.io.language_columns import LanguageColumns, find_language_columns
 from corpusscore.io.languages import LanguagePair
 from corpusscore.io.lines import TextFile
-from corpusscore.io.options import MAX_RECORD_BYTES, InputOptions, Resolved
+from corpusscore.io.options import MAX_RECORD_BYTES
+from corpusscore.io.reading import Reading
 from corpusscore.io.records.detection import read_records
 from corpusscore.io.records.findings import wording_findings
 from corpusscore.io.records.prompts import Prompts, Revision
@@ -30,7 +29,17 @@ from corpusscore.text.display import shortened
 BATCH_ROWS = 4_096
 
 Keep = NDArray[np.bool_]
-Row = tuple[str, str, Fault | None, Sequence[str | None]]
+Item = TypeVar("Item")
+
+
+class Row(NamedTuple):
+    """One pair, as a `Chunk` has it. Any `cells` beyond those of the other columns are its two languages."""
+
+    source: str
+    target: str
+    fault: Fault | None
+    cells: Sequence[str | None]
+    rest: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,17 +51,18 @@ class Layout:
     languages: LanguagePair = (None, None)
     sides: tuple[str, ...] = ()  # what holds the source and the target: two columns, or two tags
     meta_names: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
     directions: tuple[LanguagePair, ...] = ()  # in place of `languages`, where they vary by row
     corpora: tuple[str, ...] = ()  # the names of those that it is made of, where it has parts
     records: str | None = None  # TEXT or CHAT, if the sides are a prompt and its reply
     held_out: tuple[InputFile, ...] = ()  # the test sets among a folder's files
+    is_guess: bool = False  # another reading is conceivable, so this one is at fault if nearly all pairs fail
 
 
 class Reader(ABC):
     """The pairs of an input in one format."""
 
     layout: Layout
+    reading: Reading
     prompts: Prompts | None = None  # if the sentences stand within the wording of records
     _language_columns: LanguageColumns | None = None
 
@@ -64,69 +74,56 @@ class Reader(ABC):
     def locate(self, index: int) -> str:
         """Where the pair with this index from 0 stands in its file."""
 
-    @abstractmethod
-    def describe(self) -> Resolved:
-        """Every choice made on opening, as JSON: encoding, dialect, header row, columns, languages."""
+    def read_language_columns(self, name: str) -> None:
+        """Take the languages from any columns that name them. On a first reading, that takes a pass."""
+        layout, options = self.layout, self.reading.options
 
-    def read_language_columns(self, name: str, options: InputOptions, resolved: Resolved | None) -> None:
-        """Take the languages from any columns that name them. Unless they are `resolved`, that is a pass."""
-        layout = self.layout
-        if resolved:
-            stored = resolved.get("language_columns")
-            columns = LanguageColumns.restore(stored) if stored else None
-            directions = list(map(tuple, stored["directions"])) if stored else []
-        elif layout.directions or (options.source_lang and options.target_lang):
-            return
-        else:
-            columns = find_language_columns(layout.meta_names, layout.languages, self.rows())
-            directions = directions_in(self.rows(), columns, name) if columns else []
-        if len(directions) > 1:
-            self.layout = replace(layout, languages=(None, None), directions=tuple(directions))
-            self._language_columns = columns
-        elif directions and not any(layout.languages):
-            self.layout, self._language_columns = replace(layout, languages=directions[0]), columns
+        def guess() -> dict[str, Any] | None:
+            if layout.directions or (options.source_lang and options.target_lang):
+                return None
+            return find_language_columns(self.rows, layout.meta_names, layout.languages, layout.sides, name)
 
-    def read_prompts(self, name: str, options: InputOptions, resolved: Resolved | None) -> None:
+        if found := self.reading.choose("language_columns", guess):
+            self._language_columns = LanguageColumns(found["names"], found["otherwise"])
+            self._take_languages(found["directions"])
+
+    def read_prompts(self, name: str) -> None:
         """Find any wording around the sentences, and its languages. If there is some, that takes a pass."""
-        layout = self.layout
-        if resolved and "prompts" in resolved:
-            self.prompts = Prompts.restore(resolved["prompts"])
-            directions = list(map(tuple, resolved["prompts"]["languages"]))
-        elif not (resolved or options.as_written):
-            if not (detected := read_records(self.rows, options, name, layout.records, layout.languages)):
-                return
-            self.prompts, directions = detected.prompts, detected.directions()
-            layout = replace(layout, findings=(*layout.findings, *wording_findings(detected, name)))
-            if len(directions) == 1:
+        layout, reading = self.layout, self.reading
+
+        def guess() -> dict[str, Any] | None:
+            by_row = bool(self._language_columns)
+            detected = read_records(
+                self.rows, reading.options, name, layout.records, layout.languages, by_row=by_row
+            )
+            if not detected:
+                return None
+            reading.findings += wording_findings(detected, name)
+            if len(directions := detected.directions()) == 1:
                 directions = [detected.completed(directions[0], layout.languages)]
-            if not self._language_columns and (guessed := detected.guessed(directions, layout.languages)):
-                layout = replace(
+            if not by_row and (guessed := detected.guessed(directions, layout.languages)):
+                self.layout = replace(
                     layout, summary=f"{layout.summary}; {shortened(guessed, 60)} guessed from the text"
                 )
-        else:
-            return
-        if self._language_columns or not directions:
-            self.layout = layout
-        elif len(directions) > 1:
-            self.layout = replace(layout, languages=(None, None), directions=tuple(directions))
-        else:
-            self.layout = replace(layout, languages=directions[0])
+            return {**detected.prompts.describe(), "languages": directions}
+
+        if not reading.options.as_written and (found := reading.choose("prompts", guess)):
+            self.prompts = Prompts.restore(found)
+            if not self._language_columns:
+                self._take_languages(found["languages"])
+
+    def _take_languages(self, directions: Sequence[Sequence[str | None]]) -> None:
+        pairs = tuple((source, target) for source, target in directions)
+        if len(pairs) > 1:
+            self.layout = replace(self.layout, languages=(None, None), directions=pairs)
+        elif pairs:
+            self.layout = replace(self.layout, languages=pairs[0])
 
     def revised(self, revise: Revision) -> Self:
         """A copy that reads its prompts in another way."""
         reader = copy(self)
         reader.prompts = self.prompts and revise(self.prompts)
         return reader
-
-    def resolved(self) -> Resolved:
-        """What `describe` gives, the columns of languages, and the wording of prompts."""
-        resolved = dict(self.describe())
-        directions = list(map(list, self.layout.directions or [self.layout.languages]))
-        if self._language_columns:
-            resolved["language_columns"] = {**self._language_columns.describe(), "directions": directions}
-        if self.prompts:
-            resolved["prompts"] = {**self.prompts.describe(), "languages": directions}
-        return resolved
 
     def sentences(self) -> Iterator[Chunk]:
         """The `rows`, with each prompt's sentence in its place."""
@@ -161,11 +158,6 @@ def _with_whole_sides(chunk: Chunk) -> Chunk:
     return replace(chunk, rest=chunk.rest or list(whole))
 
 
-def with_rest(chunks: Iterable[Chunk], rests: Iterator[str]) -> Iterator[Chunk]:
-    """The chunks, each pair with the next of `rests`."""
-    return (replace(chunk, rest=list(islice(rests, len(chunk)))) for chunk in chunks)
-
-
 def as_cell(value: Any) -> str | None:
     """Any value of a typed table as text, or None where it is missing."""
     if value is None or isinstance(value, str):
@@ -179,33 +171,30 @@ def as_cell(value: Any) -> str | None:
     return str(value)
 
 
-def batched(
-    rows: Iterable[Row], meta_names: Sequence[str], labels: Sequence[str] = (SOURCE_LANG, TARGET_LANG)
-) -> Iterator[Chunk]:
-    """Single rows gathered into chunks of bounded size. Any cells beyond the names are a row's `labels`."""
-    held: list[Row] = []
+def batches_of(
+    items: Iterable[Item], size_of: Callable[[Item], int], most: int = MAX_RECORD_BYTES
+) -> Iterator[list[Item]]:
+    """The items in lists of `BATCH_ROWS`, or fewer once their sizes add up to over `most`."""
+    held: list[Item] = []
     size = 0
-    for row in rows:
-        held.append(row)
-        size += len(row[0]) + len(row[1]) + sum(map(len, filter(None, row[3])))
-        if len(held) == BATCH_ROWS or size > MAX_RECORD_BYTES:
-            yield _gathered(held, meta_names, labels)
+    for item in items:
+        held.append(item)
+        if (size := size + size_of(item)) > most or len(held) == BATCH_ROWS:
+            yield held
             held, size = [], 0
     if held:
-        yield _gathered(held, meta_names, labels)
+        yield held
 
 
-def _gathered(rows: list[Row], meta_names: Sequence[str], labels: Sequence[str]) -> Chunk:
-    sources, targets, faults, others = zip(*rows, strict=True)
-    columns = [list(cells) for cells in zip(*others, strict=True)]
-    return Chunk(
-        UNNUMBERED,
-        list(sources),
-        list(targets),
-        {at: fault for at, fault in enumerate(faults) if fault},
-        dict(zip(meta_names, columns, strict=False)),
-        dict(zip(labels, columns[len(meta_names) :], strict=False)),
-    )
+def batched(rows: Iterable[Row], meta_names: Sequence[str]) -> Iterator[Chunk]:
+    """Single rows gathered into chunks."""
+    for batch in batches_of(rows, lambda row: sum(map(len, filter(None, (*row[:2], *row.cells, row.rest))))):
+        sources, targets, faults, others, rests = map(list, zip(*batch, strict=True))
+        columns = [list(cells) for cells in zip(*others, strict=True)]
+        meta = dict(zip(meta_names, columns, strict=False))
+        labels = dict(zip((SOURCE_LANG, TARGET_LANG), columns[len(meta_names) :], strict=False))
+        found = {at: fault for at, fault in enumerate(faults) if fault}
+        yield Chunk(UNNUMBERED, sources, targets, found, meta, labels, rests if any(rests) else [])
 
 
 class LineReader(Reader):

@@ -16,12 +16,13 @@ from corpusscore.io.chunk import Chunk
 from corpusscore.io.conversion import Converter
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import SUFFIXES, format_suffix, opened_zip
-from corpusscore.io.formats.parts import PartsReader, is_hidden, is_paperwork
+from corpusscore.io.formats.downloads import is_hidden, is_paperwork
+from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.formats.wmt import WmtReader
 from corpusscore.io.formulas import Formulas
 from corpusscore.io.language_pairs import UNSTATED
 from corpusscore.io.languages import primary
-from corpusscore.io.lines import TextFile, changed_while_read, open_text
+from corpusscore.io.lines import TextFile, TextForm, changed_while_read
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import (
     FORMATS,
@@ -274,7 +275,7 @@ def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
             name = member.filename
             text = texts.get(name)
             if name.endswith(_BESIDE_THE_SIDES) and not text:
-                beside = open_text(file.inside(name), "utf-8")
+                beside = TextFile(file.inside(name), TextForm())
                 text = beside if beside.count() == len(keep) else None
             if not text and not is_paperwork(name):
                 left_out.append(name)

@@ -106,11 +106,11 @@ def test_parquet_parts_become_one_file(desk):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.tsv": lines_of(PAIRS), "notes.txt": "Some words.\n"}, r"notes\.txt does not hold two sides"),
+        ({"notes.txt": "Some words.\n"}, r"notes\.txt does not hold two sides"),
         ({"README": "Soon.\n"}, "no pairs"),
     ],
 )
-def test_a_folder_without_corpora_or_with_a_stray_file_is_refused(desk, files, message):
+def test_a_folder_without_corpora_is_refused(desk, files, message):
     for name, content in files.items():
         desk.save(f"in/{name}", content)
     with pytest.raises((InputError, UsageError), match=message):
@@ -133,9 +133,9 @@ def test_a_subfolder_with_a_link_beside_it_is_read_once(desk):
     assert desk.open(desk / "in").meta["file"] == ["v2/a.tsv"] * len(PAIRS)
 
 
-def test_a_table_beside_the_two_sides_in_a_zip_is_named(desk):
+def test_a_table_beside_the_two_sides_in_a_zip_is_read_too(desk):
     members = {"a.en": SOURCES, "a.de": TARGETS, "a.ids": "1", "README": "Hello", "more.tsv": lines_of(PAIRS)}
-    assert desk.open(zipped(desk, **members)).findings["skipped"].endswith("sides: more.tsv.")
+    assert desk.open(zipped(desk, **members)).pairs == PAIRS * 2
 
 
 def test_a_zip_as_opus_ships_it(desk):
@@ -144,7 +144,7 @@ def test_a_zip_as_opus_ships_it(desk):
         desk, **members, **{"B.en-gez.xml": "<a/>", "LICENSE": "Free", "__MACOSX/._B.en-gez.en": "\0"}
     )
     found = desk.open(path)
-    assert (found.pairs, found.languages) == (PAIRS, ("en", None))
+    assert (found.pairs, found.languages) == (PAIRS, ("en", "gez"))
     assert desk.open(path, source_lang="gez").pairs == [pair[::-1] for pair in PAIRS]
     with pytest.raises(InputError, match="--target-lang"):
         desk.open(path, target_lang="fr")

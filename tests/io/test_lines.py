@@ -128,7 +128,7 @@ def test_latin_1_throughout_gets_one_message(desk):
 
 def test_the_encoding_option_spares_a_side_that_is_utf_8(desk):
     found = desk.read_sides(SOURCES, TARGETS.encode("latin-1"), encoding="latin-1")
-    assert found.pairs == PAIRS and "a.src is UTF-8" in found.findings["encoding"]
+    assert found.pairs == PAIRS
 
 
 def test_the_encoding_option_spares_utf_8_that_has_a_bad_line_further_down(desk):
@@ -156,9 +156,9 @@ def test_a_first_block_that_ends_within_a_character_does_not_mislead(desk, shift
     assert found.pairs[-1] == (line, "x") and not found.faults
 
 
-def test_a_few_stray_bytes_are_rows_and_a_hint(desk):
+def test_a_few_stray_bytes_are_rows(desk):
     found = desk.read_sides(b"it\x92s\n" * 3 + b"plain\n" * 97, "x\n" * 100)
-    assert list(found.faults) == [1, 2, 3] and "--encoding" in found.findings["encoding"]
+    assert list(found.faults) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("encoding", ["klingon", "base64", "utf-7", "cp037", "unicode_escape", "a\0"])
@@ -222,8 +222,10 @@ def test_a_line_past_the_limit_is_never_held_whole(desk, after):
 
 def test_long_lines_make_smaller_chunks(desk, monkeypatch):
     monkeypatch.setattr("corpusscore.io.corpus.CHUNK_CHARACTERS", 1000)
-    found = desk.read_sides(("x" * 299 + "\n") * 10 + "y" * 5000 + "\nz\n", "t\n" * 12)
-    assert [len(chunk) for chunk in found.corpus.chunks(100)] == [3, 3, 3, 1, 1, 1]
+    for name in "ab":
+        desk.save(f"in/{name}.tsv", lines_of([("x " * 150, "y " * 50)] * 12))
+    found = desk.open(desk / "in")
+    assert [len(chunk) for chunk in found.corpus.chunks(100)] == [12, 12]
 
 
 @pytest.mark.parametrize(("mark", "encoding"), [(b"", "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be")])

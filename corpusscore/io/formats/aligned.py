@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 
 from corpusscore.errors import InputError, UsageError
-from corpusscore.findings import Finding
 from corpusscore.io.chunk import UNNUMBERED, Chunk
-from corpusscore.io.files import InputFile
 from corpusscore.io.formats import po
 from corpusscore.io.formats.xml_units import root_of
 from corpusscore.io.languages import languages_of_sides, settle
-from corpusscore.io.lines import TextFile, open_text
-from corpusscore.io.options import InputOptions, Resolved
+from corpusscore.io.lines import Lines, TextFile
 from corpusscore.io.reader import Layout, Reader
-from corpusscore.reasons import Fault
+from corpusscore.io.reading import Reading
 
 _TABLE_MARKS = {".tsv": "\t", ".csv": ",", ".jsonl": "{", ".json": "{"}
 # Fewer lines than this may all hold a tab by chance.
@@ -33,41 +30,28 @@ class UnequalLines(InputError):
 class AlignedReader(Reader):
     """Two files whose lines are each other's translations."""
 
-    def __init__(
-        self, source: InputFile, target: InputFile, options: InputOptions, resolved: Resolved | None = None
-    ) -> None:
-        findings: tuple[Finding, ...] = ()
-        if resolved:
-            self.sides = (
-                TextFile.restore(source, resolved["source"]),
-                TextFile.restore(target, resolved["target"]),
-            )
-            languages = tuple(resolved["languages"])
-        else:
-            self.sides = open_text(source, options.encoding), open_text(target, options.encoding)
-            languages = settle(languages_of_sides(source.first_name, target.first_name), options)
-            findings = (*self.sides[0].findings, *self.sides[1].findings, *_review(self.sides))
+    def __init__(self, source: TextFile, target: TextFile, reading: Reading) -> None:
+        self.sides, self.reading = (source, target), reading
+        if not reading.is_stored:
+            _review(self.sides, reading)
+        named = languages_of_sides(source.file.first_name, target.file.first_name)
+        languages = reading.choose("languages", lambda: settle(named, reading.options))
         encodings = dict.fromkeys(side.form.encoding.upper() for side in self.sides)
-        summary = f"line-aligned text in {' and '.join(encodings)}"
-        self.layout = Layout("lines", summary, languages, findings=findings)
-
-    def describe(self) -> Resolved:
-        source, target = ({"member": side.file.member, **side.form.describe()} for side in self.sides)
-        return {
-            "reader": "lines",
-            "source": source,
-            "target": target,
-            "languages": list(self.layout.languages),
-        }
+        self.layout = Layout("lines", f"line-aligned text in {' and '.join(encodings)}", languages)
 
     def rows(self) -> Iterator[Chunk]:
-        source, target = (_Queue(side) for side in self.sides)
-        while count := min(source.ready(), target.ready()):
-            (sources, faults), (targets, target_faults) = source.take(count), target.take(count)
-            for index, fault in target_faults.items():
-                faults[index] = faults.get(index, fault) | fault
-            yield Chunk(UNNUMBERED, sources, targets, faults)
-        if source.ready() or target.ready():
+        blocks, held = [side.blocks() for side in self.sides], [Lines([]), Lines([])]
+        while True:  # each file's blocks end elsewhere
+            held = [
+                lines if lines.texts else next(more, lines) for lines, more in zip(held, blocks, strict=True)
+            ]
+            if not (count := min(len(lines.texts) for lines in held)):
+                break
+            (source, target), held = (lines[:count] for lines in held), [lines[count:] for lines in held]
+            for at, fault in target.faults.items():
+                source.faults[at] = source.faults.get(at, fault) | fault
+            yield Chunk(UNNUMBERED, source.texts, target.texts, source.faults)
+        if any(lines.texts for lines in held):
             counts = [side.count() for side in self.sides]
             names = [side.name for side in self.sides]
             message = (
@@ -79,27 +63,7 @@ class AlignedReader(Reader):
         return f"{self.sides[0].name}:{index + 1}"
 
 
-class _Queue:
-    """A file's lines, to be taken in step with those of another whose blocks end elsewhere."""
-
-    def __init__(self, side: TextFile) -> None:
-        self.blocks = side.blocks()
-        self.texts: list[str] = []
-        self.faults: dict[int, Fault] = {}
-        self.taken = 0
-
-    def ready(self) -> int:
-        if self.taken == len(self.texts) and (lines := next(self.blocks, None)):
-            self.texts, self.faults, self.taken = lines.texts, lines.faults, 0
-        return len(self.texts) - self.taken
-
-    def take(self, count: int) -> tuple[list[str], dict[int, Fault]]:
-        start, self.taken = self.taken, self.taken + count
-        faults = {index - start: fault for index, fault in self.faults.items() if start <= index < self.taken}
-        return self.texts[start : self.taken], faults
-
-
-def _review(sides: tuple[TextFile, TextFile]) -> list[Finding]:
+def _review(sides: tuple[TextFile, TextFile], reading: Reading) -> None:
     """Refuse or report two files that each hold both sides, which would pass for one corpus."""
     samples = [[line for line in side.sample() if line.strip()] for side in sides]
     remedy = "Give one such file, or a folder of them."
@@ -115,5 +79,4 @@ def _review(sides: tuple[TextFile, TextFile]) -> list[Finding]:
     ):
         raise UsageError(f"{names} are tables, but two files are read as a source and a target. {remedy}")
     if all(len(sample) >= _ENOUGH_LINES and all("\t" in line for line in sample) for sample in samples):
-        return [Finding("tabs", f"Every line at the start of {names} has a tab, which was read as text.")]
-    return []
+        reading.note("tabs", f"Every line at the start of {names} has a tab, which was read as text.")

@@ -16,7 +16,6 @@ _CLOSING = frozenset({"ept", "ex", "ec"})
 _AROUND = frozenset({"g", "pc"})
 _CODES = _ALONE | _OPENING | _CLOSING | {"it", "lb"}
 
-ANY_CODE = re.compile(rf"<(?:[\w.-]+:)?(?:{'|'.join(sorted(_CODES | _AROUND))})[\s/>]")
 _BREAK_TYPE = re.compile(r"(?:\w+[:-])?(?:lb|pb|cb|br|tab|line-?break)", re.IGNORECASE)
 _BREAK = re.compile(r"(?:\s|</?(?:br|lb|w:br|tab)\b[^<>]*>|\\[nrt]|\\(?:line|par|tab)\b)++", re.IGNORECASE)
 

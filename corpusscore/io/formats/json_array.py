@@ -4,18 +4,16 @@ import json
 import re
 from array import array
 from collections.abc import Iterator
-from functools import partial
-from itertools import islice
 from typing import IO
 
 from corpusscore.errors import InputError
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.files import InputFile
-from corpusscore.io.formats.decoded_text import DecodedText
-from corpusscore.io.formats.json_rows import DECODER, JsonRows
-from corpusscore.io.lines import SAMPLE_LINES, SURROGATE, changed_while_read
-from corpusscore.io.options import MAX_RECORD_BYTES, MIB, InputOptions, Resolved
-from corpusscore.io.reader import Keep, Layout, Reader
+from corpusscore.io.files import NoCorpus
+from corpusscore.io.formats.jsonl import DECODER, JsonRows
+from corpusscore.io.lines import SURROGATE, Line, TextFile, changed_while_read
+from corpusscore.io.options import MAX_RECORD_BYTES, MIB
+from corpusscore.io.reader import Keep, Reader
+from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
 
 _OPENING = re.compile(r"\s*+\[\s*+(?=[^\]])")
@@ -27,28 +25,24 @@ _EMPTY = re.compile(r"\s*+\[\s*+\]\s*+")
 class JsonArrayReader(Reader):
     """A JSON file that is one array of objects, or of arrays."""
 
-    def __init__(self, file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> None:
-        self.text = DecodedText(file, options.encoding, resolved)
-        self._lines = array("q")
-        if resolved:
-            self.json = JsonRows.restore(resolved)
-        elif sample := list(islice(elements(self.text), SAMPLE_LINES)):
-            self.json = JsonRows.detect(sample, partial(elements, self.text), options, file)
-        else:
-            raise InputError(f"{file.name} holds no pairs: its array is empty.")
-        summary = f"a JSON array in {self.text.form.encoding.upper()}"
-        self.layout: Layout = self.json.layout("json", summary, self.text.findings)
-
-    def describe(self) -> Resolved:
-        return {"reader": "json", **self.text.form.describe(), **self.json.describe()}
+    def __init__(self, text: TextFile, reading: Reading) -> None:
+        self.text, self.reading, self._lines = text, reading, array("q")
+        if not next(self._elements(), None):
+            raise NoCorpus(f"{text.name} holds no pairs: its array is empty.")
+        self.json = JsonRows(self._elements, reading, text.file)
+        self.layout = self.json.table.layout("json", f"a JSON array in {text.form.encoding.upper()}")
 
     def rows(self) -> Iterator[Chunk]:
-        return self.json.chunks(map(_with_fault, elements(self.text)))
+        return self.json.chunks(self._elements())
+
+    def _elements(self) -> Iterator[Line]:
+        texts = (SURROGATE.subn("\ufffd", element) for _, element, _ in _pieces(self.text) if element)
+        return ((text, Fault.UNDECODABLE if bad_bytes else None) for text, bad_bytes in texts)
 
     def locate(self, index: int) -> str:
         if not self._lines:
             self._lines.extend(line for _, element, line in _pieces(self.text) if element)
-        return f"{self.text.file.name}:{self._lines[index]}"
+        return f"{self.text.name}:{self._lines[index]}"
 
     def can_copy(self) -> bool:
         return True
@@ -65,20 +59,10 @@ class JsonArrayReader(Reader):
                 any_kept = True
             index += bool(element)
         if index != len(keep):
-            raise changed_while_read(self.text.file.name)
+            raise changed_while_read(self.text.name)
 
 
-def elements(text: DecodedText) -> Iterator[str]:
-    """The JSON of each element."""
-    return (element for _, element, _ in _pieces(text) if element)
-
-
-def _with_fault(element: str) -> tuple[str, Fault | None]:
-    text, undecodable = SURROGATE.subn("\ufffd", element)
-    return text, Fault.UNDECODABLE if undecodable else None
-
-
-def _pieces(text: DecodedText) -> Iterator[tuple[str, str, int]]:
+def _pieces(text: TextFile) -> Iterator[tuple[str, str, int]]:
     """What stands before each element, the element and its line; at last the array's end, with no element."""
     held, at, line, gap = "", 0, 1, _OPENING
     for block in text.decoded():
@@ -96,10 +80,10 @@ def _pieces(text: DecodedText) -> Iterator[tuple[str, str, int]]:
             at, gap = end, _BETWEEN
         if len(held) - at > MAX_RECORD_BYTES:
             raise InputError(
-                f"{text.file.name}:{line}: the next element is broken, or over {MAX_RECORD_BYTES // MIB} MiB."
+                f"{text.name}:{line}: the next element is broken, or over {MAX_RECORD_BYTES // MIB} MiB."
             )
     if not (_CLOSING if gap is _BETWEEN else _EMPTY).fullmatch(held, at):
-        raise _broken(text.file.name, line, "[0" + held[at:] if gap is _BETWEEN else held)
+        raise _broken(text.name, line, "[0" + held[at:] if gap is _BETWEEN else held)
     yield held[at:], "", line
 
 

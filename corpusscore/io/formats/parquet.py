@@ -1,33 +1,29 @@
-"""Parquet, with the sides in flat columns or in a `translation` struct or map."""
+"""Parquet, with the sides in flat columns or within structs, maps or JSON."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import compress
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corpusscore.errors import InputError
-from corpusscore.io.chunk import UNNUMBERED, Chunk
-from corpusscore.io.columns import Columns, choose_columns
+from corpusscore.io.chunk import Chunk
 from corpusscore.io.files import InputFile
 from corpusscore.io.formats.parquet_size import check_expansion, rows_in_batch
-from corpusscore.io.formats.translations import Translations, find_translations, restore_translations
-from corpusscore.io.headers import TRANSLATION, language_of, side_of
-from corpusscore.io.lines import SURROGATE, changed_while_read
-from corpusscore.io.options import MAX_COLUMNS, MIB, InputOptions, Resolved
-from corpusscore.io.reader import Keep, Reader, as_cell
-from corpusscore.io.records.shapes import CHAT, PROBLEM, SYSTEM, exchange_in, holds_turns
-from corpusscore.reasons import Fault
-from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
+from corpusscore.io.formats.typed_rows import ObjectBatch, as_cells, find_typed_table, typed_chunk
+from corpusscore.io.lines import changed_while_read
+from corpusscore.io.options import MIB
+from corpusscore.io.reader import Keep, Reader, batches_of
+from corpusscore.io.reading import Reading
+from corpusscore.io.records.shapes import CHAT
+from corpusscore.io.table import Table, distinct
 
-_SAMPLE_ROWS = 1_000
 _ROW_GROUP_BYTES = 32 * MIB
+_JSON = "extension<arrow.json>"
 
 
 class ParquetFile:
@@ -39,14 +35,40 @@ class ParquetFile:
             self.schema, self._count = parquet.schema_arrow, parquet.metadata.num_rows
             self.batch_rows = rows_in_batch(file, parquet, limited=limited)
 
-    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    def tables(self) -> Iterator[pa.Table]:
         with self._opened() as parquet:
             size = 0
-            for batch in parquet.iter_batches(self.batch_rows, columns=columns, use_threads=False):
+            for batch in parquet.iter_batches(self.batch_rows, use_threads=False):
                 size += batch.nbytes
                 if self._limited:
                     check_expansion(self.file, size)
                 yield pa.Table.from_batches([batch])
+
+    def columns_in(self, table: pa.Table) -> dict[str, list[Any]]:
+        """The values by column, as the same rows would have them in JSON Lines."""
+        while any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        columns = {}
+        for name, column in zip(distinct(enumerate(table.column_names)), table.columns, strict=True):
+            columns[name] = values = self._values(name, column)
+            if _has_objects(column.type):
+                inner = ObjectBatch({name: _as_json(value, column.type)} for value in values)
+                columns |= {name: inner[name], **inner}
+        return columns
+
+    def _values(self, name: str, column: pa.ChunkedArray) -> list[Any]:
+        try:
+            try:
+                return list(column.to_pylist())
+            except UnicodeError:  # Parquet's writers do not all check their strings
+                return list(column.cast(pa.large_binary()).to_pylist())
+            except (ValueError, OverflowError):  # a time that Python cannot hold
+                return list(column.cast(pa.string()).to_pylist())
+        except (pa.ArrowException, KeyError) as error:  # pytz raises KeyError for an unknown zone
+            raise InputError(
+                f"Column {name!r} of {self.file.name} holds a value that cannot be read as text ({error}). "
+                "Save the file without that column."
+            ) from None
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
@@ -63,115 +85,27 @@ class ParquetFile:
 class ParquetReader(ParquetFile, Reader):
     """A Parquet file, read and copied in batches."""
 
-    def __init__(self, file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> None:
-        super().__init__(file, limited=not (resolved or file.from_memory))  # those are known to be harmless
-        self._map_keys: Mapping[str, list[str]] = (
-            resolved.get("map_keys", {}) if resolved else self._find_keys()
+    def __init__(self, file: InputFile, reading: Reading) -> None:
+        super().__init__(file, limited=not (reading.is_stored or file.from_memory))  # known to be harmless
+
+        def batches() -> Iterator[dict[str, list[Any]]]:
+            return map(self.columns_in, self.tables() if self._count else [self.schema.empty_table()])
+
+        keys_vary = any(map(_has_objects, self.schema.types))
+        self.table = reading.settle(
+            Table, lambda: find_typed_table(batches, reading.options, file, keys_vary=keys_vary)
         )
-        names = self._flattened(self.schema.empty_table()).column_names
-        self._varying = (
-            restore_translations(resolved) if resolved else find_translations(names, self._filled(), options)
-        )
-        if self._varying:
-            self.columns = self._varying.columns(names)
-        else:
-            self.columns = Columns.restore(resolved) if resolved else self._choose_columns(options)
-        directions = self._varying.directions if self._varying else ()
-        self.layout = replace(self.columns.layout("parquet", "Parquet"), directions=directions)
-
-    def describe(self) -> Resolved:
-        maps = {"map_keys": self._map_keys} if self._map_keys else {}
-        varying = self._varying.describe() if self._varying else {}
-        return {"reader": "parquet", **self.columns.describe(), **maps, **varying}
-
-    def _find_keys(self) -> dict[str, list[str]]:
-        """The keys of each map whose first rows name languages or sides."""
-        maps = [field.name for field in self.schema if _is_map_of_text(field.type)]
-        counts: dict[str, Counter[str]] = {name: Counter() for name in maps}
-        for table in self.tables(maps) if maps else ():
-            for name, keys in counts.items():
-                keys.update(key for entries in table[name].to_pylist() for key, _ in entries or ())
-            counts = {name: keys for name, keys in counts.items() if _holds_sides(name, keys)}
-            if not counts:
-                break
-        return {name: _commonest(keys) for name, keys in counts.items() if keys}
-
-    def _flattened(self, table: pa.Table) -> pa.Table:
-        for name, keys in self._map_keys.items():
-            maps = table[name].combine_chunks()
-            fields = [pc.map_lookup(maps, pa.scalar(key, maps.type.key_type), "first") for key in keys]
-            table = table.set_column(
-                table.column_names.index(name), name, pa.StructArray.from_arrays(fields, keys)
-            )
-        return _flattened(table)
-
-    def _choose_columns(self, options: InputOptions) -> Columns:
-        first = self._flattened(next(self.tables(), self.schema.empty_table()).slice(0, _SAMPLE_ROWS))
-        samples = [
-            [] if pa.types.is_nested(kind) else self._column(first, at)[0]
-            for at, kind in enumerate(first.schema.types)
-        ]
-        listed = (at for at, kind in enumerate(first.schema.types) if pa.types.is_nested(kind))
-        chats = [at for at in listed if holds_turns(self._values(first, at))]
-        chats += [at for at, cells in enumerate(samples) if holds_turns(cells)]
-        return choose_columns(first.column_names, samples, options, self.file, chats)
+        self.reading, self.layout = reading, self.table.layout("parquet", "Parquet")
 
     def rows(self) -> Iterator[Chunk]:
-        for table in map(self._flattened, self.tables()):
-            meta = {name: self._column(table, at)[0] for name, at in self.columns.meta.items()}
-            if self._varying:
-                yield replace(self._varying_sides(table, self._varying), meta=meta)
-                continue
-            if self.columns.records == CHAT:
-                yield replace(self._exchanges(table), meta=meta)
-                continue
-            faults: dict[int, Fault] = {}
-            sides = []
-            for at in (self.columns.source, self.columns.target):
-                cells, column_faults = self._column(table, at)
-                sides.append([cell or "" for cell in cells])
-                faults.update(column_faults)
-            yield Chunk(UNNUMBERED, sides[0], sides[1], faults, meta)
-
-    def _exchanges(self, table: pa.Table) -> Chunk:
-        sides = [self._values(table, at) for at in dict.fromkeys((self.columns.source, self.columns.target))]
-        systems, prompts, replies, problems = map(list, zip(*map(exchange_in, *sides), strict=True))
-        faults = {}
-        for texts in (systems, prompts, replies):  # turns that are stored as JSON may hold half a character
-            for at in [at for at, text in enumerate(texts) if SURROGATE.search(text)]:
-                texts[at], faults[at] = SURROGATE.sub("\ufffd", texts[at]), Fault.UNDECODABLE
-        labels = {SYSTEM: systems, PROBLEM: problems}
-        rest = [as_cell(values) or "" for values in zip(*sides, strict=True)]
-        return Chunk(UNNUMBERED, prompts, replies, faults, labels=labels, rest=rest)
-
-    def _values(self, table: pa.Table, at: int) -> list[Any]:
-        try:
-            return list(table.column(at).to_pylist())
-        except (pa.ArrowException, ValueError, OverflowError, KeyError):  # `_column` names the cause
-            return self._column(table, at)[0]
-
-    def _varying_sides(self, table: pa.Table, varying: Translations) -> Chunk:
-        texts, faults = self._translations(table)
-        rows = [varying.sides({key: text for key, text in row.items() if key in varying}) for row in texts]
-        sources, targets = ([row[side] or "" for row in rows] for side in (0, 1))
-        labels = {SOURCE_LANG: [row[2] for row in rows], TARGET_LANG: [row[3] for row in rows]}
-        return Chunk(UNNUMBERED, sources, targets, faults, labels=labels)
-
-    def _filled(self) -> Iterator[Sequence[str]]:
-        for table in map(self._flattened, self.tables()):
-            yield from map(list, self._translations(table)[0])
-
-    def _translations(self, table: pa.Table) -> tuple[list[dict[str, str]], dict[int, Fault]]:
-        """Each row's texts in the `translation` object by key, and the rows' faults."""
-        texts: list[dict[str, str]] = [{} for _ in range(len(table))]
-        faults: dict[int, Fault] = {}
-        for at, name in enumerate(table.column_names):
-            if name.startswith(TRANSLATION) and table.column(at).null_count < len(table):
-                cells, column_faults = self._column(table, at)
-                faults |= column_faults
-                for row, cell in compress(zip(texts, cells, strict=True), cells):
-                    row[name] = cell or ""
-        return texts, faults
+        sides = {self.table.names[self.table.source], self.table.names[self.table.target]}
+        for table in self.tables():
+            columns = self.columns_in(table)
+            chunk = typed_chunk(columns, len(table), self.table)
+            if self.table.records == CHAT:
+                turns = zip(*(columns.get(name, [None] * len(table)) for name in sides), strict=True)
+                chunk = replace(chunk, rest=[cell or "" for cell in as_cells(list(turns), {})])
+            yield chunk
 
     def locate(self, index: int) -> str:
         return f"{self.file.name}, row {index + 1}"
@@ -193,20 +127,12 @@ class ParquetReader(ParquetFile, Reader):
             yield _kept_rows(table, keep[done : done + len(table)])
             done += len(table)
 
-    def _column(self, table: pa.Table, at: int) -> tuple[list[str | None], dict[int, Fault]]:
-        try:
-            return _cells(table.column(at))
-        except (pa.ArrowException, KeyError) as error:  # pytz raises KeyError for an unknown zone
-            raise InputError(
-                f"Column {table.column_names[at]!r} of {self.file.name} holds a value that cannot be read as "
-                f"text ({error}). Save the file without that column."
-            ) from None
-
 
 def every_row(file: InputFile) -> Iterator[tuple[Any, ...]]:
     """The values in each row of a file, which need not have two sides."""
-    for table in ParquetFile(file, limited=True).tables():
-        yield from zip(*(_cells(column)[0] for column in _flattened(table).columns), strict=True)
+    parquet = ParquetFile(file, limited=True)
+    for table in parquet.tables():
+        yield from zip(*(as_cells(values, {}) for values in parquet.columns_in(table).values()), strict=True)
 
 
 def copy_parquet(readers: Sequence[ParquetReader], keeps: Sequence[Keep], sink: IO[bytes]) -> None:
@@ -220,15 +146,7 @@ def copy_parquet(readers: Sequence[ParquetReader], keeps: Sequence[Keep], sink: 
 def write_tables(tables: Iterator[pa.Table], schema: pa.Schema, sink: IO[bytes]) -> None:
     """Write tables as one Parquet file, gathered into row groups of a useful size."""
     with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
-        held: list[pa.Table] = []
-        size = 0
-        for table in tables:
-            held.append(table)
-            size += table.nbytes
-            if size > _ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(held))
-                held, size = [], 0
-        if held:
+        for held in batches_of(tables, lambda table: table.nbytes, _ROW_GROUP_BYTES):
             writer.write_table(pa.concat_tables(held))
 
 
@@ -240,43 +158,22 @@ def _kept_rows(table: pa.Table, keep: Keep) -> pa.Table:
         return pa.concat_tables([table[:0], *(table[start:stop] for start, stop in runs)]).combine_chunks()
 
 
-def _is_map_of_text(kind: pa.DataType) -> bool:
-    texts = (pa.string(), pa.large_string())
-    return bool(pa.types.is_map(kind) and kind.key_type in texts and kind.item_type in texts)
+def _has_objects(kind: pa.DataType) -> bool:
+    """Whether a type holds keys that only its values tell: in JSON, or in a map."""
+    return _JSON in str(kind) or "map<" in str(kind)
 
 
-def _holds_sides(name: str, keys: Counter[str]) -> bool:
-    sides = sum(language_of(key) is not None or side_of(key) is not None for key in keys)
-    return f"{name}." == TRANSLATION or 2 <= sides == len(keys)
-
-
-def _commonest(keys: Counter[str]) -> list[str]:
-    """The commonest keys, in the order in which they first occur, which may give the direction."""
-    commonest = dict(keys.most_common(MAX_COLUMNS))
-    return [key for key in keys if key in commonest]
-
-
-def _flattened(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(column.type) for column in table.columns):
-        table = table.flatten()
-    return table
-
-
-def _cells(column: pa.ChunkedArray) -> tuple[list[str | None], dict[int, Fault]]:
-    """A column as text, and the faults that it would have as a side."""
-    try:
-        values: list[Any] = column.to_pylist()
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            return values, {}
-    except UnicodeError:  # Parquet's writers do not all check their strings
-        values = column.cast(pa.large_binary()).to_pylist()
-    except (ValueError, OverflowError):  # a time that Python cannot hold
-        values = column.cast(pa.string()).to_pylist()
-    faults = {}
-    cells = list(map(as_cell, values))
-    for at, (value, cell) in enumerate(zip(values, cells, strict=True)):
-        if isinstance(value, list | dict | bool):
-            faults[at] = Fault.MALFORMED
-        elif isinstance(value, bytes) and cell and cell.encode() != value:
-            faults[at] = Fault.UNDECODABLE
-    return cells, faults
+def _as_json(value: Any, kind: pa.DataType) -> Any:
+    """The value with its JSON parsed, and with an object for each map."""
+    if value is None:
+        return None
+    if str(kind) == _JSON:
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, strict=False)
+    elif pa.types.is_map(kind):
+        return {str(key): _as_json(each, kind.item_type) for key, each in value}
+    elif pa.types.is_struct(kind):
+        return {field.name: _as_json(value[field.name], field.type) for field in kind}
+    elif isinstance(value, list):
+        return [_as_json(each, kind.value_type) for each in value]
+    return value

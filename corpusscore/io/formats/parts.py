@@ -1,33 +1,23 @@
 """Several inputs read as one: the files of a folder or a zip, or the sheets of a workbook."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from pathlib import PurePosixPath
+from dataclasses import replace
 from typing import IO, Self
 
 import numpy as np
 
-from corpusscore.findings import Finding
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.formats.downloads import Part
 from corpusscore.io.language_pairs import group_directions
 from corpusscore.io.languages import LanguagePair, primary, settle
 from corpusscore.io.lines import SURROGATE, changed_while_read
-from corpusscore.io.options import InputOptions, Resolved
+from corpusscore.io.options import InputOptions
 from corpusscore.io.reader import Keep, Layout, LineReader, Reader
+from corpusscore.io.reading import Reading
 from corpusscore.io.records.prompts import Revision
 from corpusscore.run_files import CORPUS, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.display import counted
 
-_PAPERWORK = re.compile(
-    r"(readme|licen[cs]e|copying|changelog|citation|notice|(md5|sha\d*)sums?)(\.(txt|rst))?"
-    r"|.*\.(md|crc|tmp|bak|lock|log|md5|sha\d*|dtd|ya?ml|pdf|html?|py|sh)"
-    r"|references\.bib|mtdata\.signature\.txt"
-    r"|(dataset_infos?|run)\.json|thumbs\.db|desktop\.ini",
-    re.IGNORECASE,
-)
-_SERBO_CROATIAN = re.compile(r"\.(sh-\w+|\w+-sh)\.sh$")
 _LISTED = 5
 
 
@@ -41,15 +31,14 @@ class PartsReader(Reader):
         self,
         parts: Mapping[str, Reader],
         kind: str,
-        findings: Sequence[Finding],
-        options: InputOptions,
+        reading: Reading,
         found: Mapping[str, Part] | None = None,
     ) -> None:
-        self.parts, self.found = parts, found or {}
+        self.parts, self.found, self.reading, options = parts, found or {}, reading, reading.options
+        reading.choose("parts", lambda: {name: part.reading.choices for name, part in parts.items()})
+        reading.findings += (finding for part in parts.values() for finding in part.reading.findings)
         self._counts: dict[str, int] = {}
-        self._languages, self._turned = _arranged(
-            {name: part.layout for name, part in parts.items()}, options
-        )
+        self._languages, self.turned = _arranged({name: part.layout for name, part in parts.items()}, options)
         layouts = [part.layout for part in self.parts.values()]
         others = dict.fromkeys(name for layout in layouts for name in layout.meta_names)
         self._column = kind
@@ -66,15 +55,10 @@ class PartsReader(Reader):
             f"{counted(len(layouts), kind)}: {' / '.join(summaries[:_LISTED])}",
             settle(directions[0], options) if _suits(directions, options) else (None, None),
             meta_names=(self._column, *others),
-            findings=(*findings, *(finding for layout in layouts for finding in layout.findings)),
+            is_guess=any(layout.is_guess for layout in layouts),
             directions=() if _suits(directions, options) else directions,
             corpora=tuple(dict.fromkeys(_as_text(part.corpus) for part in self.found.values())),
         )
-
-    def describe(self) -> Resolved:
-        found = {name: {**asdict(part), "files": list(part.files)} for name, part in self.found.items()}
-        parts = {name: part.resolved() for name, part in self.parts.items()}
-        return {"reader": "parts", "parts": parts, **({"found": found} if found else {})}
 
     def revised(self, revise: Revision) -> Self:
         reader = super().revised(revise)
@@ -88,7 +72,7 @@ class PartsReader(Reader):
                 meta = {key: chunk.meta.get(key) or [None] * len(chunk) for key in self.layout.meta_names}
                 meta[self._column] = [_as_text(name)] * len(chunk)
                 count += len(chunk)
-                if name in self._turned:
+                if name in self.turned:
                     chunk = replace(chunk, sources=chunk.targets, targets=chunk.sources)
                 yield replace(chunk, meta=meta, labels=self._labels(name, chunk))
             self._counts[name] = count
@@ -119,7 +103,7 @@ class PartsReader(Reader):
         parts = list(self.parts.values())
         # One file could not tell which of its rows are in which languages, unless the rows themselves do.
         languages = group_directions(self._languages.values(), directed=True)
-        if len(languages) > 1 or 0 < len(self._turned) < len(parts):
+        if len(languages) > 1 or 0 < len(self.turned) < len(parts):
             return False
         if self.layout.format == "parquet":
             return all(part.schema.equals(parts[0].schema) for part in parts)  # type: ignore[attr-defined]
@@ -143,41 +127,6 @@ class PartsReader(Reader):
         if name not in self._counts:
             self._counts[name] = self.parts[name].count()
         return self._counts[name]
-
-
-def is_hidden(name: str) -> bool:
-    """Whether tools left it beside the data: .DS_Store, _SUCCESS, __MACOSX/, Excel's ~$ files."""
-    return any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
-
-
-def may_be_hidden_data(name: str) -> bool:
-    """Whether only Spark's custom hides it, as it does _old.tsv and _old/, which its owner may not know."""
-    return bool(re.search(r"(^|/)_[^/]*[./]", name)) and "__MACOSX/" not in name
-
-
-def is_paperwork(name: str) -> bool:
-    """Whether the name is that of a README, a licence, a checksum or the like."""
-    name = PurePosixPath(name).name
-    return bool(_PAPERWORK.fullmatch(name)) and not _SERBO_CROATIAN.search(name)
-
-
-def in_natural_order(names: Sequence[str]) -> list[str]:
-    """The names sorted so that part-2 comes before part-10."""
-    return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name))
-
-
-def passed_over(names: Sequence[str], where: str) -> list[Finding]:
-    """The finding that names the files not read, if there are any."""
-    if not names:
-        return []
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return [
-        Finding(
-            "skipped",
-            f"Not read in {where}, being empty, a run folder or no training data by name: "
-            f"{', '.join(names[:_LISTED])}{more}.",
-        )
-    ]
 
 
 def _arranged(

@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import tee
 from typing import IO
 from xml.etree.ElementTree import Element
 
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.files import InputFile
-from corpusscore.io.formats.inline_codes import ANY_CODE, read_sides
+from corpusscore.io.formats.inline_codes import read_sides
 from corpusscore.io.formats.xml_units import Unit, XmlFile, salvaged_text
 from corpusscore.io.languages import LanguagePair, best_matches, distance, primary, tidy
-from corpusscore.io.options import InputOptions, Resolved
-from corpusscore.io.reader import Keep, Layout, Reader, Row, batched, with_rest
+from corpusscore.io.lines import TextFile
+from corpusscore.io.options import InputOptions
+from corpusscore.io.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.io.reading import Reading
 from corpusscore.text.display import counted, printable
 
 # Counting the tags needs no tree, which makes it several times faster than reading.
@@ -48,9 +48,8 @@ class SideVariants:
 class TmxReader(Reader):
     """A TMX file, with a pair in each unit."""
 
-    def __init__(self, file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> None:
-        self.xml = XmlFile(file, options.encoding, "tu", resolved)
-        self.options, self._has_codes = options, False
+    def __init__(self, file: TextFile, reading: Reading) -> None:
+        self.xml, self.reading, self.options = XmlFile(file, "tu"), reading, reading.options
         self.lines = array("q")
         tag_counts: Counter[Tags] = Counter()
         first_lines: dict[Tags, int] = {}
@@ -60,7 +59,6 @@ class TmxReader(Reader):
             text = _COMMENT.sub("", unit.text) if "<!" in unit.text else unit.text
             tags = tuple(map(_tidy, _VARIANT_TAG.findall(text)))
             tag_counts[tags] += 1
-            self._has_codes = self._has_codes or bool(ANY_CODE.search(text))
             first_lines.setdefault(tags, unit.line)
             self.lines.append(unit.line)
             declared = unit.context.get("srclang")
@@ -71,31 +69,23 @@ class TmxReader(Reader):
 
         if self.lines and not any(tag_counts):
             raise InputError(f"{file.name} has no <tuv> with an xml:lang, so its sides cannot be told apart.")
-        self._first = options.source_lang or (declared and tidy(declared))
-        self._varies = bool(resolved and resolved.get("languages_vary"))
-        source, target = resolved["languages"] if resolved else self._choose(tag_counts, declared)
-        self._languages = source, target
+        self._first, self._varies = self.options.source_lang or (declared and tidy(declared)), False
+        source, target = self._languages = reading.choose(
+            "languages", lambda: self._choose(tag_counts, declared)
+        )
+        self._varies = bool(reading.choose("languages_vary", lambda: self._varies))
         self._choices = {tags: self._variants(tags) for tags in tag_counts}
-        findings = [*self.xml.findings, *self._review(tag_counts, first_lines, source, target)]
+        reading.findings += self._review(tag_counts, first_lines, source, target)
         meta_names = sorted(names, key=lambda name: name != "id")[:_MAX_PROPERTIES]
         if any(choice.alternatives for choice in self._choices.values()) and _ALTERNATIVES not in meta_names:
             meta_names.append(_ALTERNATIVES)
         sides = tuple(primary(tag or "") for tag in (source, target))
         both = (tags for tags, choice in self._choices.items() if self._varies and choice.target is not None)
         directions = tuple(dict.fromkeys(map(self._direction, both)))
-        self.layout = Layout(
-            "tmx", "TMX", (source, target), sides, tuple(meta_names), tuple(findings), directions
-        )
-
-    def describe(self) -> Resolved:
-        described = {"reader": "tmx", **self.xml.form.describe(), "languages": list(self._languages)}
-        choices = {"inline_codes": self._has_codes, "languages_vary": self._varies}
-        return described | {name: True for name, holds in choices.items() if holds}
+        self.layout = Layout("tmx", "TMX", (source, target), sides, tuple(meta_names), directions)
 
     def rows(self) -> Iterator[Chunk]:
-        units, again = tee(self.xml.units())
-        chunks = batched(map(self.row, units), self.layout.meta_names)
-        return with_rest(chunks, (unit.text for unit in again))
+        return batched(map(self.row, self.xml.units()), self.layout.meta_names)
 
     def locate(self, index: int) -> str:
         return f"{self.xml.file.name}:{self.lines[index]}"
@@ -139,7 +129,7 @@ class TmxReader(Reader):
         tree, fault = self.xml.parse(unit)
         names = self.layout.meta_names
         if tree is None:
-            return salvaged_text(unit), "", fault, [None] * (len(names) + 2 * self._varies)
+            return Row(salvaged_text(unit), "", fault, [None] * (len(names) + 2 * self._varies), unit.text)
         variants = tree.findall("tuv")
         tags = tuple(_tidy(variant.get("xml:lang") or variant.get("lang") or "") for variant in variants)
         choice = self._choices.get(tags) or self._variants(tags)
@@ -153,7 +143,7 @@ class TmxReader(Reader):
             others = (f"{tags[at]}: {text}" for at, text in zip(choice.alternatives, texts, strict=True))
             properties[_ALTERNATIVES] = " | ".join(others)
         languages = self._direction(tags) if self._varies else ()
-        return source, target, fault or lost_code, [*map(properties.get, names), *languages]
+        return Row(source, target, fault or lost_code, [*map(properties.get, names), *languages], unit.text)
 
     def _review(
         self, tag_counts: Counter[Tags], first_lines: dict[Tags, int], source: str | None, target: str | None

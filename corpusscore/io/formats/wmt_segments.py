@@ -11,12 +11,10 @@ from html import unescape
 from typing import IO
 
 from corpusscore.errors import InputError
-from corpusscore.io.files import InputFile
-from corpusscore.io.formats.decoded_text import DecodedText
+from corpusscore.io.files import NoCorpus
 from corpusscore.io.formats.xml_units import WMT_ROOTS
 from corpusscore.io.languages import language_tag, tidy
-from corpusscore.io.lines import SURROGATE
-from corpusscore.io.options import Resolved
+from corpusscore.io.lines import SURROGATE, TextFile
 from corpusscore.reasons import Fault
 
 SOURCE, REFERENCE, HYPOTHESIS = "source", "reference", "hypothesis"
@@ -56,16 +54,11 @@ class Segment:
 class WmtFile:
     """A file of segments, which is held in memory."""
 
-    def __init__(self, file: InputFile, encoding: str | None, resolved: Resolved | None = None) -> None:
-        self.xml = DecodedText(file, encoding, resolved)
-        self._text = self.xml.whole()
+    def __init__(self, file: TextFile) -> None:
+        self.xml, self._text = file, file.whole()
         self.segments = list(_segments(self._text, file.name))
         if not self.segments:
-            raise InputError(f"{file.name} has no <seg>, so it is not in WMT's SGML or XML.")
-
-    @property
-    def roles(self) -> set[str]:
-        return {segment.role for segment in self.segments}
+            raise NoCorpus(f"{file.name} has no <seg>, so it is not in WMT's SGML or XML.")
 
     def copy(self, dropped: Container[tuple[int, int]], sink: IO[bytes]) -> None:
         """Write the file without the segments at these spans and the white space before each."""

@@ -6,24 +6,24 @@ import shutil
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import openpyxl
 from openpyxl.utils.escape import unescape
 
 from corpusscore.errors import CorpusScoreError, InputError
-from corpusscore.findings import Finding
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.columns import Table, find_table
-from corpusscore.io.files import InputFile, opened_zip
+from corpusscore.io.files import InputFile, NoCorpus, opened_zip
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.lines import SAMPLE_LINES
-from corpusscore.io.options import MAX_COLUMNS, MIB, InputOptions, Resolved
+from corpusscore.io.options import MAX_COLUMNS, MIB
 from corpusscore.io.reader import Reader, Row, batched
+from corpusscore.io.reading import Reading
+from corpusscore.io.table import Table, find_table
 
 _PROLOG_BYTES = 4_096
 _LAST_ROW = 1_048_576  # Excel's own limit
@@ -34,11 +34,21 @@ _USUAL = {
 _STRICT = re.compile(rb"""((?:xmlns[:\w]*|Type)=["'])http://purl\.oclc\.org/ooxml/(%b)""" % b"|".join(_USUAL))
 
 
-def open_workbook(file: InputFile, options: InputOptions, resolved: Resolved | None = None) -> Reader:
+def open_workbook(file: InputFile, reading: Reading) -> Reader:
     """The reader of a workbook's one sheet of pairs, or of its several."""
     _refuse_entities(file)
-    if resolved:
-        return _restore(file, options, resolved)
+    if reading.is_stored:
+        stored = reading.choices.get("parts") or {reading.choices["title"]: reading.choices}
+        sheets = [SheetReader(file, title, Reading(reading.options, own)) for title, own in stored.items()]
+    else:
+        sheets = _find_sheets(file, reading)
+    if len(sheets) > 1:
+        return PartsReader({sheet.title: sheet for sheet in sheets}, "sheet", reading)
+    sheets[0].reading.findings += reading.findings
+    return sheets[0]
+
+
+def _find_sheets(file: InputFile, reading: Reading) -> list["SheetReader"]:
     with _opened(file) as workbook:
         visible = {sheet.title: sheet.sheet_state == "visible" for sheet in workbook.worksheets}
         samples = {sheet.title: list(islice(_cells(sheet), SAMPLE_LINES)) for sheet in workbook.worksheets}
@@ -46,27 +56,18 @@ def open_workbook(file: InputFile, options: InputOptions, resolved: Resolved | N
     sheets, errors = [], []
     for title in filter(visible.get, filled):
         try:
-            sheets.append(SheetReader.detect(file, title, samples[title], options))
+            sheets.append(SheetReader(file, title, Reading(reading.options), samples[title]))
         except InputError as error:
             errors.append(error)
     if not sheets:
-        raise (
-            errors[0] if errors else InputError(f"{file.name} holds no pairs: its visible sheets are empty.")
-        )
+        raise errors[0] if errors else NoCorpus(f"{file.name} holds no pairs: its visible sheets are empty.")
     # Beside a sheet with a header, one without is more likely notes than pairs.
-    sheets = [sheet for sheet in sheets if sheet.table.headed] or sheets
-    parts: dict[str, Reader] = {sheet.title: sheet for sheet in sheets}
-    findings = [
-        Finding(
-            "skipped", f'The sheet "{title}" of {file.name} was not read: it is hidden, or no table of pairs.'
-        )
-        for title in filled
-        if title not in parts
-    ]
-    if len(sheets) > 1:
-        return PartsReader(parts, "sheet", findings, options)
-    sheets[0].layout = replace(sheets[0].layout, findings=(*sheets[0].layout.findings, *findings))
-    return sheets[0]
+    sheets = [sheet for sheet in sheets if sheet.table.header_row] or sheets
+    for title in filled:
+        if all(title != sheet.title for sheet in sheets):
+            cause = "it is hidden, or no table of pairs"
+            reading.note("skipped", f'The sheet "{title}" of {file.name} was not read: {cause}.')
+    return sheets
 
 
 def every_row(file: InputFile) -> Iterator[list[str]]:
@@ -77,52 +78,39 @@ def every_row(file: InputFile) -> Iterator[list[str]]:
             yield from _cells(sheet)
 
 
-def _restore(file: InputFile, options: InputOptions, resolved: Resolved) -> Reader:
-    if resolved["reader"] == "sheet":
-        return SheetReader(file, resolved["title"], Table.restore(resolved))
-    parts = {title: _restore(file, options, sheet) for title, sheet in resolved["parts"].items()}
-    return PartsReader(parts, "sheet", (), options)
-
-
 class SheetReader(Reader):
     """One sheet, with a pair in each row."""
 
-    def __init__(self, file: InputFile, title: str, table: Table) -> None:
-        self.file, self.title, self.table = file, title, table
-        self.layout = table.layout("xlsx", f'the sheet "{title}"')
+    def __init__(
+        self, file: InputFile, title: str, reading: Reading, sample: Sequence[list[str]] = ()
+    ) -> None:
+        self.file, self.reading, self.title = file, reading, reading.choose("title", lambda: title)
+        self.table = reading.settle(Table, lambda: self._find_table(sample))
+        self.layout = self.table.layout("xlsx", f'the sheet "{title}"')
 
-    @classmethod
-    def detect(cls, file: InputFile, title: str, sample: list[list[str]], options: InputOptions) -> Self:
-        """The reader for the header and the columns that the first rows show."""
+    def _find_table(self, sample: Sequence[list[str]]) -> Table:
         width = max(map(len, sample))
         rows = [row + [""] * (width - len(row)) for row in sample]
-        table = find_table(rows, options, replace(file, name=f'{file.name}, sheet "{title}",'))
+        table = find_table(
+            rows, self.reading, replace(self.file, name=f'{self.file.name}, sheet "{self.title}",')
+        )
         if len(sample) == SAMPLE_LINES:  # a column of remarks may start further down
-            with _opened(file) as workbook:
-                width = max(map(len, _cells(workbook[title])), default=width)
-        names = table.names + ("",) * (width - len(table.names))
-        return cls(file, title, replace(table, columns=replace(table.columns, names=names)))
-
-    def describe(self) -> Resolved:
-        return {"reader": "sheet", "title": self.title, **self.table.describe()}
+            with _opened(self.file) as workbook:
+                width = max(map(len, _cells(workbook[self.title])), default=width)
+        return replace(table, names=table.names + ("",) * (width - len(table.names)))
 
     def rows(self) -> Iterator[Chunk]:
         return batched(self._each_row(), self.layout.meta_names)
 
     def locate(self, index: int) -> str:
-        return f'{self.file.name}, sheet "{self.title}", row {self.table.first_row + index + 1}'
+        return f'{self.file.name}, sheet "{self.title}", row {self.table.skipped_rows + index + 1}'
 
     def _each_row(self) -> Iterator[Row]:
-        columns, width = self.table.columns, len(self.table.names)
+        table, width = self.table, len(self.table.names)
         with _opened(self.file) as workbook:
-            for row in islice(_cells(workbook[self.title]), self.table.first_row, None):
+            for row in islice(_cells(workbook[self.title]), self.table.skipped_rows, None):
                 row += [""] * (width - len(row))
-                yield (
-                    row[columns.source],
-                    row[columns.target],
-                    None,
-                    [row[at] for at in columns.meta.values()],
-                )
+                yield Row(row[table.source], row[table.target], None, [row[at] for at in table.meta.values()])
 
 
 def _cells(sheet: Any) -> Iterator[list[str]]:

@@ -5,7 +5,6 @@ the rest exactly. What lies around the units goes through a parser too, which no
 short. Neither parser sees an entity that it could expand, and no DTD is fetched.
 """
 
-import codecs
 import html
 import re
 from collections.abc import Callable, Iterator
@@ -15,10 +14,8 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from corpusscore.errors import InputError
-from corpusscore.io.files import InputFile
-from corpusscore.io.formats.decoded_text import DecodedText
-from corpusscore.io.lines import SURROGATE, changed_while_read
-from corpusscore.io.options import MAX_RECORD_BYTES, MAX_XML_DEPTH, MIB, Resolved
+from corpusscore.io.lines import SURROGATE, TextFile, changed_while_read
+from corpusscore.io.options import MAX_RECORD_BYTES, MAX_XML_DEPTH, MIB
 from corpusscore.io.reader import Keep
 from corpusscore.reasons import Fault
 
@@ -49,13 +46,11 @@ def root_of(start: str) -> str | None:
     return (root[1] or "wmt") if root else None
 
 
-class XmlFile(DecodedText):
+class XmlFile:
     """An XML file as a series of units, whose element names match the pattern `unit_names`."""
 
-    def __init__(
-        self, file: InputFile, encoding: str | None, unit_names: str, resolved: Resolved | None
-    ) -> None:
-        super().__init__(file, encoding, resolved)
+    def __init__(self, text: TextFile, unit_names: str) -> None:
+        self.text, self.file, self.form = text, text.file, text.form
         self._tokens = re.compile(
             r"<(?:!--.*?(?:-->|(?P<open_comment>\Z))|!\[CDATA\[.*?(?:\]\]>|(?P<open_data>\Z))"
             rf"""|(?P<slash>/?)(?:[\w.-]++:)?(?:{unit_names})(?=[\s/>])(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+>)""",
@@ -78,7 +73,6 @@ class XmlFile(DecodedText):
 
         `edit` takes a kept unit's number from 1 and its text, and gives what to write.
         """
-        encoder = codecs.getincrementalencoder(self.form.encoding)(self.form.lossless)
         sink.write(self.form.bom)
         index, space = 0, ""
         for text, is_unit in self._pieces():
@@ -92,8 +86,8 @@ class XmlFile(DecodedText):
                     text, space = space + content, text[len(content) :]
                 else:
                     text, space = "", space + text
-            sink.write(encoder.encode(text))
-        sink.write(encoder.encode(space, final=True))
+            sink.write(self.text.encoded(text))
+        sink.write(self.text.encoded(space))
         if index != len(keep):
             raise changed_while_read(self.file.name)
 
@@ -119,7 +113,7 @@ class XmlFile(DecodedText):
     def _pieces(self) -> Iterator[tuple[str, bool]]:
         """The whole text in order, each piece with whether it is a unit."""
         held = ""
-        for block in self.decoded():
+        for block in self.text.decoded():
             text, done, opened = held + block, 0, None
             unfinished = None
             for token in self._tokens.finditer(text):
@@ -165,7 +159,6 @@ class _Frame:
         self.context: dict[str, str] = {}
         self._root: dict[str, str] = {}
         self.translate = ["yes"]  # for each open element
-        self._depth = 0
         self._started = False
         self._stray: InputError | None = None
         self._parser = expat.ParserCreate("utf-8")
@@ -199,19 +192,17 @@ class _Frame:
             raise self._stray
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
         self.translate.append(attributes.get("translate", self.translate[-1]))
-        line = self._parser.CurrentLineNumber
-        if self._depth > MAX_XML_DEPTH:
+        line, depth = self._parser.CurrentLineNumber, len(self.translate) - 1
+        if depth > MAX_XML_DEPTH:
             raise _too_deep(self.name, line)
         if tag in _ONLY_IN_UNITS and not self._stray:
             self._stray = InputError(f"{self.name}:{line}: <{tag}> stands outside a translation unit.")
-        if self._depth == 1 or (self._depth == 2 and tag.rpartition(":")[2] in ("header", "file")):
+        if depth == 1 or (depth == 2 and tag.rpartition(":")[2] in ("header", "file")):
             self.context = self._root | {name: html.unescape(value) for name, value in attributes.items()}
-            self._root = self.context if self._depth == 1 else self._root
+            self._root = self.context if depth == 1 else self._root
 
     def _end(self, tag: str) -> None:
-        self._depth -= 1
         self.translate.pop()
 
 

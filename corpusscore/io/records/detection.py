@@ -9,22 +9,25 @@ from random import Random
 
 from xxhash import xxh3_64_intdigest
 
-from corpusscore.errors import InputError
+from corpusscore.errors import InputError, UsageError
 from corpusscore.io.chunk import Chunk
+from corpusscore.io.contents import length_agreement
 from corpusscore.io.languages import LanguagePair, primary, settle
 from corpusscore.io.options import MAX_LANGUAGE_PAIRS, MAX_RECORD_BYTES, InputOptions
 from corpusscore.io.records.directions import Wording, find_directions
 from corpusscore.io.records.prompts import BARE, ITS_OWN, Kind, Prompts
-from corpusscore.io.records.shapes import CHAT, VERDICTS, Exchange, answer_in
-from corpusscore.io.records.templates import LANGUAGE, TAGS, Template, asks, masked
+from corpusscore.io.records.shapes import TEXT, TRANSCRIPT, VERDICTS, Exchange, answer_in
+from corpusscore.io.records.templates import LANGUAGE, TAGS, Template, asks, given_templates, masked
+from corpusscore.io.records.transcripts import find_reply_mark
 from corpusscore.io.records.wording import (
     HALF,
+    MIN_SENTENCES,
     MIN_SHARE,
     NEARLY_ALL,
     find_shared,
     find_templates,
-    length_agreement,
 )
+from corpusscore.text.display import printable, shortened
 from corpusscore.text.translation_words import speaks_of_translating
 
 # Templates are learnt from so many records, and then from as many of those that are left, so many times.
@@ -133,10 +136,10 @@ class RecordKinds:
             for sample in self._samples.values():
                 sample.cut(self._sample_size)
 
-    def decide(self, options: InputOptions, stated: LanguagePair) -> None:
+    def decide(self, options: InputOptions, stated: LanguagePair, by_row: bool) -> None:
         """Give `prompts` the directions of each kind of record that holds translations."""
         prompts = self.prompts
-        wordings = {kind: self._wording(kind, stated) for kind in self.kinds}
+        wordings = {kind: self._wording(kind, stated, by_row) for kind in self.kinds}
         # Where the wording leaves the direction open, each block of a stream shows its own.
         settled = {kind for kind in prompts.directions if kind in wordings and wordings[kind].asks_one_way}
         wordings = {kind: each for kind, each in wordings.items() if kind not in settled}
@@ -144,12 +147,17 @@ class RecordKinds:
             prompts.directions |= {kind: [stated] for kind in wordings}
             return
         translating = {kind: each for kind, each in wordings.items() if self._translates(kind, each)}
-        if not (translating or prompts.directions):  # they may be noisy, or in two close languages
+        if not (
+            translating or prompts.directions or prompts.is_given
+        ):  # they may be noisy, or in two close languages
             translating = {
                 kind: each
                 for kind, each in wordings.items()
                 if _lengths_agree(each) or not each.stays_in_one_language
             }
+        if by_row:
+            prompts.directions |= {kind: [stated] for kind in translating}
+            return
         known = (pair for pairs in prompts.directions.values() for pair in pairs)
         directions, aliases = find_directions(list(translating.values()), known)
         prompts.directions |= zip(translating, directions, strict=True)
@@ -159,7 +167,7 @@ class RecordKinds:
             told = (_as_told(pair, options, is_one) for pair in prompts.directions[kind])
             prompts.directions[kind] = list(dict.fromkeys(told))
 
-    def _wording(self, kind: Kind, stated: LanguagePair) -> Wording:
+    def _wording(self, kind: Kind, stated: LanguagePair, by_row: bool) -> Wording:
         """A kind's sample, with its languages: those that it names, completed by those of the file."""
         sample, template = self._samples[kind].cut(self._sample_size), self.prompts.template_of(kind)
         systems = [each.system for each in sample]
@@ -170,7 +178,7 @@ class RecordKinds:
         if len(names) < len(of_file) == 2 and all(primary(name) in of_file for name in names):
             names = tuple((of_file | {primary(name): name for name in names}).values())
         pairs = [(each.prompt, each.reply) for each in sample]
-        return Wording(names, pairs, self.kinds[kind].records, systems, is_one_way)
+        return Wording(names, pairs, self.kinds[kind].records, systems, is_one_way, by_row)
 
     @cached_property
     def _worded_and_instructed(self) -> int:
@@ -178,6 +186,8 @@ class RecordKinds:
 
     def _translates(self, kind: Kind, wording: Wording) -> bool:
         template = self.prompts.template_of(kind)
+        if self.prompts.is_given and not self.prompts.is_plain:
+            return kind.template != BARE
         if self.prompts.is_plain or kind.template == ITS_OWN or speaks_of_translating(template.shown()):
             return True
         if wording.stays_in_one_language:
@@ -223,38 +233,56 @@ def read_records(
     shape: str | None,
     stated: LanguagePair = (None, None),
     known: Prompts | None = None,
+    by_row: bool = False,
 ) -> RecordKinds | None:
     """Learn the wording of these rows, or None if they have none. A stream adds to what is `known`.
 
-    `shape` is that of records, or None for plain pairs. `stated` are the file's languages.
+    `shape` is that of records, or None for plain pairs. `stated` are the file's languages, and
+    `by_row` says that columns give each row its own.
     """
-    prompts = known or (_as_records(rows, shape) if shape else None) or _as_plain_pairs(rows, shape)
-    if prompts is None:
-        return None
+    prompts = known or Prompts(has_answers=True, has_negatives=True)
+    if shape == TRANSCRIPT and not known:
+        prompts.reply_mark = find_reply_mark(next(iter(rows())).sources, options) or Template()
+    if not known and options.template:
+        _as_given(prompts, rows, options, shape, name)
+    elif not (known or (shape and _as_records(prompts, rows, shape))):
+        if not (plain := _as_plain_pairs(rows, shape)):
+            return None
+        prompts = plain
     detected = RecordKinds(prompts, rows, name)
-    for _ in range(MAX_ROUNDS):
+    for _ in range(0 if prompts.is_given else MAX_ROUNDS):
         if not _add_templates(prompts, detected.unworded.cut(SAMPLE_RECORDS), is_first=False):
             break
         detected = RecordKinds(prompts, rows, name)
-    detected.decide(options, stated)
+    detected.decide(options, stated, by_row)
     return detected
 
 
-def _as_records(rows: Rows, shape: str) -> Prompts | None:
-    """The wording of a sample of records, unless they are columns of text that hardly have any."""
-    prompts = Prompts(has_answers=True, has_negatives=True)
+def _as_given(prompts: Prompts, rows: Rows, options: InputOptions, shape: str | None, name: str) -> None:
+    """Take the user's templates. Raises if no prompt has one."""
+    given = given_templates(options)
+    prompts.add(each.prompt for each in given)
+    prompts.is_given, prompts.is_plain = True, not shape
+    prompts.has_answers = prompts.has_negatives = bool(shape)
+    exchanges = _first_sample(prompts, rows)
+    if exchanges and all(prompts.read(each)[0].template == BARE for each in exchanges):
+        example = printable(shortened(exchanges[0].prompt, 300))
+        raise UsageError(f"--template fits no source of {name}. One of them is: {example}")
+    if prompts.reply_mark:
+        prompts.reply = next(each.reply for each in given if each.reply_mark == prompts.reply_mark)
+    elif any(prompts.templates):
+        prompts.reply = _reply_template(prompts, exchanges)
+
+
+def _as_records(prompts: Prompts, rows: Rows, shape: str) -> bool:
+    """Learn the wording of a sample of records. False if they are columns of text that hardly have any."""
     exchanges = _first_sample(prompts, rows)
     _add_templates(prompts, exchanges)
-    read = [prompts.read(each) for each in exchanges]
-    worded = sum(
-        kind.template != BARE or bool(each.system) for (kind, *_), each in zip(read, exchanges, strict=True)
-    )
-    if shape != CHAT and worded <= MIN_WORDED_SHARE * len(exchanges):
-        return None
-    replies = [reply for *_, reply in read]
-    is_spaced = sum(reply.startswith(" ") for reply in replies) > NEARLY_ALL * len(replies)
-    prompts.reply = _reply_template(replies, [each[1] for each in read]) or Template(" " * is_spaced)
-    return prompts
+    worded = sum(prompts.read(each)[0].template != BARE or bool(each.system) for each in exchanges)
+    if shape == TEXT and worded <= MIN_WORDED_SHARE * len(exchanges):
+        return False
+    prompts.reply = _reply_template(prompts, exchanges)
+    return True
 
 
 def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
@@ -273,12 +301,11 @@ def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
     prompts.has_answers = answers > (0 if shape else MIN_WORDED_SHARE * len(exchanges))
     if _may_share_wording([each.prompt for each in exchanges]):
         _add_templates(prompts, exchanges)
-    kinds, sentences, replies = zip(*map(prompts.read, exchanges), strict=True) if exchanges else ((), (), ())
-    worded = [prompts.template_of(kind) for kind in kinds if kind.template != BARE]
-    if len(worded) <= HALF * len(kinds):  # the guards judge such wording, but many a corpus tags only a part
+    if 2 * sum(prompts.read(each)[0].template != BARE for each in exchanges) <= len(exchanges):
+        # The guards judge such wording, but many a corpus tags only a part.
         prompts = replace(prompts, templates=[each for each in prompts.templates if each.is_tags])
-    if _may_share_wording(replies):
-        reply = _reply_template(replies, sentences)
+    if _may_share_wording([prompts.translation(each.reply)[0] for each in exchanges]):
+        reply = _reply_template(prompts, exchanges)
         prompts.reply = reply if _has_words(reply) else Template()
     return prompts if prompts.templates or prompts.reply or prompts.has_answers or has_negatives else None
 
@@ -297,13 +324,16 @@ def _has_words(template: Template) -> bool:
     return any(map(str.isalpha, template.shown("")))
 
 
-def _reply_template(replies: Sequence[str], sentences: Sequence[str]) -> Template:
-    """The wording that most replies have, such as tags or a label. Of several, the longest."""
-    found = find_shared(replies, sentences) if len(replies) >= MIN_MEASURED else []
+def _reply_template(prompts: Prompts, exchanges: Sequence[Exchange]) -> Template:
+    """The wording that most replies have, such as tags, a label or a space. Of several, the longest."""
+    read = list(map(prompts.read, exchanges))
+    sentences, replies = [each[1] for each in read], [each[2] for each in read]
+    found = find_shared(replies, sentences) if len(replies) >= MIN_SENTENCES else []
     usual = (
         each for each in found if sum(each.find(reply) is not None for reply in replies) > HALF * len(replies)
     )
-    return max(usual, key=len, default=Template())
+    is_spaced = sum(reply.startswith(" ") for reply in replies) > NEARLY_ALL * len(replies)
+    return max(usual, key=len, default=Template(" " * is_spaced))
 
 
 def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
@@ -315,8 +345,10 @@ def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
     exchanges = sample.cut(SAMPLE_RECORDS)
     systems = {masked(each.system) for each in exchanges[:_GLANCED_ROWS]}
     asked = {masked(each.prompt) for each in exchanges[:_GLANCED_ROWS]}
-    if len(systems) > 2 * len(asked) and any(
-        LANGUAGE in each or speaks_of_translating(each) for each in asked
+    if (
+        not prompts.is_given
+        and len(systems) > 2 * len(asked)
+        and any(LANGUAGE in each or speaks_of_translating(each) for each in asked)
     ):
         prompts.sentence_in_system = True
         return [Exchange(prompt, system, reply) for system, prompt, reply, _ in exchanges if system]
@@ -326,17 +358,17 @@ def _first_sample(prompts: Prompts, rows: Rows) -> list[Exchange]:
 def _add_templates(prompts: Prompts, exchanges: list[Exchange], *, is_first: bool = True) -> bool:
     """Add the templates that several of these have, and say whether any is new."""
     sides = [each.prompt for each in exchanges], [prompts.translation(each.reply)[0] for each in exchanges]
-    if not prompts.is_plain:
-        found = find_templates(*sides)
-    else:
+    if prompts.is_plain:
         found = [
             each
             for each in find_shared(*sides)
             if each.asks or each.is_tags or (is_first and _has_words(each))
         ]
-    new = [template for template in dict.fromkeys(found) if template not in prompts.templates]
-    if len(exchanges) > _FEW_RECORDS:
-        new = [each for each in new if sum(bool(each.find(other.prompt)) for other in exchanges) > 1]
+    else:
+        found = [
+            each for each, count in find_templates(*sides).items() if count > (len(exchanges) > _FEW_RECORDS)
+        ]
+    new = [template for template in found if template not in prompts.templates]
     prompts.add(new[: MAX_TEMPLATES - len(prompts.templates)])
     return bool(new) and len(prompts.templates) < MAX_TEMPLATES
 

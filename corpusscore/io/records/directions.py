@@ -30,6 +30,7 @@ class Wording:
     records: int
     systems: Sequence[str]  # each pair's system prompt
     asks_one_way: bool  # it says which way to translate, as "Translate: " does not
+    has_columns: bool  # that state each record's languages
 
     @cached_property
     def readings(self) -> list[LanguagePair]:
@@ -43,7 +44,10 @@ class Wording:
     @property
     def stays_in_one_language(self) -> bool:
         """Whether most pairs read as one language, unless they are said to be in two that may look alike."""
-        if len(self.names) == 2 and (_is_same(*self.names) or not all(map(known_group, self.names))):
+        may_look_alike = len(self.names) == 2 and (
+            _is_same(*self.names) or not all(map(known_group, self.names))
+        )
+        if may_look_alike or self.has_columns:
             return False
         return 2 * sum(_is_same(source, target) for (source, _), (target, _) in self._guesses) > len(
             self.pairs

@@ -2,15 +2,14 @@
 
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from itertools import count
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from corpusscore.io.chunk import EXCHANGE_BREAK, Chunk
 from corpusscore.io.languages import LanguagePair
-from corpusscore.io.options import Resolved
 from corpusscore.io.records.directions import likeliest
 from corpusscore.io.records.shapes import (
     INSTRUCTIONS,
@@ -26,7 +25,8 @@ from corpusscore.io.records.shapes import (
     history_in,
     negatives,
 )
-from corpusscore.io.records.templates import QUOTES, TAG, Found, Template, languages_named
+from corpusscore.io.records.templates import QUOTES, TAG, Found, Template, languages_named, masked
+from corpusscore.io.records.transcripts import cut
 from corpusscore.io.records.wording import MAX_PIECE_CHARACTERS, find_templates
 from corpusscore.reasons import Fault
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
@@ -36,7 +36,7 @@ from corpusscore.text.translation_words import speaks_of_translating
 BARE, ITS_OWN = -1, -2
 
 _QUOTED = re.compile(rf"[{QUOTES}].*[{QUOTES}]\.?", re.DOTALL)
-_SWITCHES = ("sentence_in_system", "is_plain", "has_answers", "has_negatives")
+_SWITCHES = ("is_given", "sentence_in_system", "is_plain", "has_answers", "has_negatives")
 
 
 class Kind(NamedTuple):
@@ -75,6 +75,8 @@ class Prompts:
     reply: Template = field(default_factory=Template)
     directions: dict[Kind, list[LanguagePair]] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
+    reply_mark: Template = field(default_factory=Template)  # where the reply starts, in a transcript
+    is_given: bool = False  # the user gave the templates, and no others are looked for
     sentence_in_system: bool = False  # and the wording in the prompt
     is_plain: bool = False  # the rows are pairs, of which each is a translation, with or without wording
     has_answers: bool = False  # a reply may reason before it answers
@@ -92,7 +94,7 @@ class Prompts:
         self.templates += templates
         self._order = sorted(enumerate(self.templates), key=lambda entry: -len(entry[1]))
 
-    def describe(self) -> Resolved:
+    def describe(self) -> dict[str, Any]:
         return {
             "templates": [list(astuple(template)) for template in self.templates],
             "reply": list(astuple(self.reply)),
@@ -101,19 +103,21 @@ class Prompts:
                 for kind, directions in self.directions.items()
             ],
             "aliases": self.aliases,
+            "reply_mark": astuple(self.reply_mark),
             **{name: getattr(self, name) for name in _SWITCHES},
         }
 
     @classmethod
-    def restore(cls, resolved: Resolved) -> Self:
+    def restore(cls, resolved: Mapping[str, Any]) -> Self:
         directions = {
             Kind(template, tuple(names), instructs): list(map(tuple, pairs))
             for template, names, instructs, pairs in resolved["directions"]
         }
         templates = [Template(*each) for each in resolved["templates"]]
         reply = Template(*resolved["reply"])
-        switches = {name: resolved[name] for name in _SWITCHES}
-        return cls(templates, reply, directions, resolved["aliases"], **switches)
+        switches = {name: resolved[name] for name in _SWITCHES if name in resolved}
+        mark = Template(*resolved.get("reply_mark", ()))
+        return cls(templates, reply, directions, resolved["aliases"], mark, **switches)
 
     def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:
         """The chunks with the sentences in place of the prompts. `again` says that they start the file."""
@@ -169,6 +173,9 @@ class Prompts:
         for prompt, reply, turn, problem, system, instruction, history in zip(
             chunk.sources, chunk.targets, turns, problems, *others, strict=True
         ):
+            if self.reply_mark:
+                prompt, reply = cut(prompt, self.reply_mark)
+                problem = problem or (None if reply or not prompt else NO_EXCHANGE)
             if instruction and not prompt.strip():
                 prompt, instruction = instruction, None
             system = (
@@ -179,7 +186,7 @@ class Prompts:
             earlier = history_in(history) if history else []
             problem = problem or (MANY_TURNS if earlier is None else None)
             own = [(prompt, reply)] if problem or self.is_plain else exchanges_of(prompt, reply)
-            yield [Exchange(system, *each, problem) for each in (*(earlier or ()), *own)]
+            yield [Exchange(system, asked, said, problem) for asked, said in (*(earlier or ()), *own)]
 
     def read(self, exchange: Exchange) -> tuple[Kind, str, str]:
         """The kind of a record, and its prompt and its reply without their wording."""
@@ -191,11 +198,14 @@ class Prompts:
         if self.is_plain:
             return Kind(number, names if len(names) <= 2 else (), False), sentence, reply
         instructs, in_system = _read_system(exchange.system)
-        may_have_more = (
-            bool(self.templates) or not instructs if number == BARE else ":" in sentence or "\n" in sentence
-        )
-        if may_have_more and (own := _own_instruction(sentence, reply, number == BARE)):
-            number, sentence = ITS_OWN, sentence[own.start : own.end]
+        has_mark = ":" in sentence or "\n" in sentence
+        may_have_more = bool(self.templates) or not instructs if number == BARE else has_mark
+        # A template that stops at a word may be only the usual start of many instructions.
+        is_open = number == BARE or self.templates[number].before.rstrip()[-1:].isalpha()
+        text = exchange.prompt[:end] if is_open else sentence
+        own = _own_instruction(text, reply, is_open) if may_have_more and not self.is_given else None
+        if own and own.end - own.start < len(sentence):
+            number, sentence = ITS_OWN, text[own.start : own.end]
             names = tuple(dict.fromkeys(names + own.languages))
         if len(names) < 2 and in_system and len({*names, *in_system}) <= 2:
             names = tuple(dict.fromkeys(in_system + names))
@@ -232,9 +242,15 @@ def _read_system(system: str) -> tuple[bool, tuple[str, ...]]:
     return bool(names) or speaks_of_translating(system), names
 
 
-def _own_instruction(prompt: str, reply: str, is_bare: bool) -> Found | None:
+def _own_instruction(prompt: str, reply: str, is_open: bool) -> Found | None:
     """The sentence beside an instruction that is too rare to be a template, but says what it is."""
-    may_name = is_bare and any(prompt.count(mark) > reply.count(mark) for mark in '\n:"')
+    may_name = is_open and any(prompt.count(mark) > reply.count(mark) for mark in '\n:"')
     has_cue = speaks_of_translating(prompt) or (may_name and languages_named(prompt[:MAX_PIECE_CHARACTERS]))
-    templates = find_templates([prompt], [reply]) if has_cue else []
-    return templates[0].find(prompt) if templates else None
+    for template in find_templates([prompt], [reply]) if has_cue else ():
+        # To compile an expression for each record would take most of the time, so look for the text first.
+        sentence = masked(prompt).strip().removeprefix(template.before).removesuffix(template.after)
+        if TAG in template.before or (start := prompt.find(sentence, len(template.before))) < 0:
+            return template.find(prompt)
+        end = start + len(sentence)
+        return Found(start, end, languages_named(f"{prompt[:start]} {prompt[end:]}"))
+    return None

@@ -1,34 +1,37 @@
-"""The shapes of records: which columns hold a prompt and a reply, and the turns of a chat."""
+"""The shapes of records: the turns of a chat, and the answer within a reply."""
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from corpusscore.io.chunk import EXCHANGE_BREAK
 
-# What a record is: a prompt and a reply as text, or one or two lists of turns.
-TEXT, CHAT = "text", "chat"
+# What a record is: a prompt and a reply as two texts, as one text, or in one or two lists of turns.
+TEXT, TRANSCRIPT, CHAT = "text", "transcript", "chat"
 # Why a record gives no pair.
 MANY_TURNS, NO_EXCHANGE, NO_SENTENCE, NEGATIVE = "many_turns", "no_exchange", "no_sentence", "negative"
 # The labels under which a reader hands on an exchange's further parts.
 SYSTEM, PROBLEM = "system", "problem"
 
-# The first that a table has is its prompt, or its reply. Alpaca's `input` has the sentence, if anything has.
-_PROMPTS = ("prompt", "input", "inputs", "instruction", "question", "query")
-_REPLIES = ("completion", "response", "output", "outputs", "answer", "chosen", "targets", "target")
 # The columns that go before a prompt.
 INSTRUCTIONS = (SYSTEM, "instruction")
 # The columns in which KTO's records say whether a reply is one to learn.
 VERDICTS = ("label", "kto_tag")
 
+# Any other role is known by its place: the first to speak is the user, and whoever answers the assistant.
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "model", "bot", "chatgpt"), "assistant"),
+    **dict.fromkeys(("assistant", "gpt", "model", "bot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "function_call", "observation", "ipython"), "tool"),
 }
 _SPEAKERS = ("user", "assistant")
-_ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "parts", "text")
+_ROLE_KEYS, _TEXT_KEYS = (
+    ("role", "from", "speaker", "author"),
+    ("content", "value", "parts", "text", "message"),
+)
 _THINKING = "think|thought|reason"
 _THOUGHT = re.compile(
     rf".*(?:(?:[<\[◁]/|<\|end_of_)[\w:]{{0,9}}(?:{_THINKING})\w{{0,9}}\|?[>\]▷]|<\|channel\|>final<\|message\|>)\s*",
@@ -47,20 +50,6 @@ class Exchange(NamedTuple):
     prompt: str
     reply: str
     problem: str | None = None
-
-
-def record_columns(names: Sequence[str], chats: Collection[int] = ()) -> tuple[int, int] | None:
-    """The columns of the prompt and of the reply, which are one for a whole chat. `chats` hold turns."""
-    lowered = [name.lower() for name in names]
-    prompt, reply = (
-        next((lowered.index(name) for name in known if name in lowered), None)
-        for known in (_PROMPTS, _REPLIES)
-    )
-    if whole := [at for at in chats if lowered[at] not in (*_PROMPTS, *_REPLIES, "rejected")]:
-        return whole[0], whole[0]
-    if prompt is not None and reply is not None:
-        return prompt, reply
-    return next(((at, at) for at in (prompt, reply) if at is not None and at in chats), None)
 
 
 def holds_turns(values: Iterable[Any]) -> bool:
@@ -83,6 +72,23 @@ def exchange_in(prompt: Any, reply: Any = None) -> Exchange:
                 case [{"role": "system", "content": str(system)}]:
                     return Exchange(system, asked, said)
     return _exchange_among(prompt, reply)
+
+
+def within_turns(value: Any) -> dict[str, Any]:
+    """The keys of a chat's turns and of their parts, each with its first value."""
+    turns = _decoded(value, "[")
+    found = [turn for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
+    stated: dict[str, Any] = {}
+    for side, turn in zip(
+        cycle(("source", "target")), [turn for turn in found if _first(turn, _ROLE_KEYS) != "system"]
+    ):
+        parts = own if isinstance(own := _first(turn, _TEXT_KEYS), list) else []
+        for key, inner in (
+            item for each in (turn, *parts) if isinstance(each, dict) for item in each.items()
+        ):
+            if inner:  # a turn's own language is that of its side
+                stated.setdefault(f"{side}_{key}" if key.startswith("lang") else key, inner)
+    return stated
 
 
 def exchanges_of(source: str, target: str) -> list[tuple[str, str]]:
@@ -123,6 +129,8 @@ def _exchange_among(prompt: Any, reply: Any) -> Exchange:
         turns = [("user", prompt)] if isinstance(prompt, str) and reply is not None else []
     if later is None:
         later = [("assistant", reply)] if isinstance(reply, str) else []
+    elif len(later) == 1:
+        later = [("assistant", later[0][1])]
     # A preference record may repeat its prompt before each reply.
     turns = later if any(role == "user" for role, _ in later) else turns + later
     said = [turn for turn in turns if turn[0] != "system"]
@@ -134,26 +142,23 @@ def _exchange_among(prompt: Any, reply: Any) -> Exchange:
 
 
 def _turns(value: Any) -> list[tuple[str | None, str]] | None:
-    """Each turn's role and text, or None if the value is no list. A role is None if it is unknown."""
+    """Each turn's role and text, or None if the value is no list. A role is None if it is missing."""
     value = _decoded(value, "[")
     if not isinstance(value, list):
         return None
-    turns: list[tuple[str | None, str]] = []
-    for turn in value:
-        if isinstance(turn := _decoded(turn, "{"), dict):
-            turns.append(
-                (_ROLES.get(str(_first(turn, _ROLE_KEYS)).strip().lower()), _text(_first(turn, _TEXT_KEYS)))
-            )
-        else:
-            turns.append((None, ""))
-    return turns
+    turns = [each if isinstance(each := _decoded(turn, "{"), dict) else {} for turn in value]
+    roles = [str(_first(turn, _ROLE_KEYS) or "").strip().lower() for turn in turns]
+    known = dict(_ROLES)
+    for role in dict.fromkeys(role for role in roles if role and role not in _ROLES):
+        taken = set(map(known.get, roles))
+        known[role] = next((each for each in _SPEAKERS if each not in taken), "other")
+    return [
+        (known.get(role), _text(_first(turn, _TEXT_KEYS))) for role, turn in zip(roles, turns, strict=True)
+    ]
 
 
 def _first(turn: dict[str, Any], keys: Sequence[str]) -> Any:
-    for key in keys:
-        if (value := turn.get(key)) is not None:
-            return value
-    return None
+    return next((turn[key] for key in keys if turn.get(key) is not None), None)
 
 
 def _text(content: Any) -> str:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from corpusscore.errors import UsageError
 from corpusscore.io.languages import LATIN_NAMES, language_tag
+from corpusscore.io.options import InputOptions
+from corpusscore.text.display import shortened
 from corpusscore.text.translation_words import speaks_of_translating
 
 # Stand-ins for a language's name, for a tag such as >>deu<<, and for other text that varies, such as
@@ -35,6 +38,9 @@ _OUTER_TAGS = re.compile(rf"\A\s*+(?:(?:{_OPENING_TAG}) *+)+|(?:{_TAG})\s*+\Z")
 _CODE_IN_TAG = re.compile(rf"(?:<2|<to_|<lang:|\W+|__)?({_CODE})[\W_]*")
 _PATTERNS = {LANGUAGE: _NAME + _VARIETY, GAP: ".*", TAG: f"({_OPENING_TAG})()"}
 _SHOWN = str.maketrans({LANGUAGE: "{language}", GAP: "{…}", TAG: "{tag}"})
+_FIELDS = dict.fromkeys(("{language}", "{source_lang}", "{target_lang}"), LANGUAGE)
+_FIELDS |= {"{…}": GAP, "{...}": GAP, "{tag}": TAG, "\\n": "\n", "\\t": "\t"}
+_FIELD = re.compile("|".join(map(re.escape, _FIELDS)))
 _SCRIPTS = {"simplified": "zh-Hans", "traditional": "zh-Hant"}
 
 
@@ -52,6 +58,7 @@ class Template:
 
     before: str = ""
     after: str = ""
+    is_given: bool = False  # by the user, so any word may stand for a language
 
     def __len__(self) -> int:
         return len(self.before) + len(self.after)
@@ -75,12 +82,12 @@ class Template:
             if not (closing := closing or self._closing.search(text, start)):
                 return None
             end, names = closing.start(), names + closing.groups()
-        if (languages := _tags(names)) is None:
+        if (languages := _tags(names)) is None and not self.is_given:
             return None
         inside, (left, right) = text[start:end], self._spaces
         start += len(left) if inside.startswith(left) else len(inside) - len(inside.lstrip())
         end -= len(right) if inside.endswith(right) else len(inside) - len(inside.rstrip())
-        return Found(start, max(start, end), languages)
+        return Found(start, max(start, end), languages or ())
 
     def shown(self, field: str = "{source}") -> str:
         return (self.before + field + self.after).translate(_SHOWN)
@@ -105,11 +112,39 @@ class Template:
 
     @cached_property
     def _opening(self) -> re.Pattern[str]:
-        return re.compile(r"\s*+" + _pattern(self.before) if self.before.strip() else "", re.DOTALL)
+        apart = r"(?!\w)" if re.search(r"\w\s+\Z", self.before) else ""
+        return re.compile(r"\s*+" + _pattern(self.before) + apart if self.before.strip() else "", re.DOTALL)
 
     @cached_property
     def _closing(self) -> re.Pattern[str]:
-        return re.compile(_pattern(self.after) + r"\s*+\Z", re.DOTALL)
+        apart = r"(?<!\w)" if re.match(r"\s+\w", self.after) else ""
+        return re.compile(apart + _pattern(self.after) + r"\s*+\Z", re.DOTALL)
+
+
+class Given(NamedTuple):
+    """A template of `--template`. With {target}, it also has the wording before the reply and after it."""
+
+    prompt: Template
+    reply_mark: Template
+    reply: Template
+
+
+def given_templates(options: InputOptions) -> list[Given]:
+    """The user's templates, which may be written as they are printed."""
+    found = []
+    for text in options.template:
+        if text.count("{source}") != 1 or "{target}" in text.partition("{source}")[0]:
+            raise UsageError(
+                f"--template needs {{source}} once, before any {{target}}, and {shortened(text, 60)!r} does "
+                "not have that. For example: --template 'Translate into {language}: {source}'"
+            )
+        before, after = map(masked, _FIELD.sub(lambda field: _FIELDS[field[0]], text).split("{source}"))
+        between, has_reply, end = after.partition("{target}")
+        if has_reply and not between.strip():
+            raise UsageError("--template needs some wording between {source} and {target}.")
+        mark = Template(GAP + between, "", True) if has_reply else Template()
+        found.append(Given(Template(before, between, True), mark, Template("", end, True)))
+    return found
 
 
 def asks(text: str) -> bool:

@@ -5,12 +5,11 @@ What many sentences begin with is shared too, so the replies decide: wording is 
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
+from corpusscore.io.contents import length_agreement
 from corpusscore.io.records.templates import GAP, LANGUAGE, QUOTES, TAG, Template, asks, masked
 from corpusscore.text.translation_words import speaks_of_translating
 
@@ -85,7 +84,7 @@ class _Edge:
         size = len(self.piece)
         return _Rest((rest.text[size:] if self.is_opening else rest.text[:-size]).strip(), rest.other)
 
-    def within(self, template: Template, own: Sequence[_Rest]) -> Template:
+    def within(self, template: Template, own: Collection[_Rest]) -> Template:
         """The template with this piece inside it, and the space that usually sets the piece off."""
         size = len(self.piece)
         insides = (text[size:] if self.is_opening else text[-size - 1 :: -1] for text, _ in own)
@@ -94,7 +93,7 @@ class _Edge:
             return Template(template.before + self.piece + space, template.after)
         return Template(template.before, space[::-1] + self.piece + template.after)
 
-    def is_untranslated(self, own: Sequence[_Rest], share: float = MOST) -> bool:
+    def is_untranslated(self, own: Collection[_Rest], share: float = MOST) -> bool:
         """Whether this share of the other sides lacks the piece's mark."""
         count = _COUNTED[self.mark].findall
         return sum(len(count(text)) > len(count(other)) for text, other in own) >= share * len(own)
@@ -105,7 +104,7 @@ class _Edge:
         own, other = ends if self.is_opening else ends[::-1]
         return bool(other) and other in QUOTES and not (own and own in QUOTES)
 
-    def is_echoed(self, own: Sequence[_Rest], among: Sequence[_Rest], share: float) -> bool:
+    def is_echoed(self, own: Collection[_Rest], among: Collection[_Rest], share: float) -> bool:
         """Whether this share of the other sides has one word at this end, and those of other texts do not."""
         words, everywhere = (Counter(map(self._word_at_this_end, rests)) for rests in (own, among))
         word, count = words.most_common(1)[0]
@@ -117,9 +116,9 @@ class _Edge:
         return words[0 if self.is_opening else -1] if words else ""
 
 
-def find_templates(prompts: Sequence[str], replies: Sequence[str]) -> list[Template]:
-    """The templates of these prompts. A prompt may have none."""
-    found: list[Template] = []
+def find_templates(prompts: Sequence[str], replies: Sequence[str]) -> Counter[Template]:
+    """The templates of these prompts, with the number that have each. A prompt may have none."""
+    found: Counter[Template] = Counter()
     rests = [_Rest(masked(prompt).strip(), reply) for prompt, reply in zip(prompts, replies, strict=True)]
     _peel(rests, Template(), found, MAX_PIECES)
     return found
@@ -131,7 +130,7 @@ def find_shared(texts: Sequence[str], others: Sequence[str]) -> list[Template]:
     Such wording is a tag, or asks for a translation. Or else most texts have it and a mark sets it off, as
     none does the "A man" of captions.
     """
-    found = [each for each in dict.fromkeys(find_templates(texts, others)) if _is_set_off(each)]
+    found = [each for each in find_templates(texts, others) if _is_set_off(each)]
     counts = Counter({each: sum(each.find(text) is not None for text in texts) for each in found})
     return [
         each
@@ -147,27 +146,24 @@ def _is_set_off(template: Template) -> bool:
     return is_marked or is_code or speaks_of_translating(before + after)
 
 
-def length_agreement(texts: Sequence[str], others: Sequence[str]) -> float:
-    """The correlation of the sides' lengths, which is high for translations. 0 if one side's do not vary."""
-    lengths = np.log1p([list(map(len, side)) for side in (texts, others)])
-    return float(np.corrcoef(lengths)[0, 1]) if np.ptp(lengths, axis=1).all() else 0.0
-
-
-def _peel(rests: list[_Rest], template: Template, found: list[Template], depth: int) -> list[_Rest]:
+def _peel(rests: list[_Rest], template: Template, found: Counter[Template], depth: int) -> list[_Rest]:
     """Add the templates that go on from this one to `found`, and return the texts that have none of them."""
+    remaining = dict(enumerate(rests))
     for edges in (_marked_edges, _unmarked_edges) if depth else ():
-        for edge in edges(rests):
-            own = [rest for rest in rests if edge.is_on(rest.text)]
-            if not own or not _is_wording(edge, own, rests, template):
+        for edge, only in edges(remaining):
+            among = remaining if only is None else {only} & remaining.keys()
+            own = {at: remaining[at] for at in among if edge.is_on(remaining[at].text)}
+            if not own or not _is_wording(edge, list(own.values()), remaining.values(), template):
                 continue
-            inner, peeled = edge.within(template, own), {edge.off(rest): rest for rest in own}
+            inner, peeled = edge.within(template, own.values()), {edge.off(own[at]): at for at in own}
             left = _peel(list(peeled), inner, found, depth - 1)
-            rests = [rest for rest in rests if not edge.is_on(rest.text)]
-            if (before := [peeled[each] for each in left]) and _is_stray(edge, before, len(own)):
-                rests += before
+            for at in own:
+                del remaining[at]
+            if left and _is_stray(edge, [own[peeled[each]] for each in left], len(own)):
+                remaining |= {peeled[each]: own[peeled[each]] for each in left}
             elif left:
                 _close(left, inner, found, depth - 1)
-    return rests
+    return list(remaining.values())
 
 
 def _is_stray(edge: _Edge, left: Sequence[_Rest], among: int) -> bool:
@@ -177,8 +173,13 @@ def _is_stray(edge: _Edge, left: Sequence[_Rest], among: int) -> bool:
     return len(left) < MIN_SHARE * among and edge.mark not in _FIRM and not speaks_of_translating(edge.piece)
 
 
-def _close(rests: list[_Rest], template: Template, found: list[Template], depth: int) -> None:
+def _close(rests: list[_Rest], template: Template, found: Counter[Template], depth: int) -> None:
     """Add a template. Where examples or context stand beside its sentence, a gap takes their place."""
+
+    def fit(choice: tuple[Template, list[_Rest]]) -> tuple[float, float]:
+        texts, others = zip(*choice[1], strict=True)
+        return length_agreement(texts, others), 0 if choice[0] is template else -sum(map(len, texts))
+
     best = template, rests
     if depth and len(rests) >= MIN_SENTENCES:
         for label in _inner_labels(rests):
@@ -188,10 +189,10 @@ def _close(rests: list[_Rest], template: Template, found: list[Template], depth:
                 best,
                 (Template(f"{template.before}{GAP}{label} ", template.after), later),
                 (Template(template.before, f"{label}{GAP}{template.after}"), earlier),
-                key=lambda choice: length_agreement(*zip(*choice[1], strict=True)),
+                key=fit,
             )
     if best[0] is template:
-        found.append(template)
+        found[template] += len(rests)
     elif left := _peel(best[1], best[0], found, depth - 1):
         _close(left, best[0], found, depth - 1)
 
@@ -205,7 +206,7 @@ def _inner_labels(rests: Sequence[_Rest]) -> Iterator[str]:
             yield from (start + label for label in shared if label.strip())
 
 
-def _is_wording(edge: _Edge, own: Sequence[_Rest], among: Sequence[_Rest], template: Template) -> bool:
+def _is_wording(edge: _Edge, own: Collection[_Rest], among: Collection[_Rest], template: Template) -> bool:
     """Whether a piece that these texts have, out of `among`, is no part of their sentences."""
     insides = [inside for rest in own if (inside := edge.off(rest).text)]
     if 2 * len(insides) <= len(own):
@@ -253,20 +254,23 @@ def _is_wording(edge: _Edge, own: Sequence[_Rest], among: Sequence[_Rest], templ
     return is_untranslated and is_common and not edge.is_echoed(own, among, MOST if is_long else HALF)
 
 
-def _leaves_enough(insides: Sequence[str], own: Sequence[_Rest]) -> bool:
+def _leaves_enough(insides: Sequence[str], own: Collection[_Rest]) -> bool:
     """Whether what is left of the texts is long enough for their replies to translate it."""
     left, replies = "".join(insides), "".join(other for _, other in own)
     return MAX_GROWTH * len(left.encode()) >= len(replies)
 
 
-def _marked_edges(rests: Sequence[_Rest]) -> list[_Edge]:
-    """The pieces that a mark sets off, the commonest first, and then those that leave the best fit."""
+def _marked_edges(rests: Mapping[int, _Rest]) -> list[tuple[_Edge, int | None]]:
+    """The pieces that a mark sets off, the commonest first, and then those that leave the best fit.
+
+    An instruction that only one of many texts has comes with that text's key, to spare a search of all.
+    """
     counts: Counter[_Edge] = Counter()
-    misfits: dict[_Edge, int] = {}
-    for rest in rests:
+    misfits: dict[_Edge, tuple[int, int]] = {}
+    for at, rest in rests.items():
         for edge in dict.fromkeys((*_outermost(rest.text), *_instructions(rest), *_outer_lines(rest.text))):
             counts[edge] += 1
-            misfits[edge] = abs(len(rest.text) - len(edge.piece) - len(rest.other))
+            misfits[edge] = abs(len(rest.text) - len(edge.piece) - len(rest.other)), at
     likely = (
         edge
         for edge, count in counts.items()
@@ -274,7 +278,11 @@ def _marked_edges(rests: Sequence[_Rest]) -> list[_Edge]:
         or _LABEL.fullmatch(edge.piece)
         or asks(edge.piece)
     )
-    return sorted(likely, key=lambda edge: (-counts[edge], misfits[edge]))
+    ranked = sorted(likely, key=lambda edge: (-counts[edge], misfits[edge][0]))
+    return [
+        (edge, misfits[edge][1] if counts[edge] == 1 and len(rests) > FEW_RECORDS else None)
+        for edge in ranked
+    ]
 
 
 def _outermost(text: str) -> list[_Edge]:
@@ -320,8 +328,9 @@ def _closings(text: str) -> Iterator[_Edge]:
             yield _Edge(piece, False, "\n" if is_line else _KIND_OF.get(piece[0], _STOPS))
 
 
-def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
+def _unmarked_edges(remaining: Mapping[int, _Rest]) -> Iterator[tuple[_Edge, None]]:
     """The runs of words that texts share from their first word on, or back from their last."""
+    rests = list(remaining.values())
     for is_opening in (True, False):
         # Read backwards, an ending is a beginning.
         way = slice(None, None, 1 if is_opening else -1)
@@ -344,7 +353,7 @@ def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
             if len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST):
                 # The run goes on into the sentences, so the wording ends with its last word that asks.
                 edges = [edge for edge in edges if asks(edge.piece[way].rpartition(" ")[2][way])] or edges
-            yield edges[-1]
+            yield edges[-1], None
 
 
 def _up_to_next_word(text: str, start: int) -> str:

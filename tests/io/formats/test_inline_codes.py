@@ -86,7 +86,7 @@ def test_an_older_run_keeps_its_numbers_and_older_decisions_their_text(desk):
     corpus = desk.read("a.xlf", UNTRANSLATABLE).corpus
     assert read_all(corpus.as_first_read()).pairs == [("c", "C"), ("de", "DE")]
     older = corpus.describe()
-    del older["resolved"]["untranslatable_units"], older["resolved"]["inline_codes"]
+    del older["resolved"]["untranslatable_units"]
     assert [source for source, _ in read_all(reopen_corpus(older, desk.spool)).pairs] == [
         "a",
         "b",

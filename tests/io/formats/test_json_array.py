@@ -59,5 +59,5 @@ def test_an_empty_array_says_so(desk):
 
 @pytest.mark.parametrize("before", ["// my pairs\n", "```json\n"])
 def test_text_before_the_array_is_named_as_the_cause(desk, before):
-    with pytest.raises(InputError, match="does not start as JSON"):
+    with pytest.raises(InputError, match="comment before the first record"):
         desk.read("a.json", before + '[\n  {\n    "en": "Cat",\n    "de": "Katze"\n  }\n]\n')

@@ -117,7 +117,10 @@ def test_a_broken_entry_costs_only_itself(desk, broken):
 @pytest.mark.parametrize(
     ("name", "stated", "language"),
     [
-        ("a.po", "sr@latin", "sr"),
+        ("a.po", "sr@latin", "sr-Latn"),
+        ("a.po", "uz_UZ.UTF-8@cyrillic", "uz-Cyrl-UZ"),
+        ("a.po", "ca@valencia", "ca"),
+        ("sr@ijekavianlatin/LC_MESSAGES/app.po", "", "sr-Latn"),
         ("pt_BR.po", "", "pt_BR"),
         ("files.af.po", "", "af"),
         ("fi/LC_MESSAGES/app.po", "", "fi"),

@@ -85,7 +85,7 @@ def test_targets_may_have_wording_too_and_the_user_is_told(desk, wrapper):
 def test_sentences_that_only_open_alike_are_left_alone(desk, openings):
     pairs = [(openings[0] + source, openings[1] + target) for source, target in PAIRS]
     found = desk.read("a.tsv", lines_of(pairs), quoting="none")
-    assert found.pairs == pairs and "prompts" not in found.corpus.describe()["resolved"]
+    assert found.pairs == pairs and not found.corpus.reader.prompts
 
 
 def test_wording_that_few_pairs_have_is_left_to_the_guards(desk):

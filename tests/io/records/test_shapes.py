@@ -87,7 +87,10 @@ def test_prompts_in_csv(desk):
     assert desk.read("a.csv", text.getvalue()).pairs == PAIRS
 
 
-@pytest.mark.parametrize("keys", [("instruction", "input"), ("input", "instruction")])
+@pytest.mark.parametrize(
+    "keys",
+    [("instruction", "input"), ("input", "instruction"), ("instruction", "context"), ("instruction", "text")],
+)
 def test_an_instruction_beside_the_sentence(desk, keys):
     asks = ("Translate into German.", "Give the German for this English text.")
     records = [{keys[0]: asks[at % 2], keys[1]: pair[0], "output": pair[1]} for at, pair in enumerate(PAIRS)]
@@ -174,7 +177,6 @@ def test_a_history_holds_earlier_exchanges(desk):
     [
         lambda source, target: {"prompt": source, "completion": target},
         lambda source, target: {"input": source, "output": target},
-        lambda source, target: {"instruction": "Translate.", "text": source, "output": target},
         lambda source, target: {**chat("Say it.", "No."), "source": source, "target": target},
         lambda source, target: {
             "prompt": f"Translate: {source}",
@@ -186,9 +188,7 @@ def test_a_history_holds_earlier_exchanges(desk):
 )
 def test_plain_pairs_stay_plain(desk, record):
     found = desk.read("a.jsonl", json_lines(record(*pair) for pair in PAIRS))
-    assert (
-        found.pairs == PAIRS and not found.findings and "prompts" not in found.corpus.describe()["resolved"]
-    )
+    assert found.pairs == PAIRS and not found.findings and not found.corpus.reader.prompts
 
 
 def test_a_column_that_is_named_as_the_source_holds_plain_pairs(desk):
