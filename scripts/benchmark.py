@@ -11,6 +11,7 @@ feeding   counts the CPU time that it takes to feed a GPU
 repair    measures how much of a damaged corpus `repair` restores
 mend      measures what `score --mend` saves, beside what a plain run foretells
 learning  measures what 100 labels teach the ranking
+documents measures how paragraphs, documents and chats are judged
 chatter   measures how much of a model's chatter is caught
 """
 
