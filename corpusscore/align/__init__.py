@@ -1,6 +1,7 @@
 """Word alignment, and sentence alignment for sides that have slipped out of step. No torch.
 
-`lexicon` and `coverage` align the words within a pair, for the noise signals. The rest aligns lines:
+`lexicon` and `coverage` align the words within a pair, for the noise signals. `pieces` aligns the sentences
+within a long pair, along a `piece_path`. The rest aligns lines:
 
 1. `sketches` reduces each line to 8 bytes: its length, punctuation, numbers and names. `sides` holds them.
 2. `coarse_path` follows the offset between the sides through the corpus, on the sketches alone.

@@ -24,6 +24,8 @@ MAX_WHOLE = 700
 BLOCK_CHARACTERS = 1_500_000
 # The spread of the length ratio in close translations. None is taken to be less.
 ASSUMED_SPREAD = 0.13
+# Translators who stray further also merge more sentences, so an omission costs this much for each unit more.
+FREEDOM = 25.0
 # The path through an exchange that is not cut, and its margin.
 _WHOLE = np.array([[0, 0], [1, 1]]), np.zeros(1)
 
@@ -95,13 +97,13 @@ class Aligner:
     ratio: float  # as in `Model`
     spread: float = ASSUMED_SPREAD
     split: Callable[[Sequence[str]], Ragged] = _stems  # into the glossary's words
-    omission: float = OMISSION
+    has_words: bool = True  # whether the glossary knows any
 
     @classmethod
     def fit(cls, pairs: Pairs) -> Self:
         """Learn from the first of these pairs: divide them by lengths alone, then by what that has taught."""
         ratio = float(np.median(np.log(lengths_of(pairs[1]) / lengths_of(pairs[0]))))
-        aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio, omission=LAST_RESORT / 2)
+        aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio, has_words=False)
         linked = aligner.divide(pairs, _blocks(pairs, range(len(pairs[0])))[0]).links()
         return cls(fit_glossary(*map(split_words, linked.texts(pairs))), ratio)
 
@@ -117,10 +119,9 @@ class Aligner:
         is_cut = [len(own) == 1 or any(map(_is_long, exchange)) for own in of_rows for exchange in own]
         source, target = (_Side(texts, is_cut, self.split) for texts in zip(*exchanges, strict=True))
         model = Model(self.glossary.forward, self.glossary.backward, self.ratio, self.spread)
+        omission = OMISSION - FREEDOM * (self.spread - ASSUMED_SPREAD) if self.has_words else LAST_RESORT / 2
         paths = [
-            find_path(model, source.fragments_of(at), target.fragments_of(at), self.omission)
-            if cut
-            else _WHOLE
+            find_path(model, source.fragments_of(at), target.fragments_of(at), omission) if cut else _WHOLE
             for at, cut in enumerate(is_cut)
         ]
         margins = np.concatenate([margins for _, margins in paths])

@@ -28,7 +28,7 @@ PIECE_FIELDS = ["source_start", "source_end", "target_start", "target_end", "sco
 NOTHING = "…"
 # A short pair may have a sentence to spare if its length ratio is so many spreads from the usual one.
 UNEVEN_SPREADS = 2.5
-# It keeps a divided record from the models, as any such fault would.
+# It keeps a divided record from the models, as any unscorable fault would, and never leaves its division.
 _WITHHELD = np.uint32(Fault.MALFORMED)
 
 
