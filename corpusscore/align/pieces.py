@@ -166,8 +166,8 @@ class _Side:
         spans = self._fragments.offsets[np.column_stack([begins, ends]) + self._cut_starts[texts, None]]
         words = split_words([self._joined]).spans
         first, end = np.searchsorted(words[:, 0], spans).T
+        # A forced cut may lie within a word, and so may an empty span, which then moves behind it.
+        spans[:] = np.maximum(spans[:, 0], np.append(0, words[:, 1])[first])[:, None]
         filled = end > first
-        spans[filled, 0] = words[first[filled], 0]
-        spans[:, 1] = spans[:, 0]
-        spans[filled, 1] = words[end[filled] - 1, 1]
+        spans[filled] = np.column_stack([words[first[filled], 0], words[end[filled] - 1, 1]])
         return spans

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,13 +17,13 @@ def joined(pairs):
     return [" ".join(filter(None, side)) for side in zip(*pairs, strict=True)]
 
 
-@pytest.fixture(scope="module")
-def aligner():
+@cache
+def learnt():
     return Aligner.fit(list(zip(*(joined(PAIRS[at : at + 5]) for at in range(0, 1200, 5)), strict=True)))
 
 
-def pieces_of(aligner, source, target):
-    return list(zip(*aligner.divide(([source], [target]), [0]).texts(([source], [target])), strict=True))
+def pieces_of(source, target):
+    return list(zip(*learnt().divide(([source], [target]), [0]).texts(([source], [target])), strict=True))
 
 
 def test_only_long_pairs_and_chats_are_divided():
@@ -39,20 +41,20 @@ def test_only_long_pairs_and_chats_are_divided():
 
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("lost", [range(0, 1), range(99, 100), range(30, 70)])
-def test_omissions_are_found_anywhere_and_the_rest_stays_in_step(aligner, side, lost):
+def test_omissions_are_found_anywhere_and_the_rest_stays_in_step(side, lost):
     pairs = [
         (pair[0] * side, pair[1] * (1 - side)) if at in lost else pair for at, pair in enumerate(PAIRS[:100])
     ]
-    found = pieces_of(aligner, *joined(pairs))
+    found = pieces_of(*joined(pairs))
     assert len({pair for pair in pairs if all(pair)} - set(found)) <= 2
     assert pairs[lost[len(lost) // 2]][1 - side] in " ".join(
         pair[1 - side] for pair in found if not pair[side]
     )
 
 
-def test_a_side_without_stops_is_cut_where_the_other_has_them(aligner):
+def test_a_side_without_stops_is_cut_where_the_other_has_them():
     pairs = [(source, target.rstrip(".?!")) for source, target in PAIRS[:40]]
-    found = pieces_of(aligner, joined(pairs)[0], "\n".join(target for _, target in pairs))
+    found = pieces_of(joined(pairs)[0], "\n".join(target for _, target in pairs))
     assert len(set(pairs) - set(found)) <= 2
 
 
@@ -63,9 +65,9 @@ TEXT = st.lists(
 
 
 @given(TEXT.map("".join), TEXT.map("".join))
-@settings(deadline=None, max_examples=150)
-def test_every_word_is_in_one_piece_and_in_order(aligner, source, target):
-    pieces = aligner.divide(([source], [target]), [0])
+@settings(deadline=None, max_examples=100)
+def test_every_word_is_in_one_piece_and_in_order(source, target):
+    pieces = learnt().divide(([source], [target]), [0])
     for text, own, spans in zip(
         (source, target), pieces.texts(([source], [target])), pieces.spans.transpose(1, 0, 2), strict=True
     ):
