@@ -7,7 +7,7 @@
 preset: default   # fast, default or thorough; each is sized for the device
 seed: 0           # the same input and seed give the same table
 
-# max_length: 512         # tokens a side; a longer pair is too_long, and is never cut
+# max_length: 100000      # words a side, or a checkpoint's tokens; a longer pair is too_long
 # sample_pairs: 50000     # fit on at most this many pairs (default: the preset's)
 # group_by: domain        # a column: each pair is compared with those of its own group
 

@@ -205,7 +205,7 @@ class CheckOptions(CorpusOptions):
     )
     max_length: int | None = option(
         "the most words on a side, or with --tokenizer the most tokens, the end token included. A longer "
-        "side makes a pair too_long (default: 512)",
+        "side makes a pair too_long (default: 100,000 words, or 512 tokens)",
         "N",
     )
     vocab_size: int | None = option("the rows of your model's embedding", "V")
