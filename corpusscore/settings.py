@@ -50,9 +50,10 @@ class Settings(Options):
         filled=True,
     )
     max_length: int | None = option(
-        "the most tokens on a side, as the model splits it, the end token included. A longer side is never "
-        "cut: its pair is left out as too_long (default: 512 or the model's limit)",
-        "TOKENS",
+        "the most words on a side of a record (default: 100,000). Under a checkpoint, and in loss and "
+        "diagnose, the most tokens, the end token included. A longer side is never cut: its pair is left "
+        "out as too_long",
+        "N",
         minimum=2,
     )
     preset: str = option(

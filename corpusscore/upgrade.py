@@ -86,7 +86,7 @@ def _guards_from_2(guards: Stored) -> Stored:
     chatter = [{"lengths": side["lengths"], **unlearnt} for side in sides]
     weights = dict.fromkeys(map(str, split_words(guards["translated_words"]).forms.tolist()), 1.0)
     words = {"weights": weights, "unseen": 0.0, "titles": True}
-    unknown = {"language": None, "counts": {}, "usual": 0.0}
+    unknown: Stored = {"language": None, "counts": {}, "usual": 0.0}
     letters = [
         {**side, "counts": alphabet["counts"], "trigrams": side["counts"], "scripts": []}
         | ({} if side["counts"] else {"limit": None})

@@ -196,7 +196,4 @@ def _repair_command(corpus: Corpus, files: tuple[TextFile, TextFile]) -> str:
     if outputs[0] == outputs[1] or any(each.copied for each in corpus.inputs.files):
         outputs = ["repaired.source", "repaired.target"]
     words: list[str | Path] = ["repair", *inputs, "--to", *outputs]
-    for name, value in corpus.options.describe().items():
-        if value is not None:
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    return command_line(*words)
+    return command_line(*words, *corpus.options.as_words())

@@ -54,7 +54,7 @@ def mend_corpus(
     parts = (original.parts() if original.inputs.folder else None) or [original]
     uses = Counter(each.file.path for part in parts for each in part.inputs.files)
     reader, described = original.reader, original.describe()
-    turned = [name in reader._turned for name in reader.found] if isinstance(reader, PartsReader) else []
+    turned = [name in reader.turned for name in reader.found] if isinstance(reader, PartsReader) else []
     copies, done, findings = dict[str, Any](), Counter[str](), []
     spool.mkdir(exist_ok=True)
     with (spool / ORIGINS).open("w", encoding="utf-8") as origins:

@@ -57,7 +57,7 @@ def move_cells(reader: DelimitedReader, row: str, side: int, donors: Sequence[st
 
 def _columns(reader: DelimitedReader, side: int) -> tuple[int, int]:
     """The column of this side, and that of the other."""
-    columns = reader.table.columns
+    columns = reader.table
     return (columns.target, columns.source) if side else (columns.source, columns.target)
 
 

@@ -167,6 +167,7 @@ def survey(
                 }
                 faults[partition.numbers("line") - 1] = found.faults
                 findings += map(partition.finding_on_input, found.findings)
+    corpus.require_sound_reading(faults, len(faults))
     findings += setup.findings(unknown, len(faults)) if setup else []
     return Survey(faults, tuple(findings), examples=examples)
 
@@ -215,6 +216,7 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
     shifts = find_shifts(partition, column("sketches"), executor.workers)
     for shift in shifts:
         faults[shift.first_line - 1 : shift.last_line] |= Fault.SHIFTED.value
+    partition.corpus.require_sound_reading(faults, partition.pairs_in_input)
     sources, targets = sample_sides(partition, SAMPLE_PAIRS, faults & UNSCORABLE.value == 0)
     # A worker has the identifier loaded already.
     (on_sides,) = executor.gather(

@@ -154,8 +154,7 @@ class Corpus:
 
     def require_sound_reading(self, faults: NDArray[np.uint32], pairs: int) -> None:
         """Raise if the reading is a guess, and nearly all of the `pairs` have these `faults` under it."""
-        layout, prompts = self.reader.layout, self.reader.prompts
-        if self.options.template or not (layout.is_guess or (prompts and not prompts.is_plain)):
+        if self.options.template or not self.reader.layout.is_guess:
             return
         judged = faults[faults & Fault.UNJUDGED.value == 0] & (FLAGGING & ~_OF_NO_READING).value
         failed, pairs = int(np.count_nonzero(judged)), pairs - len(faults) + len(judged)
@@ -166,8 +165,8 @@ class Corpus:
         source, target = (printable(shortened(side[0], 100)) for side in (first.sources, first.targets))
         raise InputError(
             f"{self.name} seems to be read in the wrong way: {failed:,} of {pairs:,} pairs fail, most "
-            f"often as {REASON_OF_FAULT[usual]}. It was read as {layout.summary}, "
-            f"and so the first pair is\n  source: {source}\n  target: {target}\n"
+            f"often as {REASON_OF_FAULT[usual]}. The reading was: "
+            f"{self.reader.layout.summary}. Its first pair is\n  source: {source}\n  target: {target}\n"
             "Say how to read it with --source-column and --target-column, or with --template, as in "
             "--template 'Translate: {source}'. A reading that you state is never refused."
         )

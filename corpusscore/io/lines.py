@@ -217,47 +217,24 @@ class TextFile:
         return texts
 
     def copy(
-        self,
-        keep: NDArray[np.bool_],
-        sink: IO[bytes],
-        *,
-        first: bool = True,
-        last: bool = True,
-        joins: NDArray[np.bool_] | None = None,
+        self, keep: NDArray[np.bool_], sink: IO[bytes], *, first: bool = True, last: bool = True
     ) -> None:
-        """Write the kept lines byte for byte. Where `joins` is true, a space stands for the line's end.
-
-        `first` and `last` are false where other files' lines come before or after these.
-        """
+        """Write the kept lines byte for byte. Unless `first` and `last`, other files' lines surround them."""
         if first:
             sink.write(self.form.bom)
         padded, line, open_line = np.append(keep, False), 0, False
-        blocks = self.form.content(self.file.blocks())
-        for block in blocks if joins is None else _with_whole_crlf(blocks, self.form):
+        for block in self.form.content(self.file.blocks()):
             ends = self.form.ends(block)
             if line + len(ends) > len(keep):
                 raise changed_while_read(self.name)
             lengths = np.diff(ends, prepend=0, append=len(block))
             kept = np.repeat(padded[line : line + len(lengths)], lengths)
-            data = np.frombuffer(block, np.uint8)
-            if joins is not None:
-                data = self._joined(block, ends[joins[line : line + len(ends)]].tolist(), kept)
-            sink.write(data[kept].tobytes())
+            sink.write(np.frombuffer(block, np.uint8)[kept].tobytes())
             line, open_line = line + len(ends), bool(lengths[-1])
         if line + open_line != len(keep):
             raise changed_while_read(self.name)
         if open_line and keep[-1] and not last:
             sink.write(self.form.newline)
-
-    def _joined(self, block: bytes, ends: list[int], kept: NDArray[np.bool_]) -> NDArray[np.uint8]:
-        """The block with a space for each of these line ends. The CR of a CRLF is struck from `kept`."""
-        space, carriage_return = (character.encode(self.form.encoding) for character in " \r")
-        joined, width = bytearray(block), len(space)
-        for end in ends:
-            joined[end - width : end] = space
-            if self.form.line_end == "\n" and block.endswith(carriage_return, 0, end - width):
-                kept[end - 2 * width : end - width] = False
-        return np.frombuffer(joined, np.uint8)
 
 
 def open_text(file: InputFile, reading: Reading) -> TextFile:
@@ -380,13 +357,3 @@ def start_of_line(data: bytes, form: TextForm) -> Lines:
 
 def changed_while_read(name: str) -> InputError:
     return InputError(f"{name} changed while it was being read. Run the command again once it is at rest.")
-
-
-def _with_whole_crlf(blocks: Iterable[bytes], form: TextForm) -> Iterator[bytes]:
-    carriage_return, held = "\r".encode(form.encoding), b""
-    for block in blocks:
-        block, held = held + block, carriage_return if block.endswith(carriage_return) else b""
-        if whole := block.removesuffix(held):
-            yield whole
-    if held:
-        yield held

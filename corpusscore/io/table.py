@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
 
 from corpusscore.io.columns import column_label, find_sides
 from corpusscore.io.contents import Content, columns_of, content_of
@@ -35,10 +34,6 @@ class Table:
     header_row: int | None = None  # from 1
     skipped_rows: int = 0  # of title and header
     min_width: int = 0  # a row with fewer cells is malformed
-
-    @property
-    def columns(self) -> Self:
-        return self
 
     @cached_property
     def meta(self) -> dict[str, int]:

@@ -27,7 +27,6 @@ from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import (
     FORMATS,
     check_outputs,
-    check_writable,
     is_stream,
     open_output_folder,
     open_outputs,
@@ -89,21 +88,6 @@ def write_selection(
                 )
         corpus.check_unchanged()
     return Written(int(keep.sum()), (*notes, *formulas.notes()))
-
-
-def write_lines(
-    sides: Sequence[TextFile],
-    keeps: Sequence[Keep],
-    outputs: Sequence[Path],
-    joins: Sequence[Keep] | None = None,
-) -> Written:
-    """Write each file's own kept lines. A line where `joins` is true runs on into the next."""
-    check_writable(outputs, [side.file.path for side in sides], overwrite=True)
-    notes: list[str] = []
-    with open_outputs(outputs) as sinks, copying_sides(sides, sinks, notes) as watched:
-        for at, (side, keep, sink) in enumerate(zip(sides, keeps, watched, strict=True)):
-            side.copy(keep, sink, joins=joins[at] if joins else None)
-    return Written(int((keeps[0] & ~joins[0] if joins else keeps[0]).sum()), tuple(notes))
 
 
 def write_chunks(

@@ -9,7 +9,6 @@ import pytest
 from corpusscore.errors import InputError, UsageError
 from corpusscore.io.corpus import UnequalLines, open_corpus
 from corpusscore.io.options import MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, InputOptions
-from corpusscore.io.writing import write_lines
 from tests.support.reading import PAIRS, lines_of, tmx_of
 
 SOURCES, TARGETS = ("".join(text + "\n" for text in side) for side in zip(*PAIRS, strict=True))
@@ -226,18 +225,6 @@ def test_long_lines_make_smaller_chunks(desk, monkeypatch):
         desk.save(f"in/{name}.tsv", lines_of([("x " * 150, "y " * 50)] * 12))
     found = desk.open(desk / "in")
     assert [len(chunk) for chunk in found.corpus.chunks(100)] == [12, 12]
-
-
-@pytest.mark.parametrize(("mark", "encoding"), [(b"", "utf-8"), (codecs.BOM_UTF16_BE, "utf-16-be")])
-def test_lines_are_joined_and_dropped_on_each_side_apart(desk, any_block_size, mark, encoding):
-    sides = desk.read_sides(
-        mark + "x\r\nhalf a\r\nline\r\nend\r\n".encode(encoding), "a\nb\nc\nd\n"
-    ).corpus.sides
-    keeps = np.array([[0, 1, 1, 1], [1, 0, 0, 1]], bool)
-    joins = np.array([[0, 1, 0, 0], [0, 0, 0, 0]], bool)
-    assert write_lines(sides, list(keeps), [desk / "s", desk / "t"], list(joins)).pairs == 2
-    assert (desk / "s").read_bytes() == mark + "half a line\r\nend\r\n".encode(encoding)
-    assert (desk / "t").read_text() == "a\nd\n"
 
 
 @pytest.mark.parametrize(

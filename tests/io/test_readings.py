@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import corpusscore
 from corpusscore import atomic
 from corpusscore.errors import InputError, UsageError
 from corpusscore.io.identifier import known_group
@@ -67,6 +68,7 @@ NESTED = {
     },
     "cohere": lambda s, t, _: {"messages": [turn("User", f"Translate: {s}"), turn("Chatbot", t)]},
     "any roles": lambda s, t, _: {"log": [turn("Anna", f"Translate: {s}", "text"), turn("Bo", t, "text")]},
+    "json reply": lambda s, t, _: chat(f"Translate: {s}", json.dumps({"original": s, "p": 0.5, "result": t})),
     "a number": lambda s, t, _: {"translation": {"xh": s, "zu": t, "ref_de_kiwi": 0.8}},
 }
 
@@ -103,6 +105,15 @@ def test_a_plain_reading_holds_however_noisy(desk, names):
         desk, lambda s, t, other: {names[0]: s, names[1]: other[1], "ours": t * (names[0] != "prompt")}
     )
     assert found.pairs[0] == (GERMAN[0][0], GERMAN[3][1])
+
+
+@pytest.mark.parametrize("command", ["check", "score"])
+def test_no_command_passes_or_exports_what_it_has_misread(desk, command):
+    others = [(f"Summarise: {source}", GERMAN[-at][0]) for at, (source, _) in enumerate(GERMAN)]
+    copies = json_lines({"raw": source, "cleaned": source} for source, _ in GERMAN)
+    path = desk.save("a.jsonl", chat_lines(others) if command == "check" else copies)
+    with pytest.raises(InputError, match=r"(?s)read in the wrong way.*--template"):
+        getattr(corpusscore, command)(path, workers=1, progress=False)
 
 
 def test_a_guess_under_which_nearly_all_fail_is_at_fault(desk):

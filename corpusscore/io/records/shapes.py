@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import cycle
 from typing import Any, NamedTuple
 
 from corpusscore.io.chunk import EXCHANGE_BREAK
+from corpusscore.io.lines import SURROGATE
 
 # What a record is: a prompt and a reply as two texts, as one text, or in one or two lists of turns.
 TEXT, TRANSCRIPT, CHAT = "text", "transcript", "chat"
@@ -38,6 +40,8 @@ _THOUGHT = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _END_OF_ANSWER = re.compile(r"</(translat\w*+|answer|final\w*+)>\s*+\Z", re.IGNORECASE)
+_OBJECT = re.compile(r'\s*+(?:```\w*\s*+)?(\{\s*+".*\})[\s`]*+', re.DOTALL)
+_ANSWER_KEY = re.compile(r"(final_?)?(translat(ion|ed)|target|answer|output|result)_?(text)?", re.IGNORECASE)
 
 
 class Exchange(NamedTuple):
@@ -107,12 +111,17 @@ def history_in(cell: str) -> list[tuple[str, str]] | None:
 
 
 def answer_in(reply: str) -> str:
-    """A reply without the reasoning before its answer, and without tags such as <answer> around that."""
-    if "/" not in reply and "<|" not in reply:
-        return reply
-    if thought := _THOUGHT.match(reply):
+    """A reply without the reasoning before its answer, and without tags or JSON around that."""
+    if ("/" in reply or "<|" in reply) and (thought := _THOUGHT.match(reply)):
         reply = reply[thought.end() :]
-    if (end := _END_OF_ANSWER.search(reply)) and (opening := f"<{end[1]}>") in reply:
+    if "}" in reply and (found := _OBJECT.fullmatch(reply)):
+        with suppress(ValueError, RecursionError):
+            texts = {
+                key: text for key, text in json.loads(found[1], strict=False).items() if isinstance(text, str)
+            }
+            answers = [text for key, text in texts.items() if len(texts) == 1 or _ANSWER_KEY.fullmatch(key)]
+            return SURROGATE.sub("\ufffd", answers[-1]) if answers else reply
+    if "</" in reply and (end := _END_OF_ANSWER.search(reply)) and (opening := f"<{end[1]}>") in reply:
         return reply[: end.start()].rpartition(opening)[2].strip()
     return reply
 
