@@ -151,7 +151,7 @@ def survey(
     with _temporary_folder() as scratch:
         partitions = shard_input(corpus, scratch, workers, with_rest=bool(held_out))
         faults = np.empty(partitions[0].pairs_in_input, np.uint32)
-        with closing(local_executor(len(faults), workers, scratch)) as executor:
+        with closing(local_executor(partitions[0].work_in_input, workers, scratch)) as executor:
             for partition in partitions:
                 guards = Guards(partition.tags, profile_of(partition, executor), held_out, max_words)
                 found = survey_partition(partition, guards, scratch / partition.languages.name, executor)
