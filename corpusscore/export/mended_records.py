@@ -42,7 +42,7 @@ def edit_row(reader: DelimitedReader, row: str, change: Change) -> str | None:
         return None
     mended = _written_as(reader, mended, cells[own])
     return reader.dialect.separator.join(
-        mended if cell == cells[own] and at != other else cell for at, cell in enumerate(cells)
+        mended if at == own or (cell == cells[own] and at != other) else cell for at, cell in enumerate(cells)
     )
 
 
@@ -57,8 +57,8 @@ def move_cells(reader: DelimitedReader, row: str, side: int, donors: Sequence[st
 
 def _columns(reader: DelimitedReader, side: int) -> tuple[int, int]:
     """The column of this side, and that of the other."""
-    columns = reader.table
-    return (columns.target, columns.source) if side else (columns.source, columns.target)
+    table = reader.table
+    return (table.target, table.source) if side else (table.source, table.target)
 
 
 def _cells(reader: DelimitedReader, row: str) -> list[str]:

@@ -95,7 +95,9 @@ def _log(rows: Arrangement) -> Iterator[str]:
 
 def can_rearrange(corpus: Corpus) -> bool:
     """Whether sides can be moved in the corpus's own format."""
-    return bool(corpus.sides) or isinstance(corpus.reader, DelimitedReader | JsonLinesReader)
+    if isinstance(reader := corpus.reader, DelimitedReader):
+        return reader.table.source != reader.table.target  # one cell may hold both
+    return bool(corpus.sides) or isinstance(reader, JsonLinesReader)
 
 
 def copy_arranged(
