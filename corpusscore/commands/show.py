@@ -44,7 +44,7 @@ def _show_found(folder: RunFolder, options: ShowOptions) -> None:
     if options.search is not None:
         wanted &= holding(folder, options.search)
         conditions.append(f"with “{printable(options.search)}”")
-    lines = np.flatnonzero(wanted) + 1
+    lines: np.ndarray = np.flatnonzero(wanted) + 1
     heading = " ".join([counted(len(lines), "pair"), *conditions])
     if options.lines is None:
         ranked = worst_first(folder)

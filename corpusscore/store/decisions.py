@@ -15,7 +15,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from corpusscore.atomic import updating, write_text
 from corpusscore.errors import InputError, UsageError
@@ -138,7 +140,10 @@ def adopt_rows(folder: RunFolder, rows: Sequence[str]) -> None:
 
 def content_hashes(rows: pa.Table | pa.RecordBatch) -> NDArray[np.uint64]:
     """The hash of each row's source and target, by which decisions are keyed."""
-    return pair_hashes(rows["source"].to_pylist(), rows["target"].to_pylist())
+    sides = (rows[side].cast(pa.large_binary()) for side in ("source", "target"))
+    joined = pc.binary_join_element_wise(*sides, pa.scalar(b"\xff", pa.large_binary()))
+    # As `pair_hashes`, without decoding the text.
+    return np.fromiter(map(xxh3_64_intdigest, joined.to_numpy(zero_copy_only=False)), np.uint64, len(rows))
 
 
 def hash_text(pair: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from hashlib import sha256
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from corpusscore.views.overview import SCORE_STEPS, Overview
 from corpusscore.views.pairs import SIDE_CHARACTERS, PairViewer, meta_columns, shortened_column
 from corpusscore.views.search import ALIKE
 from corpusscore.views.shading import WORD_SCALE, ShadedSpans, loss_marks, loss_scale, word_marks
-from corpusscore.views.words import scored_words
+from corpusscore.views.words import scored_words, stored_lists
 
 # The scripts that both pages are built from. Each page adds its own after them.
 SCRIPTS = ("elements.js", "decisions.js", "charts.js", "pairs.js", "lists.js", "keys.js", "cut.js")
@@ -39,6 +40,14 @@ _NEVER_KEPT, _BARRED = SCORE_STEPS + 1, SCORE_STEPS + 2
 _CUTS = np.arange(SCORE_STEPS + 1) / SCORE_STEPS
 
 Record = dict[str, Any]
+
+
+class Detail(Enum):
+    """How much a page has of some pairs. Each level costs several times the one before."""
+
+    TEXT = auto()  # with the stored scores of its words
+    FLAGGED = auto()  # also why the flagged are flagged, and their tokens' losses
+    ALL = auto()  # also every pair's losses, and its words' scores from the lexicons if none are stored
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ def run_record(folder: RunFolder, overview: Overview, ranking: np.ndarray) -> Re
         # Under this key the browser remembers decisions, so a new run of the same input finds them again.
         "key": sha256(ascii(manifest.signature["input"]).encode()).hexdigest()[:16],
         "folder": xxh3_64_hexdigest(bytes(folder.table_path)),
-        "ranking": xxh3_64_hexdigest(ranking),
+        "ranking": xxh3_64_hexdigest(ranking.data),
         "pairs": manifest.pairs,
         "threshold": manifest.threshold,
         "meanings": REASONS,
@@ -116,14 +125,16 @@ class PairColumns:
         self._viewer, self._index = PairViewer(folder), review.index
         self.scales = [WORD_SCALE, loss_scale(folder)]
 
-    def of(self, rows: pa.Table, fates: Fates, marks: Marks, in_full: bool = True) -> Record:
-        """The rows come with their tokens. Only `in_full` are lexicons read, or unflagged losses shaded."""
-        own, flagged = rows["line"].to_numpy() - 1, np.asarray(rows["flagged"])
-        hashes = self._index.hashes[own]
-        words = scored_words(rows, self._viewer.explainer if in_full else None)
-        why = explain_rows(self._viewer, rows.filter(flagged), [side.select(flagged) for side in words])
-        with_losses = np.flatnonzero(flagged | in_full)
-        losses = [loss_marks(rows.take(with_losses), side, self.scales[1]) for side in SIDES]
+    def of(self, rows: pa.Table, fates: Fates, marks: Marks, detail: Detail = Detail.ALL) -> Record:
+        """The rows come with their tokens."""
+        hashes, flagged = self._index.hashes[rows["line"].to_numpy() - 1], np.asarray(rows["flagged"])
+        scored = np.asarray(pc.is_valid(rows["loss"]))
+        lacks_words = (scored & (stored_lists(rows, "source_words").lengths == 0)).any()
+        words = scored_words(rows, self._viewer.explainer if detail is Detail.ALL and lacks_words else None)
+        explained = flagged & (detail is not Detail.TEXT)
+        with_losses = explained | (detail is Detail.ALL)
+        why = explain_rows(self._viewer, rows.filter(explained), [side.select(explained) for side in words])
+        losses = [loss_marks(rows.filter(with_losses), side, self.scales[1]) for side in SIDES]
         lengths = np.maximum(*(pc.utf8_length(rows[side]).to_numpy() for side in SIDES))
         return {
             "each": {
@@ -141,7 +152,7 @@ class PairColumns:
             "loss": [_spans(side, with_losses, len(rows)) for side in losses],
             "pieces": _pieces(rows),
             "shortened": np.flatnonzero(lengths > PAGE_CHARACTERS).tolist(),
-            "unshaded": np.flatnonzero(np.asarray(pc.is_valid(rows["loss"])) & ~words[0].known).tolist(),
+            "brief": np.flatnonzero((scored & ~words[0].known) | (flagged & ~explained)).tolist(),
             "copies": self._copies(np.unique(hashes), fates),
             "decided": decided_record(marks, hashes.tolist()),
         }
@@ -173,7 +184,7 @@ def standings(rows: pa.Table, fates: Fates) -> Record:
     }
 
 
-def _spans(side: ShadedSpans, rows: NDArray[np.int64], count: int) -> list[list[int]]:
+def _spans(side: ShadedSpans, rows: np.ndarray, count: int) -> list[list[int]]:
     """How many spans each of `count` rows has, then each span's gap from the last, length and shade."""
     sizes, (first, end) = np.zeros(count, np.int64), side.spans.T
     sizes[rows] = np.diff(side.starts)
@@ -182,7 +193,7 @@ def _spans(side: ShadedSpans, rows: NDArray[np.int64], count: int) -> list[list[
 
 
 def _pieces(rows: pa.Table) -> list[list[Any]] | None:
-    """How many pieces each row has, then each piece's four offsets and, if it is at fault, its reasons."""
+    """How many pieces each row has, then each piece's offsets, its reasons if at fault, and its score."""
     if PIECES not in rows.column_names:
         return None
     pieces = pc.list_flatten(rows[PIECES]).combine_chunks()
@@ -191,4 +202,4 @@ def _pieces(rows: pa.Table) -> list[list[Any]] | None:
     ]
     faults = pc.if_else(pieces.field("at_fault"), pc.binary_join(pieces.field("reasons"), ", "), None)
     sizes = pc.list_value_length(rows[PIECES]).fill_null(0)
-    return [sizes.to_pylist(), *spans, faults.to_pylist()]
+    return [sizes.to_pylist(), *spans, faults.to_pylist(), pieces.field("score").to_numpy().round(2).tolist()]

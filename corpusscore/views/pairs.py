@@ -144,9 +144,9 @@ def meta_columns(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     return {name: shortened_column(column, META_CHARACTERS) for name, column in meta.items()}
 
 
-def shortened_column(texts: pa.ChunkedArray, limit: int) -> pa.ChunkedArray:
+def shortened_column(texts: pa.Array | pa.ChunkedArray, limit: int) -> pa.Array | pa.ChunkedArray:
     """Each text as `shortened` gives it."""
-    is_long = pc.greater(pc.utf8_length(texts), limit)
-    if not pc.any(is_long).as_py():
+    if (pc.max(pc.binary_length(texts)).as_py() or 0) <= limit:
         return texts
+    is_long = pc.greater(pc.utf8_length(texts), limit)
     return pc.if_else(is_long, pc.utf8_replace_slice(texts, limit - 1, 2**31, ELLIPSIS), texts)

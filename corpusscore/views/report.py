@@ -25,6 +25,7 @@ from corpusscore.views.overview import Overview, overview_of
 from corpusscore.views.page import (
     PAGE_CHARACTERS,
     SCRIPTS,
+    Detail,
     Fates,
     PairColumns,
     Record,
@@ -40,7 +41,7 @@ PAIR_BYTES = 4_700_000
 # Very short or very repetitive pairs would fit in their millions, and take long to write and to open.
 MAX_PAIRS, TEXT_BYTES = 50_000, 20_000_000
 # The pairs are packed in blocks, the most important first. A block that does not fit is halved.
-BLOCK_PAIRS, BLOCK_BYTES, LEAST_ROOM = 5000, 1_500_000, 20_000
+BLOCK_PAIRS, BLOCK_BYTES, LEAST_ROOM = 3000, 1_500_000, 20_000
 # Higher levels take twice as long, and save a twentieth.
 COMPRESSION = 3
 
@@ -48,6 +49,8 @@ TO_REVIEW = 100
 AT_EACH_CUT = 3  # on each side, at every position of the slider
 WORST_OF_A_REASON = 50
 LATEST_DECIDED = 2000
+# To say why a pair is flagged is work for each pair, which only the blocks that begin before this get.
+EXPLAINED = 5000
 
 
 def write_report(folder: RunFolder, path: Path, review: Review | None = None) -> None:
@@ -57,7 +60,7 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
     fates, columns = Fates.of(scores, folder.column("flagged"), review), PairColumns(folder, review)
     to_review = review.to_judge(marks, TO_REVIEW)
     rows = _first_rows(folder, _lines_by_importance(folder, overview, to_review, marks, review.unfit))
-    blocks = dict(_blocks(folder.with_tokens(rows), columns, fates, marks))
+    blocks = list(_blocks(folder.with_tokens(rows), columns, fates, marks))
     latest = nlargest(LATEST_DECIDED, marks.decisions, lambda pair: marks.decisions[pair].time)
     run = {
         **run_record(folder, overview, scores),
@@ -82,8 +85,8 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
         training=run["training"],
         scales=columns.scales,
         overview=overview,
-        held=max(blocks, default=0),
-        data=" ".join([_packed(run), *blocks.values()]),
+        held=sum(count for count, _ in blocks),
+        data=" ".join([_packed(run), *(block for _, block in blocks)]),
         style=source_of("page.css", "report.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -139,14 +142,13 @@ def _worst_of_each_reason(folder: RunFolder) -> NDArray[np.int64]:
 
 
 def _first_rows(folder: RunFolder, lines: NDArray[np.int64]) -> pa.Table:
-    """The rows of the first of these lines, as far as TEXT_BYTES go, with their `bytes`, in that order."""
+    """The rows of the first of these lines as far as TEXT_BYTES go, ascending, with `place` and `bytes`."""
     places = np.argsort(lines)
     ascending, held, size = lines[places], list[pa.Table](), 0
 
     def first_of(tables: list[pa.Table]) -> pa.Table:
         rows = pa.concat_tables(tables)
-        order = np.argsort(rows["place"].to_numpy())
-        return rows.take(order[rows["bytes"].to_numpy()[order].cumsum() <= TEXT_BYTES])
+        return rows.filter(_bytes_up_to(rows)[rows["place"].to_numpy()] <= TEXT_BYTES)
 
     for batch in folder.batches(["line", *SIDES]):
         first = batch["line"][0].as_py()
@@ -156,23 +158,30 @@ def _first_rows(folder: RunFolder, lines: NDArray[np.int64]) -> pa.Table:
         held.append(rows.append_column("bytes", pa.array(sizes.clip(max=8 * PAGE_CHARACTERS))))
         if (size := size + int(sizes.sum())) > 4 * TEXT_BYTES:
             held, size = [first_of(held)], 0
-    texts = first_of(held)
+    texts, unread = first_of(held), ("line", *SIDES)
     others = folder.rows(
-        texts["line"].to_numpy(), [name for name in folder.schema.names if name not in texts.schema.names]
+        texts["line"].to_numpy(), [name for name in folder.schema.names if name not in unread]
     )
     return pa.table(texts.columns + others.columns, texts.column_names + others.column_names)
 
 
+def _bytes_up_to(rows: pa.Table) -> NDArray[np.float64]:
+    """For each place, the bytes of the rows up to it."""
+    return np.bincount(rows["place"].to_numpy(), rows["bytes"].to_numpy()).cumsum()
+
+
 def _blocks(rows: pa.Table, columns: PairColumns, fates: Fates, marks: Marks) -> Iterator[tuple[int, str]]:
-    """As many of the first rows as fit, packed. Each block comes with the count of pairs up to its end."""
-    ends, start, room = rows["bytes"].to_numpy().cumsum(), 0, PAIR_BYTES
+    """As many of the first rows as fit, packed. Each block comes after its number of pairs."""
+    places, ends, start, room = rows["place"].to_numpy(), _bytes_up_to(rows), 0, PAIR_BYTES
     # The pairs to review, with their neighbours, come first and in full.
     count = TO_REVIEW * (2 * NEIGHBOURS + 1)
-    while start < len(rows) and count and room > LEAST_ROOM:
+    while start < len(ends) and count and room > LEAST_ROOM:
         end = min(start + count, int(ends.searchsorted(ends[start] + BLOCK_BYTES, "right")))
-        block = _packed(columns.of(rows[start:end].sort_by("line"), fates, marks, in_full=not start))
+        own = rows.filter((places >= start) & (places < end))
+        detail = Detail.ALL if not start else Detail.FLAGGED if start < EXPLAINED else Detail.TEXT
+        block = _packed(columns.of(own, fates, marks, detail))
         if len(block) <= room:
-            yield end, block
+            yield len(own), block
             room -= len(block) + 1
             count, start = min(BLOCK_PAIRS, (end - start) * room * 9 // (10 * len(block))), end
         else:

@@ -93,7 +93,11 @@ class ShadedSpans(NamedTuple):
         """At most `limit` characters of a row's text. The first of the pieces at fault is among them."""
         first = max(0, min(faults[0][0] - limit // 5, len(text) - limit)) if faults else 0
         last, own = min(len(text), first + limit), slice(*self.starts[row : row + 2])
-        looks: list[tuple[int, float | None]] = [(0, None)] * (last - first)
+        looks: list[tuple[int, float | None]] = [(0, None)] * (last - first + 1)
+        shown = [*text[first:last], ""]
+        # The brackets hold where there is no colour, and show the place of what a side lacks.
+        for at, bracket in ((faults[0][1], "⟧"), (faults[0][0], "⟦")) if faults else ():
+            shown[min(at, last) - first] = bracket + shown[min(at, last) - first]
         spans = zip(
             *self.spans[own].T.tolist(), self.shades[own].tolist(), self.values[own].tolist(), strict=True
         )
@@ -106,7 +110,7 @@ class ShadedSpans(NamedTuple):
         cut_before, cut_after = (Stretch(ELLIPSIS * is_cut) for is_cut in (first > 0, last < len(text)))
         stretches = [
             Stretch(printable("".join(character for character, _ in run)), *look)
-            for look, run in groupby(zip(text[first:last], looks, strict=True), lambda each: each[1])
+            for look, run in groupby(zip(shown, looks, strict=True), lambda each: each[1])
         ]
         return ShadedText(tuple(each for each in (cut_before, *stretches, cut_after) if each.text), end_token)
 
@@ -128,7 +132,7 @@ def loss_scale(folder: RunFolder) -> Scale:
 
 def word_marks(words: ScoredWords) -> ShadedSpans:
     """A span for each run of words of one shade."""
-    shades = np.sum([words.unmatched > step for step in WORD_STEPS], axis=0, dtype=np.uint8)
+    shades = np.array([words.unmatched > step for step in WORD_STEPS]).sum(0, np.uint8)
     first, end = words.runs(shades)
     highest = np.maximum.reduceat(np.where(shades, words.unmatched, 0), first)
     spans = np.column_stack([words.spans[first, 0], words.spans[end - 1, 1]])

@@ -254,7 +254,7 @@ def test_a_run_that_is_stopped_while_it_learns_opens_whole(real_run, monkeypatch
     assert f"{run.table.flagged.sum():,} flagged" in repr(run)
     run.learn(undo=True)
     assert corpusscore.load(run.path).table.flagged.sum() == first
-    assert not list(run.path.glob("run.next*"))
+    assert not list(run.path.glob("run.next*")) + list(run.path.glob("*.edited*"))
 
 
 def test_an_open_run_follows_another_processs_learning_which_needs_no_torch(real_run):

@@ -51,4 +51,5 @@ def test_the_piece_at_fault_is_named_quoted_and_shaded(run):
     assert "piece 150 of 200, and 1 more" in said and "Sentence 20." not in said.partition("Why")[0]
     assert "In piece 150 of 200, the target has nothing for this in the source: “Sentence 150.”." in said
     assert "In piece 20 of 200, misaligned: “Sentence 20.” against “Satz 20.”." in said
-    assert re.search(r"<span title[^>]*>Sentence 150\.</span>", account._repr_html_())
+    assert "⟦Sentence 150.⟧ Sentence 151." in said and "Satz 149. ⟦⟧ Satz 151." in said
+    assert re.search(r"<span title[^>]*>⟦Sentence 150\.</span>", account._repr_html_())

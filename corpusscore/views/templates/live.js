@@ -182,10 +182,10 @@ function askAgain(row) {
   showQueue();
 }
 
-function showQueue() {
+function showQueue(scroll = true) {
   byId("skipped").hidden = !skipped.size;
   byId("left").textContent = counted(skipped.size, "pair");
-  if (hasKeys && !byId("judge").hidden) select(byId("queue"), { scroll: false });
+  if (hasKeys && !byId("judge").hidden) select(byId("queue"), { scroll: scroll && asked() && !isInSight(asked()) });
 }
 
 function offerSkipped() {
@@ -248,7 +248,7 @@ let hasKeys = false;
 
 function takeKeys(has) {
   host.toggleAttribute("data-keys", (hasKeys = has));
-  if (has && !byId("judge").hidden && current !== asked()) showQueue();
+  if (has && !byId("judge").hidden && current !== asked()) showQueue(false);
 }
 
 function startOwningKeys() {

@@ -4,7 +4,7 @@ const PIECES_SHOWN = 3; // of those at fault or with a hit, before the whole tex
 const LEFTWARD = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{1e900}-\u{1e95f}]/gu;
 
 // The pairs that these columns hold, as `PairColumns` made them. What only a row needs is read when one is drawn.
-function pairsOf({ each, meta, why, words, loss, pieces, shortened, unshaded, copies, decided }) {
+function pairsOf({ each, meta, why, words, loss, pieces, shortened, brief, copies, decided }) {
   const ragged = ([sizes, ...fields]) => {
     let total = 0;
     const starts = sizes.map((size) => (total += size) - size);
@@ -12,7 +12,7 @@ function pairsOf({ each, meta, why, words, loss, pieces, shortened, unshaded, co
   };
   const spans = { words: words.map(ragged), loss: loss.map(ragged) };
   const piecesAt = pieces ? ragged(pieces) : () => [];
-  const [isShortened, isUnshaded] = [new Set(shortened), new Set(unshaded)];
+  const [isShortened, isBrief] = [new Set(shortened), new Set(brief)];
   let explained = 0;
   hearOf(decided);
   return each.line.map((_, at) => ({
@@ -21,10 +21,10 @@ function pairsOf({ each, meta, why, words, loss, pieces, shortened, unshaded, co
     rank: each.rank?.[at],
     texts: [each.source[at], each.target[at]],
     meta: Object.entries(meta).flatMap(([name, values]) => (values[at] ? [[name, values[at]]] : [])),
-    why: each.flagged[at] ? why[explained++] : [],
+    why: (each.flagged[at] && why[explained++]) || [],
     copies: copies[`0x${each.hash[at]}`],
     isShortened: isShortened.has(at),
-    isUnshaded: isUnshaded.has(at),
+    isBrief: isBrief.has(at),
     spans: (side) => spans[byId("shading").value][side](at),
     pieces: () => piecesAt(at),
   }));
@@ -83,7 +83,8 @@ function sideOf(pair, side, characters, sought) {
   };
 }
 
-// The two sides, piece by piece if they were judged so. A long text shows what is at fault or was sought, in its context.
+// The two sides, piece by piece if they were judged so. A long text shows what is at fault or was sought, or else its
+// worst piece, in its context.
 function textOf({ pair, sought, isWhole }) {
   const characters = pair.texts.map((text) => [...text]);
   const lengths = characters.map(({ length }) => length);
@@ -99,7 +100,8 @@ function textOf({ pair, sought, isWhole }) {
   const held = pieces.filter(([start, , from]) => start <= lengths[0] && from <= lengths[1]);
   const where = (test) => held.flatMap((piece, at) => (test(piece) ? [at] : [])).slice(0, PIECES_SHOWN);
   const notable = [...where((piece) => piece[4] !== null), ...where(([a, b, c, d]) => hasHit(0, a, b) || hasHit(1, c, d))];
-  const isShown = (at) => isShort || (notable.length ? notable : [1]).some((each) => Math.abs(each - at) <= 1);
+  const worst = held.reduce((best, piece, at) => (piece[5] > held[best][5] ? at : best), 0);
+  const isShown = (at) => isShort || (notable.length ? notable : [worst]).some((each) => Math.abs(each - at) <= 1);
   const parts = [];
   for (let at = 0; at < held.length; ) {
     const [first, [a, b, c, d, fault]] = [at, held[at]];
@@ -148,7 +150,7 @@ function notes({ pair, sought }) {
 
 function whyList(pair) {
   const sentences = [...pair.reasons.map((reason) => `${reason}: ${run.meanings[reason]}.`), ...pair.why].map(withCode);
-  if (pair.isUnshaded) sentences.push(["For its words one by one: ", showCommand(`--line ${pair.line}`)]);
+  if (pair.isBrief) sentences.push(["In full: ", showCommand(`--line ${pair.line}`)]);
   return element("ul", {}, ...sentences.map((parts) => element("li", {}, ...parts)));
 }
 
