@@ -100,11 +100,11 @@ class Aligner:
     has_words: bool = True  # whether the glossary knows any
 
     @classmethod
-    def fit(cls, pairs: Pairs) -> Self:
-        """Learn from the first of these pairs: divide them by lengths alone, then by what that has taught."""
+    def fit(cls, pairs: Pairs, rows: Sequence[int]) -> Self:
+        """Learn from the first of these rows: divide them by lengths alone, then by what that has taught."""
         ratio = float(np.median(np.log(lengths_of(pairs[1]) / lengths_of(pairs[0]))))
         aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio, has_words=False)
-        linked = aligner.divide(pairs, _blocks(pairs, range(len(pairs[0])))[0]).links()
+        linked = aligner.divide(pairs, _blocks(pairs, rows)[0].tolist()).links()
         return cls(fit_glossary(*map(split_words, linked.texts(pairs))), ratio)
 
     def divide(self, pairs: Pairs, rows: Sequence[int]) -> Pieces:

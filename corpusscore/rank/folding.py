@@ -16,6 +16,9 @@ from corpusscore.text.words import split_words
 
 # Among aligned neighbours, a sentence is likelier to be sound than a lone pair is, by these log odds.
 IN_CONTEXT = 0.3
+# However sure the fault, a text that is mostly sound ranks below one that is not. Its evidence stays under
+# the first of these, plus the second times the square of the share of it that is bad.
+MOST_FOR_A_SPECK, MOST_FOR_THE_REST = 0.8, 7.0
 # Each exchange of a chat counts as a pair would. Beyond so many, they share the odds of that many.
 FULL_EXCHANGES = 6
 
@@ -41,7 +44,11 @@ def fold_verdicts(
     bars = np.log(sizes) + IN_CONTEXT * (sizes > 1) + np.log(np.maximum(turns / FULL_EXCHANGES, 1))
     # A piece without a loss leaves its record without one, however long that is.
     shares = alone.evidence - bars[exchanges] * (alone.evidence <= MAX_EVIDENCE)
-    own = np.maximum.reduceat(np.logaddexp.reduceat(shares, begins), exchanges[firsts])
+    own, lengths = np.logaddexp.reduceat(shares, begins), np.diff(pieces.spans).sum(axis=(1, 2))
+    bad = np.add.reduceat(lengths * alone.score, begins) / np.add.reduceat(lengths, begins)
+    most = MOST_FOR_A_SPECK + MOST_FOR_THE_REST * bad**2
+    own = np.where((sizes > 1) & (own > 0) & (own <= MAX_EVIDENCE), most * np.tanh(own / most), own)
+    own = np.maximum.reduceat(own, exchanges[firsts])
     least = np.where(own >= 0, np.minimum(np.maximum.reduceat(shares, firsts), 0), np.inf)
     at_fault, no = shares >= least[owners], np.zeros(len(own), bool)
     guarded = give_verdicts(np.full((len(own), 1), -np.inf), faults, np.full(len(own), SCORED), no, no)

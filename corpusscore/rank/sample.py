@@ -14,7 +14,7 @@ from corpusscore.align.pieces import Aligner, rows_to_divide
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.shards import Partition
-from corpusscore.progress import progress, say
+from corpusscore.progress import progress
 from corpusscore.rank.norms import groups_of
 from corpusscore.rank.signals.fluency import count_ngrams, letter_scores
 from corpusscore.rank.signals.texts import letters_of, wording_keys
@@ -32,8 +32,6 @@ CLEAR_PREFERENCE = 0.08
 SAMPLE_PAIRS = {"fast": 100_000, "default": 300_000, "thorough": 1_000_000}
 # Of a sample that nothing is fitted on, only the first 2,000 wordings are read. This leaves room for repeats.
 UNFITTED_PAIRS = 20_000
-# Long records that hold less than this share of the text are not worth an aligner, and are only scored.
-MIN_DIVIDED_SHARE = 0.1
 # Only so much text is divided, for each pair asked for. It is more than the counts and a CPU's model read.
 DIVIDED_CHARACTERS_PER_PAIR = 80
 # The whole records that a sample keeps beside its pieces.
@@ -65,7 +63,7 @@ class Sample:
     groups: list[str | None] | None = None
     source_lang: str | None = None
     target_lang: str | None = None
-    records: "Sample | None" = None  # the first records as they stand, if pieces have taken their place
+    records: "Sample | None" = None  # the first records as they stand, if most of their text is in pieces
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -124,18 +122,20 @@ def draw_sample(
 
 def _in_pieces(sample: Sample, size: int, seed: int, unfit: Fault) -> Sample:
     """Up to `size` pairs: the short ones, and the pieces of the long ones, in random order again."""
-    sizes, rows = lengths_of(sample.sources) + lengths_of(sample.targets), rows_to_divide(*sample.pairs)
-    short = np.delete(np.arange(len(sample)), rows).tolist()
-    if sizes[rows].sum() <= MIN_DIVIDED_SHARE * sizes.sum():
-        return sample.select(short) if rows else sample
-    say("Aligning the sentences of long pairs.")
-    last = np.searchsorted(sizes.cumsum(), size * DIVIDED_CHARACTERS_PER_PAIR)
-    short, rows = ([row for row in each if row <= max(last, rows[0])] for each in (short, rows))
-    pieces = Aligner.fit(sample.pairs).divide(sample.pairs, rows).links()
-    mixed = sample.select([*short, *pieces.rows.tolist()])
-    mixed.sources[len(short) :], mixed.targets[len(short) :] = pieces.texts(sample.pairs)
-    chosen = choose_rows(pair_hashes(*mixed.pairs), guard_chunk(Chunk(1, *mixed.pairs)), size, seed, unfit)
-    return replace(mixed.select(chosen.tolist()), records=sample.first(KEPT_RECORDS))
+    if not (rows := rows_to_divide(*sample.pairs)):
+        return sample
+    sizes = lengths_of(sample.sources) + lengths_of(sample.targets)
+    taken = int(np.searchsorted(sizes[rows].cumsum(), size * DIVIDED_CHARACTERS_PER_PAIR)) + 1
+    rows, short = rows[:taken], np.delete(np.arange(len(sample)), rows)
+    # The short pairs end where the long ones do, so that the two keep their proportion.
+    short = short[short < rows[-1]] if len(rows) == taken else short
+    pieces = Aligner.fit(sample.pairs, rows).divide(sample.pairs, rows).links()
+    mixed, texts = sample.select([*short.tolist(), *pieces.rows.tolist()]), pieces.texts(sample.pairs)
+    mixed.sources[len(short) :], mixed.targets[len(short) :] = texts
+    faults = np.append(np.zeros(len(short), np.uint32), guard_chunk(Chunk(1, *texts)))
+    mixed = mixed.select(choose_rows(pair_hashes(*mixed.pairs), faults, size, seed, unfit).tolist())
+    is_typical = sizes[rows].sum() > sizes[short].sum()
+    return replace(mixed, records=sample.first(KEPT_RECORDS) if is_typical else None)
 
 
 def choose_rows(

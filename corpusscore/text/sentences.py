@@ -14,8 +14,9 @@ SURE, LIKELY, POSSIBLE = 0.95, 0.3, 0.05
 # A longer stretch without a likely place gets a possible one after every so many characters.
 MAX_UNCUT, POSSIBLE_EVERY = 400, 40
 
-# The splitter never cuts between these, so one that is left open would hide thousands of sentences.
-_ENCLOSING = re.compile(r"""["'`«»‘’‚“”„‹›「」『』《》〈〉()（）\[\]{}<>]""")
+# Hidden from the splitter: quotation marks and brackets, between which it never cuts, so that one left open
+# would swallow thousands of sentences, and the stop after a small number, which is often an ordinal's.
+_HIDDEN = re.compile(r"""["'`«»‘’‚“”„‹›「」『』《》〈〉()（）\[\]{}<>]|\.(?:(?<=\b\d\.)|(?<=\b\d\d\.))""")
 _CLOSING = r"""(?:["'’“”«»)）\]」』]|\s»(?!\S))*"""
 _REST_OF_SENTENCE = re.compile(rf"{_CLOSING}\s*")
 # Thai, Lao, Tibetan, Myanmar and Khmer put spaces only between phrases.
@@ -29,7 +30,7 @@ def sentence_starts(text: str) -> list[int]:
     """The offset of each sentence but the first."""
     starts, done = set(), 0
     # English abbreviations do no harm elsewhere, and each script's own stops are known in any language.
-    for sentence in segment("en", _ENCLOSING.sub(" ", text)):
+    for sentence in segment("en", _HIDDEN.sub(" ", text)):
         if own := len(sentence.rstrip()):
             rest = _REST_OF_SENTENCE.match(text, done + own)
             starts.add(rest.end() if rest else done + own)

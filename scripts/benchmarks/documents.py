@@ -43,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     corpora.add_sides(parser)
     parser.add_argument("--lines", type=int, help="only the last so many")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["sentences", "paragraphs", "documents"])
-    parser.add_argument("--seeds", type=int, default=1, help="cut and score the text so many times")
+    parser.add_argument(
+        "--cuttings", type=int, default=1, help="further ones are judged by the first's model"
+    )
 
 
 def run(arguments: argparse.Namespace, work: Path) -> None:
@@ -51,19 +53,28 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
     pairs = pairs[-(arguments.lines or 0) :]
     print_header("Records", *(f"{kind.capitalize()} flagged" for kind in KINDS), "Caught, by third", "CPU")
     for size in arguments.sizes:
-        records, flags, seconds = [], [], 0.0
-        for seed in range(arguments.seeds):
-            records += (own := make_records(pairs, size, seed))
-            files = write_records(own, size, work, languages)
-            command = [*CORPUSSCORE, "score", *files, "-o", "run", "--overwrite", "--workers", 1]
-            seconds += measure(command, work).cpu_seconds / arguments.seeds
-            flagged = pq.read_table(work / "run/scores.parquet")["flagged"].to_numpy()
-            rows = [len(each.pairs) if size == "exchanges" else 1 for each in own]
-            flags += np.logical_or.reduceat(flagged, np.cumsum(rows) - rows).tolist()
+        records = make_records(pairs, size, 0)
+        flags, seconds = _score(records, size, work, languages, "-o", "run")
+        if more := [
+            each for seed in range(1, arguments.cuttings) for each in make_records(pairs, size, seed)
+        ]:
+            records += more
+            flags += _score(more, size, work, languages, "-o", "more", "--model", "run/model")[0]
         kinds, caught = np.array([each.kind for each in records]), np.array(flags)
         thirds = np.array([int(3 * (each.place + 0.5) / len(each.pairs)) for each in records])
         by_third = ", ".join(_share(caught[(kinds != KINDS[0]) & (thirds == third)]) for third in range(3))
         print_row(size, *(_share(caught[kinds == kind]) for kind in KINDS), by_third, f"{seconds:.1f}")
+
+
+def _score(
+    records: Sequence[Record], size: str, work: Path, languages: Sequence[str], *options: str
+) -> tuple[list[bool], float]:
+    """Which records are flagged, and the CPU seconds. Exchanges flag their record if any is flagged."""
+    files = write_records(records, size, work, languages)
+    cost = measure([*CORPUSSCORE, "score", *files, *options, "--overwrite", "--workers", 1], work)
+    flagged = pq.read_table(work / options[1] / "scores.parquet")["flagged"].to_numpy()
+    rows = [len(each.pairs) if size == "exchanges" else 1 for each in records]
+    return np.logical_or.reduceat(flagged, np.cumsum(rows) - rows).tolist(), cost.cpu_seconds
 
 
 def make_records(pairs: Sequence[Pair], size: str, seed: int) -> list[Record]:

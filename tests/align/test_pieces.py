@@ -19,7 +19,9 @@ def joined(pairs):
 
 @cache
 def learnt():
-    return Aligner.fit(list(zip(*(joined(PAIRS[at : at + 5]) for at in range(0, 1200, 5)), strict=True)))
+    return Aligner.fit(
+        list(zip(*(joined(PAIRS[at : at + 5]) for at in range(0, 1200, 5)), strict=True)), range(240)
+    )
 
 
 def pieces_of(source, target):

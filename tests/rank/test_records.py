@@ -37,8 +37,11 @@ FAULTY = {
 }
 RECORDS = [
     joined(PAIRS[:120]),
-    PAIRS[0],
-    *(joined([*PAIRS[:place], pair, *PAIRS[place:60]]) for pair in FAULTY.values() for place in (0, 60)),
+    PAIRS[500],
+    joined([FAULTY["omission"], *PAIRS[120:180]]),
+    joined([*PAIRS[180:240], FAULTY["omission"]]),
+    joined([FAULTY["untranslated"], *PAIRS[240:300]]),
+    joined([*PAIRS[300:360], FAULTY["untranslated"]]),
     joined([("", OTHER[1]), PAIRS[3]]),
 ]
 
@@ -77,7 +80,7 @@ def test_the_loss_and_the_shading_cover_all_of_a_record(run, sample_model):
 
 def test_odds_do_not_grow_with_the_pieces():
     rows = np.repeat([0, 1], [3, 300])
-    pieces = Pieces(rows, rows * 0, np.ones((303, 2, 2), int), np.zeros(303))
+    pieces = Pieces(rows, rows * 0, np.tile([0, 9], (303, 2, 1)), np.zeros(303))
     verdicts, _ = fold_verdicts(pieces, Verdicts(np.full(303, -1.0), [[]] * 303), np.zeros(2, np.uint32))
     assert verdicts.evidence[0] == pytest.approx(verdicts.evidence[1]) and not verdicts.flagged.any()
 
@@ -88,7 +91,7 @@ def test_a_few_documents_are_no_small_corpus(tiny_config):
 
 
 def test_check_and_score_refuse_the_same_records_and_name_the_option(sample_model):
-    records = [joined(PAIRS[:100]), joined(PAIRS[:10])]
+    records = [joined(PAIRS[:100]), joined(PAIRS[100:110])]
     sides = [list(side) for side in zip(*records, strict=True)]
     assert not corpusscore.check(*sides, progress=False).lines("too_long")
     assert corpusscore.check(*sides, max_length=200, progress=False).lines("too_long") == [1]
@@ -100,7 +103,7 @@ def test_check_and_score_refuse_the_same_records_and_name_the_option(sample_mode
 def test_a_checkpoint_gives_the_loss_of_a_whole_record_that_fits(tmp_path_factory):
     model, records = (
         shared_checkpoint(tmp_path_factory, "marian"),
-        [joined(PAIRS[:3]), joined(PAIRS[:60]), *PAIRS[:5]],
+        [joined(PAIRS[:3]), joined(PAIRS[3:60]), *PAIRS[60:65]],
     )
     whole = corpusscore.Scorer(model, **OPTIONS).score(*zip(*records, strict=True))
     table = score(records, model=model).table

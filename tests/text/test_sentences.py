@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from corpusscore.text.sentences import LIKELY, MAX_UNCUT, cuts_of, sentence_starts
@@ -7,6 +9,7 @@ from corpusscore.text.sentences import LIKELY, MAX_UNCUT, cuts_of, sentence_star
     "sentences",
     [
         ['Dr. Lee said: "Go home." ', "We went (slowly). ", '"Why?"'],
+        ["Sie kam am 12. Mai an. ", "Es regnete."],
         ["« Il pleut. » ", "Nous restons."],
         ["他来了。", "我们走吧！", "好。"],
         ["वह आया। ", "हम चले।"],
@@ -31,4 +34,4 @@ def test_thai_may_be_cut_at_each_space():
 def test_text_without_stops_is_cut_all_the_same(text):
     offsets = [offset for offset, _ in cuts_of(text)]
     assert offsets[-1] == len(text)
-    assert max(end - first for first, end in zip(offsets, offsets[1:], strict=False)) <= MAX_UNCUT
+    assert max(end - first for first, end in pairwise(offsets)) <= MAX_UNCUT
