@@ -28,7 +28,7 @@ print(time.monotonic() - began)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     corpora.add_sides(parser)
-    parser.add_argument("--pairs", type=int, default=1000)
+    parser.add_argument("--pairs", type=int, default=800)
     parser.add_argument(
         "--encoder", default="sentence-transformers/LaBSE", help="one of BERT or XLM-R, without a prompt"
     )
