@@ -30,8 +30,8 @@ def sentence_keys(texts: Sequence[str]) -> Keys:
 class SentenceCache:
     """A record for each sentence, in SQLite. Threads can share it. If the file fails, only time is lost."""
 
-    def __init__(self, path: Path | None, corpus: Iterable[Sequence[str]]) -> None:
-        self._path, self._corpus, self._keeps_all = path, corpus, True
+    def __init__(self, path: Path | None, corpus: Iterable[Sequence[str]], keeps_all: bool) -> None:
+        self._path, self._corpus, self._keeps_all = path, corpus, keeps_all
         self._lock = Lock()
         self._database: sqlite3.Connection | None = None
         self._under_way: dict[tuple[str, int], Future[dict[int, bytes]]] = {}
@@ -113,14 +113,15 @@ class SentenceCache:
 
 @contextmanager
 def caching_sentences(
-    path: Path | None = None, corpus: Iterable[Sequence[str]] = ()
+    path: Path | None = None, corpus: Iterable[Sequence[str]] = (), keeps_all: bool = True
 ) -> Iterator[SentenceCache]:
     """A block in which encoders share a cache: an outer block's, or one in this file, or a temporary one.
 
     `corpus` gives every sentence of the run, some at a time. It is read only if an encoder needs it.
+    Unless it `keeps_all`, a new cache keeps only the sentences that `corpus` repeats.
     """
     outer = None if path else _current.get()
-    with nullcontext(outer) if outer else closing(SentenceCache(path, corpus)) as cache:
+    with nullcontext(outer) if outer else closing(SentenceCache(path, corpus, keeps_all)) as cache:
         token = _current.set(cache)
         try:
             yield cache

@@ -44,6 +44,16 @@ def save_tiny(folder, kind="bert", **settings):
     return str(folder)
 
 
+@pytest.fixture
+def read(monkeypatch):
+    """How often each sentence has been encoded."""
+    read, encode = Counter(), EncoderReplica.encode
+    monkeypatch.setattr(
+        EncoderReplica, "encode", lambda self, ids, keys: read.update(keys.tolist()) or encode(self, ids)
+    )
+    return read
+
+
 def assert_as_sentence_transformers(name, engine, prompt=None, head=1, tail=1):
     """With `head` and `tail` tokens around a sentence, the last layer's matches are compared too."""
     from sentence_transformers import SentenceTransformer
@@ -154,6 +164,11 @@ def test_a_pair_does_not_depend_on_its_company(tmp_path):
     assert not len(encoder.match(([], [])).cosines)
 
 
+def test_a_call_outside_a_run_encodes_a_sentence_once_for_all_its_batches(tmp_path, read):
+    Encoder(save_tiny(tmp_path), Hardware(workers=2, batch_tokens=50)).match(PAIRS)
+    assert list(read.values()) == [1] * len(TEXTS)
+
+
 def test_broken_encoders_get_messages(tmp_path):
     name = save_tiny(tmp_path, layer_norm_eps=-1e9)
     with pytest.raises(ModelError, match="gives NaN"):
@@ -168,12 +183,8 @@ def test_broken_encoders_get_messages(tmp_path):
 
 
 def test_a_run_that_is_stopped_and_resumed_encodes_each_sentence_once(
-    tmp_path, sample_corpus, tiny_config, monkeypatch
+    tmp_path, sample_corpus, tiny_config, monkeypatch, read
 ):
-    read, encode = Counter(), EncoderReplica.encode
-    monkeypatch.setattr(
-        EncoderReplica, "encode", lambda self, ids, keys: read.update(keys.tolist()) or encode(self, ids)
-    )
     sources, targets = sample_lines(sample_corpus, 900)
     # The last shards have the sources of the first, beside other targets.
     corpus = write_sides(tmp_path, b"".join(sources[:800] + sources[:100]), b"".join(targets))

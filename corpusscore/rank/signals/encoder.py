@@ -29,7 +29,6 @@ class Encoder:
         bert = load_bert(name)
         self.engine = MatchingEngine(bert, name, hardware) if bert else OtherEncoder(name, hardware)
 
-    @caching_sentences()
     def calibrate(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         """Measure `chance` on the first of these pairs. It differs widely between encoders."""
         size = min(len(sources), CHANCE_PAIRS)
@@ -61,7 +60,8 @@ class Encoder:
             source.select(rows).clipped(limit), target.select(rows).clipped(limit), keys=keys.T[rows]
         )
         texts = dict(zip(keys.ravel().tolist(), (*pairs[0], *pairs[1]), strict=True))
-        results = self.engine.matches(encoded, texts) if len(rows) else np.zeros(0, np.float32)
+        with caching_sentences(corpus=pairs, keeps_all=False):
+            results = self.engine.matches(encoded, texts) if len(rows) else np.zeros(0, np.float32)
         if not np.isfinite(results).all():
             raise ModelError(f"The encoder {self.name} gives NaN. Its weights are broken: use another.")
 
