@@ -153,13 +153,13 @@ def _score_task(
     if not scorer:
         with run.withdrawing_on_error():
             scorer = _fit_and_test(run, task, surveyed, hardware, executor)
+    mendable = () if run.job.mend else try_mending(task.partition, surveyed, scorer)
     with timing("score"), cache.last_pass():
         request = dataclasses.replace(run.job.hardware, precision=hardware.precision)
         source = ModelSource(run.out / task.fitted_name, task.settings, request)
         score_shards(task.partition, surveyed, scorer, source, work.scored, executor)
     tested = work.tested()
     assert tested is not None
-    mendable = () if run.job.mend else try_mending(task.partition, surveyed, scorer)
     return Outcome(
         task, (*surveyed.findings, *tested.findings, *mendable), tested, scorer.models.engine.route
     )

@@ -1,5 +1,6 @@
 """What an encoder made of the sentences that a run will meet again, kept in its unfinished work. No torch."""
 
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -8,6 +9,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from operator import methodcaller
 from pathlib import Path
+from tempfile import gettempdir
 from threading import Lock
 
 import numpy as np
@@ -47,7 +49,9 @@ class SentenceCache:
         try:
             made.set_result(dict(zip((numbers[at] for at in own), make(own) if own else [], strict=True)))
             with self._lock:
-                self._write(encoder, made.result(), is_among(keys[own], self._repeated).tolist())
+                self._write(
+                    encoder, made.result(), *(is_among(keys[own], each).tolist() for each in self._census)
+                )
         except BaseException as error:
             if not made.done():
                 made.set_exception(error)
@@ -77,9 +81,11 @@ class SentenceCache:
                 self._database.close()
 
     @cached_property
-    def _repeated(self) -> Keys:
-        keys = np.sort(np.concatenate([np.zeros(0, np.uint64), *map(sentence_keys, self._corpus)]))
-        return np.unique(keys[1:][keys[1:] == keys[:-1]])
+    def _census(self) -> tuple[Keys, Keys]:
+        """The sorted keys of the sentences that the corpus has once, and of those that it repeats."""
+        keys = np.concatenate([np.zeros(0, np.uint64), *map(sentence_keys, self._corpus)])
+        keys, counts = np.unique(keys, return_counts=True)
+        return keys[counts == 1], keys[counts > 1]
 
     def _read(self, encoder: str, key: int) -> bytes | None:
         with suppress(sqlite3.Error):
@@ -89,11 +95,14 @@ class SentenceCache:
                     return record
         return None
 
-    def _write(self, encoder: str, records: dict[int, bytes], repeated: list[bool]) -> None:
+    def _write(
+        self, encoder: str, records: dict[int, bytes], single: list[bool], repeated: list[bool]
+    ) -> None:
         rows = [
             (encoder, key, again, xxh3_64_digest(record), record)
-            for (key, record), again in zip(records.items(), repeated, strict=True)
-            if again or self._keeps_all
+            for (key, record), once, again in zip(records.items(), single, repeated, strict=True)
+            # One that is neither is a piece of a record, which nobody has counted.
+            if self._keeps_all or not once
         ]
         with suppress(sqlite3.Error), self._opened() as database:
             database.executemany("REPLACE INTO sentences VALUES (?, ?, ?, ?, ?)", rows)
@@ -103,8 +112,11 @@ class SentenceCache:
             # The run folder has a lock of its own, and SQLite's fails on some shared file systems.
             address = f"{self._path.resolve().as_uri()}?nolock=1" if self._path else ""
             self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
+            room = min(
+                MAX_BYTES, shutil.disk_usage(self._path.parent if self._path else gettempdir()).free // 4
+            )
             self._database.executescript(
-                f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA max_page_count = {MAX_BYTES // PAGE_BYTES};"
+                f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA max_page_count = {max(room // PAGE_BYTES, 1)};"
                 "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS sentences"
                 "(encoder, key, repeated, checksum, record, UNIQUE (encoder, key))"
             )
@@ -118,7 +130,7 @@ def caching_sentences(
     """A block in which encoders share a cache: an outer block's, or one in this file, or a temporary one.
 
     `corpus` gives every sentence of the run, some at a time. It is read only if an encoder needs it.
-    Unless it `keeps_all`, a new cache keeps only the sentences that `corpus` repeats.
+    Unless it `keeps_all`, a new cache keeps no sentence that `corpus` has once.
     """
     outer = None if path else _current.get()
     with nullcontext(outer) if outer else closing(SentenceCache(path, corpus, keeps_all)) as cache:
