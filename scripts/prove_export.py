@@ -1,121 +1,163 @@
-"""Does the export help? Train one small model on a noisy corpus, on its export, and on a control.
+"""Does cleaning help? Train a plain Transformer on parts of a real noisy corpus, and judge it by chrF.
 
-    python scripts/prove_export.py DATA WORK webcrawl
-    python scripts/prove_export.py DATA WORK planted
+    python scripts/prove_export.py DATA WORK --opusfilter ENV
 
-webcrawl  is a real English-Setswana crawl. The control is as many pairs as the export, drawn at random.
-planted   is the captions, with 30% of the pairs damaged. The control is their clean part.
-
-All models of a corpus share one vocabulary. WORK keeps the corpus, the run and the models, and a second call
-trains only the models that it lacks.
+It needs sacrebleu, and for eflomal the environment that benchmarks/peers.py describes. On a GPU the model has
+its full size. Every part gets the same vocabulary and steps. WORK keeps all that is finished, so a second
+call does only what is left.
 """
 
 import argparse
 import hashlib
+import re
 import statistics
-from collections import Counter
-from dataclasses import replace
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from random import Random
 
+import numpy as np
+import sacrebleu
+import sentencepiece
+import torch
+
 import corpusscore
-from combiner.sets import Pair, read_lines, read_pairs
-from corpusscore.hardware import resolve_hardware
-from corpusscore.model.inference.engine import Engine
-from corpusscore.model.inference.pairs import prepare_pairs
-from corpusscore.model.reference import is_reference, load_reference
-from corpusscore.model.tokenizer import learn_vocabulary
-from corpusscore.model.training import train_reference
-from corpusscore.recipe import recipe_for
-from planting import CLEAN, plant
+import plain_translator as plain
+from benchmarks.corpora import Pair, read_lines, read_pairs, write_lines, write_sides
+from benchmarks.tables import print_header, print_row
 
-NOISE_SHARE = 0.3
-SEEDS = (1, 2, 3)
-# Every training ends on the token budget, so each model costs the same.
-RECIPE = replace(recipe_for("default", "cpu"), token_budget=1_000_000, max_epochs=100)
+LANGUAGES = ("nb", "se")
+# Vocabulary, width, feed-forward, layers, dropout, a step's tokens, steps and learning rate.
+SIZES = {
+    "cpu": plain.Size(2000, 96, 192, 1, 2, 0.0, 1500, 1500, 0.02),
+    "cuda": plain.Size(8000, 256, 1024, 4, 3, 0.1, 24_000, 2200, 0.01),
+}
+WORD_BUDGET = 600_000
+# On a GPU, a budget's few pairs would be learnt by heart in the steps of the others.
+MOST_BUDGET_TOKENS = 800 * 24_000
+MAX_LENGTH_RATIO = 3
+VOCABULARY_LINES = 100_000
 
 
+@dataclass(frozen=True)
 class Trial:
-    """One noisy corpus, and the held-out pairs on which models of its parts are compared."""
+    data: Path
+    work: Path
+    device: str
+    opusfilter: Path | None
 
-    def __init__(self, pairs: list[Pair], held_out: list[Pair], work: Path) -> None:
-        self.pairs, self.held_out, self.work = pairs, held_out, work
-        self.hardware = resolve_hardware(precision="fp32")
-        drawn = Random(0).sample(pairs, len(pairs))
-        self.vocabulary = learn_vocabulary([text for pair in drawn for text in pair], RECIPE.vocabulary)
+    def sides(self, part: str) -> list[Path]:
+        suffix = ".xz" if part == "train" else ""
+        return [self.data / f"noisy/giella-{part}.{language}{suffix}" for language in LANGUAGES]
 
-    def kept_rows(self) -> list[int]:
-        """The rows of the default export."""
-        run = corpusscore.score(*map(list, zip(*self.pairs, strict=True)), out=self.work / "run")
-        return run.kept().index.tolist()
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return read_pairs(self.sides("train"))
 
-    def measure(self, name: str, parts: list[list[Pair]]) -> list[float]:
-        """The held-out loss for each seed, after training on that seed's part."""
-        losses = [
-            self._loss_per_word(self._trained(part, seed)) for part, seed in zip(parts, SEEDS, strict=True)
+    @cached_property
+    def pieces(self) -> sentencepiece.SentencePieceProcessor:
+        size = SIZES[self.device].vocabulary
+        if not (path := self.work / f"pieces-{size}.model").exists():
+            lines = Random(0).sample([text for pair in self.pairs for text in pair], VOCABULARY_LINES)
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(lines),
+                model_prefix=path.with_suffix(""),
+                vocab_size=size,
+                model_type="bpe",
+                unk_id=plain.UNKNOWN,
+                pad_id=plain.PAD,
+                eos_id=plain.END,
+                bos_id=plain.START,
+                minloglevel=2,
+            )
+        return sentencepiece.SentencePieceProcessor(str(path))
+
+    def by_rules(self) -> list[Pair]:
+        """The pairs less empty sides, copies and odd ratios of length."""
+        return [
+            pair
+            for pair in self.pairs
+            if 0 < max(lengths := [len(text.strip()) for text in pair]) <= MAX_LENGTH_RATIO * min(lengths)
+            and pair[0].strip() != pair[1].strip()
         ]
-        each = ", ".join(f"{loss:.3f}" for loss in losses)
-        mean = statistics.mean(losses)
-        print(f"{name:<15} {len(parts[0]):>6,} pairs, {mean:.3f} nats a word ({each})", flush=True)
-        return losses
 
-    def _trained(self, pairs: list[Pair], seed: int) -> Path:
-        folder = self.work / "models" / hashlib.sha256(repr((pairs, RECIPE, seed)).encode()).hexdigest()[:16]
-        if not is_reference(folder):
-            sources, targets = zip(*pairs, strict=True)
-            lines = range(1, len(pairs) + 1)
-            train_reference(sources, targets, lines, RECIPE, seed, self.hardware, folder, self.vocabulary)
-        return folder
+    def by_eflomal(self) -> list[Pair]:
+        """Of the pairs that pass the rules, the best in both directions, as many as the export has."""
+        pairs, scores = self.by_rules(), [self.work / f"eflomal.{way}" for way in ("forward", "reverse")]
+        if not all(path.exists() and len(read_lines(path)) == len(pairs) for path in scores):
+            split = [tuple(" ".join(re.findall(r"\w+|\S", text.lower())) for text in pair) for pair in pairs]
+            source, target = write_sides(split, self.work / "words", LANGUAGES)
+            files = ["-s", source, "-t", target, "-F", scores[0].name, "-R", scores[1].name]
+            program = self.opusfilter.absolute() / "bin/eflomal-align"
+            subprocess.run([program, "--overwrite", "--model", "3", *files], cwd=self.work, check=True)
+        best = np.argsort(sum(map(np.loadtxt, scores)), kind="stable")[: len(self.exported())]
+        return [pairs[row] for row in np.sort(best)]
 
-    def _loss_per_word(self, model: Path) -> float:
-        translator, (sources, targets) = load_reference(model), zip(*self.held_out, strict=True)
-        engine = Engine(translator.transformer, self.hardware)
-        ready = prepare_pairs(translator.tokenizer, sources, targets, translator.max_length)
-        scores = ready.scores(engine.losses(ready.encoded))
-        return float(scores.loss_sum.sum()) / sum(len(target.split()) for target in targets)
+    def exported(self, mend: bool = False, **selection: object) -> list[Pair]:
+        out, options = self.work / ("mended" if mend else "run"), {"mend": True} if mend else {}
+        if not (out / "run.json").exists():
+            corpusscore.score(*self.sides("train"), out=out, device=self.device, **options)
+        kept = corpusscore.load(out).kept(**selection)
+        return list(zip(kept["source"], kept["target"], strict=True))
+
+    def drawn(self, seed: int) -> list[Pair]:
+        """The word budget, spent on random pairs of the default export."""
+        pairs = self.exported(unique="pair")
+        Random(seed).shuffle(pairs)
+        return pairs[: np.searchsorted(np.cumsum([len(source.split()) for source, _ in pairs]), WORD_BUDGET)]
+
+    def chrf(self, pairs: list[Pair], size: plain.Size, seed: int) -> float:
+        """The test set's chrF after training on these pairs."""
+        sources, references = map(list, zip(*read_pairs(self.sides("test")), strict=True))
+        path = (
+            self.work / "translations" / hashlib.sha256(repr((pairs, size, seed)).encode()).hexdigest()[:16]
+        )
+        if not path.exists():
+            ids = (self.pieces.encode(list(side)) for side in zip(*pairs, strict=True))
+            model = plain.train(*ids, size, seed, self.device)
+            write_lines(
+                self.pieces.decode(plain.translate(model, self.pieces.encode(sources), self.device)), path
+            )
+        return sacrebleu.corpus_chrf(read_lines(path), [references]).score
 
 
-def webcrawl(data: Path, work: Path) -> None:
-    pairs, held_out = (
-        read_pairs(data / f"noisy/webcrawl-entn-{part}", "en", "tn") for part in ("train", "test")
-    )
-    trial = Trial(pairs, held_out, work)
-    trial.measure("all pairs", [pairs] * len(SEEDS))
-    export = [pairs[row] for row in trial.kept_rows()]
-    trial.measure("default export", [export] * len(SEEDS))
-    trial.measure("random pairs", [Random(seed).sample(pairs, len(export)) for seed in SEEDS])
-
-
-def planted(data: Path, work: Path) -> None:
-    rows = [line.split("\t") for line in read_lines(data / "planted/captions.en-de.tsv")]
-    french = [target for _, target, label, _ in rows if label == "wrong_language"]
-    clean, held_out = (read_pairs(data / f"clean/captions-{part}", "en", "de") for part in ("train", "val"))
-    damaged = plant(*zip(*clean, strict=True), NOISE_SHARE, seed=0, foreign=french)
-    pairs = list(zip(damaged.sources, damaged.targets, strict=True))
-    trial = Trial(pairs, held_out, work)
-    noisy = trial.measure("noisy corpus", [pairs] * len(SEEDS))
-    untouched = [pair for pair, kind in zip(pairs, damaged.kinds, strict=True) if kind == CLEAN]
-    best = trial.measure("clean part", [untouched] * len(SEEDS))
-    kept = trial.kept_rows()
-    kept_kinds = Counter(damaged.kinds[row] for row in kept)
-    for kind, count in Counter(damaged.kinds).most_common():
-        print(f"{kind:<15} {count:>6,} pairs, {1 - kept_kinds[kind] / count:6.1%} dropped", flush=True)
-    exported = trial.measure("default export", [[pairs[row] for row in kept]] * len(SEEDS))
-
-    gap, closed = (statistics.mean(noisy) - statistics.mean(losses) for losses in (best, exported))
-    spread = max(max(losses) - min(losses) for losses in (noisy, exported, best))
-    print(f"The gap is {gap:.3f}, or {gap / spread:.1f} times the widest range over seeds.")
-    print(f"The export closes {closed / gap:.1%} of it.")
+# The pairs of each part, given the trial and the seed.
+PARTS: dict[str, Callable[[Trial, int], list[Pair]]] = {
+    "all": lambda trial, _: trial.pairs,
+    "rules": lambda trial, _: trial.by_rules(),
+    "eflomal": lambda trial, _: trial.by_eflomal(),
+    "export": lambda trial, _: trial.exported(),
+    "mended": lambda trial, _: trial.exported(mend=True),
+    "budget-by-rank": lambda trial, _: trial.exported(unique="pair", word_budget=WORD_BUDGET),
+    "budget-by-chance": Trial.drawn,
+}
 
 
 def main() -> None:
-    corpora = {corpus.__name__: corpus for corpus in (webcrawl, planted)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK")
-    parser.add_argument("corpus", choices=corpora)
+    parser.add_argument("--opusfilter", type=Path, metavar="ENV")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--device", choices=SIZES, default="cuda" if torch.cuda.is_available() else "cpu")
     arguments = parser.parse_args()
-    corpora[arguments.corpus](arguments.data, arguments.work / arguments.corpus)
+    if "eflomal" in arguments.parts and not arguments.opusfilter:
+        parser.error("the part eflomal needs --opusfilter")
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    torch.set_flush_denormal(True)
+    trial = Trial(arguments.data, arguments.work, arguments.device, arguments.opusfilter)
+    print_header("Trained on", "Pairs", "chrF", "For each seed")
+    for name in arguments.parts:
+        size, scores = SIZES[arguments.device], []
+        if name.startswith("budget"):
+            size = replace(size, steps=min(size.steps, MOST_BUDGET_TOKENS // size.step_tokens))
+        for seed in arguments.seeds:
+            pairs = PARTS[name](trial, seed)
+            scores.append(trial.chrf(pairs, size, seed))
+        print_row(name, len(pairs), f"{statistics.mean(scores):.1f}", ", ".join(map("{:.1f}".format, scores)))
 
 
 if __name__ == "__main__":
