@@ -52,7 +52,8 @@ def _run_from_2(run: Stored) -> Stored:
         corpus["options"] = {"quoting": None, "inline_codes": None, **corpus["options"]}
         # Format 1 did not store how the input was read, and `learn` made format 2 of it without that.
         _reading_from_2(corpus.setdefault("resolved", None) or {})
-    return {"learnt": None, "encoder_advice": "", **run, "signature": {"route": None, **signature}}
+    added: Stored = {"learnt": None, "encoder_advice": "", "gaps": []}
+    return {**added, **run, "signature": {"route": None, **signature}}
 
 
 def _reading_from_2(resolved: Stored) -> None:

@@ -18,6 +18,7 @@ from corpusscore.rank.reason_lists import has_reason
 from corpusscore.reasons import REASONS
 from corpusscore.store.integrity import CheckedFiles, describes_table, state_of
 from corpusscore.store.manifest import Fit, Manifest, read_manifest
+from corpusscore.store.numbering import Numbering
 
 if TYPE_CHECKING:
     from corpusscore.io.corpus import Corpus
@@ -53,6 +54,7 @@ class RunFolder:
         self._root = self.path.absolute()
         self._table = str(table.absolute()) if table else run_files.TABLE
         self._files = CheckedFiles(self._root, self.manifest)
+        self.numbering = Numbering(self.manifest.pairs, self.manifest.gaps)
         self._followed: tuple[object, ...] = ()
 
     def follow_learning(self) -> None:
@@ -186,10 +188,11 @@ class RunFolder:
     def rows(self, lines: Iterable[int], columns: Sequence[str] | None = None) -> pa.Table:
         """The rows of these pair numbers, in the order given."""
         wanted = lines if isinstance(lines, np.ndarray) else np.array(list(lines), object)
-        outside = wanted[(wanted < 1) | (wanted > self.manifest.pairs)]
-        if len(outside):
-            raise UsageError(f"there is no line {outside[0]}: the run has lines 1 to {self.manifest.pairs}.")
-        return self._take(self._table, wanted.astype(np.int64) - 1, columns)
+        # Clipped, since a user's number may be too large for numpy.
+        missing = wanted[~self.numbering.exists(wanted.clip(0, self.numbering.last + 1))]
+        if len(missing):
+            raise UsageError(self.numbering.why_missing(missing[0]))
+        return self._take(self._table, self.numbering.indices(wanted), columns)
 
     def worst_lines(self, n: int, reason: str | None = None) -> np.ndarray:
         """The numbers of the `n` worst pairs, or of the worst that carry `reason`, worst first."""

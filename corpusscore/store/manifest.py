@@ -15,6 +15,7 @@ from corpusscore.io.language_pairs import Languages
 from corpusscore.rank.cut import NoiseLeft
 from corpusscore.rank.estimate import Estimate
 from corpusscore.run_files import MANIFEST
+from corpusscore.store.numbering import Gaps
 from corpusscore.upgrade import FORMAT_VERSION, upgrade
 
 Record = TypeVar("Record")
@@ -86,6 +87,7 @@ class Manifest:
     counts: Mapping[str, int]  # pairs that carry each reason, commonest first
     first_reasons: Mapping[str, int]  # flagged pairs by their first reason; these add up to `flagged`
     statuses: Mapping[str, int]
+    gaps: Gaps = ()  # the numbers of the pairs that an update has removed
     source_lang: str | None = None
     target_lang: str | None = None
     findings: tuple[Finding, ...] = ()
