@@ -18,7 +18,15 @@ from corpusscore.run_files import PIECES
 from corpusscore.store.diagnosis import diagnosis_sentences
 from corpusscore.text.display import command_line, counted, printable, shortened
 from corpusscore.text.ragged import sums
-from corpusscore.views.pairs import WHOLE_TEXT, PairViewer, Piece, ShownPair, pieces_at_fault, span_of
+from corpusscore.views.pairs import (
+    WHOLE_TEXT,
+    PairViewer,
+    Piece,
+    ShownPair,
+    pieces_at_fault,
+    plain_rows,
+    span_of,
+)
 from corpusscore.views.shading import isolated
 from corpusscore.views.words import ScoredWords, scored_words
 
@@ -83,12 +91,11 @@ def explain_rows(viewer: PairViewer, rows: pa.Table, words: Sequence[ScoredWords
     has_norms = scored.any() and folder.fitted_folder.is_dir()
     oddities = iter(viewer.explainer.oddities(rows.filter(scored)) if has_norms else ())
     unmatched = [_unmatched_spans(side) for side in words]
-    columns = [name for name in ("line", "reasons", *SIDES, PIECES) if name in rows.column_names]
     said = []
-    for at, row in enumerate(rows.select(columns).to_pylist()):
+    for at, row in enumerate(plain_rows(rows)):
         reasons, odd = row["reasons"], next(oddities, []) if scored[at] else []
         own = _shift_around(row["line"], shifts) if "shifted" in reasons else []
-        if faults := pieces_at_fault(row.get(PIECES)):
+        if faults := pieces_at_fault(row):
             said.append([*own, *_piece_sentences(row, faults)])
             continue
         own[:0] = _quoted_faults(reasons, row["source"], row["target"])

@@ -29,7 +29,6 @@ class Points:
 @dataclass(frozen=True)
 class Overview:
     cuts: NDArray[np.floating]  # values for --max-score, from 0 to 1
-    dropped: NDArray[np.int64]  # the pairs that each of them drops
     histogram: NDArray[np.int64]  # [2, SCORE_STEPS]: the pairs not flagged, and those flagged
     stretch: int  # lines in each stretch of the file
     mean_scores: NDArray[np.float64]  # of each stretch
@@ -46,14 +45,11 @@ def overview_of(folder: RunFolder) -> Overview:
     stretch = max(MIN_STRETCH, -(-pairs // STRETCHES))
     sums = np.zeros((2, -(-pairs // stretch)))
     histogram = np.zeros((2, SCORE_STEPS), np.int64)
-    kept_from = np.zeros(len(cuts) + 1, np.int64)
     points = []
     for batch in folder.batches(["line", "target_tokens", "loss", "score", "flagged"]):
         line, tokens, loss, score, flagged = (each.to_numpy(zero_copy_only=False) for each in batch.columns)
         scored = ~np.isnan(loss)
-        first_keeping = np.searchsorted(cuts, score)
-        kept_from += np.bincount(first_keeping[scored], minlength=len(kept_from))
-        bars = (first_keeping - 1).clip(0, SCORE_STEPS - 1)
+        bars = (np.searchsorted(cuts, score) - 1).clip(0, SCORE_STEPS - 1)
         histogram += [np.bincount(bars[chosen], minlength=SCORE_STEPS) for chosen in (~flagged, flagged)]
         sums += [np.bincount((line - 1) // stretch, weights, sums.shape[1]) for weights in (score, None)]
         drawn = scored & (line % -(-pairs // POINTS) == 0)
@@ -61,7 +57,6 @@ def overview_of(folder: RunFolder) -> Overview:
     shifts = [finding for finding in folder.manifest.findings if finding.kind == "shift"]
     return Overview(
         cuts=cuts,
-        dropped=pairs - np.cumsum(kept_from)[:-1],
         histogram=histogram,
         stretch=stretch,
         mean_scores=sums[0] / sums[1],

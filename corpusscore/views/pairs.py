@@ -78,45 +78,28 @@ class PairViewer:
         else:
             marks = [loss_marks(rows, side, self.scale) for side in SIDES]
         meta = {printable(name): column.to_pylist() for name, column in meta_columns(rows).items()}
-        columns = [
-            name
-            for name in ("line", "score", "flagged", "reasons", *SIDES, PIECES)
-            if name in rows.schema.names
-        ]
-        shown = []
-        for at, (row, pair) in enumerate(
-            zip(rows.select(columns).to_pylist(), content_hashes(rows).tolist(), strict=True)
-        ):
-            faults = pieces_at_fault(row.get(PIECES))
-            source, target = (
-                own.shaded(
-                    at,
-                    row[side],
-                    characters,
-                    [(*span_of(piece, side), piece["score"]) for piece in faults.values()],
-                )
-                for side, own in zip(SIDES, marks, strict=True)
-            )
-            shown.append(
-                ShownPair(
-                    line=row["line"],
-                    score=row["score"],
-                    flagged=row["flagged"],
-                    reasons=tuple(row["reasons"]),
-                    source=source,
-                    target=target,
-                    meta={name: printable(values[at]) for name, values in meta.items() if values[at]},
-                    place=next(iter(faults), "")
-                    + (f", and {len(faults) - 1} more" if len(faults) > 1 else ""),
-                    decision=keeps.get(pair),
-                )
-            )
+        shown, hashes = [], content_hashes(rows).tolist()
+        for at, row in enumerate(plain_rows(rows)):
+            faults, sides = pieces_at_fault(row), []
+            for side, own in zip(SIDES, marks, strict=True):
+                spans = [(*span_of(piece, side), piece["score"]) for piece in faults.values()]
+                sides.append(own.shaded(at, row[side], characters, spans))
+            said = {name: printable(values[at]) for name, values in meta.items() if values[at]}
+            place = next(iter(faults), "") + (f", and {len(faults) - 1} more" if len(faults) > 1 else "")
+            standing = row["line"], row["score"], row["flagged"], tuple(row["reasons"])
+            shown.append(ShownPair(*standing, sides[0], sides[1], said, place, keeps.get(hashes[at])))
         return shown
 
 
-def pieces_at_fault(pieces: list[Piece] | None) -> dict[str, Piece]:
+def plain_rows(rows: pa.Table) -> list[dict[str, Any]]:
+    """The rows without their signals and tokens, which would take long to convert."""
+    wanted = "line", "score", "flagged", "reasons", *SIDES, PIECES
+    return list(rows.select([name for name in wanted if name in rows.column_names]).to_pylist())
+
+
+def pieces_at_fault(row: Mapping[str, Any]) -> dict[str, Piece]:
     """The pieces for which a record is flagged, worst first, each under its name."""
-    pieces = pieces or []
+    pieces = row.get(PIECES) or []
     named = [
         (f"piece {at:,} of {len(pieces):,}", each) for at, each in enumerate(pieces, 1) if each["at_fault"]
     ]
@@ -145,7 +128,8 @@ def meta_columns(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
 
 
 def shortened_column(texts: pa.Array | pa.ChunkedArray, limit: int) -> pa.Array | pa.ChunkedArray:
-    """Each text as `shortened` gives it."""
+    """Each value as text, as `shortened` gives it."""
+    texts = texts.cast(pa.string())
     if (pc.max(pc.binary_length(texts)).as_py() or 0) <= limit:
         return texts
     is_long = pc.greater(pc.utf8_length(texts), limit)

@@ -32,7 +32,7 @@ from corpusscore.views.page import (
     decided_record,
     run_record,
 )
-from corpusscore.views.pairs import worst_first
+from corpusscore.views.pairs import shortened_column, worst_first
 from corpusscore.views.rendering import render, source_of
 from corpusscore.views.summary import export_command, learn_command, summarise, training_command
 
@@ -40,6 +40,8 @@ from corpusscore.views.summary import export_command, learn_command, summarise, 
 PAIR_BYTES = 4_700_000
 # Very short or very repetitive pairs would fit in their millions, and take long to write and to open.
 MAX_PAIRS, TEXT_BYTES = 50_000, 20_000_000
+# Bounds memory where another column of the input holds long texts. The page shows less.
+OTHER_CHARACTERS = 500
 # The pairs are packed in blocks, the most important first. A block that does not fit is halved.
 BLOCK_PAIRS, BLOCK_BYTES, LEAST_ROOM = 3000, 1_500_000, 20_000
 # Higher levels take twice as long, and save a twentieth.
@@ -59,7 +61,7 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
     marks, scores = review.marks(decisions_to_show(folder)), folder.column("score")
     fates, columns = Fates.of(scores, folder.column("flagged"), review), PairColumns(folder, review)
     to_review = review.to_judge(marks, TO_REVIEW)
-    rows = _first_rows(folder, _lines_by_importance(folder, overview, to_review, marks, review.unfit))
+    rows = _first_rows(folder, _lines_by_importance(review, fates, to_review, marks))
     blocks = list(_blocks(folder.with_tokens(rows), columns, fates, marks))
     latest = nlargest(LATEST_DECIDED, marks.decisions, lambda pair: marks.decisions[pair].time)
     run = {
@@ -85,8 +87,7 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
         training=run["training"],
         scales=columns.scales,
         overview=overview,
-        held=sum(count for count, _ in blocks),
-        data=" ".join([_packed(run), *(block for _, block in blocks)]),
+        data=" ".join([_packed(run), *blocks]),
         style=source_of("page.css", "report.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -94,17 +95,13 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
     write_text(path, page)
 
 
-def _lines_by_importance(
-    folder: RunFolder,
-    overview: Overview,
-    to_review: NDArray[np.int64],
-    marks: Marks,
-    unfit: NDArray[np.bool_],
-) -> NDArray[np.int64]:
+def _lines_by_importance(review: Review, fates: Fates, to_review: np.ndarray, marks: Marks) -> np.ndarray:
+    folder, unfit = review.folder, review.unfit
     manifest, ranked = folder.manifest, worst_first(folder)
     # Pairs without a loss rank first, and ten thousand empty lines must not crowd out all the others.
     flagged = ranked[: manifest.flagged]
     scored, unscored = flagged[~unfit[flagged - 1]][:MAX_PAIRS], flagged[unfit[flagged - 1]][:MAX_PAIRS]
+    last_to_go = np.append(manifest.flagged, fates.counts(np.zeros_like(marks.verdicts))["dropped"])
 
     def around(numbers: np.ndarray, first: int, last: int) -> NDArray[np.int64]:
         return np.add.outer(numbers, np.arange(first, last + 1)).ravel().clip(1, manifest.pairs)
@@ -113,7 +110,7 @@ def _lines_by_importance(
         [
             to_review,
             around(to_review, -NEIGHBOURS, NEIGHBOURS),
-            ranked[around(np.append(manifest.flagged, overview.dropped), 1 - AT_EACH_CUT, AT_EACH_CUT) - 1],
+            ranked[around(last_to_go, 1 - AT_EACH_CUT, AT_EACH_CUT) - 1],
             _worst_of_each_reason(folder),
             marks.lines[-LATEST_DECIDED:],
             scored,
@@ -133,36 +130,35 @@ def _worst_of_each_reason(folder: RunFolder) -> NDArray[np.int64]:
         both = pa.concat_tables([*worst, carriers.append_column("reason", pc.list_flatten(batch["reasons"]))])
         codes = both["reason"].combine_chunks().dictionary_encode().indices.to_numpy()
         order = np.lexsort((both["rank"].to_numpy(), codes))
-        worst = [
-            both.take(
-                order[np.arange(len(order)) - codes[order].searchsorted(codes[order]) < WORST_OF_A_REASON]
-            )
-        ]
+        places = np.arange(len(order)) - codes[order].searchsorted(codes[order])
+        worst = [both.take(order[places < WORST_OF_A_REASON])]
     return np.asarray(worst[0]["line"])
 
 
 def _first_rows(folder: RunFolder, lines: NDArray[np.int64]) -> pa.Table:
     """The rows of the first of these lines as far as TEXT_BYTES go, ascending, with `place` and `bytes`."""
-    places = np.argsort(lines)
+    places, others = np.argsort(lines), folder.other_columns
     ascending, held, size = lines[places], list[pa.Table](), 0
 
     def first_of(tables: list[pa.Table]) -> pa.Table:
         rows = pa.concat_tables(tables)
         return rows.filter(_bytes_up_to(rows)[rows["place"].to_numpy()] <= TEXT_BYTES)
 
-    for batch in folder.batches(["line", *SIDES]):
+    for batch in folder.batches(["line", *SIDES, *others]):
         first = batch["line"][0].as_py()
         own = slice(*ascending.searchsorted([first, first + len(batch)]))
         rows = pa.table(batch.take(ascending[own] - first)).append_column("place", pa.array(places[own]))
+        for at, name in enumerate(others, 1 + len(SIDES)):
+            rows = rows.set_column(at, name, shortened_column(rows[name], OTHER_CHARACTERS))
         sizes = np.sum([pc.binary_length(rows[side]).to_numpy() for side in SIDES], axis=0)
         held.append(rows.append_column("bytes", pa.array(sizes.clip(max=8 * PAGE_CHARACTERS))))
         if (size := size + int(sizes.sum())) > 4 * TEXT_BYTES:
             held, size = [first_of(held)], 0
-    texts, unread = first_of(held), ("line", *SIDES)
-    others = folder.rows(
-        texts["line"].to_numpy(), [name for name in folder.schema.names if name not in unread]
+    texts = first_of(held)
+    unread = [name for name in folder.schema.names if name not in texts.column_names]
+    return pa.table(
+        texts.columns + folder.rows(texts["line"].to_numpy(), unread).columns, texts.column_names + unread
     )
-    return pa.table(texts.columns + others.columns, texts.column_names + others.column_names)
 
 
 def _bytes_up_to(rows: pa.Table) -> NDArray[np.float64]:
@@ -170,8 +166,8 @@ def _bytes_up_to(rows: pa.Table) -> NDArray[np.float64]:
     return np.bincount(rows["place"].to_numpy(), rows["bytes"].to_numpy()).cumsum()
 
 
-def _blocks(rows: pa.Table, columns: PairColumns, fates: Fates, marks: Marks) -> Iterator[tuple[int, str]]:
-    """As many of the first rows as fit, packed. Each block comes after its number of pairs."""
+def _blocks(rows: pa.Table, columns: PairColumns, fates: Fates, marks: Marks) -> Iterator[str]:
+    """As many of the first rows as fit, packed."""
     places, ends, start, room = rows["place"].to_numpy(), _bytes_up_to(rows), 0, PAIR_BYTES
     # The pairs to review, with their neighbours, come first and in full.
     count = TO_REVIEW * (2 * NEIGHBOURS + 1)
@@ -181,7 +177,7 @@ def _blocks(rows: pa.Table, columns: PairColumns, fates: Fates, marks: Marks) ->
         detail = Detail.ALL if not start else Detail.FLAGGED if start < EXPLAINED else Detail.TEXT
         block = _packed(columns.of(own, fates, marks, detail))
         if len(block) <= room:
-            yield len(own), block
+            yield block
             room -= len(block) + 1
             count, start = min(BLOCK_PAIRS, (end - start) * room * 9 // (10 * len(block))), end
         else:

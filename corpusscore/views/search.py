@@ -29,7 +29,7 @@ def holding(folder: RunFolder, text: str) -> NDArray[np.bool_]:
 
     def matches(texts: pa.Array) -> pa.Array:
         return pc.match_substring_regex(
-            pc.utf8_normalize(texts, "NFKD"), pattern, ignore_case=True
+            pc.utf8_normalize(texts.cast(pa.string()), "NFKD"), pattern, ignore_case=True
         ).fill_null(False)
 
     batches = folder.batches(["source", "target", *folder.other_columns])

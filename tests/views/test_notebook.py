@@ -82,8 +82,6 @@ def test_near_draws_the_cut_between_the_two_sides(run):
 
 def test_the_overview_agrees_with_the_export(folder, run):
     overview = overview_of(folder)
-    for step in (0, 1, 30, 50, 99, 100):
-        assert overview.dropped[step] == len(run.dropped(max_score=step / 100))
     assert overview.histogram.sum(axis=1).tolist() == [len(run.kept()), len(run.dropped())]
     means = run.table.groupby(np.arange(len(run)) // overview.stretch).score.mean()
     assert overview.mean_scores == pytest.approx(means.to_numpy())

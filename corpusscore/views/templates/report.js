@@ -51,7 +51,7 @@ function coverage({ text, first, last, reason, fate }, found) {
   if (total === found) return { count: counted(found, "pair"), remark };
   const sought = first < last ? `--lines ${first}-${last}` : text && `--search='${spelt(text).replaceAll("'", "'\\''")}'`;
   const options = [sought, reason && `--reason ${reason}`, total && reason && `--top ${total}`].filter(Boolean);
-  remark.push(`This page holds ${number(pairs.length)} of the run's ${number(run.pairs)} pairs.`);
+  remark.push(`This page holds ${number(pairs.length)} of the run's ${number(run.pairs)} pairs: those to review, then the worst.`);
   if (options.length) remark.push(" To look through them all: ", showCommand(options.join(" ")));
   return { count: total ? `${number(found)} of ${counted(total, "pair")}` : `${counted(found, "pair")} on this page`, remark };
 }
