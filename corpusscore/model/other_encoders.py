@@ -14,6 +14,7 @@ from corpusscore.hardware import Hardware, torch_settings
 from corpusscore.model.batch import PackedSide
 from corpusscore.model.inference.batching import plan_batches
 from corpusscore.model.inference.matching import MAX_CPU_BATCH_TOKENS
+from corpusscore.model.pretrained.files import first_line
 from corpusscore.model.sentence_encoder import (
     LAYERS,
     SentencePairs,
@@ -40,9 +41,8 @@ class OtherEncoder:
         try:
             model = self._model = SentenceTransformer(name, device=hardware.devices[0]).eval()
         except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
-            cause = str(error).strip().partition("\n")[0]
             raise ModelError(
-                f"cannot load the encoder {name!r}: {cause} "
+                f"cannot load the encoder {name!r}: {first_line(error)}. "
                 "--encoder takes the Hugging Face name or the folder of a sentence-transformers model."
             ) from error
         card = getattr(model, "_model_card_text", None) or ""

@@ -68,6 +68,6 @@ def _vectors(name: str, texts: list[str]) -> np.ndarray:
 
     bert = load_bert(name)
     assert bert is not None
+    replica = EncoderReplica(bert, "", "cpu", torch.float32, "numba")
     with torch.inference_mode():
-        replica = EncoderReplica(bert, "", "cpu", torch.float32, "numba")
         return replica.encode(tokenise(bert.tokenizer, texts)[0].clipped(bert.max_tokens)).vectors.numpy()
