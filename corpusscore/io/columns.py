@@ -49,7 +49,7 @@ from corpusscore.io.records.transcripts import find_reply_mark
 from corpusscore.text.display import printable, shortened
 
 # The points of a column: for a name that states its side or its language, for one such as "input" or
-# "response", for one such as "text", and for wording that only a prompt has. `Content` counts against them.
+# "response", and for one such as "text". Against it count its `Content`, and a prompt's wording in a target.
 _STATED, _HINTED, _FAINT, _WORDED = 2, 1, 0.5, 1.5
 # The points of two columns: for lengths that agree, and for names that state both sides. Together, names such
 # as source and target outweigh the data, so that a noisy corpus is read as it says.
@@ -63,7 +63,7 @@ _JUDGED_ROWS, _JUDGED_COLUMNS, _LISTED_COLUMNS = 300, 30, 20
 # Fewer rows than this may all be numbers by chance.
 _ENOUGH_ROWS = 5
 # Unrelated sentences hardly ever share so many characters at their ends.
-_WORDING_CHARACTERS = 8
+_WORDING_CHARACTERS, _NOTICE_CHARACTERS = 8, 20
 
 
 class Sides(NamedTuple):
@@ -88,14 +88,17 @@ class _Column:
         else:
             self.sides = [[None if isinstance(each, list | dict) else as_cell(each) for each in values]] * 2
         self.contents = [content_of(self.sides[SOURCE])] * 2
+        starts = [cell[:_NOTICE_CHARACTERS] for cell in self.sides[SOURCE] if cell]
+        if not name and len(starts) > 2 and len(set(starts)) == 1:  # as the credits beside Tatoeba's pairs do
+            self.contents = [max(Content.NOTICE, self.contents[SOURCE])] * 2
         if self.has_turns:
             self.contents = [Content.TEXT if any(side) else Content.NOTHING for side in self.sides]
         # "id" and "no" are Indonesian and Norwegian only above sentences.
         is_about = is_metadata_name(name) and not name.startswith(TRANSLATION)
         is_about = is_about and not (language_of(name) and holds_sentences(self.sides[SOURCE]))
         self.language = None if is_about or self.contents[SOURCE] is Content.DATA else language_of(name)
-        self.is_about = is_about or bool(REJECTED.search(name))
-        self.is_about |= "lang" in name.lower() and holds_languages(self.sides[SOURCE])
+        self.is_about, self.is_barred = is_about, bool(REJECTED.search(name))
+        self.is_barred |= "lang" in name.lower() and holds_languages(self.sides[SOURCE])
         self.stated = side_of(name, plainly=True)
         self.hints = [self._hint(side) for side in (SOURCE, TARGET)]
 
@@ -152,8 +155,12 @@ def find_sides(
     shape = TRANSCRIPT if source is target else TEXT if is_record else None
     languages = choice.languages(source, target)
     is_guess = not choice.is_plain(source, target)
-    if is_record and source.name.lower() == "instruction":  # a later row may have the sentence beside it
-        source = next((each for each in columns if each.name.lower() == "input"), source)
+    if is_record and source.name.lower() == "instruction":
+        # The sentence stands beside it in Alpaca's and Dolly's records, if only in rows after the sample.
+        beside = (
+            ("input",) if parallelism(source.sides[SOURCE], target.sides[TARGET]) else ("input", "context")
+        )
+        source = next((each for each in columns if each.name.lower() in beside), source)
     return Sides(
         source.at, target.at, languages, CHAT if source.has_turns or target.has_turns else shape, is_guess
     )
@@ -248,10 +255,13 @@ class _Choice:
                 (source.stated, target.stated) == (SOURCE, TARGET)
                 and source.contents[SOURCE] <= Content.NOTICE
             )
-            points += _WORDED * source.is_prompt_of(target) + 2 * _STATED * source.templated
+            points += 2 * _STATED * source.templated - _WORDED * target.is_prompt_of(source)
             if len(self.tagged) > 2 and source in in_name[SOURCE] and target in in_name[TARGET]:
                 points += _HINTED
-            yield round(points, 3), source, target
+            # A name such as "label" or "comment" counts against a column, and only the data can overrule it.
+            doubted = sum(each.is_about and each not in self.given for each in (source, target))
+            if fit > least or not doubted:
+                yield round(points - _HINTED * doubted - _FAINT * source.is_about, 3), source, target
 
     def _candidates(self, side: int) -> list[_Column]:
         """The columns that may be this side. Numbers and ids beside text are none, unless named as one."""
@@ -263,7 +273,7 @@ class _Choice:
         found = [
             each
             for each in self.columns
-            if ((each.contents[side] <= worst or each.has_turns) and not each.is_about)
+            if ((each.contents[side] <= worst or each.has_turns) and not each.is_barred)
             or (not each.has_turns and (each.language or each.stated == side))
             or (len(self.columns) == 2 and each.contents[side] is Content.NOTHING and not each.has_turns)
         ]
@@ -298,6 +308,7 @@ class _Choice:
     ) -> InputError:
         listed = [each for each in self.columns if not among or each in among]
         otherwise = ", or with --source-lang and --target-lang" * (len(self.tagged) >= 2)
+        otherwise += ", or give --template if one column holds both sides" * (kind is NoCorpus)
         lines = [
             f"{self.file.name} {problem}. Choose with --source-column and --target-column, by name or number"
             f"{otherwise}:"

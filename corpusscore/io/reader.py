@@ -145,7 +145,7 @@ class Reader(ABC):
 
     def can_copy(self) -> bool:
         """Whether `copy` can write one file in the input's own format."""
-        return False
+        return type(self).copy is not Reader.copy
 
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         """Write the kept pairs in the input's own format."""
@@ -210,9 +210,6 @@ class LineReader(Reader):
 
     def locate(self, index: int) -> str:
         return f"{self.text.name}:{self.skipped_lines + index + 1}"
-
-    def can_copy(self) -> bool:
-        return True
 
     def copy(self, keep: Keep, sink: IO[bytes], *, first: bool = True, last: bool = True) -> None:
         lines = np.concatenate([np.full(self.skipped_lines, first), self.kept_lines(keep)])

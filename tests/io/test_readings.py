@@ -55,6 +55,11 @@ FLAT = {
 }
 NESTED = {
     "transcript": lambda s, t, _: {"text": f"<|user|>\nÜbersetze: {s}<|end|>\n<|assistant|>\n{t}<|end|>"},
+    "two lines": lambda s, t, other: {
+        "chosen": f"Translate: {s}\n{t}",
+        "rejected": f"Translate: {s}\n{other[1]}",
+    },
+    "label": lambda s, t, _: {"id": len(s), "label": t, "sentence": s},
     "unknown names": lambda s, t, other: {"title": other[0], "body": s, "rendition": t},
     "sharegpt": lambda s, t, other: {
         "conversations": [{"from": "human", "value": f"Translate: {s}"}],

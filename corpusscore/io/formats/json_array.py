@@ -44,9 +44,6 @@ class JsonArrayReader(Reader):
             self._lines.extend(line for _, element, line in _pieces(self.text) if element)
         return f"{self.text.name}:{self._lines[index]}"
 
-    def can_copy(self) -> bool:
-        return True
-
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         """Write the array without the dropped elements and their commas."""
         sink.write(self.text.form.bom)

@@ -113,9 +113,6 @@ class ParquetReader(ParquetFile, Reader):
     def count(self) -> int:
         return int(self._count)
 
-    def can_copy(self) -> bool:
-        return True
-
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         copy_parquet([self], [keep], sink)
 

@@ -72,7 +72,8 @@ class PoReader(Reader):
             reading.note(
                 "fuzzy",
                 f"{text.name} has {counted(fuzzy, 'fuzzy translation')}, often made for another source. They "
-                "were read as pairs, with meta_state fuzzy. To leave them out, run msgattrib --no-fuzzy.",
+                "were read as pairs, with meta_state fuzzy. To leave them out, run msgattrib --no-fuzzy "
+                "first.",
             )
 
     def rows(self) -> Iterator[Chunk]:
@@ -81,9 +82,6 @@ class PoReader(Reader):
     def locate(self, index: int) -> str:
         lines = (entry.line for entry in self.entries for _ in entry.rows)
         return f"{self.text.name}:{next(islice(lines, index, None))}"
-
-    def can_copy(self) -> bool:
-        return True
 
     def whole_entries(self, keep: Keep) -> Keep:
         """The kept pairs less the plural forms beside a dropped one, without which `ngettext` would fail."""
@@ -128,7 +126,7 @@ class PoReader(Reader):
         texts = {key: SURROGATE.sub("\ufffd", text) for key, text in fields.items()}
         forms, plural = sorted(key for key in fields if isinstance(key, int)), "msgid_plural" in fields
         state = "fuzzy" if re.search(r"\bfuzzy\b", " ".join(flags)) else "translated"
-        notes = "\n".join(map(str.strip, comments)).strip(), " ".join(" ".join(places).split())
+        notes = "\n".join(filter(None, map(str.strip, comments))), " ".join(" ".join(places).split())
         rest = TEXT_SEPARATOR.join([whole, *texts.values()])
         rows = []
         for form in forms if texts["msgid"] else ():

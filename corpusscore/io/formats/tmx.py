@@ -93,9 +93,6 @@ class TmxReader(Reader):
     def count(self) -> int:
         return len(self.lines)
 
-    def can_copy(self) -> bool:
-        return True
-
     def copy(self, keep: Keep, sink: IO[bytes]) -> None:
         self.xml.copy(keep, sink)
 

@@ -134,8 +134,8 @@ def _varying_keys(
     keys.sort(key=lambda key: (not is_wanted(key, options.source_lang), is_wanted(key, options.target_lang)))
     rows: dict[tuple[str, ...], None] = {}
     for batch in batches():
-        filled = ([_is_text(value) for value in batch[key]] for key in keys if key in batch)
         present = [key for key in keys if key in batch]
+        filled = ([value and isinstance(value, str | bytes) for value in batch[key]] for key in present)
         rows |= dict.fromkeys(tuple(compress(present, row)) for row in zip(*filled, strict=True))
         if any(len(row) > 2 for row in rows):
             return None
@@ -158,10 +158,6 @@ def _first_two(
         for row, value in compress(zip(rows, values, strict=True), values):
             row.append((key, value))
     return [[*row, ("", ""), ("", "")] for row in rows]
-
-
-def _is_text(value: Any) -> bool:
-    return bool(value) and isinstance(value, str | bytes)
 
 
 def _flattened(row: dict[str, Any], depth: int) -> dict[str, Any]:

@@ -113,6 +113,8 @@ class Template:
     @cached_property
     def _opening(self) -> re.Pattern[str]:
         apart = r"(?!\w)" if re.search(r"\w\s+\Z", self.before) else ""
+        if self.before.rstrip() == GAP:  # white space is all that ends the gap
+            apart = re.escape(self.before[1:])
         return re.compile(r"\s*+" + _pattern(self.before) + apart if self.before.strip() else "", re.DOTALL)
 
     @cached_property
@@ -140,7 +142,7 @@ def given_templates(options: InputOptions) -> list[Given]:
             )
         before, after = map(masked, _FIELD.sub(lambda field: _FIELDS[field[0]], text).split("{source}"))
         between, has_reply, end = after.partition("{target}")
-        if has_reply and not between.strip():
+        if has_reply and not between.strip(" "):
             raise UsageError("--template needs some wording between {source} and {target}.")
         mark = Template(GAP + between, "", True) if has_reply else Template()
         found.append(Given(Template(before, between, True), mark, Template("", end, True)))

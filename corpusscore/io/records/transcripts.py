@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 
-from corpusscore.io.contents import NEARLY_ALL, Cells, parallelism
+from corpusscore.io.contents import NEARLY_ALL, Cells, parallelism, share_a_language
 from corpusscore.io.options import InputOptions
 from corpusscore.io.records.templates import GAP, Template, given_templates, masked
 
 _JUDGED_TEXTS, _JUDGED_CHARACTERS, _JUDGED_MARKS = 200, 10_000, 30
-# Tags, labels, lines of one word, and runs of symbols.
+# Tags, labels, lines of one word, line breaks, and runs of symbols.
 _MARKS = [
     re.compile(pattern)
     for pattern in (
         r"<[^<>\s]{1,40}>(?:\w+(?=\n))?|\[/?\w+\]",
         r"\n[^\n:：]{1,60}[:：]|\n[# ]*\w{2,20}(?=\n)",
+        r"[\n\t]",
         r" [^\s:：]{1,20}[:：]| [^\w\s]{2,8}(?=\s)| [=→]",
     )
 ]
@@ -23,7 +24,7 @@ _REPLY_WORD = re.compile(r"assistant|response|/INST|model|gpt|answer|output", re
 def find_reply_mark(cells: Cells, options: InputOptions, *, by_word: bool = True) -> Template | None:
     """The wording before the replies, if these are transcripts.
 
-    It is in nearly all of them, and what stands before it and after it agree in length. With `by_word`, a
+    It is in nearly all of them, and what stands before it and after it are translations. With `by_word`, a
     mark such as "Assistant:" needs no such evidence.
     """
     texts = [cell for cell in cells if cell and len(cell) <= _JUDGED_CHARACTERS][:_JUDGED_TEXTS]
@@ -44,17 +45,16 @@ def find_reply_mark(cells: Cells, options: InputOptions, *, by_word: bool = True
             (prompt, reply) for prompt, reply in halves if len(prompt) > len(mark) + 1 and reply.strip()
         ]
         if len(halves) >= NEARLY_ALL * len(texts):
-            fit = parallelism(*zip(*halves, strict=True)) * len(halves) / len(texts)
-            if (
-                points := (fit if fit > 1 / 2 else 0) + (by_word and bool(_REPLY_WORD.search(mark))) / 100
-            ) > 0:
-                # Of the marks within one wording, the last.
-                evidence[template] = round(points, 1), -sum(len(reply) for _, reply in halves) / len(halves)
+            prompts, replies = zip(*halves, strict=True)
+            fit = parallelism(prompts, replies) * len(halves) / len(texts)
+            fit *= fit > 1 / 2 and not share_a_language(prompts, replies)
+            if fit or (by_word and _REPLY_WORD.search(mark)):
+                # The marks within one wording fit equally well, and the last one counts.
+                evidence[template] = round(fit, 6), -sum(map(len, replies))
     return max(evidence, key=evidence.__getitem__, default=None)
 
 
 def cut(text: str, mark: Template) -> tuple[str, str]:
     """The prompt, which ends with the mark, and the reply. A text without the mark has no reply."""
     start = found.start if (found := mark.find(text)) else len(text)
-    reply = text[start:].lstrip()
-    return text[: len(text) - len(reply)], reply
+    return text[:start].rstrip(), text[start:].lstrip()
