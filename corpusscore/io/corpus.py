@@ -282,7 +282,7 @@ def stream_pairs(
                 table = objects.table
             else:
                 table = find_table(_TABS.rows(lines.texts[:SAMPLE_LINES]), Reading(options), file)
-            wording = StreamWording(table.layout("", ""), options, _STANDARD_INPUT, revise)
+            wording = StreamWording(table.records, table.languages, options, _STANDARD_INPUT, revise)
             if preamble:
                 preamble.write(form.bom + b"".join(raws[: table.skipped_rows]))
             lines, raws = lines[table.skipped_rows :], raws[table.skipped_rows :]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from corpusscore.io.chunk import Chunk
+from corpusscore.io.languages import LanguagePair
 from corpusscore.io.options import InputOptions
-from corpusscore.io.reader import Layout
 from corpusscore.io.records.detection import read_records
 from corpusscore.io.records.findings import listed_templates, wording_findings
 from corpusscore.io.records.prompts import Prompts, Revision
@@ -14,8 +14,21 @@ from corpusscore.progress import say
 class StreamWording:
     """A stream's templates. The first block shows whether it has any, and each may add some."""
 
-    def __init__(self, layout: Layout, options: InputOptions, name: str, revise: Revision | None) -> None:
-        self._layout, self._options, self._name, self._revise = layout, options, name, revise
+    def __init__(
+        self,
+        shape: str | None,
+        stated: LanguagePair,
+        options: InputOptions,
+        name: str,
+        revise: Revision | None,
+    ) -> None:
+        self._shape, self._stated, self._options, self._name, self._revise = (
+            shape,
+            stated,
+            options,
+            name,
+            revise,
+        )
         self._prompts: Prompts | None = None
         self._told: set[str] = set()
         self._done = 0
@@ -24,7 +37,7 @@ class StreamWording:
         """The next rows, with the sentences in place of the prompts."""
         if self._done and not self._prompts:
             return block
-        rows, shape, stated = list(block), self._layout.records, self._layout.languages
+        rows, shape, stated = list(block), self._shape, self._stated
         detected = read_records(lambda: rows, self._options, self._name, shape, stated, self._prompts)
         earlier, self._done = self._done, self._done + sum(map(len, rows))
         if not detected:
