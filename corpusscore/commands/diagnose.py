@@ -150,7 +150,7 @@ def _choose_fit(folder: RunFolder, options: DiagnoseOptions) -> int:
     if any(tags):
         numbers = [at for at, fit in enumerate(fits) if fit.languages.runs_as(*tags)][:1]
     else:
-        nonfinite = np.flatnonzero(folder.column("nonfinite"))[:1] + 1
+        nonfinite = folder.numbering.lines(np.flatnonzero(folder.column("nonfinite"))[:1])
         lines = options.line or nonfinite.tolist() or folder.worst_lines(1)
         numbers = np.unique(folder.fits_of(folder.rows(lines, LABELS))[0]).tolist()
     if len(numbers) != 1:

@@ -125,7 +125,7 @@ class Run:
         check_between("threshold", threshold, 0, 1)
         folder, n = self._folder, whole_number("n", n, minimum=0)
         last = folder.manifest.flagged if threshold is None else count_over(folder, float(threshold))
-        lines = worst_first(folder)[max(last - n, 0) : last + n].tolist()
+        lines = folder.numbering.lines(worst_first(folder)[max(last - n, 0) : last + n]).tolist()
         cut = "the default cut" if threshold is None else f"a score of {threshold:g}"
         return pair_frame(self._viewer(shade), lines, cut, over=lines[: min(n, last)])
 

@@ -31,10 +31,13 @@ def run(options: ShowOptions) -> int:
 
 def _show_found(folder: RunFolder, options: ShowOptions) -> None:
     """The worst pairs that meet every condition, or with --lines all of them, in order and whole."""
-    wanted, conditions = np.ones(folder.manifest.pairs, bool), []
+    numbering, wanted, conditions = folder.numbering, np.ones(folder.manifest.pairs, bool), []
     if options.lines is not None:
-        first, last = _line_range(options.lines, len(wanted))
-        wanted[: first - 1] = wanted[last:] = False
+        first, last = _line_range(options.lines, numbering.last)
+        start, stop = numbering.indices([first, last + 1])
+        if start == stop:
+            raise UsageError(numbering.why_missing(first))
+        wanted[:start] = wanted[stop:] = False
         conditions.append(f"in lines {first:,} to {last:,}" if last > first else f"at line {first:,}")
     if reason := options.reason:
         wanted &= np.concatenate(
@@ -44,20 +47,20 @@ def _show_found(folder: RunFolder, options: ShowOptions) -> None:
     if options.search is not None:
         wanted &= holding(folder, options.search)
         conditions.append(f"with “{printable(options.search)}”")
-    lines: np.ndarray = np.flatnonzero(wanted) + 1
+    lines = numbering.lines(np.flatnonzero(wanted))
     heading = " ".join([counted(len(lines), "pair"), *conditions])
     if options.lines is None:
         ranked = worst_first(folder)
-        lines = ranked[wanted[ranked - 1]][: options.top]
+        lines = numbering.lines(ranked[wanted[ranked]][: options.top])
     heading += f", of which the worst {len(lines):,}:" if len(lines) < wanted.sum() else "."
     terminal.print_found(
         PairViewer(folder, options.shade), heading, lines.tolist(), options.lines is not None
     )
 
 
-def _line_range(text: str, pairs: int) -> tuple[int, int]:
+def _line_range(text: str, end: int) -> tuple[int, int]:
     found = _RANGE.fullmatch(_THOUSANDS.sub("", text))
     first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-    if not 1 <= first <= min(last, pairs):
-        raise UsageError(f"--lines takes a line from 1 to {pairs}, or a range such as 120-140, not {text!r}.")
-    return first, min(last, pairs)
+    if not 1 <= first <= min(last, end):
+        raise UsageError(f"--lines takes a line from 1 to {end}, or a range such as 120-140, not {text!r}.")
+    return first, min(last, end)

@@ -59,6 +59,11 @@ class Changes:
         self.old, self.new = _matched(before.verdicts, after.verdicts)
         self.crosses = before.kept[self.old] != after.kept[self.new]
 
+    def count_moved(self) -> int:
+        """The pairs in both whose `line` differs."""
+        before, after = self.before.folder.numbering, self.after.folder.numbering
+        return int((before.lines(self.old) != after.lines(self.new)).sum())
+
     def by_corpus(self) -> pd.DataFrame:
         """For each corpus: its pairs that are added, removed or cross the cut, and those kept in all."""
         before, after, now_kept = self.before, self.after, self.after.kept[self.new]
@@ -91,8 +96,8 @@ class Changes:
         before, after = self.before.verdicts.iloc[old], self.after.verdicts.iloc[new]
         return pd.DataFrame(
             {
-                "line": new + 1,
-                "line_before": old + 1,
+                "line": self.after.folder.numbering.lines(new),
+                "line_before": self.before.folder.numbering.lines(old),
                 "before": before["verdict"].array,
                 "after": after["verdict"].array,
                 "score_before": before["score"].array,

@@ -19,6 +19,7 @@ from corpusscore.reasons import INFORMING, REASONS, SCORED, UNJUDGED
 from corpusscore.store import repeats
 from corpusscore.store.decisions import carried_over, content_hashes, decision_files, read_decisions
 from corpusscore.store.folder import RunFolder
+from corpusscore.store.numbering import Numbering
 from corpusscore.text.display import counted
 from corpusscore.text.words import count_spaced_words, count_words
 
@@ -92,7 +93,7 @@ def decided(folder: RunFolder, criteria: Criteria) -> Choices:
     """The user's own word on each pair, by decision or by line. KEPT where there is none."""
     choices = np.zeros(folder.manifest.pairs, np.uint8)
     _apply_decisions(folder, criteria, choices)
-    _apply_line_numbers(criteria, choices)
+    _apply_line_numbers(folder.numbering, criteria, choices)
     return choices
 
 
@@ -166,16 +167,19 @@ def _apply_decisions(folder: RunFolder, criteria: Criteria, choices: Choices) ->
         say(f"Passing over {counted(unused, 'decision')} on text that is not in this corpus, in {files}.")
 
 
-def _apply_line_numbers(criteria: Criteria, choices: Choices) -> None:
-    dropped = None
-    if criteria.drop_lines is not None:
-        dropped = line_mask(criteria.drop_lines, len(choices))
-        choices[dropped] = Choice.DROPPED_BY_DECISION
-    if criteria.keep_lines is not None:
-        kept = line_mask(criteria.keep_lines, len(choices))
-        if dropped is not None and (both := kept & dropped).any():
-            raise UsageError(f"line {both.argmax() + 1} is in both --keep-lines and --drop-lines.")
-        choices[kept] = Choice.KEPT_BY_DECISION
+def _apply_line_numbers(numbering: Numbering, criteria: Criteria, choices: Choices) -> None:
+    if criteria.keep_lines is None and criteria.drop_lines is None:
+        return
+    listed = [
+        line_mask(() if lines is None else lines, numbering.last)
+        for lines in (criteria.keep_lines, criteria.drop_lines)
+    ]
+    kept, dropped = map(numbering.by_row, listed)
+    if (both := kept & dropped).any():
+        raise UsageError(f"line {numbering.lines(both.argmax())} is in both --keep-lines and --drop-lines.")
+    choices[kept], choices[dropped] = Choice.KEPT_BY_DECISION, Choice.DROPPED_BY_DECISION
+    if retired := int((listed[0] | listed[1]).sum() - (kept | dropped).sum()):
+        say(f"Passing over {counted(retired, 'listed line')} whose corpus was removed.")
 
 
 def _drop_test_pairs(folder: RunFolder, choices: Choices) -> None:
@@ -203,7 +207,8 @@ def _drop_repeats(folder: RunFolder, criteria: Criteria, order: Order, choices: 
     claims[is_kept(choices)] = repeats.ORDINARY
     claims[choices == Choice.KEPT_BY_DECISION.value] = repeats.DECIDED
     if criteria.keep_lines is not None:
-        claims[line_mask(criteria.keep_lines, len(choices)) & is_kept(choices)] = repeats.NAMED
+        named = folder.numbering.by_row(line_mask(criteria.keep_lines, folder.numbering.last))
+        claims[named & is_kept(choices)] = repeats.NAMED
     choices[repeats.find_repeats(folder, criteria.unique, claims, order)] = Choice.DROPPED_AS_REPEAT
 
 

@@ -54,9 +54,9 @@ class Sentences(RunFolder):
 
     def select(self, criteria: Criteria) -> Choices:
         """The choice for each piece. Neither a budget nor a decision on its record lets a flagged one in."""
-        lines = self.column("line") - 1
-        word = decided(self.records, criteria)[lines]
-        is_piece = np.bincount(lines)[lines] > 1
+        owners = self.records.numbering.indices(self.column("line"))
+        word = decided(self.records, criteria)[owners]
+        is_piece = np.bincount(owners)[owners] > 1
         word[is_piece & (word == Choice.KEPT_BY_DECISION) & self.column("flagged")] = Choice.KEPT
         limit = float(np.nextafter(THRESHOLD, 0)) if criteria.max_score is None else criteria.max_score
         return select(self, replace(criteria, max_score=limit, keep_lines=None), self._unwritable(), word)

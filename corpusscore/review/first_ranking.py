@@ -59,7 +59,7 @@ def rewrite_table(folder: RunFolder, evidence: Floats | None, path: Path) -> Tab
         ranks = ranks_of(evidence, -first_ranks)
     with GroupWriter(path, group_rows=1) as file, progress("Ranking", folder.manifest.pairs) as advance:
         for first in first_batches(folder, first_columns(folder)):
-            rows, own = first, first["line"].to_numpy() - 1
+            rows, own = first, folder.numbering.indices(first["line"])
             if evidence is not None:
                 rows = reranked(first, evidence[own], ranks[own])
                 for name, kept_as in FIRST_COLUMNS.items():

@@ -59,14 +59,14 @@ RECENT_MARKS, FEWEST_TO_SETTLE, SETTLED_SHARE = 20, 50, 0.08
 class Marks:
     """The decisions on a run's pairs, oldest first. A pair's first copy stands for it."""
 
-    lines: NDArray[np.int64]
+    indices: NDArray[np.int64]
     bad: NDArray[np.bool_]
     verdicts: NDArray[np.uint8]  # for every pair of the run: UNDECIDED, GOOD or BAD
     sample: NDArray[np.int64]  # the indices of the decided pairs that were drawn at random
     decisions: Mapping[int, Decision]  # by hash, withdrawals too
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.indices)
 
     def kept(self, dropped: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The pairs that an export keeps, if its cut drops these."""
@@ -84,7 +84,7 @@ class Review:
         self.bands = np.empty(pairs, np.uint8)
         in_test_set, unjudged = [], []
         for rows in first_batches(folder, ["line", "source", "target", "status", "score", "reasons"]):
-            own = rows["line"].to_numpy() - 1
+            own = folder.numbering.indices(rows["line"])
             hashes[own], self.first_evidence[own] = content_hashes(rows), evidence_of(rows)
             # A test sentence is a good translation, and to keep it would leak it.
             is_test = has_reason(rows["reasons"], TEST_OVERLAP)
@@ -106,7 +106,7 @@ class Review:
 
     @cached_property
     def _pool_rows(self) -> pa.Table:
-        return first_rows(self.folder, self._order + 1, self._inputs.columns)
+        return first_rows(self.folder, self.folder.numbering.lines(self._order), self._inputs.columns)
 
     @cached_property
     def inputs(self) -> LessonInputs:
@@ -123,11 +123,11 @@ class Review:
         found, firsts = np.unique(owners, return_index=True)
         decided = verdicts[self._order] != UNDECIDED
         reach = np.append(0, decided - (1 - SKIPPED_SHARE)).cumsum().argmax()
-        return Marks(indices[firsts] + 1, bad[found], verdicts, self._order[:reach][decided[:reach]], latest)
+        return Marks(indices[firsts], bad[found], verdicts, self._order[:reach][decided[:reach]], latest)
 
     def lesson(self, marks: Marks, inputs: Sequence[str] | None = None) -> Lesson:
         """What the marks teach, from every input or from those named."""
-        scales, marked, pool = self.inputs.scales, self.features_at(marks.lines), self._pool
+        scales, marked, pool = self.inputs.scales, self.features_at(marks.indices), self._pool
         if inputs is not None:
             chosen = [list(scales).index(name) for name in inputs]
             scales = {name: scales[name] for name in inputs}
@@ -138,7 +138,7 @@ class Review:
         """The pairs that the last marks moved across the cut, as a share of the flagged. None if too few."""
         if len(marks) < FEWEST_TO_SETTLE:
             return None
-        earlier = replace(marks, lines=marks.lines[:-RECENT_MARKS], bad=marks.bad[:-RECENT_MARKS])
+        earlier = replace(marks, indices=marks.indices[:-RECENT_MARKS], bad=marks.bad[:-RECENT_MARKS])
         before, now = (each.evidence(self._pool) >= 0 for each in (self.lesson(earlier), lesson))
         return float(self._counts[before != now].sum() / max(self._counts[before | now].sum(), 1))
 
@@ -151,9 +151,9 @@ class Review:
         jitter = np.random.default_rng(len(marks)).normal(0, _CUT_SPREAD, len(evidence))
         at_cut = self._order[np.argsort(np.abs(evidence + jitter))]
         queues = [iter(each[marks.verdicts[each] == UNDECIDED].tolist()) for each in (at_cut, self._order)]
-        hashes = self.index.hashes
-        seen = {int(hashes[line - 1]) for line in passed}
-        untouched = (marks.verdicts[self._order] == UNDECIDED) & ~np.isin(self._order + 1, list(passed))
+        hashes, skipped = self.index.hashes, self.folder.numbering.indices(list(passed))
+        seen = set(hashes[skipped].tolist())
+        untouched = (marks.verdicts[self._order] == UNDECIDED) & ~np.isin(self._order, skipped)
         drawn = max(len(marks.sample), int(np.append(untouched, True).argmax()))
         given, chosen = len(marks) + len(passed), list[int]()
         while len(chosen) < count:
@@ -165,37 +165,38 @@ class Review:
             if (index := next(fresh, None)) is None:
                 break
             seen.add(int(hashes[index]))
-            chosen.append(index + 1)
+            chosen.append(index)
             drawn += draws
-        return np.array(chosen, np.int64)
+        return self.folder.numbering.lines(chosen)
 
     def estimate(
         self, marks: Marks, flagged: NDArray[np.bool_], kept: NDArray[np.bool_], taught: int, lean: float
     ) -> Estimate:
         """The shares of bad pairs. The flags were learnt from the first `taught` marks, with this `lean`."""
         hashes, sample_flagged = self.index.hashes, flagged[marks.sample]
-        places = {pair: at for at, pair in enumerate(hashes[marks.lines[:taught] - 1].tolist())}
+        places = {pair: at for at, pair in enumerate(hashes[marks.indices[:taught]].tolist())}
         rows = np.array([places.get(pair, -1) for pair in hashes[marks.sample].tolist()], np.int64)
         if (rows >= 0).any():
             sample_flagged[rows >= 0] = flags_when_left_out(
                 self.inputs.scales,
-                self.features_at(marks.lines[:taught]),
+                self.features_at(marks.indices[:taught]),
                 marks.bad[:taught],
                 rows[rows >= 0],
                 lean,
             )
         return estimate_shares(self.bands, flagged, kept, marks.verdicts, marks.sample, sample_flagged)
 
-    def features_at(self, lines: NDArray[np.int64]) -> Features:
+    def features_at(self, indices: NDArray[np.int64]) -> Features:
         """The features of these pairs. Each is read from the table once at most."""
         with self._reading:
-            missing = np.array(sorted(set(lines.tolist()) - self._places.keys()), np.int64)
+            missing = sorted(set(indices.tolist()) - self._places.keys())
             for start in range(0, len(missing), POOL_PAIRS):
-                rows = first_rows(self.folder, missing[start : start + POOL_PAIRS], self.inputs.columns)
-                places = zip(rows["line"].to_pylist(), itertools.count(len(self._read)), strict=False)
+                own = missing[start : start + POOL_PAIRS]
+                rows = first_rows(self.folder, self.folder.numbering.lines(own), self.inputs.columns)
+                places = zip(own, itertools.count(len(self._read)), strict=False)
                 self._read = Features.concatenate([self._read, self.inputs.features(rows)])
                 self._places.update(places)
-            return self._read.select(np.array([self._places[line] for line in lines.tolist()], np.int64))
+            return self._read.select(np.array([self._places[at] for at in indices.tolist()], np.int64))
 
     @cached_property
     def _pool(self) -> Features:
@@ -207,8 +208,8 @@ class Review:
 
     @cached_property
     def _places(self) -> dict[int, int]:
-        """Where each line is in `_read`."""
-        return {index + 1: at for at, index in enumerate(self._order.tolist())}
+        """Where each pair is in `_read`."""
+        return {index: at for at, index in enumerate(self._order.tolist())}
 
     def _random_order(self) -> tuple[NDArray[np.int64], Floats]:
         """The indices of the pool, in order, and how many pairs of the corpus each stands for."""

@@ -41,6 +41,11 @@ class Numbering:
         lines = np.asarray(lines, np.int64)
         return (lines >= 1) & (lines <= self.last) & (lines < self._starts[self._ends.searchsorted(lines)])
 
+    def by_row(self, by_line: np.ndarray) -> np.ndarray:
+        """The values of the rows, given one for each number up to the `last`."""
+        edges = [edge for first, last in self.gaps for edge in (first - 1, last)]
+        return np.concatenate(np.split(by_line, edges)[::2])
+
     def why_missing(self, line: int) -> str:
         """Why the run has no such line, or nothing if it has."""
         if not 1 <= line <= self.last:

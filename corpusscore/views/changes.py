@@ -31,7 +31,7 @@ class ChangesSummary:
         self.by_corpus, self.by_reason = changes.by_corpus(), changes.by_reason()
         totals = self.by_corpus[["added", "removed", "now_kept", "now_dropped"]].sum()
         self.added, self.removed, self.now_kept, self.now_dropped = totals.tolist()
-        self.moved = int((changes.old != changes.new).sum())
+        self.moved = changes.count_moved()
 
     @cached_property
     def crossed(self) -> pd.DataFrame:

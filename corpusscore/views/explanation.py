@@ -74,7 +74,8 @@ def explain_pair(viewer: PairViewer, line: int) -> PairExplanation:
         sentences.append(
             f"`{command_line('show', folder.path, '--lines', str(line))}` prints the whole text."
         )
-    around = range(max(1, line - NEIGHBOURS), min(pairs, line + NEIGHBOURS) + 1)
+    index = int(folder.numbering.indices(line))
+    around = folder.numbering.lines(range(max(0, index - NEIGHBOURS), min(pairs, index + NEIGHBOURS + 1)))
     return PairExplanation(
         pair=pair,
         sentences=tuple(sentences),

@@ -99,7 +99,7 @@ def describe_undoing(folder: RunFolder, before: Manifest, models: Sequence[Taugh
 
 def lesson_sentences(review: Review, marks: Marks, lesson: Lesson) -> Iterator[str]:
     """What a user should know of a lesson, beside the flags that it moves."""
-    against = marks.bad != (review.first_evidence[marks.lines - 1] >= 0)
+    against = marks.bad != (review.first_evidence[marks.indices] >= 0)
     if len(marks) >= CORRECTIONS_FROM and against.mean() >= CORRECTIONS_SHARE:
         yield (
             f"Warning: {against.sum():,} of the {len(marks):,} marks go against the first flags. If you "

@@ -53,6 +53,7 @@ class LiveReview:
     def __init__(self, review: Review, learn: Callable[[bool], object]) -> None:
         """`learn` teaches the run, or when given True undoes that."""
         self._review, self.folder, self._learn = review, review.folder, learn
+        self._numbering = review.folder.numbering
         # A bar that has ended leaves an empty red line in a notebook.
         with showing_progress(self.folder.manifest.pairs > QUICKLY_READ):
             self._features = Features.concatenate(list(review.inputs.of_every_pair()))
@@ -87,7 +88,7 @@ class LiveReview:
     def offer(self, count: int, passed: Sequence[int]) -> Record:
         """The next pairs to judge, other than those that the page has skipped or is showing."""
         marks = self._review.marks()
-        undecided = [line for line in passed if marks.verdicts[line - 1] == UNDECIDED]
+        undecided = [line for line in passed if marks.verdicts[self._numbering.indices(line)] == UNDECIDED]
         return self._pairs(self._review.to_judge(marks, count, undecided), replace(self._latest, marks=marks))
 
     def pairs(self, lines: Sequence[int]) -> Record:
@@ -106,9 +107,11 @@ class LiveReview:
             marks, now.fates.flagged, now.fates.kept(step, marks), len(marks), lesson.lean
         )
         parts = {"export": found.export, "dropped": found.dropped, "corpus": found.corpus}
-        teaching, own = self._teaching(now), np.array(lines, np.int64) - 1
+        teaching, own = self._teaching(now), self._numbering.indices(lines)
         scores = Verdicts(now.evidence[own], []).score
-        shown = pa.table({"line": own + 1, "score": scores, "reasons": self._reasons(own, now)})
+        shown = pa.table(
+            {"line": self._numbering.lines(own), "score": scores, "reasons": self._reasons(own, now)}
+        )
         return {
             **now.fates.counts(marks.verdicts),
             "marks": len(marks),
@@ -121,7 +124,7 @@ class LiveReview:
             ],
             "isApplied": not teaching,
             "command": " && ".join(filter(None, [teaching, export_command(self.folder)])),
-            "standings": standings(shown, now.fates),
+            "standings": standings(shown, own, now.fates),
             "decided": decided_record(marks, review.index.hashes[own].tolist()),
             "now": time() * 1000,
         }
@@ -135,18 +138,21 @@ class LiveReview:
             has_reason(self._reasons(slice(None), now), reason) if reason else np.ones(pairs, bool)
         )
         within = np.zeros(pairs, bool)
-        within[max(first, 1) - 1 : last] = True
+        within[slice(*self._numbering.indices([max(first, 1), last + 1]))] = True
         with_text = wanted & ~within & (self._holding(text) if text else not last)
         in_range = np.flatnonzero(wanted & within)
         listed = np.concatenate([in_range[:LISTED], _worst(with_text, now.evidence, LISTED)])[:LISTED]
-        return {"total": len(in_range) + int(with_text.sum()), "lines": (listed + 1).tolist()}
+        return {
+            "total": len(in_range) + int(with_text.sum()),
+            "lines": self._numbering.lines(listed).tolist(),
+        }
 
     def at_cut(self, step: int | None, each_side: int) -> list[list[int]]:
         """The last lines to go at this cut, and the first to stay."""
         now = self._ranking()
         over = now.fates.over(step)
         sides = _worst(over, -now.evidence, each_side)[::-1], _worst(~over, now.evidence, each_side)
-        return [(side + 1).tolist() for side in sides]
+        return [self._numbering.lines(side).tolist() for side in sides]
 
     def apply(self) -> None:
         self._learn(not len(self._review.marks()))
@@ -154,7 +160,7 @@ class LiveReview:
     def _ranking(self) -> _Ranking:
         """The ranking under the decisions on disk, which any process may have changed."""
         marks, known = self._review.marks(), self._latest.marks
-        is_same = np.array_equal(marks.lines, known.lines) and np.array_equal(marks.bad, known.bad)
+        is_same = np.array_equal(marks.indices, known.indices) and np.array_equal(marks.bad, known.bad)
         self._latest = replace(self._latest, marks=marks) if is_same else self._rank(marks)
         return self._latest
 
@@ -175,7 +181,8 @@ class LiveReview:
 
     def _pairs(self, lines: NDArray[np.int64], now: _Ranking) -> Record:
         rows = first_rows(self.folder, lines, first_columns(self.folder))
-        rows = reranked(rows, now.evidence[lines - 1], rows["rank"].to_numpy()).drop_columns("rank")
+        evidence = now.evidence[self._numbering.indices(lines)]
+        rows = reranked(rows, evidence, rows["rank"].to_numpy()).drop_columns("rank")
         return self._columns.of(self.folder.with_tokens(rows), now.fates, now.marks)
 
     def _reasons(self, indices: NDArray[np.int64] | slice, now: _Ranking) -> pa.Array:

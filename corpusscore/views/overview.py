@@ -32,7 +32,7 @@ class Overview:
     histogram: NDArray[np.int64]  # [2, SCORE_STEPS]: the pairs not flagged, and those flagged
     stretch: int  # lines in each stretch of the file
     mean_scores: NDArray[np.float64]  # of each stretch
-    shifts: tuple[tuple[int, int], ...]  # first and last line
+    shifts: tuple[tuple[int, int], ...]  # the first and last row of each, from 1
     points: Points
 
 
@@ -48,24 +48,24 @@ def overview_of(folder: RunFolder) -> Overview:
     points = []
     for batch in folder.batches(["line", "target_tokens", "loss", "score", "flagged"]):
         line, tokens, loss, score, flagged = (each.to_numpy(zero_copy_only=False) for each in batch.columns)
-        scored = ~np.isnan(loss)
+        row, scored = folder.numbering.indices(line), ~np.isnan(loss)
         bars = (np.searchsorted(cuts, score) - 1).clip(0, SCORE_STEPS - 1)
         histogram += [np.bincount(bars[chosen], minlength=SCORE_STEPS) for chosen in (~flagged, flagged)]
-        sums += [np.bincount((line - 1) // stretch, weights, sums.shape[1]) for weights in (score, None)]
-        drawn = scored & (line % -(-pairs // POINTS) == 0)
+        sums += [np.bincount(row // stretch, weights, sums.shape[1]) for weights in (score, None)]
+        drawn = scored & ((row + 1) % -(-pairs // POINTS) == 0)
         points.append([tokens[drawn].astype(np.int64), loss[drawn], score[drawn], flagged[drawn]])
-    shifts = [finding for finding in folder.manifest.findings if finding.kind == "shift"]
+    shifts = [(each.first_line, each.last_line) for each in folder.manifest.findings if each.kind == "shift"]
     return Overview(
         cuts=cuts,
         histogram=histogram,
         stretch=stretch,
         mean_scores=sums[0] / sums[1],
-        shifts=_merged([(shift.first_line, shift.last_line) for shift in shifts], gap=stretch // 4),
+        shifts=_merged((folder.numbering.indices(shifts) + 1).tolist(), gap=stretch // 4),
         points=Points(*map(np.concatenate, zip(*points, strict=True))),
     )
 
 
-def _merged(spans: list[tuple[int, int]], gap: int) -> tuple[tuple[int, int], ...]:
+def _merged(spans: list[list[int]], gap: int) -> tuple[tuple[int, int], ...]:
     """Join the spans that no plot could draw apart, which bounds their number."""
     merged: list[tuple[int, int]] = []
     for first, last in sorted(spans):

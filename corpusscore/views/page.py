@@ -99,6 +99,8 @@ def run_record(folder: RunFolder, overview: Overview, ranking: np.ndarray) -> Re
         "folder": xxh3_64_hexdigest(bytes(folder.table_path)),
         "ranking": xxh3_64_hexdigest(ranking.data),
         "pairs": manifest.pairs,
+        "gaps": manifest.gaps,
+        "lastLine": folder.numbering.last,
         "threshold": manifest.threshold,
         "meanings": REASONS,
         "neighbours": NEIGHBOURS,
@@ -123,11 +125,13 @@ class PairColumns:
 
     def __init__(self, folder: RunFolder, review: Review) -> None:
         self._viewer, self._index = PairViewer(folder), review.index
+        self._numbering = folder.numbering
         self.scales = [WORD_SCALE, loss_scale(folder)]
 
     def of(self, rows: pa.Table, fates: Fates, marks: Marks, detail: Detail = Detail.ALL) -> Record:
         """The rows come with their tokens."""
-        hashes, flagged = self._index.hashes[rows["line"].to_numpy() - 1], np.asarray(rows["flagged"])
+        indices = self._numbering.indices(rows["line"])
+        hashes, flagged = self._index.hashes[indices], np.asarray(rows["flagged"])
         scored = np.asarray(pc.is_valid(rows["loss"]))
         lacks_words = (scored & (stored_lists(rows, "source_words").lengths == 0)).any()
         words = scored_words(rows, self._viewer.explainer if detail is Detail.ALL and lacks_words else None)
@@ -138,7 +142,7 @@ class PairColumns:
         lengths = np.maximum(*(pc.utf8_length(rows[side]).to_numpy() for side in SIDES))
         return {
             "each": {
-                **standings(rows, fates),
+                **standings(rows, indices, fates),
                 "hash": hashes.astype(">u8").tobytes().hex(" ", 8).split(),
                 **{side: shortened_column(rows[side], PAGE_CHARACTERS).to_pylist() for side in SIDES},
                 **({"rank": rows["rank"].to_numpy().tolist()} if "rank" in rows.column_names else {}),
@@ -166,20 +170,19 @@ class PairColumns:
             own = copies.row(at)
             sizes = np.bincount(fates.kept_from[own] * np.uint8(2) + fates.flagged[own])
             found[hash_text(int(hashes[at]))] = {
-                "lines": (own[: COPIES_NAMED + 1] + 1).tolist(),
+                "lines": self._numbering.lines(own[: COPIES_NAMED + 1]).tolist(),
                 "fates": [[*divmod(code, 2), int(sizes[code])] for code in sizes.nonzero()[0].tolist()],
             }
         return found
 
 
-def standings(rows: pa.Table, fates: Fates) -> Record:
+def standings(rows: pa.Table, indices: NDArray[np.int64], fates: Fates) -> Record:
     """The fields of these pairs that learning changes."""
-    lines = rows["line"].to_numpy()
     return {
-        "line": lines.tolist(),
+        "line": rows["line"].to_numpy().tolist(),
         "score": rows["score"].to_numpy().round(2).tolist(),
-        "from": fates.kept_from[lines - 1].tolist(),
-        "flagged": fates.flagged[lines - 1].astype(int).tolist(),
+        "from": fates.kept_from[indices].tolist(),
+        "flagged": fates.flagged[indices].astype(int).tolist(),
         "reasons": pc.binary_join(rows["reasons"], " ").to_pylist(),
     }
 

@@ -36,11 +36,11 @@ def count_over(folder: RunFolder, threshold: float) -> int:
 
 
 def worst_first(folder: RunFolder) -> NDArray[np.uint32]:
-    """Every line, in the order of rank."""
-    lines = np.empty(folder.manifest.pairs, np.uint32)
+    """Every pair's index, in the order of rank."""
+    indices = np.empty(folder.manifest.pairs, np.uint32)
     for batch in folder.batches(["line", "rank"]):
-        lines[batch["rank"].to_numpy() - 1] = batch["line"].to_numpy()
-    return lines
+        indices[batch["rank"].to_numpy() - 1] = folder.numbering.indices(batch["line"])
+    return indices
 
 
 @dataclass(frozen=True)

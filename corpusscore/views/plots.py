@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 
 from corpusscore.store.folder import RunFolder
+from corpusscore.store.numbering import Numbering
 from corpusscore.views.overview import Overview, Points, overview_of
 
 # Blue and orange, which every common kind of colour blindness tells apart.
@@ -33,7 +34,7 @@ def plot_run(folder: RunFolder) -> Figure:
     grid = figure.add_gridspec(2, 2, height_ratios=(3, 2))
     _distribution(figure.add_subplot(grid[0, 0]), overview, folder.manifest.threshold)
     _loss_by_length(figure.add_subplot(grid[0, 1]), overview.points)
-    _along_the_file(figure.add_subplot(grid[1, :]), overview, folder.manifest.pairs)
+    _along_the_file(figure.add_subplot(grid[1, :]), overview, folder.numbering)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color("#aaaaaa")
@@ -70,7 +71,8 @@ def _loss_by_length(axes: Axes, points: Points) -> None:
     _title(axes, "Loss against length")
 
 
-def _along_the_file(axes: Axes, overview: Overview, pairs: int) -> None:
+def _along_the_file(axes: Axes, overview: Overview, numbering: Numbering) -> None:
+    pairs = numbering.pairs
     edges = np.minimum(np.arange(len(overview.mean_scores) + 1) * overview.stretch, pairs) + 0.5
     label = f"mean of {overview.stretch:,} lines"
     axes.stairs(overview.mean_scores, edges, fill=True, color=FLAGGED, label=label)
@@ -79,7 +81,7 @@ def _along_the_file(axes: Axes, overview: Overview, pairs: int) -> None:
         axes.broken_barh(spans, (1.02, 0.06), color=SHIFT, linewidth=0, label="shift")
     axes.set(xlim=(0.5, pairs + 0.5), ylim=(0, 1.08), yticks=(0, 0.5, 1), xlabel="line", ylabel="score")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_major_formatter(lambda row, _: f"{numbering.lines(round(row) - 1):,}")
     _title(axes, "Score along the file")
 
 

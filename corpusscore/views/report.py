@@ -96,23 +96,23 @@ def write_report(folder: RunFolder, path: Path, review: Review | None = None) ->
 
 
 def _lines_by_importance(review: Review, fates: Fates, to_review: np.ndarray, marks: Marks) -> np.ndarray:
-    folder, unfit = review.folder, review.unfit
+    folder, unfit, numbering = review.folder, review.unfit, review.folder.numbering
     manifest, ranked = folder.manifest, worst_first(folder)
     # Pairs without a loss rank first, and ten thousand empty lines must not crowd out all the others.
     flagged = ranked[: manifest.flagged]
-    scored, unscored = flagged[~unfit[flagged - 1]][:MAX_PAIRS], flagged[unfit[flagged - 1]][:MAX_PAIRS]
+    scored, unscored = flagged[~unfit[flagged]][:MAX_PAIRS], flagged[unfit[flagged]][:MAX_PAIRS]
     last_to_go = np.append(manifest.flagged, fates.counts(np.zeros_like(marks.verdicts))["dropped"])
 
     def around(numbers: np.ndarray, first: int, last: int) -> NDArray[np.int64]:
-        return np.add.outer(numbers, np.arange(first, last + 1)).ravel().clip(1, manifest.pairs)
+        return np.add.outer(numbers, np.arange(first, last + 1)).ravel().clip(0, manifest.pairs - 1)
 
-    lines = np.concatenate(
+    indices = np.concatenate(
         [
-            to_review,
-            around(to_review, -NEIGHBOURS, NEIGHBOURS),
-            ranked[around(last_to_go, 1 - AT_EACH_CUT, AT_EACH_CUT) - 1],
-            _worst_of_each_reason(folder),
-            marks.lines[-LATEST_DECIDED:],
+            numbering.indices(to_review),
+            around(numbering.indices(to_review), -NEIGHBOURS, NEIGHBOURS),
+            ranked[around(last_to_go, -AT_EACH_CUT, AT_EACH_CUT - 1)],
+            numbering.indices(_worst_of_each_reason(folder)),
+            marks.indices[-LATEST_DECIDED:],
             scored,
             unscored,
             around(scored[: MAX_PAIRS // 2], -NEIGHBOURS, NEIGHBOURS),
@@ -120,7 +120,7 @@ def _lines_by_importance(review: Review, fates: Fates, to_review: np.ndarray, ma
         ],
         dtype=np.int64,
     )
-    return lines[np.sort(np.unique(lines, return_index=True)[1])[:MAX_PAIRS]]
+    return numbering.lines(indices[np.sort(np.unique(indices, return_index=True)[1])[:MAX_PAIRS]])
 
 
 def _worst_of_each_reason(folder: RunFolder) -> NDArray[np.int64]:
@@ -138,14 +138,14 @@ def _worst_of_each_reason(folder: RunFolder) -> NDArray[np.int64]:
 def _first_rows(folder: RunFolder, lines: NDArray[np.int64]) -> pa.Table:
     """The rows of the first of these lines as far as TEXT_BYTES go, ascending, with `place` and `bytes`."""
     places, others = np.argsort(lines), folder.other_columns
-    ascending, held, size = lines[places], list[pa.Table](), 0
+    ascending, held, size = folder.numbering.indices(lines[places]), list[pa.Table](), 0
 
     def first_of(tables: list[pa.Table]) -> pa.Table:
         rows = pa.concat_tables(tables)
         return rows.filter(_bytes_up_to(rows)[rows["place"].to_numpy()] <= TEXT_BYTES)
 
     for batch in folder.batches(["line", *SIDES, *others]):
-        first = batch["line"][0].as_py()
+        first = int(folder.numbering.indices(batch["line"][0].as_py()))
         own = slice(*ascending.searchsorted([first, first + len(batch)]))
         rows = pa.table(batch.take(ascending[own] - first)).append_column("place", pa.array(places[own]))
         for at, name in enumerate(others, 1 + len(SIDES)):

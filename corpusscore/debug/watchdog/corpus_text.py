@@ -59,10 +59,9 @@ class CorpusText:
         """The text of those of these lines that the corpus has."""
         wanted = np.array(sorted(lines), np.int64)
         found: dict[int, Pair] = {}
-        for first, sources, targets in self._chunks() if len(wanted) else ():
-            start, stop = np.searchsorted(wanted, [first, first + len(sources)])
-            found |= {at: (sources[at - first], targets[at - first]) for at in wanted[start:stop].tolist()}
-            if stop == len(wanted):
+        for own, sources, targets in self._chunks() if len(wanted) else ():
+            found |= {own[at]: (sources[at], targets[at]) for at in np.flatnonzero(np.isin(own, wanted))}
+            if own[-1] >= wanted[-1]:
                 break
         return found
 
@@ -80,22 +79,22 @@ class CorpusText:
     def _starts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The hashes of the sides' starts, in order, and the line of each."""
         parts = [np.empty((0, 2), np.int64)]
-        for first, sources, targets in self._chunks():
-            pairs = enumerate(zip(sources, targets, strict=True), first)
+        for own, sources, targets in self._chunks():
+            pairs = zip(own, zip(sources, targets, strict=True), strict=True)
             entries = [(hash(start), line) for line, pair in pairs for start in _starts_of(pair)]
             parts.append(np.array(entries, np.int64).reshape(-1, 2))
         hashes, lines = np.concatenate(parts).T
         order = hashes.argsort()
         return hashes[order], lines[order]
 
-    def _chunks(self) -> Iterator[tuple[int, Sequence[str], Sequence[str]]]:
-        """Consecutive pairs, as the first one's line, their sources and their targets."""
+    def _chunks(self) -> Iterator[tuple[Sequence[int], Sequence[str], Sequence[str]]]:
+        """Consecutive pairs, as their lines, their sources and their targets."""
         if self._corpus is not None:
             for chunk in self._corpus.chunks(CHUNK_PAIRS):
-                yield chunk.first_line, chunk.sources, chunk.targets
+                yield range(chunk.first_line, chunk.first_line + len(chunk)), chunk.sources, chunk.targets
         elif self._run is not None:
             for batch in self._run.batches(["line", "source", "target"]):
-                yield batch["line"][0].as_py(), batch["source"].to_pylist(), batch["target"].to_pylist()
+                yield batch["line"].to_pylist(), batch["source"].to_pylist(), batch["target"].to_pylist()
 
 
 def _squeezed(text: str) -> str:

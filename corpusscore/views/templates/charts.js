@@ -50,10 +50,10 @@ function drawHistogram() {
 }
 
 function drawAlong(onPick) {
-  const lines = roundTicks(run.pairs, (line) => (line ? compact(line) : "line 1"));
+  const lines = roundTicks(run.pairs, (row) => (row ? compact(lineOf(row)) : `line ${compact(lineOf(1))}`));
   const scores = [0, 0.5, 1].map((score) => [score * 0.92, String(score)]);
   const { svg, x, y, path } = frame("along", 220, "Score along the file", lines, scores);
-  const at = (line) => x(Math.min(line / run.pairs, 1));
+  const at = (row) => x(Math.min(row / run.pairs, 1));
   path(
     "goes",
     run.meanScores.map((score, bar) => box(at(bar * run.stretch), y(score * 0.92), at((bar + 1) * run.stretch), y(0))),
@@ -62,7 +62,7 @@ function drawAlong(onPick) {
   svg.addEventListener("click", (event) => {
     const fraction = (event.clientX - svg.getBoundingClientRect().left - x(0)) / (x(1) - x(0));
     const bar = Math.min(Math.max(Math.floor((fraction * run.pairs) / run.stretch), 0), run.meanScores.length - 1);
-    onPick(bar * run.stretch + 1, Math.min((bar + 1) * run.stretch, run.pairs));
+    onPick(lineOf(bar * run.stretch + 1), lineOf(Math.min((bar + 1) * run.stretch, run.pairs)));
   });
 }
 

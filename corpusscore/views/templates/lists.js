@@ -4,11 +4,16 @@ const LINE = String.raw`\d{1,3}(?:,\d{3})+|\d+`;
 const LINES = new RegExp(String.raw`^(?:(?:line|pair)s? *)?(${LINE})(?: *(?:[-–]|to) *(${LINE}))?$`, "i");
 const FILTERS = ["search", "reason", "fate"];
 
+// Between lines and the table's rows, both from 1, as in store/numbering.py. A retired line has the next one's row.
+const rowOf = (line) => run.gaps.reduce((row, [first, last]) => row - Math.max(Math.min(line, last + 1) - first, 0), line);
+const lineOf = (row) => run.gaps.reduce((line, [first, last]) => (line >= first ? line + last - first + 1 : line), row);
+const isRetired = ({ first, last }) => first > 0 && first <= run.lastLine && rowOf(first) === rowOf(Math.min(last, run.lastLine) + 1);
+
 // A number finds that line, and the text too. A range finds its lines, in the file's order.
 function query() {
   const text = byId("search").value.trim();
   const [, first = "0", last = first] = text.match(LINES) ?? [];
-  const numbers = [first, last].map((line) => Math.min(Number(line.replaceAll(",", "")), run.pairs + 1));
+  const numbers = [first, last].map((line) => Math.min(Number(line.replaceAll(",", "")), run.lastLine + 1));
   return { text, first: Math.min(...numbers), last: Math.max(...numbers), reason: byId("reason").value, fate: byId("fate").value };
 }
 
@@ -17,7 +22,7 @@ let listing = { sought: "", waiting: [] };
 
 function showFound({ count, remark = [] }) {
   byId("found").textContent = count;
-  byId("remark").replaceChildren(...remark);
+  byId("remark").replaceChildren(isRetired(query()) ? `The corpus that held line ${number(query().first)} was removed. ` : "", ...remark);
 }
 
 const showList = latestOnly(
@@ -60,7 +65,7 @@ async function toggleNeighbours(row) {
   const panel = element("div", { class: "around" }, element("p", { class: "quiet gap" }, "Reading…"));
   row.after(panel);
   row.querySelector(".line").setAttribute("aria-expanded", true);
-  const range = { first: Math.max(line - run.neighbours, 1), last: line + run.neighbours };
+  const range = { first: lineOf(Math.max(rowOf(line) - run.neighbours, 1)), last: lineOf(rowOf(line) + run.neighbours) };
   const { lines } = await store.find({ text: "", reason: "", fate: "", ...range });
   panel.replaceChildren(...rowsOf(await store.pairsAt(lines), ""));
   panel.querySelector(`[data-line="${line}"]`).classList.add("picked");

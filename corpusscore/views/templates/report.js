@@ -27,8 +27,8 @@ const searched = (pair) => (pair.searched ??= folded([...pair.texts, ...pair.met
 
 // The lines, with the first and last of each stretch that the page lacks among them.
 function withGaps(lines, first, last) {
-  const bounds = [Math.max(first, 1) - 1, ...lines, Math.min(last, run.pairs) + 1];
-  return bounds.slice(1).flatMap((line, at) => [...(line > bounds[at] + 1 ? [[bounds[at] + 1, line - 1]] : []), line]).slice(0, -1);
+  const bounds = [rowOf(Math.max(first, 1)) - 1, ...[...lines, Math.min(last, run.lastLine) + 1].map(rowOf)];
+  return bounds.slice(1).flatMap((row, at) => [...(row > bounds[at] + 1 ? [[bounds[at] + 1, row - 1].map(lineOf)] : []), lines[at]]).slice(0, -1);
 }
 
 function find(asked) {
