@@ -23,3 +23,4 @@ META_PREFIX = "meta_"
 PIECES = "pieces"  # the table's column of each long record's pieces, if any record has some
 # The table's columns that say where a pair is from, if the input has several corpora or language pairs.
 SOURCE_LANG, TARGET_LANG, CORPUS = LABELS = ("source_lang", "target_lang", "corpus")
+LOCATION = "location"  # the column of each pair's file and line, as in "news.en:821", in a folder's run
