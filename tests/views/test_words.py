@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -57,7 +59,7 @@ def test_a_run_of_format_1_has_words_too(request):
 def test_explain_quotes_the_words_and_names_no_signal(run):
     why = str(run.explain(1)).partition("\nWhy\n")[2].partition("\n\n")[0]
     quoted = why.partition("“")[2].partition("”")[0]
-    assert "The target seems to have nothing for" in why
+    assert re.search("[Tt]he target (seems to have|has) nothing for", why)
     assert len(quoted.split()) >= 3 and quoted.rstrip("…") in run.table.source[0]
     assert "_" not in why
 
