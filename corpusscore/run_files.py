@@ -14,9 +14,12 @@ STATISTICS = "statistics"  # what was fitted, when the model is a pretrained one
 LESSONS = "learnt.json"  # within a model's folder: what marks have taught it
 SPOOL = "input"  # a copy of any input that cannot be read twice
 
+MADE_BY_SCORE = (TABLE, TOKENS, OUTLIERS, REPORT, MODEL, STATISTICS, SPOOL)
+
 UNFINISHED = "unfinished"  # what a resumed run goes on from; gone once the run is finished
 PLAN = "plan.json"  # within UNFINISHED; without it there is nothing to resume
 LEDGER = "files.json"  # within UNFINISHED: the files that the run owns so far
+UPDATE = "update"  # within UNFINISHED: the run that `score --update` is making
 LOCK = ".lock"
 
 META_PREFIX = "meta_"

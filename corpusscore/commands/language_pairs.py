@@ -56,6 +56,7 @@ class Task:
     settings: Settings
     trusted: Partition | None = None
     held_out: HeldOutSentences | None = None
+    known: Path | None = None  # what the run fitted for it, if these pairs are added to one
 
     @property
     def name(self) -> str:
@@ -70,8 +71,8 @@ class Task:
     def guards(self, executor: Executor) -> Guards:
         """What is usual comes from a model from `train`, the trusted corpus, or else the pairs themselves."""
         known = profile_of(self.trusted, executor) if self.trusted else None
-        if not needs_fit(self.settings):
-            known = Profile.load(Path(self.fitted_name))
+        if self.known or not needs_fit(self.settings):
+            known = Profile.load(self.known or Path(self.fitted_name))
         profile = profile_of(self.partition, executor, known)
         return Guards(self.partition.tags, profile, self.held_out, self.max_words)
 
@@ -107,7 +108,7 @@ def make_tasks(
 ) -> list[Task]:
     """Parse the corpora into shards within `scratch`, and give a task for each language pair."""
     clean = _shard_trusted(trusted, corpus, scratch, workers) if trusted else []
-    pairs = _directed(corpus.language_pairs, settings, clean)
+    pairs = directed_pairs(corpus.language_pairs, settings, clean)
     partitions = shard_input(
         corpus, scratch, workers, language_pairs=pairs, shard_pairs=shard_pairs, with_rest=bool(held_out)
     )
@@ -146,7 +147,7 @@ def _shard_trusted(trusted: Corpus, corpus: Corpus, scratch: Path, workers: int)
     )
 
 
-def _directed(
+def directed_pairs(
     pairs: Sequence[Languages], settings: Settings, trusted: Sequence[Partition]
 ) -> list[Languages]:
     """The pairs in the direction of what they are judged by. A checkpoint's two directions are apart."""

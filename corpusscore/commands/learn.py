@@ -51,7 +51,7 @@ def learn(folder: RunFolder, options: LearnOptions) -> LearnSummary:
         lesson = review.lesson(marks)
         evidence = np.concatenate([lesson.evidence(each) for each in review.inputs.of_every_pair()])
         flagged = evidence >= 0
-        _replace_ranking(review, evidence, _record(review, marks, lesson, flagged), models)
+        _replace_ranking(review, evidence, record_of(review, marks, lesson, flagged), models)
         if models:
             _teach(models, review.lesson(marks, review.inputs.portable))
         return describe_learning(review, marks, lesson, flagged, before, models)
@@ -68,7 +68,7 @@ def _marks_to_learn(review: Review) -> Marks:
     return marks
 
 
-def _record(review: Review, marks: Marks, lesson: Lesson, flagged: np.ndarray) -> Learnt:
+def record_of(review: Review, marks: Marks, lesson: Lesson, flagged: np.ndarray) -> Learnt:
     return Learnt(
         marks=len(marks),
         drops=int(marks.bad.sum()),
@@ -103,7 +103,7 @@ def _replace_ranking(
             written = {run_files.TABLE: table, run_files.OUTLIERS: outliers, run_files.REPORT: report}
             manifest = _listing(with_new_files(manifest, written), models)
             write_manifest(manifest, run / run_files.NEXT_MANIFEST)
-        _set_edited_views_aside(folder, manifests)
+        set_edited_views_aside(folder, manifests)
     write_manifest(manifest, run / run_files.MANIFEST)
     (run / run_files.NEXT_MANIFEST).unlink()
     folder.follow_learning()
@@ -116,7 +116,7 @@ def _listing(manifest: Manifest, models: Sequence[TaughtModel]) -> Manifest:
     return replace(manifest, files=tuple(sorted(files)))
 
 
-def _set_edited_views_aside(folder: RunFolder, manifests: Sequence[Manifest]) -> None:
+def set_edited_views_aside(folder: RunFolder, manifests: Sequence[Manifest]) -> None:
     """People write notes into the outliers, and those must outlive a new ranking."""
     for name in (run_files.OUTLIERS, run_files.REPORT):
         path, known = folder.table_path.with_name(name), [each.checksums.get(name) for each in manifests]

@@ -140,6 +140,10 @@ class ScoreOptions(TrainOptions):
         short="-o",
         required=True,
     )
+    update: bool = switch(
+        "bring a finished run of a folder or a list up to date: score the corpora that are new, and drop "
+        "those that are gone. The others keep their scores and numbers"
+    )
     settings: Settings = part(Settings)
     against: tuple[Path, ...] = _against()
     mend: bool = switch(
@@ -156,6 +160,11 @@ class ScoreOptions(TrainOptions):
         prepare=lambda given: given if isinstance(given, tuple | list) and len(given) <= 2 else [given],
     )
     scheduler: Any = option("score on the Dask cluster at this address", "ADDRESS", heading="hardware")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.update and (self.overwrite or self.mend or not self.out):
+            raise UsageError("--update needs --out, and goes with neither --overwrite nor --mend.")
 
 
 def _gates(given: Any) -> list[str]:

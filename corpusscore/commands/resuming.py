@@ -4,13 +4,14 @@ import dataclasses
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
 
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.checksums import verify_folder, verify_model
+from corpusscore.checksums import CHECKSUMS_FILE, recorded_checksums, verify_folder, verify_model
 from corpusscore.commands.job import open_trusted, resolve_settings
 from corpusscore.commands.known_pairs import settings_for
 from corpusscore.commands.language_pairs import Task, fitted_name, is_pretrained, needs_fit
@@ -18,6 +19,7 @@ from corpusscore.commands.mend import TracedCorpus, mend_corpus
 from corpusscore.commands.model_input import with_wording
 from corpusscore.commands.options import ScoreOptions
 from corpusscore.commands.repair import open_unequal
+from corpusscore.commands.update import Update
 from corpusscore.errors import CorpusScoreError, DamagedFile, InputError, UsageError
 from corpusscore.export.mended_files import MENDED
 from corpusscore.hardware import Hardware
@@ -29,6 +31,7 @@ from corpusscore.model.reference import is_reference
 from corpusscore.progress import say
 from corpusscore.rank.scorer import NoiseScorer, load_scorer
 from corpusscore.rank.stored import models_within
+from corpusscore.settings import Settings
 from corpusscore.store import ownership
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import REMEDY, Manifest
@@ -46,8 +49,8 @@ from corpusscore.store.workspace import Plan, Workspace
 class OpenRun:
     """A job with its corpora opened and its folder locked."""
 
-    def __init__(self, job: ScoreOptions, out: Path) -> None:
-        self.job, self.out = job, out
+    def __init__(self, job: ScoreOptions, out: Path, update: Update | None) -> None:
+        self.job, self.out, self.update = job, out, update
         self.workspace = Workspace(out)
         # What only this start needs, the shards among it. It goes when the folder is unlocked.
         self.scratch = out / f"{TEMPORARY_PREFIX}scratch"
@@ -57,12 +60,14 @@ class OpenRun:
         self.corpus, self._line_counts = (
             open_unequal(job.inputs, job.reading, self._spool)
             if job.mend
-            else (open_corpus(job.inputs, job.reading, self._spool), ())
+            else (update.added if update else open_corpus(job.inputs, job.reading, self._spool), ())
         )
         self.trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")
         self.settings = resolve_settings(job.settings, self.corpus)
         self._refuse_conflicts()
-        if not self.corpus.language_pairs:
+        if update:
+            self.settings = update.settings
+        elif not self.corpus.language_pairs:
             tags = self.corpus.source_lang, self.corpus.target_lang
             self.settings = with_wording(self.settings, self.corpus.findings, tags)
         self._hardware = job.hardware.resolve()
@@ -147,6 +152,25 @@ class OpenRun:
         say(f"Resuming the unfinished run in {self.out}.")
         return dataclasses.replace(plan, signature=signature)
 
+    def with_known_fit(self, task: Task) -> Task:
+        """The task with what the run that is being updated has fitted for it, less what marks taught that."""
+        fit = self.update and self.update.fit_of(task.partition.languages)
+        if not (self.update and fit):
+            return task
+        known, fitted = self.update.old.folder_of(fit), self.workspace.partition(task.name).fitted
+        if task.settings.model:
+            self._require_same_model(task.settings, known, fit.hashes, self.update.signature)
+        if not needs_fit(task.settings):
+            return task
+        if not fitted.exists():
+            verify_folder(known)
+            copy = Path(mkdtemp(dir=self.scratch))
+            for name in (CHECKSUMS_FILE, *recorded_checksums(known)):
+                shutil.copy(known / name, copy)
+            fitted.parent.mkdir(exist_ok=True)
+            copy.rename(fitted)
+        return dataclasses.replace(task, known=known)
+
     def resumed_scorer(self, task: Task, hardware: Hardware) -> NoiseScorer | None:
         """The task's scorer, if an earlier start has tested it. Work that rests on lost files is deleted."""
         work, folder = self.workspace.partition(task.name), self.out / task.fitted_name
@@ -192,9 +216,14 @@ class OpenRun:
             (self.settings, manifest.fitted, model_hashes(manifest.signature))
         ]:
             folder = self.out / (name if needs_fit(settings) else fitted_name(settings))
-            now = load_scorer(folder, settings, self.hardware(manifest.signature)).hashes()
-            if any(hashes.get(key, value) != value for key, value in now.items()):
-                raise RunChanged(self.out, [OTHER_MODEL])
+            self._require_same_model(settings, folder, hashes, manifest.signature)
+
+    def _require_same_model(
+        self, settings: Settings, folder: Path, hashes: Mapping[str, str], begun: Signature
+    ) -> None:
+        now = load_scorer(folder, settings, self.hardware(begun)).hashes()
+        if any(hashes.get(key, value) != value for key, value in now.items()):
+            raise RunChanged(self.update.old.path if self.update else self.out, [OTHER_MODEL])
 
     def _refuse_conflicts(self) -> None:
         if not is_pretrained(self.settings) and (self.settings.prompt or self.settings.tokenizer):
@@ -224,7 +253,7 @@ class OpenRun:
 
 
 @contextmanager
-def open_run(job: ScoreOptions, out: Path) -> Iterator[OpenRun]:
+def open_run(job: ScoreOptions, out: Path, update: Update | None = None) -> Iterator[OpenRun]:
     """Lock the folder and open the corpora. A full disk becomes a message."""
     for given in (*job.inputs, *job.trusted):
         if isinstance(given, str | os.PathLike) and Path(given).resolve() == out.resolve() and out.is_dir():
@@ -234,7 +263,7 @@ def open_run(job: ScoreOptions, out: Path) -> Iterator[OpenRun]:
             )
     try:
         with ownership.locked_folder(out):
-            yield OpenRun(job, out)
+            yield OpenRun(job, out, update)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise

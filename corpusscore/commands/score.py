@@ -27,6 +27,8 @@ from corpusscore.commands.mendable import try_mending, with_advice
 from corpusscore.commands.options import ScoreOptions
 from corpusscore.commands.resuming import OpenRun, open_run
 from corpusscore.commands.scoring import ModelSource, choose_shard_pairs, score_shards
+from corpusscore.commands.update import open_update
+from corpusscore.commands.updated_run import write_updated_run
 from corpusscore.errors import ModelError
 from corpusscore.executors.cluster import Cluster, connected
 from corpusscore.executors.executor import Executor
@@ -49,6 +51,7 @@ from corpusscore.store import ownership
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.integrity import with_checksums
 from corpusscore.store.manifest import Manifest, write_manifest
+from corpusscore.store.replacement import move_in_update
 from corpusscore.store.table import write_table
 from corpusscore.store.table_counts import with_tallies
 from corpusscore.store.temporary import temporary_run
@@ -92,33 +95,55 @@ def run(job: ScoreOptions) -> int:
 
 def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
     """Score the job's corpus into the run folder `out`, or go on with the run that is there."""
+    move_in_update(out)
+    if job.update and (out / run_files.MANIFEST).exists():
+        return _update(job, out)
     with connected(job.scheduler) as client, open_run(job, out) as run:
         if finished := run.already_finished():
             return finished
-        plan, tasks = _begin(run)
-        hardware = run.hardware(plan.signature)
-        executor = local_executor(tasks[0].partition.work_in_input, hardware.workers, run.scratch)
-        outcomes, is_one = [], not run.corpus.language_pairs
-        sentences = (side for task in tasks for sides in task.partition.sides() for side in sides)
-        with (
-            closing(Cluster(hardware.workers, client) if client else executor) as executor,
-            caching_sentences(run.workspace.path / "sentences.sqlite", sentences) as cache,
-        ):
-            for number, task in enumerate(tasks, 1):
-                pairs = task.partition.pairs
-                if not is_one:
-                    say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(pairs, 'pair')}.")
-                with showing_progress(is_one or pairs >= MIN_PAIRS):
-                    outcomes.append(_score_task(run, task, hardware, executor, cache))
-        findings = input_findings(run.corpus, tasks[0].held_out)
-        entries = for_manifest(job, outcomes, plan.signature, findings)
-        if all(needs_fit(task.settings) and not task.settings.encoder for task in tasks):
-            entries["encoder_advice"] = encoder_advice([task.partition for task in tasks], hardware)
-        shutil.rmtree(run.scratch, ignore_errors=True)
-        manifest = _rank(run, tasks, entries)
+        manifest = _score_and_rank(run, client)
         manifest = dataclasses.replace(manifest, findings=with_advice(RunFolder(out, manifest), job.mend))
         _write_views(run, manifest)
         return _finish(run, manifest)
+
+
+def _update(job: ScoreOptions, out: Path) -> RunFolder:
+    """Score the corpora that are new to the run, as a run of their own, and merge the two."""
+    with connected(job.scheduler) as client, open_update(job, out) as update:
+        added = None
+        if update.new_parts:
+            with open_run(update.job, update.stage, update) as run:
+                added = _score_and_rank(run, client)
+        if added or update.gone_parts or update.has_new_test_sets:
+            write_updated_run(update, added)
+        else:
+            say(f"The run in {out} is up to date.")
+    return RunFolder(out)
+
+
+def _score_and_rank(run: OpenRun, client: Any) -> Manifest:
+    """The steps from the input to the table."""
+    plan, tasks = _begin(run)
+    hardware = run.hardware(plan.signature)
+    executor = local_executor(tasks[0].partition.work_in_input, hardware.workers, run.scratch)
+    outcomes, is_one = [], not run.corpus.language_pairs
+    sentences = (side for task in tasks for sides in task.partition.sides() for side in sides)
+    with (
+        closing(Cluster(hardware.workers, client) if client else executor) as executor,
+        caching_sentences(run.workspace.path / "sentences.sqlite", sentences) as cache,
+    ):
+        for number, task in enumerate(tasks, 1):
+            pairs = task.partition.pairs
+            if not is_one:
+                say(f"{task.name} ({number:,} of {len(tasks):,}): {counted(pairs, 'pair')}.")
+            with showing_progress(is_one or pairs >= MIN_PAIRS):
+                outcomes.append(_score_task(run, task, hardware, executor, cache))
+    findings = input_findings(run.corpus, tasks[0].held_out)
+    entries = for_manifest(run.job, outcomes, plan.signature, findings)
+    if all(needs_fit(task.settings) and not task.settings.encoder for task in tasks):
+        entries["encoder_advice"] = encoder_advice([task.partition for task in tasks], hardware)
+    shutil.rmtree(run.scratch, ignore_errors=True)
+    return _rank(run, tasks, entries)
 
 
 def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
@@ -137,7 +162,7 @@ def _begin(run: OpenRun) -> tuple[Plan, list[Task]]:
         run.clear()
         run.workspace.store_plan(plan)
     run.workspace.add_seconds("survey", time.monotonic() - began)
-    return plan, tasks
+    return plan, list(map(run.with_known_fit, tasks))
 
 
 def _score_task(
@@ -169,7 +194,11 @@ def _fit_and_test(
     run: OpenRun, task: Task, surveyed: Survey, hardware: Hardware, executor: Executor
 ) -> NoiseScorer:
     """Draw the sample, fit the scorer unless `--model` has one, and test it on this corpus."""
-    work, timing, fits = run.workspace.partition(task.name), run.workspace.timing, needs_fit(task.settings)
+    work, timing, fits = (
+        run.workspace.partition(task.name),
+        run.workspace.timing,
+        needs_fit(task.settings) and not task.known,
+    )
     with timing("sample"):
         sample = draw_sample(task.partition, surveyed.faults, task.settings, to_fit=fits and not task.trusted)
     if fits and not work.fitted.exists():
@@ -230,6 +259,7 @@ def _rank(run: OpenRun, tasks: Sequence[Task], entries: Mapping[str, Any]) -> Ma
         manifest = Manifest(
             name=run.corpus.name,
             pairs=pairs,
+            gaps=((1, min(parts) - 1),) if min(parts) > 1 else (),
             source_lang=run.corpus.source_lang,
             target_lang=run.corpus.target_lang,
             threshold=THRESHOLD,

@@ -38,7 +38,7 @@ from corpusscore.rank.records import Divider, Division
 from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.rank.signals.losses import Passes, Tokenizers
 from corpusscore.rank.signals.matches import Matches
-from corpusscore.run_files import LABELS, META_PREFIX
+from corpusscore.run_files import LABELS, LOCATION, META_PREFIX
 from corpusscore.settings import Settings
 from corpusscore.store.table import NOTABLE_COLUMNS, TOKEN_COLUMNS, TopPairs, in_spread
 
@@ -205,7 +205,9 @@ def _part(request: _Request, rows: Rows, division: Division, scored: ScoredChunk
     """A shard's rows of the table, without `rank`, and with the token losses that are worth keeping."""
     turned = rows.numbers("turned") != 0
     given, found = rows.table, division.table(scored, turned)
-    others = [name for name in given.column_names if name in LABELS or name.startswith(META_PREFIX)]
+    others = [
+        name for name in given.column_names if name in (*LABELS, LOCATION) or name.startswith(META_PREFIX)
+    ]
     columns = {name: given[name] for name in ("line", "source", "target")}
     columns |= {name: found[name] for name in found.column_names} | {name: given[name] for name in others}
     wanted = in_spread(rows.numbers("line"), request.pairs_in_input) | request.top_pairs.admits(

@@ -76,6 +76,7 @@ class Corpus:
         # Empty if all the pairs run from `source_lang` to `target_lang`, which are otherwise None.
         self.language_pairs: tuple[Languages, ...] = () if is_one else tuple(pairs)
         self.source_lang, self.target_lang = (pairs[0].source, pairs[0].target) if is_one else (None, None)
+        self.first_line = 1
         self.is_labelled = bool(self.language_pairs) or len(layout.corpora) > 1
 
     @property
@@ -107,7 +108,7 @@ class Corpus:
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Every pair, `size` at a time, or fewer where lines are huge. Over-long sides are cut and marked."""
-        held, characters = Chunk(1, [], []), 0
+        held, characters = Chunk(self.first_line, [], []), 0
         try:
             for chunk in self.rows():
                 characters += _cut_to_limit(chunk)
@@ -124,7 +125,7 @@ class Corpus:
     def rows(self) -> Iterator[Chunk]:
         """Every pair with its text uncut, in chunks of whatever size suits the reader."""
         self.check_unchanged()
-        line = 1
+        line = self.first_line
         for chunk in self.reader.labelled_rows() if self.is_labelled else self.reader.sentences():
             yield replace(chunk, first_line=line, labels=self._labels(chunk) if self.is_labelled else {})
             line += len(chunk)
@@ -147,6 +148,14 @@ class Corpus:
             own = tuple(files[file] for file in part.files) if self.inputs.folder else self.inputs.files
             parts.append(Corpus(reader.parts[name], Inputs(own), replace(self.options, **part.options)))
         return parts
+
+    def only(self, parts: Sequence[str], first_line: int) -> Self:
+        """These parts of a folder, numbered from `first_line`. It is still described as the whole."""
+        corpus, reader = copy(self), copy(self.reader)
+        assert isinstance(reader, PartsReader)
+        reader.parts = {name: reader.parts[name] for name in parts}
+        corpus.reader, corpus.first_line = reader, first_line
+        return corpus
 
     def check_unchanged(self) -> None:
         for each in self.inputs.files:
@@ -173,7 +182,7 @@ class Corpus:
 
     def locate(self, line: int) -> str:
         """Where the pair with this number from 1 stands in its file, such as "train.en:12"."""
-        return self.reader.locate(line - 1)
+        return self.reader.locate(line - self.first_line)
 
     def locate_and_number(self, line: int) -> str:
         """Where a pair stands, with its number if that is not its line, as under a header."""
@@ -217,10 +226,13 @@ class Corpus:
         return [each.describe() for each in self.inputs.files]
 
 
-def open_corpus(inputs: Sequence[Any], options: InputOptions, spool: Path) -> Corpus:
+def open_corpus(
+    inputs: Sequence[Any], options: InputOptions, spool: Path, earlier: Mapping[str, Any] | None = None
+) -> Corpus:
     """Open one or two paths ("-" is standard input), two lists, a DataFrame or a Dataset, and say how.
 
-    What cannot be read twice is copied into the folder `spool`, which is made on need.
+    What cannot be read twice is copied into the folder `spool`, which is made on need. Given an
+    `earlier` description of a folder, the parts that have not changed come first, and are read as they were.
     """
     if len(inputs) not in (1, 2):
         raise UsageError(
@@ -234,7 +246,7 @@ def open_corpus(inputs: Sequence[Any], options: InputOptions, spool: Path) -> Co
         name = name_of(inputs)
         copy = copied_input(partial(write_parquet, inputs), name, name, spool)
         found = Inputs((replace(copy, file=replace(copy.file, from_memory=True)),))
-    reader = _reader(found, Reading(options))
+    reader = _reader(found, _reading_after(earlier, found, options) if earlier else Reading(options))
     unread = {name for each in reader.reading.findings for name in each.details.get("files", ())}
     used = tuple(each for each in found.files if each.part not in unread)
     corpus = Corpus(reader, replace(found, files=used), options)
@@ -292,6 +304,20 @@ def stream_pairs(
             _cut_to_limit(chunk)
             yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
             line += len(chunk)
+
+
+def _reading_after(earlier: Mapping[str, Any], found: Inputs, options: InputOptions) -> Reading:
+    hashes = {entry["part"]: entry["hash"] for entry in earlier["files"]}
+    same = {
+        each.part
+        for each in found.files
+        if each.part in hashes and each.describe()["hash"] == hashes[each.part]
+    }
+    stored = earlier["resolved"]
+    parts = {
+        name: stored["parts"][name] for name, part in stored["found"].items() if same >= {*part["files"]}
+    }
+    return Reading(options, earlier=parts, directions=earlier["directions"])
 
 
 def _reader(inputs: Inputs, reading: Reading) -> Reader:

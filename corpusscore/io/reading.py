@@ -1,10 +1,11 @@
 """How an input is read: the user's options, and the choices that they left open."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from corpusscore.findings import Finding
+from corpusscore.io.languages import LanguagePair
 from corpusscore.io.options import InputOptions
 
 Chosen = TypeVar("Chosen")
@@ -21,6 +22,9 @@ class Reading:
     options: InputOptions
     choices: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # If a run is updated: the choices for each part that has not changed, in the run's order,
+    earlier: dict[str, Any] = field(default_factory=dict)
+    directions: Sequence[LanguagePair] = ()  # and the way round that each language pair was read
 
     def __post_init__(self) -> None:
         self.is_stored = bool(self.choices)

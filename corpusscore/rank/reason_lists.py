@@ -33,11 +33,28 @@ def relabelled(reasons: Reasons, was_flagged: NDArray[np.bool_], flagged: NDArra
     reasons = _whole(reasons)
     names, owners = pc.list_flatten(reasons), pc.list_parent_indices(reasons).to_numpy()
     stays = flagged[owners] | ~np.asarray(pc.is_in(names, pa.array(VERDICTS)))
-    newly = np.flatnonzero(flagged & ~was_flagged)
-    names = pa.concat_arrays([pa.repeat(LEARNT, len(newly)), names.filter(stays)])
-    owners = np.concatenate([newly, owners[stays]])
+    return _edited(reasons, stays, LEARNT, flagged & ~was_flagged, leads=True)
+
+
+def with_reason(reasons: Reasons, name: str, wanted: NDArray[np.bool_], leads: bool = False) -> pa.Array:
+    """The reasons with this one on exactly the `wanted` rows. Where it is new, it `leads` or comes last."""
+    reasons = _whole(reasons)
+    is_other = np.asarray(pc.not_equal(pc.list_flatten(reasons), name))
+    stays = is_other | wanted[pc.list_parent_indices(reasons).to_numpy()]
+    return _edited(reasons, stays, name, wanted & ~has_reason(reasons, name), leads)
+
+
+def _edited(
+    reasons: pa.Array, stays: NDArray[np.bool_], name: str, gains: NDArray[np.bool_], leads: bool
+) -> pa.Array:
+    """The lists with the entries that stay, and with `name` in the rows that gain it."""
+    names = [pa.repeat(name, int(gains.sum())), pc.list_flatten(reasons).filter(stays)]
+    rows = [np.flatnonzero(gains), pc.list_parent_indices(reasons).to_numpy()[stays]]
+    step = 1 if leads else -1
+    owners = np.concatenate(rows[::step])
     starts = pa.array(starts_of(np.bincount(owners, minlength=len(reasons))), pa.int32())
-    return pa.ListArray.from_arrays(starts, names.take(np.argsort(owners, kind="stable"))).cast(reasons.type)
+    ordered = pa.concat_arrays(names[::step]).take(np.argsort(owners, kind="stable"))
+    return pa.ListArray.from_arrays(starts, ordered).cast(reasons.type)
 
 
 def _whole(reasons: Reasons) -> pa.Array:

@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from corpusscore.progress import progress
 from corpusscore.rank.reason_lists import relabelled
-from corpusscore.rank.verdicts import STATUS_EVIDENCE, THRESHOLD, Verdicts
+from corpusscore.rank.verdicts import THRESHOLD, Verdicts
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.table import GroupWriter, TableCounts, ranks_of, with_columns
 from corpusscore.text.ragged import Floats
 
 # The column that keeps each of these while a lesson applies.
 FIRST_COLUMNS = {name: f"first_{name}" for name in ("score", "rank", "reasons")}
-_STRONGEST = max(STATUS_EVIDENCE.values())
 
 
 def first_batches(folder: RunFolder, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -34,13 +33,6 @@ def first_rows(folder: RunFolder, lines: np.ndarray, columns: Sequence[str]) -> 
 def first_columns(folder: RunFolder) -> list[str]:
     """The columns that `score` wrote."""
     return [name for name in folder.schema.names if name not in FIRST_COLUMNS.values()]
-
-
-def evidence_of(rows: pa.Table) -> Floats:
-    """The log odds behind each row's score."""
-    scores = rows["score"].to_numpy()
-    with np.errstate(divide="ignore"):
-        return (np.log(scores) - np.log1p(-scores)).clip(-_STRONGEST, _STRONGEST).astype(np.float32)
 
 
 def reranked(rows: pa.Table, evidence: Floats, ranks: np.ndarray) -> pa.Table:

@@ -25,10 +25,11 @@ from corpusscore.rank.lesson import (
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.reasons import SCORED
-from corpusscore.review.first_ranking import evidence_of, first_batches
+from corpusscore.review.first_ranking import first_batches
 from corpusscore.review.learning import scale_of
 from corpusscore.run_files import CORPUS, META_PREFIX
 from corpusscore.store.folder import LANGUAGES, RunFolder
+from corpusscore.store.table import evidence_of
 from corpusscore.store.user_scores import input_column, numbers_in
 
 # A review has too few marks to tell more corpora, or more language pairs, apart.
@@ -100,7 +101,9 @@ class LessonInputs:
 
     def _numbers(self, rows: pa.Table) -> Columns:
         signals = {name: rows[name].to_numpy() for name in rows.column_names if name in SIGNALS}
-        own = {column_input(name): numbers_in(rows, META_PREFIX + name, "--use") for name in self.use}
+        own: dict[str, np.ndarray] = {
+            column_input(name): numbers_in(rows, META_PREFIX + name, "--use") for name in self.use
+        }
         return signal_inputs(signals) | own
 
 

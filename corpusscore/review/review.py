@@ -32,12 +32,13 @@ from corpusscore.rank.lesson import Features, Lesson
 from corpusscore.rank.logistic import sigmoid
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.reasons import SCORED, UNJUDGED
-from corpusscore.review.first_ranking import evidence_of, first_batches, first_rows
+from corpusscore.review.first_ranking import first_batches, first_rows
 from corpusscore.review.learning import fit_lesson, flags_when_left_out
 from corpusscore.review.lesson_inputs import LessonInputs
 from corpusscore.store.decisions import Decision, content_hashes, keyed_anew, read_decisions
 from corpusscore.store.duplicate_ranks import PairIndex
 from corpusscore.store.folder import RunFolder
+from corpusscore.store.table import evidence_of
 from corpusscore.text.ragged import Floats
 
 # The beginning of the random order. Pairs are offered from it, and it stands for the corpus in setting the

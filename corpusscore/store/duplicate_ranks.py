@@ -40,7 +40,9 @@ class PairIndex:
         return passed
 
 
-def level_copies(parts: Sequence[Path], evidence: NDArray[np.float32]) -> NDArray[np.float32]:
+def level_copies(
+    parts: Sequence[Path], first_line: int, evidence: NDArray[np.float32]
+) -> NDArray[np.float32]:
     """Level the evidence of copies that only rounding parts. Return each pair's corpus's flagged share.
 
     That share breaks the ties, so that the cleanest corpus's copy ranks best.
@@ -48,7 +50,7 @@ def level_copies(parts: Sequence[Path], evidence: NDArray[np.float32]) -> NDArra
     hashes, pairs, flagged = np.empty(len(evidence), np.uint64), Counter[str](), Counter[str]()
     for path in parts:
         rows = read_table(path, ["line", "source", "target", "flagged", CORPUS])
-        hashes[rows["line"].to_numpy() - 1] = pair_hashes(
+        hashes[rows["line"].to_numpy() - first_line] = pair_hashes(
             rows["source"].to_pylist(), rows["target"].to_pylist()
         )
         pairs.update(rows[CORPUS].to_pylist())
@@ -61,7 +63,7 @@ def level_copies(parts: Sequence[Path], evidence: NDArray[np.float32]) -> NDArra
     shares = np.empty(len(evidence), np.float32)
     for path in parts:
         rows = read_table(path, ["line", CORPUS])
-        shares[rows["line"].to_numpy() - 1] = [
+        shares[rows["line"].to_numpy() - first_line] = [
             flagged[name] / pairs[name] for name in rows[CORPUS].to_pylist()
         ]
     return shares

@@ -19,6 +19,7 @@ from corpusscore.reasons import REASONS
 from corpusscore.store.integrity import CheckedFiles, describes_table, state_of
 from corpusscore.store.manifest import Fit, Manifest, read_manifest
 from corpusscore.store.numbering import Numbering
+from corpusscore.store.replacement import move_in_update
 
 if TYPE_CHECKING:
     from corpusscore.io.corpus import Corpus
@@ -262,6 +263,7 @@ def _tags(rows: Rows) -> list[list[str | None]]:
 
 
 def _finished_manifest(path: Path) -> Manifest:
+    move_in_update(path)
     if (path / run_files.MANIFEST).is_file():
         # `learn` may be between putting its table in place and its manifest, or have been killed there.
         with suppress(FileNotFoundError, NotADirectoryError):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
@@ -12,7 +11,7 @@ from corpusscore.guards.scan import combine_keys, scan_texts
 from corpusscore.guards.templates import template_keys
 from corpusscore.progress import progress
 from corpusscore.rank.signals.texts import SIDES
-from corpusscore.store.folder import RunFolder
+from corpusscore.store.folder import Rows, RunFolder
 from corpusscore.text.hashing import pair_hashes
 
 # The claim of a pair to stay. Of a set of repeats, a higher claim wins over a better rank.
@@ -29,7 +28,7 @@ def repeat_keys(folder: RunFolder, kind: str, wanted: NDArray[np.bool_]) -> NDAr
             rows = batch.filter(wanted[own])
             numbers, turned = folder.languages_of(rows)
             keys[own][wanted[own]] = combine_keys(
-                _text_keys(rows, kind), (2 * numbers + turned).astype(np.uint64)
+                text_keys(rows, kind), (2 * numbers + turned).astype(np.uint64)
             )
             start += len(batch)
             advance(len(batch))
@@ -51,7 +50,8 @@ def find_repeats(
     return repeats
 
 
-def _text_keys(rows: pa.RecordBatch, kind: str) -> NDArray[np.uint64]:
+def text_keys(rows: Rows, kind: str) -> NDArray[np.uint64]:
+    """A hash for each row, equal for repeats of this kind."""
     if kind in SIDES:
         texts = rows[kind].to_pylist()
         side = scan_texts(texts)

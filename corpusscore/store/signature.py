@@ -25,10 +25,11 @@ _MOVABLE = ("model", "reverse_model", "tokenizer", "encoder")
 class RunChanged(UsageError):
     """A folder holds a run of another input, or with other settings."""
 
-    def __init__(self, folder: Path, changes: list[str]) -> None:
+    def __init__(self, folder: Path, changes: list[str], may_update: bool = False) -> None:
         super().__init__(
             f"{folder} holds a different run: {'; '.join(changes)}. "
-            "Add --overwrite to replace it, or choose another folder."
+            + "Add --update to score what is new. " * may_update
+            + "Add --overwrite to replace it, or choose another folder."
         )
 
 
@@ -54,7 +55,10 @@ def require_same(folder: Path, stored: Signature, now: Signature) -> None:
     """
     changes = list(_changes(stored, now))
     if changes:
-        raise RunChanged(folder, changes)
+        is_grown = stored["input"]["folder"] and not any(_changes(stored, {**now, "input": stored["input"]}))
+        raise RunChanged(
+            folder, changes, bool(is_grown) and stored["input"]["options"] == now["input"]["options"]
+        )
 
 
 def model_hashes(signature: Signature) -> dict[str, Any]:

@@ -18,9 +18,10 @@ from corpusscore.atomic import replacing
 from corpusscore.checksums import read_checked
 from corpusscore.io.shards import bytes_table, read_table
 from corpusscore.progress import progress
-from corpusscore.rank.verdicts import Verdicts
+from corpusscore.rank.verdicts import STATUS_EVIDENCE, Verdicts
 from corpusscore.reasons import SCORED
 from corpusscore.store.duplicate_ranks import level_copies
+from corpusscore.text.ragged import Floats
 
 TOKEN_COLUMNS = [
     "source_ends",
@@ -51,6 +52,7 @@ TOKEN_GROUP_ROWS = 4096
 TABLE_GROUP_ROWS = 8192
 # Mixed language pairs are put in order at least so many lines at a time.
 MERGED_ROWS = 1000
+_STRONGEST = max(STATUS_EVIDENCE.values())
 
 
 def in_spread(lines: np.ndarray, pairs: int) -> np.ndarray:
@@ -127,8 +129,10 @@ class TableCounts:
 def write_table(parts: Mapping[int, Path], pairs: int, run: Path) -> TableCounts:
     """Write the table and the token losses. `parts` has the file of each scored shard, by its first line."""
     paths = [parts[line] for line in sorted(parts)]
-    evidence, notable_lines, schema = _gather(paths, pairs)
-    ranks = ranks_of(evidence, level_copies(paths, evidence) if run_files.CORPUS in schema.names else None)
+    first = min(parts)  # 1, unless they are added to a run
+    evidence, notable_lines, schema = _gather(paths, first, pairs)
+    suspicion = level_copies(paths, first, evidence) if run_files.CORPUS in schema.names else None
+    ranks = ranks_of(evidence, suspicion)
     counts = TableCounts()
     with ExitStack() as stack:
         table_path, tokens_path = stack.enter_context(
@@ -137,14 +141,21 @@ def write_table(parts: Mapping[int, Path], pairs: int, run: Path) -> TableCounts
         table_file = stack.enter_context(GroupWriter(table_path, TABLE_GROUP_ROWS))
         tokens_file = stack.enter_context(GroupWriter(tokens_path, TOKEN_GROUP_ROWS))
         advance = stack.enter_context(progress("Ranking", pairs))
-        for part in _in_input_order(parts, schema, pairs):
+        for part in _in_input_order(parts, schema, first + pairs - 1):
             lines = part["line"].to_numpy()
-            table_file.write(_table_rows(part, ranks[lines - 1], evidence[lines - 1]))
+            table_file.write(_table_rows(part, ranks[lines - first], evidence[lines - first]))
             kept = in_spread(lines, pairs) | np.isin(lines, notable_lines)
             tokens_file.write(part.select(["line", *TOKEN_COLUMNS]).filter(kept))
             counts.add(part)
             advance(len(part))
     return counts
+
+
+def evidence_of(rows: pa.Table | pa.RecordBatch) -> Floats:
+    """The log odds behind each row's score."""
+    scores = rows["score"].to_numpy()
+    with np.errstate(divide="ignore"):
+        return (np.log(scores) - np.log1p(-scores)).clip(-_STRONGEST, _STRONGEST).astype(np.float32)
 
 
 def ranks_of(evidence: np.ndarray, suspicion: np.ndarray | None = None) -> np.ndarray:
@@ -158,13 +169,13 @@ def ranks_of(evidence: np.ndarray, suspicion: np.ndarray | None = None) -> np.nd
     return ranks
 
 
-def _gather(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray, pa.Schema]:
+def _gather(parts: Sequence[Path], first: int, pairs: int) -> tuple[np.ndarray, np.ndarray, pa.Schema]:
     """Each pair's evidence, the lines that keep their token losses for being notable, and all the columns."""
     evidence = np.full(pairs, np.nan, np.float32)
     top_pairs, schema = TopPairs(), pa.schema([])
     for content in map(read_checked, parts):
         rows = bytes_table(content, NOTABLE_COLUMNS)
-        evidence[rows["line"].to_numpy() - 1] = rows["evidence"].to_numpy()
+        evidence[rows["line"].to_numpy() - first] = rows["evidence"].to_numpy()
         top_pairs = top_pairs.joined(rows)
         # The models of different language pairs may not have the same signals.
         schema = pa.unify_schemas([schema, pa.ipc.open_stream(content).schema])
@@ -174,13 +185,13 @@ def _gather(parts: Sequence[Path], pairs: int) -> tuple[np.ndarray, np.ndarray, 
     return evidence, top_pairs.rows["line"].to_numpy(), schema
 
 
-def _in_input_order(parts: Mapping[int, Path], schema: pa.Schema, pairs: int) -> Iterator[pa.Table]:
+def _in_input_order(parts: Mapping[int, Path], schema: pa.Schema, last: int) -> Iterator[pa.Table]:
     """The rows of all the parts. Those of mixed language pairs wait until all earlier lines are read."""
     held: list[pa.Table] = []
-    start = 1
-    for first, following in pairwise([*sorted(parts), pairs + 1]):
+    start = min(parts)
+    for first, following in pairwise([*sorted(parts), last + 1]):
         held.append(read_table(parts[first]))
-        if following <= min(pairs, start + MERGED_ROWS):
+        if following <= min(last, start + MERGED_ROWS):
             continue
         cuts = [(rows, int(np.searchsorted(rows["line"], following))) for rows in held]
         ready = [schema.empty_table(), *(rows[:cut] for rows, cut in cuts)]

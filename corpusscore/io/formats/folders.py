@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import PurePosixPath
+from typing import Any
 
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
@@ -66,7 +67,10 @@ def open_folder(
     tests = {name: files[name] for name in held_out_among(files) if name not in chosen}
     files = {name: file for name, file in files.items() if name not in tests}
     parts = listed or parts_among(files, where, reading.options)
-    readers, refusals = _open_each(files, parts, reading.options)
+    known = {part.name: part for part in parts if part.name in reading.earlier}
+    reading.earlier = {name: choices for name, choices in reading.earlier.items() if name in known}
+    parts = [*map(known.__getitem__, reading.earlier), *(part for part in parts if part.name not in known)]
+    readers, refusals = _open_each(files, parts, reading.options, reading.earlier)
     if refusals and (listed or not readers):
         raise refusals[0]
     if not readers:
@@ -142,7 +146,7 @@ def _open_part(files: Files, part: Part, reading: Reading, inherited: Sequence[s
 
 
 def _open_each(
-    files: Files, parts: Sequence[Part], options: InputOptions
+    files: Files, parts: Sequence[Part], options: InputOptions, earlier: Mapping[str, Any]
 ) -> tuple[dict[str, Reader], list[NoCorpus]]:
     """The readers by their parts' names, and what is wrong with each part that is no corpus."""
     may_differ = (options.source_lang or options.target_lang) and len({part.corpus for part in parts}) > 1
@@ -151,7 +155,9 @@ def _open_each(
     for part in parts:
         own = replace(options, **part.options)
         try:
-            if may_differ and not part.options.keys() & {"source_lang", "target_lang"}:
+            if part.name in earlier:
+                reader = _open_part(files, part, Reading(own, earlier[part.name]))
+            elif may_differ and not part.options.keys() & {"source_lang", "target_lang"}:
                 reader = _open_as_declared(files, part, own, inherited)
             else:
                 reader = _open_part(files, part, Reading(own), inherited)
@@ -194,7 +200,7 @@ def _in_the_languages(
         return chosen
     named = {"source_lang": options.source_lang, "target_lang": options.target_lang}
     renamed = [replace(part, options={**part.options, **named}) for part in parts]
-    return _open_each(files, renamed, options)[0]
+    return _open_each(files, renamed, options, reading.earlier)[0]
 
 
 def _has_languages(reader: Reader, options: InputOptions) -> bool:

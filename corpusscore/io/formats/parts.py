@@ -38,7 +38,13 @@ class PartsReader(Reader):
         reading.choose("parts", lambda: {name: part.reading.choices for name, part in parts.items()})
         reading.findings += (finding for part in parts.values() for finding in part.reading.findings)
         self._counts: dict[str, int] = {}
-        self._languages, self.turned = _arranged({name: part.layout for name, part in parts.items()}, options)
+        if reading.directions:
+            reading.choices["directions"] = reading.directions
+        self._languages, self.turned = _arranged(
+            {name: part.layout for name, part in parts.items()},
+            options,
+            reading.choices.get("directions", ()),
+        )
         layouts = [part.layout for part in self.parts.values()]
         others = dict.fromkeys(name for layout in layouts for name in layout.meta_names)
         self._column = kind
@@ -57,7 +63,7 @@ class PartsReader(Reader):
             meta_names=(self._column, *others),
             is_guess=any(layout.is_guess for layout in layouts),
             directions=() if _suits(directions, options) else directions,
-            corpora=tuple(dict.fromkeys(_as_text(part.corpus) for part in self.found.values())),
+            corpora=tuple(dict.fromkeys(as_text(part.corpus) for part in self.found.values())),
         )
 
     def revised(self, revise: Revision) -> Self:
@@ -70,7 +76,7 @@ class PartsReader(Reader):
             count = 0
             for chunk in part.labelled_rows():
                 meta = {key: chunk.meta.get(key) or [None] * len(chunk) for key in self.layout.meta_names}
-                meta[self._column] = [_as_text(name)] * len(chunk)
+                meta[self._column] = [as_text(name)] * len(chunk)
                 count += len(chunk)
                 if name in self.turned:
                     chunk = replace(chunk, sources=chunk.targets, targets=chunk.sources)
@@ -82,7 +88,7 @@ class PartsReader(Reader):
         if not self.parts[name].layout.directions:
             labels[SOURCE_LANG], labels[TARGET_LANG] = ([tag] * len(chunk) for tag in self._languages[name])
         if name in self.found:
-            labels[CORPUS] = [_as_text(self.found[name].corpus)] * len(chunk)
+            labels[CORPUS] = [as_text(self.found[name].corpus)] * len(chunk)
         return labels
 
     def locate(self, index: int) -> str:
@@ -130,18 +136,20 @@ class PartsReader(Reader):
 
 
 def _arranged(
-    layouts: Mapping[str, Layout], options: InputOptions
+    layouts: Mapping[str, Layout], options: InputOptions, directions: Sequence[LanguagePair]
 ) -> tuple[dict[str, LanguagePair], set[str]]:
     """Each part's languages as it is read, and the parts whose sides change places for that.
 
-    A language pair runs as the options say, or else as in its first part. If there is only one, it is also
-    that of the parts that state none.
+    A language pair runs as the `directions` or the options say, or else as in its first part. If there is
+    only one, it is also that of the parts that state none.
     """
     stated = [tags for each in layouts.values() for tags in each.directions or [each.languages] if any(tags)]
     pairs = [
         pair.facing(*settle((pair.source, pair.target), options))
         for pair in group_directions([tags for tags in stated if all(tags)] or stated)
     ]
+    for tags in directions[::-1]:
+        pairs = [pair.facing(*tags) for pair in pairs]
     backward = {tags for pair in pairs for tags in pair.backward}
     languages, turned = {}, set()
     for name, layout in layouts.items():
@@ -167,5 +175,5 @@ def _suits(directions: Sequence[LanguagePair], options: InputOptions) -> bool:
     )
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     return SURROGATE.sub("\ufffd", name)
