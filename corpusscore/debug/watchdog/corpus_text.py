@@ -60,7 +60,9 @@ class CorpusText:
         wanted = np.array(sorted(lines), np.int64)
         found: dict[int, Pair] = {}
         for own, sources, targets in self._chunks() if len(wanted) else ():
-            found |= {own[at]: (sources[at], targets[at]) for at in np.flatnonzero(np.isin(own, wanted))}
+            found |= {
+                own[at]: (sources[at], targets[at]) for at in np.flatnonzero(np.isin(own, wanted)).tolist()
+            }
             if own[-1] >= wanted[-1]:
                 break
         return found
