@@ -5,88 +5,119 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusscore.rank.cut import corpus_offset
-from corpusscore.rank.network import Ensemble, Weights, as_features
+from corpusscore.rank.logistic import sigmoid
+from corpusscore.rank.network import Network, Weights, as_features
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.measurements import Measurements
 from corpusscore.rank.signals.texts import SIDES
-from corpusscore.rank.unmatched import sides_of, unmatched_signals, with_encoder, word_log_odds, word_scores
-from corpusscore.text.ragged import Floats, Ragged
+from corpusscore.rank.unmatched import (
+    match_shortfall,
+    sides_of,
+    unmatched_signals,
+    word_log_odds,
+    word_scores,
+)
+from corpusscore.text.ragged import Floats, Ragged, sums
 
-# The pairs' network has one output for each, the log of its odds against a good pair.
+# The kinds' network has one output for each, the log of its odds against a good pair.
 KINDS = ("misaligned", "untranslated", "wrong_language", "swapped", "length", "garbled")
-# The odds of noise for a pair of which one side is wholly unmatched, whatever the network says.
-ODDS_OF_UNMATCHED = 1.8
-# An encoder's floor gives even odds to a pair that falls this far short of the usual similarity, and its
-# log odds rise so steeply with the shortfall.
-EVEN_SHORTFALL, SHORTFALL_SLOPE = 0.8, 6.5
-# An encoder clears most doubtful good pairs, so the cut can be stricter by so much.
-ENCODER_OFFSET = 0.5
-# Features of the encoder's network that say how its signals stand in the corpus at large.
-_FORMS_OF_ENCODER = ("value", "z", "usual")
-_ALL = slice(None)
+_OF_MEANING = np.isin(KINDS, ("misaligned", "length"))
+# Under these log odds, that network sees no fault: its odds of meaning level off, those of form fade, and
+# the divergence alone orders the pairs.
+UNREMARKABLE, DIVERGENCE_WEIGHT = -3.0, 0.4
+# What is added to the share of unmatched words, and to the count of grave ones, before their logs are taken.
+POOLED = {"unmatched": 0.01, "grave": 0.02}
+# The log odds that a whole cosine under the usual one adds: to a pair, and to a word.
+SIMILARITY_WEIGHT, MATCH_WEIGHT = 7.0, 8.0
+# It clears an ordinary pair by these log odds. A higher cosine than usual counts only up to this much, since
+# an encoder is blind to wrong numbers and to untranslated text.
+CLEARED, LARGEST_SURPLUS = 0.5, 0.03
+# The usual similarity where an encoder knows both languages. Below it, the encoder counts for less.
+FULL_SIMILARITY = 0.8
+# The log odds that it adds if the other side saves a model nothing. A model begins to count when its usual
+# saving is the first of these numbers of spreads, and counts fully from the second.
+CONTRAST_WEIGHT, TRUSTED_SPREADS = 4.0, (2.0, 3.5)
+# An earlier release's model lacks some norms. What rests on them counts as not measured.
+_NO_NORM = Baseline(*np.full((2, 1), np.nan, np.float32))
 
 
 @dataclass(frozen=True)
 class Odds:
     """The combiner's output for some pairs."""
 
-    log_odds: Floats  # [pairs, kinds], in a corpus with an ordinary share of noise
+    log_odds: Floats  # [pairs, kinds], before the corpus's offset
+    unaided: Floats  # the same without a second opinion, from which the offset is read
     words: tuple[Ragged, Ragged]  # the scores of the source's words, and of the target's
     signals: Columns  # those that rest on the words' scores
-    before_encoder: Floats | None = None  # the log odds that an encoder corrected
-
-    def offset(self, weights: Weights, rows: np.ndarray | slice = _ALL) -> float:
-        """What to add to the log odds in the corpus of which these rows are a sample."""
-        if self.before_encoder is None:
-            return corpus_offset(self.log_odds[rows], weights.cut_gains)
-        return corpus_offset(self.before_encoder[rows], weights.cut_gains, ENCODER_OFFSET)
 
 
 def combine(weights: Weights, measured: Measurements, baselines: Mapping[str, Baseline]) -> Odds:
-    """Score the words, then the pairs. If an encoder has measured them too, it then corrects both."""
+    """Score the words, then the pairs. An encoder or a good model adds its opinion of the meaning."""
     sides = sides_of(measured)
     by_word = [word_log_odds(weights.words, side, measured.signals, baselines) for side in sides]
     words, signals = scores_and_signals(measured, by_word)
-    log_odds = pair_log_odds(weights.pairs, measured.signals | signals, baselines)
-    if "similarity" not in measured.signals or "similarity" not in baselines:
-        return Odds(log_odds, words, signals)
-    network = weights.words_with_encoder
-    by_word = [with_encoder(network, *each, baselines) for each in zip(sides, by_word, strict=True)]
-    words, signals = scores_and_signals(measured, by_word)
-    corrected = _corrected(weights.pairs_with_encoder, measured.signals | signals, baselines, log_odds)
-    is_encoded = np.isfinite(measured.signals["similarity"])[:, None]
-    return Odds(np.where(is_encoded, corrected, log_odds), words, signals, log_odds)
-
-
-def pair_log_odds(network: Ensemble, signals: Columns, baselines: Mapping[str, Baseline]) -> Floats:
-    """The network's odds, raised by those of the unmatched and the repeated words. [pairs, kinds].
-
-    The network separates the kinds of noise that it was fitted on. The words' scores rank the other pairs.
-    """
-    log_odds = both_ways(network, pair_features(signals, baselines))
-    unmatched = np.maximum(signals["source_unmatched"], signals["target_unmatched"])
-    by_words = np.log(ODDS_OF_UNMATCHED * unmatched.clip(min=1e-3)) + signals["repeat_mismatch"]
-    return _raised(log_odds, by_words)
-
-
-def _corrected(
-    network: Ensemble, signals: Columns, baselines: Mapping[str, Baseline], log_odds: Floats
-) -> Floats:
-    """The odds with an encoder. Its cosines order the pairs that the network takes for good."""
-    similarity = signals["similarity"]
-    worst = np.fmin(*(signals.get(f"{side}_worst_match", similarity) for side in SIDES))
-    shortfall = (
-        baselines["similarity"].centre - (similarity + np.where(np.isnan(worst), similarity, worst)) / 2
+    kinds = both_ways(weights.kinds, pair_features(measured.signals | signals, baselines))
+    meaning = np.logaddexp.reduce(kinds[:, _OF_MEANING], axis=1, keepdims=True)
+    kinds += np.where(
+        _OF_MEANING, np.logaddexp(0, UNREMARKABLE - meaning), -np.logaddexp(0, UNREMARKABLE - kinds)
     )
-    corrected = log_odds + both_ways(network, encoder_features(signals, baselines, log_odds))
-    return _raised(corrected, SHORTFALL_SLOPE * (np.nan_to_num(shortfall) - EVEN_SHORTFALL))
+    surface = surface_divergence(measured.signals, baselines)
+
+    def with_divergence() -> Floats:
+        divergence = weights.divergence(pooled_words(measured, by_word) | surface)
+        return kinds + DIVERGENCE_WEIGHT * divergence * _OF_MEANING
+
+    log_odds = unaided = with_divergence()
+    opinion = _by_contrast(measured.signals, baselines)
+    if "similarity" in measured.signals and (usual := baselines.get("similarity")):
+        trust = (usual.centre / FULL_SIMILARITY).clip(0, 1)
+        shortfall = (usual.centre - measured.signals["similarity"]).clip(min=-LARGEST_SURPLUS)
+        opinion += trust * np.nan_to_num(SIMILARITY_WEIGHT * shortfall - CLEARED)
+        for side, own in zip(sides, by_word, strict=True):
+            own += match_shortfall(side, baselines, MATCH_WEIGHT * trust)[:, None]
+        (words, signals), log_odds = scores_and_signals(measured, by_word), with_divergence()
+    return Odds(log_odds + opinion[:, None] * _OF_MEANING, unaided, words, signals)
 
 
-def _raised(log_odds: Floats, floor: np.ndarray) -> Floats:
-    """Each pair's odds of noise with those of `floor` added, in the same shares by kind."""
-    return log_odds + np.logaddexp(0, floor - np.logaddexp.reduce(log_odds, axis=1))[:, None]
+def _by_contrast(signals: Columns, baselines: Mapping[str, Baseline]) -> Floats:
+    """The opinion of the translation models: the mean over the directions that were measured."""
+    names = [name for name in ("contrast", "reverse_contrast") if name in signals and name in baselines]
+    opinion = np.zeros_like(signals["length"])
+    for name in names:
+        centre, spread = baselines[name]
+        trust = np.interp(centre / spread, TRUSTED_SPREADS, (0, CONTRAST_WEIGHT / len(names)))
+        opinion += trust * np.nan_to_num((centre - signals[name]) / np.maximum(centre, spread)).clip(
+            -0.5, 1.5
+        )
+    return opinion
+
+
+def pooled_words(measured: Measurements, by_word: Sequence[Floats]) -> Columns:
+    """The divergence's inputs from the log odds of each side's words."""
+    sides = [
+        Ragged(sigmoid(own), side.words.starts) for side, own in zip(sides_of(measured), by_word, strict=True)
+    ]
+    words = np.maximum(sides[0].lengths + sides[1].lengths, 1)
+    totals = {
+        "unmatched": sum(sums(scores[:, 0], starts) for scores, starts in sides) / words,
+        "grave": sum(sums(scores[:, 1] ** 2, starts) for scores, starts in sides),
+    }
+    return {name: np.log(totals[name] + least) for name, least in POOLED.items()}
+
+
+def surface_divergence(signals: Columns, baselines: Mapping[str, Baseline]) -> Columns:
+    """Its other inputs: how suspect each signal is, on the side where it is more so."""
+
+    def suspicion(name: str) -> Floats:
+        centre, spread = baselines.get(name, _NO_NORM)
+        return np.arcsinh(SIGNALS[name].suspicion((signals[name] - centre) / spread))
+
+    return {
+        **{name: suspicion(name) for name in ("number_conflict", "length_ratio", "repeat_mismatch")},
+        "borrowing": np.maximum(*(suspicion(f"{side}_borrowing") for side in SIDES)).clip(min=0),
+        "subword_gap": np.add(*(suspicion(f"{side}_subword_gap") for side in SIDES)) / 2,
+    }
 
 
 def scores_and_signals(
@@ -99,39 +130,25 @@ def scores_and_signals(
 
 
 def pair_features(signals: Columns, baselines: Mapping[str, Baseline]) -> Columns:
-    """The inputs of the pairs' network, as `signal.form`. None rests on a language or a model's scale."""
+    """The inputs of the kinds' network, as `signal.form`. None rests on a language or a model."""
     features: Columns = {}
     for name, signal in SIGNALS.items():
-        if signal.group != "encoder":
-            forms = {
-                "z": signal.group != "words",
-                "value": signal.absolute,
-                "share": signal.anchored,
-                "trust": signal.anchored,
-                "known": name in ("loss", "reverse_loss"),
-            }
-            features |= _in_forms(name, [form for form, used in forms.items() if used], signals, baselines)
-    return features
+        if signal.group in ("text", "words") and signal.absolute:
+            features[f"{name}.value"] = signals[name] / (6 * signal.min_spread)
+        if signal.group == "text":
+            centre, spread = baselines.get(name, _NO_NORM)
+            features[f"{name}.z"] = (signals[name] - centre) / (1.5 * spread)
+            if signal.anchored:
+                features[f"{name}.share"] = signals[name] / np.maximum(centre, spread) - 1
+                features[f"{name}.trust"] = np.broadcast_to(centre / (2 * spread), len(signals[name]))
+    return {name: np.arcsinh(values) for name, values in features.items()}
 
 
-def encoder_features(signals: Columns, baselines: Mapping[str, Baseline], log_odds: Floats) -> Columns:
-    """The inputs of the network that corrects the odds by an encoder's signals."""
-    features: Columns = {f"{kind}.odds": np.divide(log_odds[:, at], 4) for at, kind in enumerate(KINDS)}
-    for name, signal in SIGNALS.items():
-        if signal.group == "encoder":
-            features |= _in_forms(name, _FORMS_OF_ENCODER, signals, baselines)
-        elif signal.group == "words" or name in ("length", "overlap"):
-            features |= _in_forms(name, ["value"], signals, baselines)
-        elif name.endswith("_familiarity"):
-            features |= _in_forms(name, ["usual"], signals, baselines)
-    return features
-
-
-def both_ways(network: Ensemble, named: Columns) -> Floats:
+def both_ways(network: Network, named: Columns) -> Floats:
     """The mean of the network's answers with the sides as they are and exchanged, so that none is special."""
     features = as_features(named, network.inputs)
     order, signs = mirror_of(network.inputs)
-    return (network(features) + network(features[:, order] * signs)) / 2
+    return (network.on(features) + network.on(features[:, order] * signs)) / 2
 
 
 def mirror_of(inputs: Sequence[str]) -> tuple[np.ndarray, Floats]:
@@ -139,29 +156,7 @@ def mirror_of(inputs: Sequence[str]) -> tuple[np.ndarray, Floats]:
     order, signs = [], []
     for feature in inputs:
         name, _, form = feature.partition(".")
-        signal = None if form == "odds" else SIGNALS[name]
-        order.append(inputs.index(f"{signal.mirror}.{form}" if signal and signal.mirror else feature))
-        signs.append(-1 if signal and signal.signed else 1)
+        signal = SIGNALS[name]
+        order.append(inputs.index(f"{signal.mirror}.{form}" if signal.mirror else feature))
+        signs.append(-1 if signal.signed else 1)
     return np.array(order), np.array(signs, np.float32)
-
-
-def _in_forms(
-    name: str, forms: Sequence[str], signals: Columns, baselines: Mapping[str, Baseline]
-) -> Columns:
-    """One signal in these forms, each through arcsinh. All are NaN where it was not measured."""
-    missing = np.full(len(signals["length"]), np.nan, np.float32)
-    values = signals.get(name, missing)
-    centre, spread = baselines.get(name, (missing, missing))
-    if name not in baselines and SIGNALS[name].group != "words":
-        values = missing
-    measured = np.where(np.isfinite(values), np.float32(1), missing)
-    unit = 6 * SIGNALS[name].min_spread
-    ways = {
-        "z": lambda: (values - centre) / (1.5 * spread),  # against pairs of like length
-        "value": lambda: values / unit,
-        "usual": lambda: measured * centre / unit,
-        "share": lambda: values / np.maximum(centre, spread) - 1,  # of the usual value
-        "trust": lambda: measured * centre / (2 * spread),  # how far the usual value stands above chance
-        "known": lambda: measured,
-    }
-    return {f"{name}.{form}": np.arcsinh(ways[form]()) for form in forms}

@@ -4,21 +4,26 @@ The same signals mean more in a crawl that is 40% bad than in a clean corpus. So
 spread of the corpus's odds, is added to the log odds of all its pairs. A pair is flagged from a score of 0.5.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from corpusscore.rank.network import Network
 from corpusscore.text.ragged import Floats
 
 # What was measured on a few pairs is drawn towards an ordinary corpus, as if it had these pairs too.
-_ORDINARY_EVIDENCE = np.array([*np.linspace(-5.2, -1, 18), 1.0, 3.0])
-# The log odds around which a pair is doubtful, and from which it is surely noise.
-DOUBTFUL, SURE = 1.0, 2.5
+_ORDINARY_EVIDENCE = np.array([*np.linspace(-5.4, -3.1, 34), -2.6, -2, -1.4, 0, 2, 4.3])
+# A pair is doubtful around these log odds, and each band is so wide.
+DOUBTFUL, BAND = (0.0, 1.4), 1.4
 # A rarer share than this says no more.
-LEAST_SHARE = 0.01
+LEAST_SHARE = 0.003
+# A corpus of so many pairs is half way to being small.
+SMALL_PAIRS = 300
 # However clean a corpus is, its few bad pairs must still be flagged. The other limit spares a crawl's best.
-OFFSET_LIMITS = -1.25, 2.25
+OFFSET_LIMITS = -1.75, 3.6
+# The widest range that is given for the noise left.
+WIDEST_RANGE = 0.15
 # The estimate reads the scores to this many steps, which are those of the report's slider.
 SCORE_STEPS = 100
 # The kind of the finding that a stored cut does not suit the corpus.
@@ -35,21 +40,32 @@ class NoiseLeft:
     stricter_share: float = 0.0
 
 
-def offset_features(log_odds: Floats) -> np.ndarray:
-    """The features that predict a corpus's offset, from a sample's log odds, [pairs, kinds].
+def offset_features(log_odds: Floats, pairs: int) -> dict[str, np.ndarray]:
+    """What predicts a corpus's offset, from a sample's log odds under a fit on so many `pairs`.
 
-    Many doubtful pairs mean noise of the subtle kind, more of which lies under the cut. That holds unless the
-    typical good pair is doubtful too, as in a language of which little was learnt.
+    Many doubtful pairs mean noise of the subtle kind, more of which lies under the cut. The emptier of two
+    bands counts them, since a valley under the noise shows that it is all obvious. Where the best pairs are
+    less sure too, or the fit is small, the doubt comes from how little was learnt.
     """
     evidence = np.concatenate([np.logaddexp.reduce(log_odds, axis=1), _ORDINARY_EVIDENCE])
-    doubtful, sure = np.exp(-((evidence - DOUBTFUL) ** 2)).mean(), (evidence > SURE).mean()
-    typical = np.quantile(evidence[evidence < 0], 0.25)
-    return np.array([np.log(doubtful + LEAST_SHARE), np.log(sure + LEAST_SHARE), typical, 1])
+    doubtful = min(np.exp(-(((evidence - centre) / BAND) ** 2)).mean() for centre in DOUBTFUL)
+    features = {
+        "doubtful": np.log(doubtful + LEAST_SHARE),
+        "typical": np.quantile(evidence[evidence < 0], 0.25),
+        "smallness": SMALL_PAIRS / (pairs + SMALL_PAIRS),
+    }
+    return {name: np.array([value]) for name, value in features.items()}
 
 
-def corpus_offset(log_odds: Floats, gains: Sequence[float], stricter_by: float = 0.0) -> float:
+def corpus_offset(cut: Network, log_odds: Floats, pairs: int) -> float:
     """What to add to the log odds of every pair in the corpus that this sample is from."""
-    return round(float(np.clip(offset_features(log_odds) @ gains + stricter_by, *OFFSET_LIMITS)), 4)
+    return round(float(cut(offset_features(log_odds, pairs)).clip(*OFFSET_LIMITS)[0, 0]), 4)
+
+
+def likely_range(share: float) -> tuple[float, float]:
+    """The shares of noise that a mean score allows. It is mostly too low, unless it is very high."""
+    low = max(0.8 * share - 0.02, 0.0)
+    return low, min(low + WIDEST_RANGE, 2.5 * share + 0.01)
 
 
 def estimate_noise_left(kept_scores: Iterable[np.ndarray], shift: float = 0.0) -> NoiseLeft | None:

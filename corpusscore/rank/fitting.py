@@ -15,6 +15,7 @@ from corpusscore.model.training import CHARACTERS_PER_TOKEN, train_reference
 from corpusscore.parallel import thread_pool
 from corpusscore.progress import progress, say
 from corpusscore.rank.combiner import combine
+from corpusscore.rank.cut import corpus_offset
 from corpusscore.rank.models import load_models
 from corpusscore.rank.network import shipped_weights
 from corpusscore.rank.norms import GROUP_PAIRS, Norms, members
@@ -123,14 +124,14 @@ def _in_steps(measure: Measure, pairs: Pairs) -> Measurements:
 def offset_for(scorer: NoiseScorer, sample: Sample) -> float:
     """The offset that suits the corpus of this sample, whichever corpus the scorer was fitted on."""
     scored = scorer.score_sample(sample.first(COSTLY_CUT_PAIRS if scorer.is_costly else CUT_PAIRS))
-    return scored.odds.offset(shipped_weights(), scored.losses.scores.scored)
+    return scored.offset(scorer.fitted.metadata.pairs)
 
 
 def _own_offset(fitted: Fitted, sample: Sample, measured: Measurements) -> float:
     """The same for the sample that was fitted on, whose first pairs are `measured` already."""
     first, weights = sample.first(len(measured)), shipped_weights()
     baselines = fitted.baselines(first.pairs, measured.signals["length"], first.groups)
-    return combine(weights, measured, baselines).offset(weights)
+    return corpus_offset(weights.cut, combine(weights, measured, baselines).unaided, fitted.metadata.pairs)
 
 
 def train_model(sample: Sample, settings: Settings, hardware: Hardware, folder: Path) -> NDArray[np.uint64]:

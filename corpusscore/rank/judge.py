@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from corpusscore.io.chunk import Chunk
 from corpusscore.rank.combiner import Odds, combine
+from corpusscore.rank.cut import corpus_offset
 from corpusscore.rank.lesson import Lesson
 from corpusscore.rank.network import shipped_weights
 from corpusscore.rank.norms import Baseline, groups_of
@@ -31,6 +32,10 @@ class ScoredChunk:
     baselines: dict[str, Baseline]
     odds: Odds
     verdicts: Verdicts
+
+    def offset(self, pairs: int) -> float:
+        """The offset for the corpus of which these are a sample, under a fit on so many `pairs`."""
+        return corpus_offset(shipped_weights().cut, self.odds.unaided[self.losses.scores.scored], pairs)
 
     def table(self) -> pa.Table:
         """The scorer's columns of a run's table, and `evidence`, by which the pairs are ranked."""

@@ -21,7 +21,6 @@ from corpusscore.rank.cut import BETTER_CUT
 from corpusscore.rank.damage import PAIR_PROBES, SENTENCE_PROBES, Damage, damaged
 from corpusscore.rank.judge import ScoredChunk
 from corpusscore.rank.models import Models
-from corpusscore.rank.network import shipped_weights
 from corpusscore.rank.sample import Sample
 from corpusscore.rank.scorer import NoiseScorer
 from corpusscore.rank.signals.texts import SIDES
@@ -90,7 +89,7 @@ def run_self_test(scorer: NoiseScorer, sample: Sample, profile: Profile, has_sto
     foreign = _other_languages(fitted.metadata, sample, scored)
     findings += foreign or _one_language(scored) or _too_noisy(scored.verdicts, caught)
     if has_stored_cut and not (foreign or scorer.lessons):
-        findings += _better_cut(fitted.metadata.offset, scored)
+        findings += _better_cut(fitted.metadata, scored)
     if not fitted.metadata.group_by:
         findings += find_minority(sample)
     return SelfTest(tuple(findings), caught)
@@ -209,10 +208,10 @@ def _one_language(scored: ScoredChunk) -> list[Finding]:
     return [Finding("one_language", message)]
 
 
-def _better_cut(stored_offset: float, scored: ScoredChunk) -> list[Finding]:
+def _better_cut(stored: Metadata, scored: ScoredChunk) -> list[Finding]:
     """A finding if this corpus calls for another cut than the one that is stored with the model."""
     has_loss = scored.losses.scores.scored
-    shift = scored.odds.offset(shipped_weights(), has_loss) - stored_offset
+    shift = scored.offset(stored.pairs) - stored.offset
     if has_loss.sum() < MIN_PROBES or abs(shift) < NOTABLE_SHIFT:
         return []
     score = min(max(round(float(1 / (1 + np.exp(shift))), 2), 0.01), 0.99)

@@ -24,7 +24,7 @@ from corpusscore.upgrade import FORMAT_VERSION, model_version, upgrade
 DESCRIPTION_FILE = "judge.json"
 TRAINED_FILE = "judge.safetensors"
 # Fitted on fewer pairs than this, the signals flag too many good pairs to be acted on.
-MIN_PAIRS, MIN_PAIRS_WITH_ENCODER = 500, 20
+MIN_PAIRS, MIN_PAIRS_WITH_ENCODER = 250, 20
 
 
 @dataclass(frozen=True)

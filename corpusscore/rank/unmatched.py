@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.rank.network import Ensemble, as_features
+from corpusscore.rank.logistic import sigmoid
+from corpusscore.rank.network import Network
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import Columns
 from corpusscore.rank.signals.measurements import Measurements, WordClues
@@ -25,7 +26,7 @@ _AS_THEY_ARE = (
     *("cognate", "capitalised", "number", "mark"),
 )
 _IN_CONTEXT = (
-    *("evidence", "shortfall", "expected", "aligned", "cognate", "contrast"),
+    *("evidence", "shortfall", "expected", "aligned", "cognate"),
     *("subword_evidence", "subword_shortfall", "subword_aligned"),
 )
 
@@ -36,24 +37,23 @@ class Side(NamedTuple):
     words: WordClues
     other: WordClues
     name: str
-    model_prefix: str  # of the signals from the model's loss on this side
 
 
 def sides_of(measured: Measurements) -> tuple[Side, Side]:
     source, target = measured.source, measured.target
-    return Side(source, target, "source", "reverse_"), Side(target, source, "target", "")
+    return Side(source, target, "source"), Side(target, source, "target")
 
 
 def word_log_odds(
-    network: Ensemble, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
+    network: Network, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
 ) -> Floats:
-    """The log odds that each word of the side is unmatched, by the lexicons and the translation model."""
+    """[words, 2]: the log odds that each word is unmatched, and that it spoils its pair."""
     of_pairs, pairs = pair_context(side, signals, baselines), len(side.words.starts) - 1
-    blocks = [np.zeros(0, np.float32)]
+    blocks = [np.zeros((0, 2), np.float32)]
     for first in range(0, pairs, BLOCK_PAIRS):
         rows = np.arange(first, min(first + BLOCK_PAIRS, pairs))
         named = word_features(side.words.select(rows), {name: each[rows] for name, each in of_pairs.items()})
-        blocks.append(network(as_features(named, network.inputs))[:, 0])
+        blocks.append(network(named))
     return np.concatenate(blocks)
 
 
@@ -73,7 +73,6 @@ def pair_context(side: Side, signals: Columns, baselines: Mapping[str, Baseline]
         "usual_lexicon": usual(f"{side.name}_lexicon").centre,
         "usual_subword_lexicon": usual(f"{side.name}_subword_lexicon").centre,
         "usual_coverage": usual(f"{side.name}_coverage").centre,
-        "usual_contrast": usual(f"{side.model_prefix}contrast").centre * ("contrast" in side.words.clues),
         "other_evidence": means(side.other.clues["evidence"], side.other.starts),
         "other_aligned": means(side.other.clues["aligned"], side.other.starts),
     }
@@ -88,9 +87,6 @@ def word_features(words: WordClues, of_pairs: Columns) -> Columns:
         own[f"{units}evidence"] = clues[f"{units}evidence"] / 2
         own[f"{units}seen"] = clues[f"{units}seen"] / 4
         own[f"{units}shortfall"] = 3 * expected * (expected - clues[f"{units}cover"])
-    for name in ("contrast", "loss"):
-        own[name] = np.arcsinh(clues.get(name, np.full(len(words.spans), np.nan, np.float32))) / 2
-    own["has_model"] = np.isfinite(own["contrast"]).astype(np.float32)
     own["size"] = np.log(words.sizes) / 2
     own["outer"] = np.abs(2 * places(starts) - 1)
     for name in _IN_CONTEXT:
@@ -98,33 +94,21 @@ def word_features(words: WordClues, of_pairs: Columns) -> Columns:
     return own | {name: np.repeat(values, lengths) for name, values in of_pairs.items()}
 
 
-def word_match_features(words: WordClues, log_odds: Floats, usual_match: Floats) -> Columns:
-    """The inputs of the network that corrects a word's log odds by the encoder's matches."""
-    own = {
-        "log_odds": log_odds / 3,
-        **{name: 3 * words.clues[name] - 1.5 for name in ("match", "late_match")},
-    }
-    for name in list(own):
-        own |= _in_context(name, own[name], words.starts)
-    own["usual_match"] = np.repeat(3 * usual_match - 1.5, np.diff(words.starts))
-    return own | {name: words.clues[name] for name in ("mark", "number", "capitalised")}
-
-
-def with_encoder(
-    network: Ensemble, side: Side, log_odds: Floats, baselines: Mapping[str, Baseline]
-) -> Floats:
-    """The log odds, corrected for the words that the encoder has matched."""
-    usual = baselines.get(f"{side.name}_match")
-    if usual is None or "match" not in side.words.clues:
-        return log_odds
-    named = word_match_features(side.words, log_odds, usual.centre)
-    corrected = network(as_features(named, network.inputs))[:, 0]
-    return np.where(np.isfinite(side.words.clues["match"]), corrected, log_odds)
+def match_shortfall(side: Side, baselines: Mapping[str, Baseline], weights: Floats) -> Floats:
+    """How much worse than usual an encoder matches each word and its neighbours, times its pair's weight."""
+    clues, starts, lengths = side.words.clues, side.words.starts, np.diff(side.words.starts)
+    shortfall = np.zeros(len(side.words.spans), np.float32)
+    for name in ("match", "late_match"):
+        if name in clues and (usual := baselines.get(f"{side.name}_{name}")):
+            shortfall += (
+                _context_means(np.repeat(usual.centre, lengths) - clues[name], starts)[:2].mean(0) / 2
+            )
+    return shortfall * np.repeat(weights, lengths)
 
 
 def word_scores(words: WordClues, log_odds: Floats) -> Ragged:
     """Each word's score from 0 to 1, with a row for each pair."""
-    return Ragged(1 / (1 + np.exp(-log_odds.clip(-20, 20))), words.starts)
+    return Ragged(sigmoid(log_odds[:, 0]), words.starts)
 
 
 def unmatched_signals(side: Side, scores: Ragged) -> Columns:

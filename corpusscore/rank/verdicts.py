@@ -21,6 +21,8 @@ THRESHOLD = 0.5
 # Pairs without a loss come first, led by those that break a model. No other pair reaches these.
 MAX_EVIDENCE = 30.0
 STATUS_EVIDENCE = {"nonfinite": 45, "undecodable": 44, "malformed": 43, "empty": 42, "too_long": 41}
+# What a guard's fault adds to the signals' own evidence, beside setting a floor under it.
+CORROBORATION = 1.0
 # A second kind of noise is named if it is at least this likely, against the first.
 SECOND_REASON = 0.4
 # Text this short has no language to speak of, and a name is rightly the same on both sides.
@@ -104,7 +106,8 @@ def give_verdicts(
     own = np.logaddexp.reduce(log_odds, axis=1).clip(-MAX_EVIDENCE, MAX_EVIDENCE)
     own = np.where(abstain, -np.logaddexp(0.1, -own), own)
     own[status == UNJUDGED] = -MAX_EVIDENCE  # no cut drops it, and no estimate counts it as noise
-    evidence = own.copy()
+    is_faulty = faults & sum(fault.value for fault in GUARD_EVIDENCE) != 0
+    evidence = np.minimum(own + CORROBORATION * is_faulty, MAX_EVIDENCE)
     for fault, worth in GUARD_EVIDENCE.items():
         rows = faults & fault.value != 0
         evidence[rows] = np.logaddexp(evidence[rows], worth)

@@ -19,7 +19,7 @@ from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.version import __version__
 from corpusscore.views.export import MEANINGS, listed_causes
-from corpusscore.views.summary import learn_command
+from corpusscore.views.summary import learn_command, noise_left
 
 _MARKUP = re.compile(r"([\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w))")
 
@@ -39,6 +39,8 @@ def data_card(folder: RunFolder, criteria: Criteria, counts: ExportCounts, files
             [f"The pairs are the sentences of {counted(manifest.pairs, 'record')}."]
             * ("--sentences" in files)
         ),
+        # The estimate is for the default cut.
+        *(map(_text, noise_left(manifest)[:1]) if counts.kept == manifest.pairs - manifest.flagged else ()),
         *(f"**Warning:** {_text(doubt)}" for doubt in counts.doubts),
         "## By corpus",
         _outcomes("Corpus", counts.by_corpus),

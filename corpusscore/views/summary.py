@@ -8,7 +8,7 @@ from pathlib import Path
 
 from corpusscore.findings import Finding
 from corpusscore.io.files import without_compression_suffix
-from corpusscore.rank.cut import BETTER_CUT
+from corpusscore.rank.cut import BETTER_CUT, likely_range
 from corpusscore.rank.estimate import CONFIDENCE, Estimate, Share
 from corpusscore.rank.stored import MIN_PAIRS_WITH_ENCODER
 from corpusscore.reasons import INFORMING, REASONS
@@ -29,11 +29,8 @@ SELF_TEST_MEANING = (
 )
 # A kind of fault of which it catches this share calls for nothing.
 WELL_CAUGHT = 0.9
-# Less noise than this among the kept pairs is within the error of its estimate.
-_UNSEEN = "It leaves out what no score shows, such as a fluent mistranslation."
-LITTLE_NOISE = 0.02
-# An encoder costs ten times the run, so it is not advised for less noise than this among the kept pairs.
-NOISE_WORTH_ENCODING = 0.05
+# For less noise than this among the kept pairs, neither a stricter cut nor an encoder is advised.
+NOISE_WORTH_WORK = 0.05
 # An estimate from fewer marks than this is mostly its prior.
 FEWEST_SAMPLED = 10
 
@@ -88,7 +85,7 @@ def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) 
         learnt=_learnt(manifest.learnt) if manifest.learnt else "",
         reasons=_counts(manifest.first_reasons.items(), pairs),
         noted=_counts(informing.items(), pairs),
-        noise_left=(*_noise_left(manifest), *_encoder_advice(manifest)),
+        noise_left=(*noise_left(manifest), *_encoder_advice(manifest)),
         # The self-test and the advice on the cut are about the first ranking.
         findings=_messages(
             (each for each in manifest.findings if not (manifest.learnt and each.kind == BETTER_CUT)),
@@ -152,7 +149,8 @@ def estimate_sentences(estimate: Estimate) -> list[str]:
     if marks < FEWEST_SAMPLED:
         return [
             f"To say how clean the export is takes {FEWEST_SAMPLED} marks on pairs drawn at random, and "
-            f"there are {marks}. Judge what `run.review()` or the report's “To review” offers, in its order."
+            f"there are {marks}. Judge what `run.review()` or the report's “To review” offers, in its order, "
+            "and skip no more than one pair in three."
         ]
     parts = {
         "the export": estimate.export,
@@ -183,34 +181,36 @@ def _learnt(learnt: Learnt) -> str:
     )
 
 
-def _noise_left(manifest: Manifest) -> tuple[str, ...]:
+def noise_left(manifest: Manifest) -> tuple[str, ...]:
+    """How much noise the default export keeps, and then what to do about it."""
     if manifest.learnt and manifest.learnt.estimate.corpus.marks >= FEWEST_SAMPLED:
         return tuple(estimate_sentences(manifest.learnt.estimate))
     left, kept = manifest.noise_left, counted(manifest.pairs - manifest.flagged, "pair")
     if left is None:
         return ()
-    if left.share < LITTLE_NOISE:
-        return (
-            f"By their scores, under {LITTLE_NOISE:.0%} of the {kept} that the export keeps are noise. "
-            f"{_UNSEEN}",
-        )
     sentences = [
-        f"Of the {kept} that the export keeps, about {left.share:.0%} are likely to be noise. That is an "
-        f"estimate from their scores, and is often some points off. {_UNSEEN}"
+        f"By their scores, {_between(left.share)} of the {kept} that the export keeps are noise, "
+        "apart from what no score shows, such as a fluent mistranslation.",
+        "A hundred marks under the report's “To review”, and then `corpusscore learn`, narrow that range.",
     ]
-    if left.stricter_score is not None:
+    if left.stricter_score is not None and left.share >= NOISE_WORTH_WORK:
         sentences.append(
             f"If that is too much, export with `--max-score {left.stricter_score}`: it drops "
-            f"{counted(left.stricter_drops, 'more pair')}, and leaves about {left.stricter_share:.0%}."
+            f"{counted(left.stricter_drops, 'more pair')}, and leaves {_between(left.stricter_share)}."
         )
     return tuple(sentences)
+
+
+def _between(estimate: float) -> str:
+    low, high = likely_range(estimate)
+    return f"{low:.0%} to {high:.0%}"
 
 
 def _encoder_advice(manifest: Manifest) -> tuple[str, ...]:
     """The run's advice, if it could not judge the corpus well or leaves much noise."""
     kinds, left = {finding.kind for finding in manifest.findings}, manifest.noise_left
     is_small = "too_small" in kinds and manifest.pairs >= MIN_PAIRS_WITH_ENCODER
-    helps = is_small or "too_noisy" in kinds or (left and left.share >= NOISE_WORTH_ENCODING)
+    helps = is_small or "too_noisy" in kinds or (left and left.share >= NOISE_WORTH_WORK)
     applies = manifest.encoder_advice and "one_language" not in kinds
     return (manifest.encoder_advice,) if applies and helps else ()
 

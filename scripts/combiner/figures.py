@@ -1,82 +1,51 @@
 """How well some weights do on one set, by the product's own verdicts."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve, roc_auc_score
 
 from combiner.measuring import View
-from combiner.sets import UNKNOWN, read_lines
+from combiner.words import word_votes
 from corpusscore.rank.combiner import Odds
-from corpusscore.rank.network import Weights
-from corpusscore.rank.stored import MIN_PAIRS
+from corpusscore.rank.cut import corpus_offset, estimate_noise_left, likely_range
+from corpusscore.rank.fitting import REFERENCE_NORM_PAIRS
+from corpusscore.rank.network import Network
 from corpusscore.rank.verdicts import Verdicts, decide
 from corpusscore.reasons import SCORED, UNSCORABLE
-from planting import CLEAN
 
 
-def verdicts_of(view: View, odds: Odds, weights: Weights) -> Verdicts:
-    """A small part of a planted set is judged like any other, since its figures are what sets the floor."""
-    offset = np.float32(odds.offset(weights, view.sampled))
-    pairs = tuple(zip(*(view.corpus.pairs[row] for row in view.rows), strict=True))
+def verdicts_of(view: View, log_odds: np.ndarray) -> Verdicts:
+    """A set of any size is judged in full, since these figures are what sets the smallest size."""
     status = np.where(view.faults & UNSCORABLE.value, "empty", SCORED).astype(object)
-    guards_only = len(view.sampled) < MIN_PAIRS and not view.encoded and view.corpus.by_people
-    return decide(
-        odds.log_odds + offset, pairs, view.faults, status, np.zeros(len(status), bool), guards_only
-    )
+    return decide(log_odds, view.pairs, view.faults, status, np.zeros(len(status), bool), False)
 
 
-def pair_figures(view: View, odds: Odds, weights: Weights) -> dict[str, float]:
-    verdicts, labels, known = verdicts_of(view, odds, weights), view.labels, view.known
-    good, flagged = labels == CLEAN, verdicts.flagged
-    bad, kept = known & ~good, known & ~flagged
-    found = {"good_flagged": flagged[good].mean()}
+def figures_of(view: View, odds: Odds, cut: Network, marks: Path) -> dict[str, float]:
+    offset = corpus_offset(cut, odds.unaided[view.sampled[:REFERENCE_NORM_PAIRS]], len(view.corpus.pairs))
+    verdicts, known, bad = verdicts_of(view, odds.log_odds + np.float32(offset)), view.known, view.bad
+    scores, flagged = verdicts.score, verdicts.flagged
+    low, high = likely_range(estimate_noise_left([scores[~flagged]]).share)
+    found = {"offset": offset, "good_flagged": flagged[known & ~bad].mean()}
+    found |= {"noise_kept": bad[known & ~flagged].mean(), "low": low, "high": high}
     if bad.any():
-        precision, recall, _ = precision_recall_curve(bad[known], verdicts.score[known])
+        precision, recall, _ = precision_recall_curve(bad[known], scores[known])
         found |= {
-            "ap": average_precision_score(bad[known], verdicts.score[known]),
-            "auc": roc_auc_score(bad[known], verdicts.score[known]),
+            "auc": roc_auc_score(bad[known], scores[known]),
+            "ap": average_precision_score(bad[known], scores[known]),
+            "caught": flagged[bad].mean(),
             "f1": f1_score(bad[known], flagged[known]),
             "best_f1": (2 * precision * recall / (precision + recall + 1e-9)).max(),
-            "noise_kept": bad[kept].mean(),
         }
-    found["estimate"] = verdicts.score[kept].mean()
-    if view.encoded and bad.any():
-        found["cosine_auc"] = roc_auc_score(
-            bad[known], -np.nan_to_num(view.measured.signals["similarity"][known])
+    if "similarity" in view.measured.signals:
+        found["cosine_auc"] = roc_auc_score(bad[known], -view.measured.signals["similarity"][known])
+    if "refresd" in view.corpus.families:
+        related = view.labels != "unrelated"
+        found["fine_auc"] = roc_auc_score(~known[related], scores[related])
+        votes, words = np.concatenate(word_votes(view, marks)), np.r_[*(side.values for side in odds.words)]
+        # Within the pairs that differ somewhat: the words that two or three people marked, against none.
+        judged = (
+            np.r_[*(np.repeat(~known, side.lengths) for side in odds.words)] & (votes >= 0) & (votes != 1)
         )
-    if (bad & flagged).any() and not view.corpus.by_people:
-        right = [
-            verdicts.reasons[at][0]
-            in (["shifted"] if labels[at] == "shifted" else view.corpus.allowed(view.rows[at]))
-            for at in np.flatnonzero(bad & flagged)
-        ]
-        found["first_reason"] = np.mean(right)
-    if (translated := labels == f"{UNKNOWN}:MT").any():
-        found["machine_translated_flagged"] = flagged[translated].mean()
-    return {name: float(value) for name, value in found.items()}
-
-
-def word_auc(view: View, odds: Odds, labels: Path) -> float:
-    """On REFreSD's pairs that differ somewhat: the tokens that two or three people marked, against none.
-
-    The labels are of tokenised text, so tokens and words are matched by their characters without spaces.
-    """
-    rows = {_spaceless(view.corpus.pairs[row]): at for at, row in enumerate(view.rows)}
-    marks, scores = [], []
-    for _, grade, *sides in (line.split("\t") for line in read_lines(labels)[1:]):
-        if grade != "some_meaning_difference" or (at := rows.get(_spaceless(sides[:2]))) is None:
-            continue
-        for number, words in enumerate((view.measured.source, view.measured.target)):
-            sizes = words.select([at]).sizes.astype(int)
-            by_character = np.repeat(odds.words[number].row(at), sizes)
-            ends = np.cumsum([len(token) for token in sides[number].split()])
-            scores += [part.mean() if len(part) else 0 for part in np.split(by_character, ends[:-1])]
-            marks += map(int, sides[2 + number].split())
-    judged = np.array(marks) != 1
-    return float(roc_auc_score(np.array(marks)[judged] > 1, np.array(scores)[judged]))
-
-
-def _spaceless(pair: Sequence[str]) -> str:
-    return "".join("".join(pair).split())
+        found["word_auc"] = roc_auc_score(votes[judged] > 1, words[judged])
+    return found

@@ -1,5 +1,6 @@
 """Many more kinds of noise than the self-test plants, on either side, for the combiner to learn from."""
 
+import re
 from collections.abc import Sequence
 from random import Random
 
@@ -65,6 +66,21 @@ def _mistranslated(text: str, stranger: str, chance: Random) -> str:
     return joint.join(words)
 
 
+def _one_word(text: str, stranger: str, chance: Random) -> str:
+    """The text with another name, number or long word in one place, as two pages of one template have."""
+    (words, joint), others = pieces(text), pieces(stranger)[0]
+
+    def shape(word: str) -> int:
+        return 3 if word[0].isdigit() else 0 if len(word) < 4 else 1 + word[0].isupper()
+
+    at = chance.choices(range(len(words)), [shape(word) ** 2 + 0.01 for word in words])[0]
+    if shape(words[at]) == 3:
+        words[at] = re.sub(r"\d", lambda _: str(chance.randrange(10)), words[at])
+    else:
+        words[at] = chance.choice([word for word in others[1:] if shape(word) == shape(words[at])] or others)
+    return joint.join(words)
+
+
 def _headed(text: str, stranger: str, chance: Random) -> str:
     """The text after a heading or a menu's words, or before them."""
     words, joint = pieces(stranger.rstrip(".!?"))
@@ -94,6 +110,7 @@ _WAYS: dict[str, Damage] = {
     "misaligned:related": DAMAGES["misaligned"],
     "misaligned:clause changed": DAMAGES["clause_changed"],
     "misaligned:name": DAMAGES["name_changed"],
+    "misaligned:one word": lambda t, o, s, c: (_one_word(t, s, c), o),
     "misaligned:some words": lambda t, o, s, c: (_drawn(t, s, c.uniform(0.25, 0.45), c), o),
     "misaligned:long words": lambda t, o, s, c: (_mistranslated(t, s, c), o),
     "length:clause added": DAMAGES["clause_added"],
@@ -120,7 +137,7 @@ _WAYS: dict[str, Damage] = {
 # fmt: on
 _COMMON = ("stranger", "foreign", "truncated", "overlong", "shuffled")
 PARTIAL = (
-    *("related", "clause changed", "name", "some words", "long words"),
+    *("related", "clause changed", "name", "one word", "some words", "long words"),
     *("clause added", "clause dropped", "heading"),
 )
 # A related sentence has at most this share of its words in common, or it might be a true paraphrase.

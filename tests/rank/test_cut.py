@@ -2,30 +2,31 @@ import numpy as np
 import pytest
 
 from corpusscore.rank.combiner import KINDS
-from corpusscore.rank.cut import corpus_offset, estimate_noise_left
+from corpusscore.rank.cut import corpus_offset, estimate_noise_left, likely_range
 from corpusscore.rank.network import shipped_weights
 
 
-def offset_with(share, pairs=1000, good=-4.0):
-    """The offset of a corpus whose noise is as varied as a crawl's."""
+def offset_with(share, pairs=3000, good=-4.0, noise=1.5):
     chance, log_odds = np.random.default_rng(0), np.full((pairs, len(KINDS)), -20, np.float32)
     is_noise = np.arange(pairs) < share * pairs
-    log_odds[:, 0] = chance.normal(np.where(is_noise, 1.5, good), np.where(is_noise, 2, 1.2))
-    return corpus_offset(log_odds, shipped_weights().cut_gains)
+    log_odds[:, 0] = chance.normal(np.where(is_noise, noise, good), np.where(is_noise, 2, 0.8))
+    return corpus_offset(shipped_weights().cut, log_odds, pairs)
 
 
 def test_a_noisier_corpus_gets_a_stricter_cut():
-    offsets = [offset_with(share) for share in (0, 0.2, 0.5)]
-    assert (np.diff(offsets) > 0.5).all() and offsets[1] < offset_with(1) < offset_with(0.8) < np.inf
+    assert (np.diff([offset_with(share) for share in (0, 0.1, 0.4)]) > 0.5).all()
+    assert np.isfinite([offset_with(1), offset_with(0, pairs=0)]).all()
 
 
-def test_a_corpus_whose_good_pairs_are_all_less_sure_gets_a_milder_cut():
-    assert offset_with(0.3, good=-2.5) < offset_with(0.3, good=-5) - 1
+@pytest.mark.parametrize("change", [{"noise": 6}, {"good": -2.5}, {"pairs": 300}])
+def test_the_cut_is_milder_where_the_noise_is_obvious_or_little_was_learnt(change):
+    assert offset_with(0.3, **change) < offset_with(0.3) - 0.7
 
 
-def test_a_few_pairs_move_the_cut_little():
-    none, few, many = (offset_with(1, pairs) for pairs in (0, 1, 500))
-    assert few - none < (many - none) / 2
+@pytest.mark.parametrize("share", [0, 0.004, 0.05, 0.2, 0.49])
+def test_the_range_holds_the_estimate_and_is_narrow(share):
+    low, high = likely_range(share)
+    assert 0 <= low <= share < high <= low + 0.1501
 
 
 def test_the_noise_left_is_the_mean_chance_and_a_stricter_cut_halves_it():

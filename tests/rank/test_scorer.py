@@ -145,7 +145,10 @@ def test_an_encoder_gives_a_small_corpus_a_cut_and_reads_each_sentence_once(scor
 def test_a_stored_cut_holds_and_a_better_one_is_suggested(score, sample_model):
     sources, targets = (side[:300] for side in good_pairs())
     clean, _ = score(sources[:150], targets[:150], model=sample_model)
-    noisy, findings = score(sources, targets[:150] + targets[:149:-1], model=sample_model)
+    partly = [
+        " ".join(text.split()[:-3] + targets[row].split()[-3:]) for row, text in enumerate(targets[150:])
+    ]
+    noisy, findings = score(sources, targets[:150] + partly, model=sample_model)
     np.testing.assert_allclose(noisy.score[:150], clean.score, atol=1e-4)
     assert findings["better_cut"]["max_score"] < 0.4
 

@@ -56,9 +56,8 @@ def test_every_flagging_fault_has_a_worth_and_every_kind_is_a_reason():
     assert set(KINDS) <= REASONS.keys()
 
 
-@pytest.mark.parametrize("name", ["pairs", "pairs_with_encoder"])
-def test_the_combiner_treats_both_sides_alike(name):
-    network = getattr(shipped_weights(), name)
+def test_the_combiner_treats_both_sides_alike():
+    network = shipped_weights().kinds
     features = np.random.default_rng(0).normal(size=(20, len(network.inputs))).astype(np.float32)
     order, signs = mirror_of(network.inputs)
     one, other = (

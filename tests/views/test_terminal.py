@@ -76,8 +76,8 @@ def test_a_line_is_shown_with_its_shift_and_its_neighbours(tmp_path, capsys):
 def test_the_summary_says_how_much_noise_is_left_and_how_to_lessen_it(tmp_path, capsys):
     left = NoiseLeft(0.12, stricter_score=0.2, stricter_drops=9, stricter_share=0.055)
     said = show(capsys, make_run(tmp_path, varied_pairs(100), noise_left=left))
-    assert "about 12% are likely to be noise" in said
-    assert "--max-score 0.2`: it drops 9 more pairs, and leaves about 6%" in said
+    assert "By their scores, 8% to 23% of the" in said and "A hundred marks" in said
+    assert "--max-score 0.2`: it drops 9 more pairs, and leaves 2% to 15%" in said
 
 
 @pytest.mark.parametrize("colour", [False, True])
