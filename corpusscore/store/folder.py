@@ -253,9 +253,11 @@ class RunFolder:
                 first, last = np.searchsorted(distinct, [start, end])
                 if last > first:
                     piece = file.read_row_group(group, columns, use_threads=False)
-                    pieces.append(piece.take(distinct[first:last] - start))
+                    is_whole = last - first == len(piece)
+                    pieces.append(piece if is_whole else piece.take(distinct[first:last] - start))
                 start = end
-        return pa.concat_tables(pieces).take(order)
+        rows = pa.concat_tables(pieces)
+        return rows if np.array_equal(distinct, indices) else rows.take(order)
 
 
 def _tags(rows: Rows) -> list[list[str | None]]:
