@@ -12,7 +12,7 @@ from corpusscore.model.inference.losses import Losses
 from corpusscore.model.inference.pairs import PairScores, TokenisedPairs, prepare_pairs
 from corpusscore.model.tokenizer import ReferenceTokenizer
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.measurements import Measurements, WordClues, piece_sizes
+from corpusscore.rank.signals.measurements import Measurements
 from corpusscore.text.ragged import Ragged, best_stretches, means, places, starts_of, sums
 
 # The share of a side, at its end, that `tail_contrast` covers.
@@ -28,20 +28,6 @@ class SideLosses:
     conditional: Losses  # given the other side
     unconditional: Losses  # given nothing
     encoded: Encoded
-
-    def word_clues(self, words: WordClues) -> Columns:
-        """Each word's loss, and how much of it the other side saves."""
-        ids = self.encoded.target.trimmed(head=self.encoded.target_prefix)
-        lengths = np.zeros(len(words.starts) - 1, np.int64)
-        lengths[self.rows] = ids.lengths
-        # A byte-level vocabulary of transformers spells its pieces in a code of its own.
-        spell = getattr(self.tokenizer, "visible_pieces", self.tokenizer.target_pieces)
-        sizes = Ragged(piece_sizes(ids.values, spell), starts_of(lengths))
-        loss, alone = words.sum_tokens(
-            sizes, np.stack([self.conditional.token_losses, self.unconditional.token_losses])
-        )
-        with np.errstate(invalid="ignore"):
-            return {"loss": loss, "contrast": alone - loss}
 
     def signals(self, pairs: int) -> Columns:
         losses, starts = self.conditional.token_losses, self.conditional.starts
@@ -72,10 +58,8 @@ class ModelLosses:
     target: SideLosses
 
     def added_to(self, measured: Measurements) -> Measurements:
-        """The measurements of the same pairs, with the models' signals and word clues."""
-        signals = {**self.signals, "loss": self.scores.loss.astype(np.float32)}
-        source = self.source.word_clues(measured.source) if self.source else {}
-        return measured.with_more(signals, source, self.target.word_clues(measured.target))
+        """The measurements of the same pairs, with the models' signals."""
+        return measured.with_more({**self.signals, "loss": self.scores.loss.astype(np.float32)}, {}, {})
 
     def token_table(self, sources: Sequence[str], targets: Sequence[str], wanted: np.ndarray) -> pa.Table:
         """Where each token ends and its loss, for both sides of the `wanted` pairs. Null for the others."""

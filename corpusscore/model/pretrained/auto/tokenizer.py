@@ -157,15 +157,8 @@ class AutoTokenizer:
     positions: int | None  # the most ids that the model can read in a row
 
     def target_pieces(self, ids: Sequence[int]) -> list[str]:
-        return self._with_usual_names(ids, self.vocabulary.pieces(ids))
-
-    def visible_pieces(self, ids: Sequence[int]) -> list[str]:
-        """The pieces, each as long as the text that it stands for."""
-        return self._with_usual_names(ids, self.vocabulary.visible(ids))
-
-    def _with_usual_names(self, ids: Sequence[int], pieces: list[str]) -> list[str]:
         names = {self.vocabulary.tokenizer.unk_token_id: "<unk>", self.end: "</s>"}
-        return [names.get(id_, piece) for id_, piece in zip(ids, pieces, strict=True)]
+        return [names.get(id_, piece) for id_, piece in zip(ids, self.vocabulary.pieces(ids), strict=True)]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import pytest
 from corpusscore.errors import UsageError
 from corpusscore.model.inference.pairs import prepare_pairs
 from corpusscore.model.loading import load_translator
-from corpusscore.rank.signals.measurements import piece_sizes
 from tests.support.auto_checkpoints import LANGUAGES, auto_checkpoint, options_for
 from tests.support.checkpoints import SOURCES, TARGETS
 
@@ -46,9 +45,6 @@ def test_each_scored_token_has_its_place_in_the_text(tokenizer_of, name):
     assert ends.lengths.tolist() == encoded.target_tokens.tolist()
     for row, text in enumerate(TARGETS):
         assert (np.diff(ends.row(row)) >= 0).all() and ends.row(row)[-2:].tolist() == [len(text)] * 2
-        if name != "mbart":  # which reads two Chinese characters as one <unk>
-            ids = encoded.target.row(row)[encoded.target_prefix :]
-            assert piece_sizes(ids, tokenizer.visible_pieces).sum() == len("".join(text.split()))
 
 
 @pytest.mark.parametrize("name", NAMES)
