@@ -18,12 +18,14 @@ Integers = NDArray[np.int64]
 
 # A move takes no more fragments or characters of a side than this, and passes over no more odds of cuts.
 MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 32, 1200, 13.0
-# Nor more characters than this, unless a fragment of the other side nearby needs so many times its own.
+# One side of a link has no more fragments than this.
+MAX_FRAGMENTS_OF_BOTH = 5
+# A move takes no more characters than this either, unless a fragment of the other side nearby needs so many times its own.
 ALWAYS_TRIED, MAX_GROWTH = 400, 1.7
 # The band first reaches so many characters from the diagonal, and doubles while the path nears its edge.
 FIRST_REACH, MAX_REACH, STRAYING = 400, 26_000, 0.7
-# It stops growing at so many pairs of fragments, each of which takes up to 200 bytes.
-MAX_CELLS = 2_000_000
+# It stops growing at so many moves, which take about a second.
+MAX_MOVES = 30_000_000
 # In a sentence of this length, chance adds as much to the spread of the length ratio as the translator does.
 USUAL_LENGTH = 100
 # No link is tried whose length ratio is so many spreads from the usual one.
@@ -72,8 +74,8 @@ def find_path(
     """
     reach = FIRST_REACH
     while True:
-        path, _, strayed, cells = _search(model, source, target, reach, omission)
-        if strayed < STRAYING * reach or 2 * reach > MAX_REACH or 2 * cells > MAX_CELLS:
+        path, _, strayed, tried = _search(model, source, target, reach, omission)
+        if strayed < STRAYING * reach or 2 * reach > MAX_REACH or 2 * tried > MAX_MOVES:
             break
         reach *= 2
     margins = np.zeros(len(path) - 1)
@@ -98,17 +100,19 @@ class _Spans(NamedTuple):
 def _search(
     model: Model, source: Fragments, target: Fragments, reach: int, omission: float
 ) -> tuple[Integers, float, float, int]:
-    """The best path in a band, its worth, how far it strays from the diagonal, and the size of the band."""
+    """The best path in a band, its worth, how far it strays from the diagonal, and the moves tried."""
     rows, columns = _places(source.offsets, target.offsets), _places(target.offsets, source.offsets)
     lows, highs, width = _band(rows, columns, reach)
     down = _spans(model.forward, source, target, rows, columns, reach)
     across = _spans(model.backward, target, source, columns, rows, reach)
     worth, moves = np.full((len(rows), width), -np.inf), np.zeros((len(rows), width, 2), np.int8)
-    worth[0, 0] = 0
+    worth[0, 0] = tried = 0
     for i in range(len(rows)):
         for j in range(lows[i], highs[i] + 1):
             for row in range(i, i + down.starts[i + 1] - down.starts[i] + 1):
                 last = min(j + across.starts[j + 1] - across.starts[j], highs[row])
+                last = last if row - i <= MAX_FRAGMENTS_OF_BOTH else min(last, j + MAX_FRAGMENTS_OF_BOTH)
+                tried += last - j + 1
                 for column in range(max(j + (row == i), lows[row]), last + 1):
                     size = (
                         source.offsets[row] - source.offsets[i] + target.offsets[column] - target.offsets[j]
@@ -122,8 +126,8 @@ def _search(
                         square = (gap / model.spread) ** 2 / (0.5 + USUAL_LENGTH / size)
                         if square > MAX_SPREADS**2:
                             continue
-                        words = _explained(down.totals[one], j - down.firsts[one], column - j)
-                        words += _explained(across.totals[other], i - across.firsts[other], row - i)
+                        words = _explained(down.totals, one, j - down.firsts[one], column - j)
+                        words += _explained(across.totals, other, i - across.firsts[other], row - i)
                         gain += LINK + max(WORD_WEIGHT * words / 2, LEAST_FROM_WORDS)
                         gain -= (DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(square / DEGREES_OF_FREEDOM)
                     at = column - lows[row]
@@ -135,7 +139,7 @@ def _search(
     while i or j:
         path[at, 0], path[at, 1], strayed = i, j, max(strayed, abs(rows[i] - columns[j]))
         at, i, j = at - 1, i - moves[i, j - lows[i], 0], j - moves[i, j - lows[i], 1]
-    return path[at:], worth[-1, highs[-1] - lows[-1]], strayed, worth.size
+    return path[at:], worth[-1, highs[-1] - lows[-1]], strayed, tried
 
 
 @compiled()
@@ -194,9 +198,9 @@ def _spans(
     return _Spans(starts, logs, firsts, totals)
 
 
-@compiled()
-def _explained(totals: Evidence, first: int, fragments: int) -> float:
-    """The evidence of so many fragments, from their running sums. There is none for those out of reach."""
-    if first < 0 or first + fragments > len(totals):
+@compiled(inline="always")
+def _explained(totals: Evidence, span: int, first: int, fragments: int) -> float:
+    """The evidence of so many fragments, from a span's running sums. There is none for those out of reach."""
+    if first < 0 or first + fragments > totals.shape[1]:
         return -np.inf
-    return float(totals[first + fragments - 1] - (totals[first - 1] if first else 0.0))
+    return float(totals[span, first + fragments - 1] - (totals[span, first - 1] if first else 0.0))

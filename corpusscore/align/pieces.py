@@ -45,7 +45,7 @@ class Pieces(NamedTuple):
         """[pieces, side]"""
         return np.asarray(self.spans[:, :, 1] > self.spans[:, :, 0])
 
-    def select(self, wanted: np.ndarray) -> "Pieces":
+    def select(self, wanted: np.ndarray | np.bool_) -> "Pieces":
         return Pieces(self.rows[wanted], self.exchanges[wanted], self.spans[wanted], self.margins[wanted])
 
     def links(self) -> "Pieces":

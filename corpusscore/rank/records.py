@@ -158,7 +158,8 @@ class Division:
         is_kept = (wanted & self.is_long)[rows] & ~np.isin(rows, rows[~scored.losses.scores.scored[size:]])
         tokens = scored.token_table(self.pairs(chunk), np.append(wanted, is_kept))
         divided, owners = np.unique(rows[is_kept], return_inverse=True)
-        pieces, columns = self.pieces.select(is_kept), {}
+        pieces = self.pieces.select(is_kept)
+        columns: dict[str, pa.Array] = {}
         for at, (side, texts) in enumerate(zip(SIDES, (chunk.sources, chunk.targets), strict=True)):
             filled, records = pieces.has_text[:, at], [texts[row] for row in divided.tolist()]
             own = tokens.take(size + np.flatnonzero(is_kept)[filled])

@@ -115,8 +115,9 @@ def draw_sample(
             advance(len(chunk))
     drawn = [kept[place] for place in sorted(kept)]
     columns: list[Any] = [[pair[at] for pair in drawn] for at in range(4)]
-    groups = columns[3] if settings.group_by else None
-    sample = Sample(columns[0], columns[1], columns[2], groups, *partition.tags)
+    sample = Sample(
+        columns[0], columns[1], columns[2], columns[3] if settings.group_by else None, *partition.tags
+    )
     return distinct(_in_pieces(sample, size, settings.seed, unfit))
 
 

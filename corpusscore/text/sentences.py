@@ -13,6 +13,8 @@ from sentencex import segment
 SURE, LIKELY, POSSIBLE = 0.95, 0.3, 0.05
 # A longer stretch without a likely place gets a possible one after every so many characters.
 MAX_UNCUT, POSSIBLE_EVERY = 400, 40
+# No more likely places than this are kept within so many characters: the search costs their cube.
+MAX_CROWDED, CROWD_CHARACTERS = 4, 50
 
 # Hidden from the splitter: quotation marks and brackets, between which it never cuts, so that one left open
 # would swallow thousands of sentences, and the stop after a small number, which is often an ordinal's.
@@ -40,7 +42,11 @@ def sentence_starts(text: str) -> list[int]:
 
 def cuts_of(text: str) -> list[tuple[int, float]]:
     """Each offset at which a sentence may start, with the chance of that, from 0 to the text's length."""
-    cuts = {found.end(): LIKELY for found in _LIKELY_END.finditer(text)}
+    likely: list[int] = []
+    for found in _LIKELY_END.finditer(text):
+        if len(likely) < MAX_CROWDED or found.end() - likely[-MAX_CROWDED] >= CROWD_CHARACTERS:
+            likely.append(found.end())
+    cuts = dict.fromkeys(likely, LIKELY)
     cuts |= dict.fromkeys((0, *sentence_starts(text), len(text)), SURE)
     for first, end in pairwise(sorted(cuts)):
         if end - first > MAX_UNCUT:
