@@ -20,7 +20,7 @@ Integers = NDArray[np.int64]
 MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 32, 1200, 13.0
 # One side of a link has no more fragments than this.
 MAX_FRAGMENTS_OF_BOTH = 5
-# A move takes no more characters than this either, unless a fragment of the other side nearby needs so many times its own.
+# A move takes more characters than this only if a fragment of the other side needs so many times its own.
 ALWAYS_TRIED, MAX_GROWTH = 400, 1.7
 # The band first reaches so many characters from the diagonal, and doubles while the path nears its edge.
 FIRST_REACH, MAX_REACH, STRAYING = 400, 26_000, 0.7

@@ -32,6 +32,8 @@ class ScoredChunk:
     baselines: dict[str, Baseline]
     odds: Odds
     verdicts: Verdicts
+    untaught: Verdicts  # before the `lessons`, which were learnt on whole records
+    lessons: tuple[Lesson, ...]
 
     def offset(self, pairs: int) -> float:
         """The offset for the corpus of which these are a sample, under a fit on so many `pairs`."""
@@ -99,14 +101,16 @@ class Judge:
         odds = combine(shipped_weights(), measured, baselines)
         log_odds = odds.log_odds + np.float32(self.fitted.metadata.offset)
         name_foreign_sides(log_odds, pairs, self.fitted.metadata.read_as, measured.signals, baselines)
-        verdicts = decide(log_odds, pairs, faults, scores.status, scores.overflow, self.fitted.is_too_small)
+        untaught = verdicts = decide(
+            log_odds, pairs, faults, scores.status, scores.overflow, self.fitted.is_too_small
+        )
         signals = {
             name: np.where(scores.scored, values, np.float32(np.nan))
             for name, values in (measured.signals | odds.signals).items()
         }
         for lesson in self.lessons:
             verdicts = lesson.corrected(verdicts, signals, faults)
-        return ScoredChunk(losses, signals, baselines, odds, verdicts)
+        return ScoredChunk(losses, signals, baselines, odds, verdicts, untaught, self.lessons)
 
 
 def _blanked(texts: Sequence[str], kept: NDArray[np.bool_]) -> list[str]:

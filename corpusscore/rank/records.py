@@ -28,6 +28,7 @@ PIECE_FIELDS = ["source_start", "source_end", "target_start", "target_end", "sco
 NOTHING = "…"
 # A short pair may have a sentence to spare if its length ratio is so many spreads from the usual one.
 UNEVEN_SPREADS = 2.5
+_OF_VERDICTS = ("evidence", "score", "flagged", "reasons")
 # It keeps a divided record from the models, as any unscorable fault would, and never leaves its division.
 _WITHHELD = np.uint32(Fault.MALFORMED)
 
@@ -117,13 +118,15 @@ class Division:
         if (pieces := self.pieces) is None:
             return judged
         divided, firsts, owners = np.unique(pieces.rows, return_index=True, return_inverse=True)
-        alone = as_lone_pairs(pieces, scored.verdicts, self.guards_only)
-        verdicts, at_fault = fold_verdicts(pieces, alone, self.faults[divided] & ~_WITHHELD)
-        worst = judged.take(size + np.lexsort((-alone.evidence, ~at_fault, pieces.rows))[firsts])
+        alone = as_lone_pairs(pieces, scored.untaught, self.guards_only)
+        faults = self.faults[divided] & ~_WITHHELD
+        verdicts, at_fault = fold_verdicts(pieces, alone, faults)
+        worst = size + np.lexsort((-alone.evidence, ~at_fault, pieces.rows))[firsts]
         totals = total_losses(judged[size:], pieces, firsts)
-        folded = totals | {
-            name: getattr(verdicts, name) for name in ("evidence", "score", "flagged", "reasons")
-        }
+        for lesson in scored.lessons:
+            signals = {name: totals.get(name, values[worst]) for name, values in scored.signals.items()}
+            verdicts = lesson.corrected(verdicts, signals, faults)
+        folded = totals | {name: getattr(verdicts, name) for name in _OF_VERDICTS}
 
         # A model that was given the whole record has the last word on its loss, and on whether it has one.
         status, is_short = scored.losses.scores.status[divided], ~self.is_long[divided]
@@ -131,17 +134,19 @@ class Division:
         stands = is_short | (is_whole & (status != SCORED))
         rows = {}
         for name, own in zip(judged.column_names, judged.take(divided).columns, strict=True):
-            other = pa.array(folded[name], from_pandas=True).cast(own.type) if name in folded else worst[name]
+            other = (
+                pa.array(folded[name], from_pandas=True).cast(own.type)
+                if name in folded
+                else judged[name].take(worst)
+            )
             rows[name] = pc.if_else(stands | (is_whole & (name in totals)), own, other)
 
         is_spare = ~pieces.has_text.all(axis=1) & scored.verdicts.flagged[pieces.rows] & is_short[owners]
         spans = pieces.spans.astype(np.int32)
         if turned is not None:
             spans = np.where(turned[pieces.rows, None, None], spans[:, ::-1], spans)
-        at_fault, reasons = (
-            np.where(stands[owners], is_spare, at_fault),
-            pa.array(alone.reasons, pa.list_(pa.string())),
-        )
+        at_fault = np.where(stands[owners], is_spare, at_fault)
+        reasons = pa.array(alone.reasons, pa.list_(pa.string()))
         listed = pa.StructArray.from_arrays(
             [*spans.reshape(-1, 4).T, alone.score, at_fault, reasons], PIECE_FIELDS
         )
