@@ -104,6 +104,19 @@ class TracedCorpus(Corpus):
     def locate(self, line: int) -> str:
         return f"pair {line}"
 
+    def locator(self) -> Callable[[Chunk], list[str | None]]:
+        """Locations in the original, by the first of a part's files. A row with no line of that has none."""
+        reader = self._original.reader
+        assert isinstance(reader, PartsReader)
+        parts = {name: enumerate(each, 1) for name, each in self._original.locations_by_part().items()}
+
+        def find(name: str, *sides: str | None) -> str | None:
+            line = int((sides[name in reader.turned] or "0").partition("+")[0])
+            return next(place for at, place in parts[name] if at == line) if line else None
+
+        columns = self.meta_names[0], *self._columns[:2]
+        return lambda chunk: list(map(find, *(chunk.meta[name] for name in columns)))
+
 
 @dataclass
 class _Mending:

@@ -108,7 +108,7 @@ class Changes:
     def with_text(self, crossed: pd.DataFrame) -> pd.DataFrame:
         """Some rows of `crossed`, with their text and their input's columns."""
         folder = self.after.folder
-        rows = folder.rows(crossed["line"].to_numpy(), [*SIDES, *folder.other_columns])
+        rows = folder.rows(crossed["line"].to_numpy(), [*SIDES, *folder.shown_columns])
         return crossed.reset_index(drop=True).join(rows.to_pandas())
 
 

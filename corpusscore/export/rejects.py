@@ -36,7 +36,7 @@ _Writer = Callable[[Iterable[pa.RecordBatch], pa.Schema, IO[bytes]], list[str]]
 
 def write_rejects(folder: RunFolder, choices: Choices, path: Path) -> list[str]:
     """Write the dropped pairs in the format that `path` names, and return notes for the user."""
-    columns = [*_COLUMNS, *folder.other_columns]
+    columns = [*_COLUMNS, *folder.shown_columns]
     schema = pa.schema(map(folder.schema.field, columns)).insert(1, pa.field("dropped_by", pa.string()))
     with open_outputs([path]) as (sink,):
         return rejects_writer(path)(_dropped_rows(folder, columns, choices), schema, sink)

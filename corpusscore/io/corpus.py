@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from corpusscore.io.formats.delimited import split_rows
 from corpusscore.io.formats.dialect import Dialect
 from corpusscore.io.formats.folders import open_files, open_folder
 from corpusscore.io.formats.jsonl import JsonRows, holds_objects
-from corpusscore.io.formats.parts import PartsReader
+from corpusscore.io.formats.parts import PartsReader, as_text
 from corpusscore.io.inputs import Inputs, copied_input, find_again, find_inputs
 from corpusscore.io.language_pairs import Languages, group_directions, respellings
 from corpusscore.io.lines import (
@@ -188,6 +188,24 @@ class Corpus:
         """Where a pair stands, with its number if that is not its line, as under a header."""
         place = self.locate(line)
         return place if place.endswith((f":{line}", f"row {line}")) else f"Pair {line} at {place}"
+
+    def locator(self) -> Callable[[Chunk], list[str | None]]:
+        """For a folder: a function that is given the chunks in turn, and says where each pair stands."""
+        parts = self.locations_by_part()
+        return lambda chunk: [next(parts[name or ""]) for name in chunk.meta[self.meta_names[0]]]
+
+    def locations_by_part(self) -> dict[str, Iterator[str]]:
+        """By a part's name in the first column, its pairs' locations, with files named within the folder."""
+        reader, given = self.reader, {each.part: each.file.name for each in self.inputs.files}
+        assert isinstance(reader, PartsReader)
+
+        def within(name: str) -> Iterator[str]:
+            files = sorted(reader.found[name].files, key=len, reverse=True)
+            for place in reader.parts[name].locations():
+                file = next(file for file in files if place.startswith(given[file]))
+                yield as_text(file + place.removeprefix(given[file]))
+
+        return {as_text(name): within(name) for name in reader.found}
 
     def revised(self, revise: Revision) -> Self:
         """A copy that reads its prompts in another way."""

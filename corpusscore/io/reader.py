@@ -1,5 +1,6 @@
 """What every format's reader offers, and the parts that readers share."""
 
+import itertools
 import json
 import math
 from abc import ABC, abstractmethod
@@ -73,6 +74,10 @@ class Reader(ABC):
     @abstractmethod
     def locate(self, index: int) -> str:
         """Where the pair with this index from 0 stands in its file."""
+
+    def locations(self) -> Iterator[str]:
+        """What `locate` gives for each pair in turn, in linear time. Take no more than there are pairs."""
+        return map(self.locate, itertools.count())
 
     def read_language_columns(self, name: str) -> None:
         """Take the languages from any columns that name them. On a first reading, that takes a pass."""

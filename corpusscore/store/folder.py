@@ -109,6 +109,11 @@ class RunFolder:
             *(name for name in self.schema.names if name.startswith(run_files.META_PREFIX)),
         ]
 
+    @property
+    def shown_columns(self) -> list[str]:
+        """The `other_columns`, and then the location if the input is a folder. That is never exported."""
+        return [*self.other_columns, *(name for name in self.schema.names if name == run_files.LOCATION)]
+
     @cached_property
     def language_pairs(self) -> list[Languages]:
         manifest = self.manifest

@@ -8,6 +8,7 @@ import pandas as pd
 from rich.text import Text
 
 from corpusscore.export.changes import KEPT, Changes, Export
+from corpusscore.run_files import LOCATION
 from corpusscore.text.display import counted, printable, shortened
 from corpusscore.views.comparison import NAME_CHARACTERS, ROWS_SHOWN, Comparison
 from corpusscore.views.printer import Printer
@@ -107,6 +108,7 @@ def _table(title: str, counts: pd.DataFrame) -> Comparison:
 
 def _example(row: Any) -> tuple[str, str, str]:
     line = f"line {row.line}" + f" (was {row.line_before})" * (row.line != row.line_before)
+    line += f" at {printable(row.location)}" if isinstance(getattr(row, LOCATION, None), str) else ""
     scores = " to ".join(dict.fromkeys(f"{score:.2f}" for score in (row.score_before, row.score)))
     source, target = (printable(shortened(text, TEXT_CHARACTERS)) for text in (row.source, row.target))
     why = row.after if row.before == KEPT else f"was {row.before}"

@@ -69,7 +69,7 @@ def pair_frame(
 ) -> PairFrame:
     """The rows of `lines`, with what a person reads first in the first columns."""
     rows = viewer.folder.rows(lines)
-    meta = viewer.folder.other_columns
+    meta = viewer.folder.shown_columns
     frame = PairFrame(as_frame(rows)[list(dict.fromkeys([*_FIRST_COLUMNS, *meta, *rows.column_names]))])
     shown = dict(zip(_keys(frame), viewer.of(rows.slice(0, ROWS_SHOWN)), strict=False))
     frame._shading = _Shading(shown, frozenset(frame.columns), viewer.scale, cut, frozenset(over))

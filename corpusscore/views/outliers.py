@@ -23,7 +23,7 @@ _COLUMNS = ["rank", "line", "score", "reasons", "loss", "source", "target"]
 
 def write_outliers(folder: RunFolder, path: Path) -> None:
     """Write the run's flagged pairs to `path`, sorted by rank in bounded memory."""
-    columns = [*_COLUMNS, *folder.other_columns]
+    columns = [*_COLUMNS, *folder.shown_columns]
     with (
         replacing(path) as (temporary,),
         TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=path.parent) as scratch,

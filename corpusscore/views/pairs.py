@@ -14,7 +14,7 @@ from corpusscore.errors import UsageError
 from corpusscore.io.language_pairs import UNSTATED
 from corpusscore.rank.signals.texts import SIDES
 from corpusscore.review.explaining import explainer_of
-from corpusscore.run_files import CORPUS, LABELS, META_PREFIX, PIECES, SOURCE_LANG, TARGET_LANG
+from corpusscore.run_files import CORPUS, LABELS, LOCATION, META_PREFIX, PIECES, SOURCE_LANG, TARGET_LANG
 from corpusscore.store.decisions import content_hashes, decisions_to_show
 from corpusscore.store.folder import LANGUAGES, RunFolder
 from corpusscore.store.groups import FILE_COLUMN
@@ -124,7 +124,10 @@ def meta_columns(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
         )
         others = {name: column for name, column in meta.items() if name not in (FILE_COLUMN, *LABELS)}
         meta = {CORPUS: rows[CORPUS], LANGUAGES: languages, **others}
-    return {name: shortened_column(column, META_CHARACTERS) for name, column in meta.items()}
+    meta = {name: shortened_column(column, META_CHARACTERS) for name, column in meta.items()}
+    if LOCATION in rows.column_names:
+        meta = {LOCATION: rows[LOCATION], **{name: meta[name] for name in meta if name != FILE_COLUMN}}
+    return meta
 
 
 def shortened_column(texts: pa.Array | pa.ChunkedArray, limit: int) -> pa.Array | pa.ChunkedArray:

@@ -32,5 +32,5 @@ def holding(folder: RunFolder, text: str) -> NDArray[np.bool_]:
             pc.utf8_normalize(texts.cast(pa.string()), "NFKD"), pattern, ignore_case=True
         ).fill_null(False)
 
-    batches = folder.batches(["source", "target", *folder.other_columns])
+    batches = folder.batches(["source", "target", *folder.shown_columns])
     return np.concatenate([np.any(list(map(matches, batch.columns)), axis=0) for batch in batches])

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import accumulate, count
 
 import numpy as np
 
@@ -64,6 +65,10 @@ class DelimitedReader(LineReader):
 
     def locate(self, index: int) -> str:
         return super().locate(index + sum(more for at, more in self._spanning().items() if at < index))
+
+    def locations(self) -> Iterator[str]:
+        further = self._spanning()
+        return map(super().locate, accumulate((1 + further.get(at, 0) for at in count()), initial=0))
 
     def kept_lines(self, keep: Keep) -> Keep:
         further = self._spanning()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import IO, Self
 
 import numpy as np
@@ -97,6 +98,10 @@ class PartsReader(Reader):
                 return part.locate(index)
             index -= self._count_of(name)
         raise IndexError(index)
+
+    def locations(self) -> Iterator[str]:
+        for name, part in self.parts.items():
+            yield from islice(part.locations(), self._count_of(name))
 
     def split(self, keep: Keep) -> list[Keep]:
         """Each part's share of `keep`."""

@@ -80,8 +80,10 @@ class PoReader(Reader):
         return batched((row for entry in self.entries for row in entry.rows), _META_NAMES)
 
     def locate(self, index: int) -> str:
-        lines = (entry.line for entry in self.entries for _ in entry.rows)
-        return f"{self.text.name}:{next(islice(lines, index, None))}"
+        return next(islice(self.locations(), index, None))
+
+    def locations(self) -> Iterator[str]:
+        return (f"{self.text.name}:{entry.line}" for entry in self.entries for _ in entry.rows)
 
     def whole_entries(self, keep: Keep) -> Keep:
         """The kept pairs less the plural forms beside a dropped one, without which `ngettext` would fail."""
