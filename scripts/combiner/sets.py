@@ -55,9 +55,9 @@ class Corpus:
 
     @property
     def languages(self) -> tuple[str, str] | None:
-        """Those in the name of a set that was not damaged here."""
+        """Those in a set's name. A planted set has none, so the network must tell languages apart."""
         named = re.search(r"\.([a-z]{2})-([a-z]{2})\b", self.name)
-        return (named[1], named[2]) if named and self.originals is None else None
+        return (named[1], named[2]) if named and not self.name.startswith(("planted/", "damaged/")) else None
 
     def part(self, name: str, size: int) -> "Corpus":
         """Up to so many random pairs, as a corpus of their own that no network is fitted on."""
