@@ -149,7 +149,7 @@ def survey(
     examples: dict[int, tuple[str, str]] = {}
     unknown: Unknown = Counter()
     with _temporary_folder() as scratch:
-        partitions = shard_input(corpus, scratch, workers, with_rest=bool(held_out))
+        partitions = shard_input(corpus, scratch, workers, with_rest=bool(held_out), with_locations=False)
         faults = np.empty(partitions[0].pairs_in_input, np.uint32)
         with closing(local_executor(partitions[0].work_in_input, workers, scratch)) as executor:
             for partition in partitions:

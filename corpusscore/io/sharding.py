@@ -15,7 +15,7 @@ from corpusscore.io.corpus import Corpus
 from corpusscore.io.language_pairs import LanguageIndex, Languages, group_directions
 from corpusscore.io.shards import Partition, Shard, arrow_numbers, arrow_texts, exchanged, table_bytes
 from corpusscore.progress import progress
-from corpusscore.run_files import META_PREFIX, SOURCE_LANG, TARGET_LANG
+from corpusscore.run_files import LOCATION, META_PREFIX, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.hashing import pair_hashes
 
 # Large enough to hide the cost of each call and to sort into full batches. More would lose more to a kill.
@@ -37,17 +37,21 @@ def shard_corpus(
     language_pairs: Sequence[Languages] = (),
     shard_pairs: int | None = None,
     with_rest: bool = False,
+    with_locations: bool = True,
 ) -> list[Partition]:
     """A partition for each language pair that has a row. The same input is always cut at the same places.
 
     `language_pairs` may give the corpus's own in other directions. `with_rest` keeps `Chunk.rest`.
+    Only a folder's pairs get locations.
     """
     tags = corpus.source_lang, corpus.target_lang
     pairs = language_pairs or corpus.language_pairs or group_directions([tags])
     folder, index, lines = Path(mkdtemp(dir=scratch)), LanguageIndex(pairs), 0
     writers = [_ShardWriter(folder / str(number), shard_pairs or SHARD_PAIRS) for number in range(len(pairs))]
+    locator = corpus.locator() if with_locations and corpus.inputs.folder else None
     with progress("Reading") as advance:
         for chunk in corpus.chunks(DEALT_PAIRS if corpus.language_pairs else SHARD_PAIRS):
+            chunk.labels.update({LOCATION: locator(chunk)} if locator else {})
             if corpus.language_pairs:
                 owners, turned = index.look_up(chunk.labels[SOURCE_LANG], chunk.labels[TARGET_LANG])
                 table = _table(chunk, turned, with_rest)
