@@ -92,10 +92,11 @@ class Fates:
 
 def run_record(folder: RunFolder, overview: Overview, ranking: np.ndarray) -> Record:
     """What holds for a run under any decisions. A saved cut goes with its place and this `ranking`."""
-    manifest = folder.manifest
+    manifest, described = folder.manifest, folder.manifest.signature["input"]
+    corpus = described.get("listed_in") or described["folder"] or described  # a folder's content may grow
     return {
         # Under this key the browser remembers decisions, so a new run of the same input finds them again.
-        "key": sha256(ascii(manifest.signature["input"]).encode()).hexdigest()[:16],
+        "key": sha256(ascii(corpus).encode()).hexdigest()[:16],
         "folder": xxh3_64_hexdigest(bytes(folder.table_path)),
         "ranking": xxh3_64_hexdigest(ranking.data),
         "pairs": manifest.pairs,
