@@ -9,7 +9,7 @@ from corpusscore.align.piece_path import Integers
 from corpusscore.align.pieces import Pieces
 from corpusscore.rank.fault_weights import DETAILS
 from corpusscore.rank.signals.texts import SIDES
-from corpusscore.rank.verdicts import MAX_EVIDENCE, Verdicts, give_verdicts
+from corpusscore.rank.verdicts import MAX_EVIDENCE, STATUS_EVIDENCE, Verdicts, give_verdicts
 from corpusscore.reasons import INFORMING, OMISSION, SCORED
 from corpusscore.text.ragged import starts_of
 from corpusscore.text.words import split_words
@@ -56,7 +56,9 @@ def fold_verdicts(
     for first, count, found in zip(firsts.tolist(), counts.tolist(), guarded.reasons, strict=True):
         faulty = sorted(first + np.flatnonzero(at_fault[first : first + count]), key=lambda at: -shares[at])
         named = [*found, *(reason for at in faulty for reason in alone.reasons[at])]
-        reasons.append(sorted(dict.fromkeys(named), key=DETAILS.__contains__))
+        reasons.append(
+            sorted(dict.fromkeys(named), key=lambda each: (each not in STATUS_EVIDENCE, each in DETAILS))
+        )
         if flagging := set(found) - INFORMING:
             at_fault[first : first + count] |= [
                 bool(flagging & {*each}) for each in alone.reasons[first : first + count]
