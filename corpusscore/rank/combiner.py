@@ -140,7 +140,7 @@ def pair_features(signals: Columns, baselines: Mapping[str, Baseline]) -> Column
             features[f"{name}.z"] = (signals[name] - centre) / (1.5 * spread)
             if signal.anchored:
                 features[f"{name}.share"] = signals[name] / np.maximum(centre, spread) - 1
-                features[f"{name}.trust"] = np.broadcast_to(centre / (2 * spread), len(signals[name]))
+                features[f"{name}.trust"] = np.full_like(signals[name], centre / (2 * spread))
     return {name: np.arcsinh(values) for name, values in features.items()}
 
 
