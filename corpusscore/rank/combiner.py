@@ -131,7 +131,7 @@ def scores_and_signals(
 
 def pair_features(signals: Columns, baselines: Mapping[str, Baseline]) -> Columns:
     """The inputs of the kinds' network, as `signal.form`. None rests on a language or a model."""
-    features: Columns = {}
+    features: dict[str, np.ndarray] = {}
     for name, signal in SIGNALS.items():
         if signal.group in ("text", "words") and signal.absolute:
             features[f"{name}.value"] = signals[name] / (6 * signal.min_spread)
