@@ -22,6 +22,7 @@ LEDGER = "files.json"  # within UNFINISHED: the files that the run owns so far
 UPDATE = "update"  # within UNFINISHED: the run that `score --update` is making
 LOCK = ".lock"
 
+SIDES = ("source", "target")  # of a pair, and the table's columns for them
 META_PREFIX = "meta_"
 PIECES = "pieces"  # the table's column of each long record's pieces, if any record has some
 # The table's columns that say where a pair is from, if the input has several corpora or language pairs.

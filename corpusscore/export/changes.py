@@ -11,10 +11,10 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from corpusscore.export.counts import causes_of
-from corpusscore.export.criteria import SIDES, Criteria
+from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import batches_beside, is_kept, select
 from corpusscore.progress import progress
-from corpusscore.run_files import CORPUS
+from corpusscore.run_files import CORPUS, SIDES
 from corpusscore.store.decisions import content_hashes
 from corpusscore.store.folder import RunFolder
 

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.export.criteria import SIDES, Criteria
+from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import TEST_OVERLAP, Choice, Choices, batches_beside, is_kept
 from corpusscore.progress import progress
 from corpusscore.rank.cut import BETTER_CUT
 from corpusscore.rank.reason_lists import has_reason
-from corpusscore.run_files import CORPUS
+from corpusscore.run_files import CORPUS, SIDES
 from corpusscore.store.comparison import OTHERS
 from corpusscore.store.folder import LANGUAGES, RunFolder
 from corpusscore.text.words import count_spaced_words

@@ -13,12 +13,12 @@ from corpusscore.errors import InputError, UsageError
 from corpusscore.io.files import numbered_lines
 from corpusscore.options import Options, option, repeated
 from corpusscore.reasons import REASONS
+from corpusscore.run_files import SIDES
 from corpusscore.text.display import printable, shortened
 
 if TYPE_CHECKING:
     import numpy as np
 
-SIDES = ("source", "target")
 REPEATS = ("pair", *SIDES, "template")
 
 LineNumbers = PathLike | Iterable[int]  # a file of them, or the numbers themselves

@@ -13,7 +13,7 @@ import numpy as np
 
 from corpusscore.errors import InputError, UsageError
 from corpusscore.export.mended_records import Edit, edit_line, edit_row, edit_unit, edit_value, json_editor
-from corpusscore.guards.mending import SIDES, Change, MendedCorpus
+from corpusscore.guards.mending import Change, MendedCorpus
 from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import without_compression_suffix
 from corpusscore.io.formats.delimited import DelimitedReader
@@ -26,6 +26,7 @@ from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import check_outputs, is_stream, open_outputs
 from corpusscore.io.reader import Keep, LineReader
 from corpusscore.io.writing import Written, copying, copying_sides, kept_chunks, write_chunks
+from corpusscore.run_files import SIDES
 from corpusscore.text.display import spreadsheet_cell
 
 # The kind of the findings on what `score --mend` did, and the key of its copy in a run's signature.

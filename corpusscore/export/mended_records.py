@@ -9,7 +9,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
-from corpusscore.guards.mending import SIDES, Change
+from corpusscore.guards.mending import Change
 from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.jsonl import JsonLinesReader
@@ -19,6 +19,7 @@ from corpusscore.io.records.prompts import Prompts
 from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.io.separators import JSON_STRING
 from corpusscore.reasons import Fault
+from corpusscore.run_files import SIDES
 
 _JSON_VALUE = re.compile(rf"{JSON_STRING.pattern}(?P<key>\s*+:)?")
 _QUOTED_CELL = r' *"(?:[^"]|"")*+" *'

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.export.criteria import SIDES
 from corpusscore.progress import progress
 from corpusscore.reasons import UNJUDGED
+from corpusscore.run_files import SIDES
 from corpusscore.store import repeats
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.user_scores import input_column, numbers_in

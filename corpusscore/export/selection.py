@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
 from corpusscore.export import quotas
-from corpusscore.export.criteria import SIDES, Criteria, line_mask
+from corpusscore.export.criteria import Criteria, line_mask
 from corpusscore.export.order import Order, best_first, informative_first
 from corpusscore.progress import say
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.reasons import INFORMING, REASONS, SCORED, UNJUDGED
+from corpusscore.run_files import SIDES
 from corpusscore.store import repeats
 from corpusscore.store.decisions import carried_over, content_hashes, decision_files, read_decisions
 from corpusscore.store.folder import RunFolder

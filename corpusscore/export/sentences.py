@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusscore.export.criteria import SIDES, Criteria
+from corpusscore.export.criteria import Criteria
 from corpusscore.export.selection import (
     TEST_OVERLAP,
     Choice,
@@ -22,7 +22,7 @@ from corpusscore.io.chunk import UNNUMBERED, Chunk
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.rank.verdicts import THRESHOLD
 from corpusscore.reasons import UNJUDGED
-from corpusscore.run_files import META_PREFIX, PIECES
+from corpusscore.run_files import META_PREFIX, PIECES, SIDES
 from corpusscore.store.folder import RunFolder
 
 # What is found of a whole record, and speaks against each of its pieces.

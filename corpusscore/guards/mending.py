@@ -17,8 +17,8 @@ from corpusscore.guards.spelling import without_look_alikes
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.run_files import SIDES
 
-SIDES = ("source", "target")
 # Each kind of fix with what it does, in the order in which they are tried.
 FIXES = {
     "escapes": 'decoded escapes such as "" and \\u00e9',

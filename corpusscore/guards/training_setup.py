@@ -16,6 +16,7 @@ from corpusscore.findings import Finding
 from corpusscore.io.shards import Partition, Rows, Shard
 from corpusscore.progress import progress
 from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.run_files import SIDES
 from corpusscore.text.display import share
 
 # Counted in characters, since a whole sentence in an unseen script is a single unknown token.
@@ -26,7 +27,6 @@ MAX_CHARACTERS_NAMED = 8
 # Trainers append it, and it takes a position.
 END_TOKENS = 1
 
-_SIDES = ("source", "target")
 _WORD_START = "▁"
 
 # By side and character, the lines that have it in an unknown token. With no character, those that have any.
@@ -62,7 +62,7 @@ class TrainingSetup:
             if self.vocab_size and pieces > self.vocab_size
         ] + [
             _unknown_finding(side, unknown, pairs)
-            for side in _SIDES
+            for side in SIDES
             if unknown[side, ""] >= MANY_WITH_UNKNOWN * pairs
         ]
 
@@ -82,7 +82,7 @@ class TrainingSetup:
 
     def _on_shard(self, content: bytes, faults: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], Unknown]:
         usable, seen = np.flatnonzero(faults & UNSCORABLE.value == 0).tolist(), Unknown()
-        for side, texts in zip(_SIDES, Rows.of(content).as_given(), strict=True):
+        for side, texts in zip(SIDES, Rows.of(content).as_given(), strict=True):
             faults[usable] |= self._faults(side, [texts[index] for index in usable], seen)
         return faults, seen
 

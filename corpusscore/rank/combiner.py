@@ -10,7 +10,6 @@ from corpusscore.rank.network import Network, Weights, as_features
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.measurements import Measurements
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.unmatched import (
     match_shortfall,
     sides_of,
@@ -18,6 +17,7 @@ from corpusscore.rank.unmatched import (
     word_log_odds,
     word_scores,
 )
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats, Ragged, sums
 
 # The kinds' network has one output for each, the log of its odds against a good pair.

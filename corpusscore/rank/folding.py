@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from corpusscore.align.piece_path import Integers
 from corpusscore.align.pieces import Pieces
 from corpusscore.rank.fault_weights import DETAILS
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.verdicts import MAX_EVIDENCE, STATUS_EVIDENCE, Verdicts, give_verdicts
 from corpusscore.reasons import INFORMING, OMISSION, SCORED
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import starts_of
 from corpusscore.text.words import split_words
 

@@ -17,9 +17,10 @@ from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.losses import ModelLosses, list_column
 from corpusscore.rank.signals.matches import Matches
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import SIDES, Pairs
+from corpusscore.rank.signals.texts import Pairs
 from corpusscore.rank.stored import Fitted
 from corpusscore.rank.verdicts import Verdicts, decide, name_foreign_sides
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Ragged
 
 

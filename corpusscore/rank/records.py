@@ -16,10 +16,10 @@ from corpusscore.io.chunk import Chunk
 from corpusscore.rank.folding import as_lone_pairs, fold_verdicts, joined_tokens, lists, total_losses
 from corpusscore.rank.judge import ScoredChunk
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import SIDES, Pairs
+from corpusscore.rank.signals.texts import Pairs
 from corpusscore.rank.stored import Fitted
 from corpusscore.reasons import SCORED, UNSCORABLE, Fault
-from corpusscore.run_files import PIECES
+from corpusscore.run_files import PIECES, SIDES
 from corpusscore.text.ragged import lengths_of
 from corpusscore.text.sentences import sentence_starts
 

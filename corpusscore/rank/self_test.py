@@ -23,10 +23,10 @@ from corpusscore.rank.judge import ScoredChunk
 from corpusscore.rank.models import Models
 from corpusscore.rank.sample import Sample
 from corpusscore.rank.scorer import NoiseScorer
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.stored import MIN_PAIRS, Metadata
 from corpusscore.rank.subpopulations import find_minority
 from corpusscore.rank.verdicts import Verdicts
+from corpusscore.run_files import SIDES
 from corpusscore.text.display import counted
 
 # Pairs to score first, and probes of each kind to make from those that pass, by what scoring costs.

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from corpusscore.findings import Finding
 from corpusscore.rank.sample import Sample
-from corpusscore.rank.signals.texts import SIDES, letters_of
+from corpusscore.rank.signals.texts import letters_of
+from corpusscore.run_files import SIDES
 
 EXAMINED_PAIRS = 2000
 # Shorter text has too few letters to show its language.

@@ -12,8 +12,9 @@ from corpusscore.rank.combiner import KINDS
 from corpusscore.rank.fault_weights import DETAILS, GUARD_EVIDENCE
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.texts import SIDES, Pairs
+from corpusscore.rank.signals.texts import Pairs
 from corpusscore.reasons import SCORED, UNJUDGED, Fault, reasons_of
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats
 
 # Evidence is the log of the odds that a pair is noise, so a pair is flagged from 0 up.

@@ -10,7 +10,7 @@ from corpusscore.guards.duplicates import members_by_key, near_duplicate_keys
 from corpusscore.guards.scan import combine_keys, scan_texts
 from corpusscore.guards.templates import template_keys
 from corpusscore.progress import progress
-from corpusscore.rank.signals.texts import SIDES
+from corpusscore.run_files import SIDES
 from corpusscore.store.folder import Rows, RunFolder
 from corpusscore.text.hashing import pair_hashes
 

@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from corpusscore.findings import Finding
 from corpusscore.guards.pairs import quote_fault
 from corpusscore.rank.explaining import ABOUT_LANGUAGE
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import FAULTS, REASONS
-from corpusscore.run_files import PIECES
+from corpusscore.run_files import PIECES, SIDES
 from corpusscore.store.diagnosis import diagnosis_sentences
 from corpusscore.text.display import command_line, counted, printable, shortened
 from corpusscore.text.ragged import sums

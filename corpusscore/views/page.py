@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from corpusscore.rank.estimate import BAD, GOOD, UNDECIDED, count_codes
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.reasons import REASONS
 from corpusscore.review.review import Marks, Review
-from corpusscore.run_files import PIECES
+from corpusscore.run_files import PIECES, SIDES
 from corpusscore.store.decisions import EXCERPT_CHARACTERS, WORD_OF_KEEP, hash_text
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import command_line, printable

@@ -12,9 +12,17 @@ from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
 from corpusscore.io.language_pairs import UNSTATED
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.review.explaining import explainer_of
-from corpusscore.run_files import CORPUS, LABELS, LOCATION, META_PREFIX, PIECES, SOURCE_LANG, TARGET_LANG
+from corpusscore.run_files import (
+    CORPUS,
+    LABELS,
+    LOCATION,
+    META_PREFIX,
+    PIECES,
+    SIDES,
+    SOURCE_LANG,
+    TARGET_LANG,
+)
 from corpusscore.store.decisions import content_hashes, decisions_to_show
 from corpusscore.store.folder import LANGUAGES, RunFolder
 from corpusscore.store.groups import FILE_COLUMN

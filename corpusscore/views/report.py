@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.atomic import write_text
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.review.review import Marks, Review
+from corpusscore.run_files import SIDES
 from corpusscore.store.decisions import COLUMNS, decisions_to_show
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable

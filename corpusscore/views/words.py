@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from corpusscore.rank.explaining import Explainer
 from corpusscore.rank.reason_lists import has_reason
-from corpusscore.rank.signals.texts import SIDES
 from corpusscore.rank.unmatched import LIKELY
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats, Ragged, Starts, starts_of
 from corpusscore.text.words import MARK, split_words
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.texts import SIDES, Sides, Texts
+from corpusscore.rank.signals.texts import Sides, Texts
+from corpusscore.run_files import SIDES
 from corpusscore.text.hashing import Keys, extended, slot_of
 from corpusscore.text.ragged import Floats, Ragged, best_stretches, means
 

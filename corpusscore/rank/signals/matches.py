@@ -9,7 +9,7 @@ import numpy as np
 from corpusscore.compiled import compiled
 from corpusscore.rank.signals.catalogue import Columns
 from corpusscore.rank.signals.measurements import Measurements
-from corpusscore.rank.signals.texts import SIDES
+from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats, Ragged, Starts
 
 WINDOW_WORDS = 4

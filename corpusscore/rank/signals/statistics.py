@@ -25,7 +25,6 @@ from corpusscore.rank.signals.measurements import Measurements, WordClues, piece
 from corpusscore.rank.signals.surface import surface_clues, surface_signals
 from corpusscore.rank.signals.texts import (
     MINHASH_KEYS,
-    SIDES,
     Pairs,
     Sides,
     Texts,
@@ -33,6 +32,7 @@ from corpusscore.rank.signals.texts import (
     minhash_keys,
     select_pairs,
 )
+from corpusscore.run_files import SIDES
 from corpusscore.text.hashing import Keys, entries, is_among, tabulate
 from corpusscore.text.ragged import Floats, Ragged, lengths_of
 from corpusscore.text.words import Words, split_words

@@ -4,7 +4,8 @@ import numpy as np
 
 from corpusscore.compiled import compiled
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.texts import SIDES, Sides, Texts
+from corpusscore.rank.signals.texts import Sides, Texts
+from corpusscore.run_files import SIDES
 from corpusscore.text.characters import LETTER, UPPER, characters
 from corpusscore.text.ragged import Floats, Ragged, Starts, means, sums
 from corpusscore.text.words import CAPITALISED, MARK, NUMBER, PLAIN, Words

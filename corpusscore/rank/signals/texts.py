@@ -13,8 +13,6 @@ from corpusscore.text.hashing import extended
 from corpusscore.text.ragged import Ragged
 from corpusscore.text.words import CAPITALISED, Words, plain_codes, split_words
 
-SIDES = ("source", "target")
-
 _KEY_BLOCK = 8192
 # Near duplicates are found by MinHash on word bigrams: so many keys, each of so many minima. Two pairs of
 # twenty words a side that differ in one word share a key 97 times in 100, and with a third in common 3 times.
