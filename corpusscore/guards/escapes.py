@@ -17,6 +17,8 @@ _ESCAPE = re.compile(
     | (?:\\|(?<=[A-Za-zà-ÿ])'(?='\w))(?P<mark>["'/]) | -(?P<bracket>[LR][RSC])B-""",
     re.VERBOSE,
 )
+# Part of every escape, which is far quicker to look for.
+_SIGN = re.compile(rf"\\|_x|<U\+|[%=]{_HEX}{{2}}|''|\"\"|B-")
 _BRACKETS = {"LR": "(", "RR": ")", "LS": "[", "RS": "]", "LC": "{", "RC": "}"}  # of the Penn Treebank
 # A field in which every quotation mark is doubled, with or without its own.
 _DOUBLED = r'[^"]*+(?:""[^"\s][^"]*+""[^"]*+)++'
@@ -33,6 +35,8 @@ def escape_mismatch(source: str, target: str) -> Mismatch:
 
 def find_escapes(text: str, partner: str = "") -> list[str]:
     """A text's escapes. A code or a line break that its partner has too may be what the pair is about."""
+    if not _SIGN.search(text):
+        return []
     found = ['""'] if '""' in text and _CSV_FIELD.fullmatch(text) else []
     escapes = {each[0]: each for each in _ESCAPE.finditer(without_addresses(text))}
     for written, escape in islice(escapes.items(), MAX_ESCAPES):

@@ -207,9 +207,14 @@ class SideLetters:
         return seen.islower() and self._uses(seen) <= max(MAX_STRAY_USES, self._uses(meant) / CLEAR_RATIO)
 
 
+@compiled()
 def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """True for each text with a code point that is sought."""
-    return np.diff(np.searchsorted(np.flatnonzero(is_sought.take(texts.values)), texts.starts)) > 0
+    found = np.zeros(len(texts.starts) - 1, np.bool_)
+    for text in range(len(found)):
+        for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
+            found[text] |= is_sought[code]
+    return found
 
 
 def _count(texts: Sequence[str]) -> dict[str, int]:
@@ -275,7 +280,7 @@ def _is_letter(character: str) -> bool:
 
 def _oddness(surprisals: Floats, trigrams: Ragged, usual: float) -> Floats:
     """How far each text's mean lies above the usual one, in proportion to the error of such a mean."""
-    nats = means(surprisals[trigrams.values], trigrams.starts)
+    nats = means(surprisals.take(trigrams.values), trigrams.starts)
     return np.asarray((nats - usual) * np.sqrt(trigrams.lengths))
 
 
