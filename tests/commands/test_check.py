@@ -103,7 +103,7 @@ def test_odd_characters_are_noted_and_only_line_separators_fail(check, source, l
     assert all(code in finding["message"] for code in named)
 
 
-@pytest.mark.parametrize("line", [b"x" * 10_000_000, b"word " * 5000, b"word " * 513], ids=len)
+@pytest.mark.parametrize("line", [b"x" * 10_000_000, b"word " * 100_001], ids=len)
 def test_long_lines_fail_only_against_a_stated_limit(check, line):
     inputs = files(b"Hi\n" + line + b"\nBye\n", b"Hallo\nLang\nTschuess\n")
     report = check(*inputs)

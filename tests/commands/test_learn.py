@@ -241,7 +241,7 @@ def test_without_marks_there_is_nothing_to_learn(run):
     assert "already holds" in repr(run.learn(undo=True))
 
 
-@pytest.mark.parametrize("step", ["write_report", "_set_edited_views_aside"])
+@pytest.mark.parametrize("step", ["write_report", "set_edited_views_aside"])
 def test_a_run_that_is_stopped_while_it_learns_opens_whole(real_run, monkeypatch, step):
     drop_the_short(real_run)
     first = real_run.table.flagged.sum()

@@ -5,6 +5,8 @@ import signal
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import corpusscore
@@ -37,9 +39,12 @@ def watch_libraries(monkeypatch, workers):
 
 def assert_same_but_for_rounding(found, wanted):
     assert found.schema == wanted.schema
-    for name in found.drop_columns("rank").column_names:
+    for name in set(found.column_names) - {"rank"}:
         if found[name].type in ("float", "double"):
             np.testing.assert_allclose(found[name].to_numpy(), wanted[name].to_numpy(), atol=2e-3)
+        elif name == "pieces":
+            both = (pa.Table.from_struct_array(pc.list_flatten(each[name])) for each in (found, wanted))
+            assert_same_but_for_rounding(*both)
         else:
             assert found[name].equals(wanted[name]), name
 

@@ -39,7 +39,7 @@ def sample_tsv(sample_corpus, count):
 def test_the_table_keeps_its_contract(sample_run, sample_corpus):
     table = pd.read_parquet(sample_run / "scores.parquet")
     assert tuple(table.columns[: len(LEADING_COLUMNS)]) == LEADING_COLUMNS
-    assert set(table.columns[len(LEADING_COLUMNS) :]) <= {*SIGNALS, "dual_cross_entropy"}
+    assert set(table.columns[len(LEADING_COLUMNS) :]) <= {*SIGNALS, "dual_cross_entropy", "pieces"}
     assert table["line"].tolist() == sorted(table["rank"]) == list(range(1, 2501))
     assert table["target"].tolist() == [
         line.decode(errors="replace")[:-1] for line in sample_lines(sample_corpus)[1]

@@ -29,7 +29,7 @@ def test_every_pair_gets_a_row_and_only_scored_ones_a_loss(model):
         ("▁", "Hallo", "empty"),
         ("Hi", "\ud83d", "undecodable"),
         ("Hi " * 40, "Hallo", "too_long"),
-        ("Hi", "x" * 1_000_000, "too_long"),
+        ("Hi", "x" * 1_000_001, "too_long"),
         ("Hi\tthere\n", "Hallo\0", "scored"),
     ]
     sources, targets, statuses = zip(*cases, strict=True)

@@ -28,7 +28,7 @@ def test_the_sample_has_exactly_the_faults_on_its_list(tmp_path):
     assert reasons.keys() == {int(row["line"]) for row in rows}
     for row in rows:
         assert reasons[int(row["line"])][0] == row["reason"]
-    assert [finding.kind for finding in found.findings] == ["shift", "control_characters"]
+    assert [finding.kind for finding in found.findings] == ["shift", "too_long", "control_characters"]
 
 
 def test_shards_and_threads_change_nothing(tmp_path, monkeypatch):

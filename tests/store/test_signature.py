@@ -28,7 +28,7 @@ def test_how_an_input_was_read_counts(tmp_path, key):
 
 def test_a_setting_that_names_a_path_may_move(tmp_path):
     def signature(**settings):
-        inputs = {"input": None, "trusted": None, "against": []}
+        inputs = {"input": {"folder": None}, "trusted": None, "against": []}
         return {
             **inputs,
             "package_version": "1",
