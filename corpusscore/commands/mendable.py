@@ -49,7 +49,7 @@ def _offsets(lines: NDArray[np.int64], survey: Survey) -> NDArray[np.int64]:
     return np.where(lines <= lasts[own], offsets[own], 0)
 
 
-def with_advice(folder: RunFolder, was_mended: bool) -> tuple[Finding, ...]:
+def with_advice(folder: RunFolder, was_mended: bool, is_temporary: bool) -> tuple[Finding, ...]:
     """The run's findings, led by one on `--mend` if that would save many pairs. `repair` is then no news."""
     manifest = folder.manifest
     saved = sum(each.pairs for each in manifest.findings if each.kind == MENDABLE)
@@ -60,7 +60,8 @@ def with_advice(folder: RunFolder, was_mended: bool) -> tuple[Finding, ...]:
     if was_mended:
         return own
     how = f"`{score_command(folder, Path(f'{folder.path}-mended'), mend=True)}`"
-    if any(file["copied"] for file in manifest.signature["input"]["files"]):  # a pipe, or what is in memory
+    # What is copied was a pipe, or in memory.
+    if is_temporary or any(file["copied"] for file in manifest.signature["input"]["files"]):
         how = "add --mend, or in Python mend=True."
     pairs = int(float(f"{saved:.2g}"))
     message = f"Realigning and mending would save about {pairs:,} flagged pairs, or somewhat more: {how}"

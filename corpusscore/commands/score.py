@@ -102,7 +102,8 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
         if finished := run.already_finished():
             return finished
         manifest = _score_and_rank(run, client)
-        manifest = dataclasses.replace(manifest, findings=with_advice(RunFolder(out, manifest), job.mend))
+        findings = with_advice(RunFolder(out, manifest), job.mend, is_temporary=not job.out)
+        manifest = dataclasses.replace(manifest, findings=findings)
         _write_views(run, manifest)
         return _finish(run, manifest)
 
