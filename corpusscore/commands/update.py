@@ -1,5 +1,6 @@
 """`score --update`: which corpora of a folder are new or gone, and what the run keeps of the others."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -156,5 +157,7 @@ def open_update(job: ScoreOptions, out: Path) -> Iterator[Update]:
     with ownership.locked_folder(out):
         update = Update(job, out)
         update.old.verify_table()
+        if not (update.new_parts and ownership.is_under_way(update.stage)):
+            shutil.rmtree(update.stage, ignore_errors=True)  # a kill's remains, which cannot be resumed
         yield update
         move_in_update(out)
