@@ -25,7 +25,7 @@ from corpusscore.io.language_pairs import Languages, group_directions
 from corpusscore.review.first_ranking import first_batches, first_columns
 from corpusscore.store import ownership
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.manifest import Fit
+from corpusscore.store.manifest import Fit, Manifest
 from corpusscore.store.numbering import Gaps
 from corpusscore.store.replacement import move_in_update, stage_of
 from corpusscore.store.signature import make_signature, model_hashes, require_same
@@ -36,7 +36,7 @@ class Update:
 
     def __init__(self, job: ScoreOptions, out: Path) -> None:
         self.old, self.stage = RunFolder(out), stage_of(out)
-        stored = self.old.manifest.signature
+        stored, self.fits = self.old.manifest.signature, fits_in(self.old.manifest)
         if not stored["input"]["folder"] or stored.get("mended"):
             raise UsageError(
                 f"--update needs a run of a folder or a list of corpora, made without --mend, and {out} is "
@@ -50,7 +50,7 @@ class Update:
         )
         if not isinstance(whole.reader, PartsReader) or not whole.inputs.folder:
             raise UsageError(f"--update takes a folder or a list of corpora, and {whole.name} is neither.")
-        self._reader, kept = whole.reader, whole.reader.reading.earlier
+        kept = whole.reader.reading.earlier
         self.new_parts = [name for name in whole.reader.parts if name not in kept]
         self.gone_parts = [name for name in stored["input"]["resolved"]["parts"] if name not in kept]
         self.added = whole.only(self.new_parts, self.old.numbering.last + 1)
@@ -76,25 +76,19 @@ class Update:
         require_same(out, stored, {**self.signature, **same_files})
         self.workers = hardware.workers
 
-    @property
+    @cached_property
     def has_new_test_sets(self) -> bool:
         """Whether there is a test set, given or in the folder, that the old pairs have not been held to."""
-        stored, held_out = self.old.manifest.signature, {file.path for file in self._reader.layout.held_out}
+        stored, held_out = (
+            self.old.manifest.signature,
+            {file.path for file in self.whole.reader.layout.held_out},
+        )
         read = {name for part in stored["input"]["resolved"]["found"].values() for name in part["files"]}
         unread = [each for each in stored["input"]["files"] if each["part"] not in read]
         known = {each["hash"] for each in (*stored["against"], *unread)} - {None}
         own = zip(self.whole.inputs.files, self.signature["input"]["files"], strict=True)
         tests = [*self.signature["against"], *(entry for each, entry in own if each.file.path in held_out)]
         return any(each["hash"] not in known for each in tests)
-
-    @cached_property
-    def fits(self) -> tuple[Fit, ...]:
-        """What the old run fitted, also if it had one language pair."""
-        manifest = self.old.manifest
-        (languages,) = group_directions([(manifest.source_lang, manifest.target_lang)])
-        is_small = any(each.kind == "too_small" for each in manifest.findings)
-        only = Fit(languages, manifest.fitted, model_hashes(manifest.signature), manifest.self_test, is_small)
-        return manifest.fits or (only,)
 
     def fit_of(self, languages: Languages) -> Fit | None:
         """What the old run fitted for this language pair in this direction."""
@@ -142,6 +136,14 @@ class Update:
     def _faced(self, languages: Languages) -> Languages:
         turned = languages.reversed()
         return turned if self.fit_of(turned) and not self.fit_of(languages) else languages
+
+
+def fits_in(manifest: Manifest) -> tuple[Fit, ...]:
+    """What a run fitted, also if it has one language pair."""
+    (languages,) = group_directions([(manifest.source_lang, manifest.target_lang)])
+    is_small = any(each.kind == "too_small" for each in manifest.findings)
+    only = Fit(languages, manifest.fitted, model_hashes(manifest.signature), manifest.self_test, is_small)
+    return manifest.fits or (only,)
 
 
 def _are_alike(old: Languages, new: Languages) -> bool:

@@ -14,13 +14,13 @@ from corpusscore.atomic import replacing
 from corpusscore.checksums import files_under
 from corpusscore.commands.language_pairs import directed_pairs
 from corpusscore.commands.learn import record_of, set_edited_views_aside
-from corpusscore.commands.update import Update
+from corpusscore.commands.update import Update, fits_in
 from corpusscore.errors import InputError
 from corpusscore.findings import Finding
 from corpusscore.guards.survey import survey
 from corpusscore.rank.stored import MIN_PAIRS
 from corpusscore.reasons import Fault
-from corpusscore.review.first_ranking import rewrite_table
+from corpusscore.review.first_ranking import first_batches, rewrite_table
 from corpusscore.review.review import Review
 from corpusscore.store.decisions import decisions_path
 from corpusscore.store.folder import RunFolder
@@ -156,7 +156,7 @@ def _learnt_again(update: Update, merged: RunFolder) -> Manifest:
     marks = review.marks()
     lesson = review.lesson(marks)
     evidence = np.concatenate([lesson.evidence(each) for each in review.inputs.of_every_pair()])
-    before = np.concatenate([evidence_of(rows) for rows in update.old_rows()] or [known])
+    before = np.concatenate(list(map(evidence_of, first_batches(update.old, ["score"]))))[update.stays]
     is_as_it_was = review.first_evidence[: len(known)] == before
     evidence[: len(known)][is_as_it_was] = known[is_as_it_was]
     with replacing(merged.table_path) as (table,):
@@ -168,29 +168,21 @@ def _learnt_again(update: Update, merged: RunFolder) -> Manifest:
 
 def _refit_due(merged: RunFolder) -> list[Finding]:
     """A finding on the language pairs whose models have seen too little of what they now judge."""
-    manifest = merged.manifest
-    fits = [(fit.languages.name, fit.fitted, fit.too_small) for fit in manifest.fits] or [
-        (
-            merged.language_pairs[0].name,
-            manifest.fitted,
-            any(each.kind == "too_small" for each in manifest.findings),
-        )
-    ]
-    fitted_at = np.array(
-        [manifest.signature["fitted_at"].get(name, merged.numbering.last) for name, _, _ in fits]
-    )
+    manifest, fits = merged.manifest, fits_in(merged.manifest)
+    stored = manifest.signature["fitted_at"]
+    fitted_at = np.array([stored.get(fit.languages.name, merged.numbering.last) for fit in fits])
     pairs, later = np.zeros((2, len(fits)))
     for batch in merged.batches(["line", *merged.label_columns]):
         numbers = merged.fits_of(batch)[0] if manifest.fits else np.zeros(len(batch), int)
         pairs += np.bincount(numbers, minlength=len(fits))
         later += np.bincount(numbers, batch["line"].to_numpy() > fitted_at[numbers], len(fits))
     due = [
-        name
-        for (name, fitted, is_small), size, new in zip(fits, pairs, later, strict=True)
-        if not Path(fitted).is_absolute()
+        fit.languages.name
+        for fit, size, new in zip(fits, pairs, later, strict=True)
+        if not Path(fit.fitted).is_absolute()
         and size >= MIN_PAIRS
         and new
-        and (is_small or new >= REFIT_SHARE * size)
+        and (fit.too_small or new >= REFIT_SHARE * size)
     ]
     message = (
         f"A refit is due for {shortened(', '.join(due), _LISTED_CHARACTERS)}: its model has not seen most of "

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from corpusscore.align.piece_path import Integers
 from corpusscore.align.pieces import Pieces
 from corpusscore.rank.fault_weights import DETAILS
+from corpusscore.rank.signals.losses import dual_cross_entropy
 from corpusscore.rank.verdicts import MAX_EVIDENCE, STATUS_EVIDENCE, Verdicts, give_verdicts
 from corpusscore.reasons import INFORMING, OMISSION, SCORED
 from corpusscore.run_files import SIDES
@@ -77,8 +78,7 @@ def total_losses(judged: pa.Table, pieces: Pieces, firsts: Integers) -> dict[str
             totals[name] = summed / np.maximum(totals[f"{side}_tokens"], 1)
     totals["loss_sum"] = totals["loss"] * totals["target_tokens"]
     if "reverse_loss" in totals:
-        forward, reverse = totals["loss"], totals["reverse_loss"]
-        totals["dual_cross_entropy"] = np.abs(forward - reverse) + (forward + reverse) / 2
+        totals["dual_cross_entropy"] = dual_cross_entropy(totals["loss"], totals["reverse_loss"])
     return totals
 
 

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from corpusscore import run_files
 from corpusscore.atomic import replacing
 from corpusscore.guards.duplicates import add_duplicate_faults
-from corpusscore.guards.scan import combine_keys
 from corpusscore.progress import progress
 from corpusscore.rank.fault_weights import GUARD_EVIDENCE
 from corpusscore.rank.reason_lists import has_reason, with_reason
 from corpusscore.rank.verdicts import Verdicts
 from corpusscore.reasons import SCORED, Fault, faults_behind
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.repeats import text_keys
+from corpusscore.store.repeats import in_direction, text_keys
 from corpusscore.store.table import (
     TABLE_GROUP_ROWS,
     TOKEN_GROUP_ROWS,
@@ -92,7 +91,5 @@ def write_merged_tokens(runs: Iterable[Path], merged: RunFolder) -> None:
 
 def _keys(rows: pa.Table, merged: RunFolder) -> list[NDArray[np.uint64]]:
     """Each pair's key among exact repeats, and its key among near ones."""
-    numbers, turned = merged.languages_of(rows)
-    exact = pair_hashes(*(pc.utf8_normalize(rows[side], "NFC").to_pylist() for side in ("source", "target")))
-    direction = (2 * numbers + turned).astype(np.uint64)
-    return [combine_keys(keys, direction) for keys in (exact, text_keys(rows, "pair"))]
+    exact = pair_hashes(*(pc.utf8_normalize(rows[side], "NFC").to_pylist() for side in run_files.SIDES))
+    return [in_direction(keys, rows, merged) for keys in (exact, text_keys(rows, "pair"))]

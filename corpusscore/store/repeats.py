@@ -26,10 +26,7 @@ def repeat_keys(folder: RunFolder, kind: str, wanted: NDArray[np.bool_]) -> NDAr
         for batch in folder.batches([*sides, *folder.label_columns]):
             own = slice(start, start + len(batch))
             rows = batch.filter(wanted[own])
-            numbers, turned = folder.languages_of(rows)
-            keys[own][wanted[own]] = combine_keys(
-                text_keys(rows, kind), (2 * numbers + turned).astype(np.uint64)
-            )
+            keys[own][wanted[own]] = in_direction(text_keys(rows, kind), rows, folder)
             start += len(batch)
             advance(len(batch))
     return keys
@@ -48,6 +45,12 @@ def find_repeats(
     repeats = np.zeros(len(claims), bool)
     _walk(sets, claims, best_first, np.zeros(sets.shape, bool), repeats)
     return repeats
+
+
+def in_direction(keys: NDArray[np.uint64], rows: Rows, folder: RunFolder) -> NDArray[np.uint64]:
+    """The rows' keys, now equal only within one direction of one language pair."""
+    numbers, turned = folder.languages_of(rows)
+    return combine_keys(keys, (2 * numbers + turned).astype(np.uint64))
 
 
 def text_keys(rows: Rows, kind: str) -> NDArray[np.uint64]:

@@ -112,9 +112,13 @@ class Tokenizers:
 
         source = SideLosses(self.reverse, passes.reverse_rows, losses[2], losses[3], passes.reverse[0])
         signals |= {f"reverse_{name}": values for name, values in source.signals(len(scores.status)).items()}
-        forward, reverse = signals["loss"], signals["reverse_loss"]
-        signals["dual_cross_entropy"] = np.abs(forward - reverse) + (forward + reverse) / 2
+        signals["dual_cross_entropy"] = dual_cross_entropy(signals["loss"], signals["reverse_loss"])
         return ModelLosses(scores, signals, source, target)
+
+
+def dual_cross_entropy(forward: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+    """The mean of the two directions' losses, plus their difference."""
+    return np.abs(forward - reverse) + (forward + reverse) / 2
 
 
 def _within_limit(encoded: Encoded, max_length: int) -> NDArray[np.int64]:
