@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corpusscore.model.inference.fused import as_operand, linear
+from corpusscore.model.inference.fused import OWN_KERNEL, as_operand, linear
+from corpusscore.model.kernels import loss
 from corpusscore.model.kernels.logsumexp import add_block
 
 # Logits in one block: on a CPU what stays in cache, and on a GPU enough to hide the launches.
@@ -64,8 +65,11 @@ def losses_with_torch(
 def losses_on_cpu(
     states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, logits_per_block: int
 ) -> Tensor:
-    """The losses by our kernel, which adds the bias as it reads."""
+    """The losses by our kernels. Where the product is ours too, one kernel does it all."""
     bias = states.new_zeros(len(weight)) if bias is None else bias
+    if OWN_KERNEL and weight.dtype == torch.float32:
+        operands = states.float().contiguous(), weight, bias, labels
+        return torch.from_numpy(loss.token_losses(*(each.numpy() for each in operands)))
     return reduce_on_cpu(logit_blocks(states, weight, logits_per_block), bias, labels)
 
 

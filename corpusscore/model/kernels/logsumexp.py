@@ -1,4 +1,4 @@
-"""The log-sum-exp and the finiteness check, in one pass over each block of logits.
+"""The log-sum-exp and the finiteness check, in one pass over each block of logits that torch has made.
 
 Torch needs five passes for the same work, which for a narrow model cost as much as making the logits.
 """

@@ -12,8 +12,10 @@ from corpusscore.model.inference.cross_entropy import (
     reduce_with_torch,
     token_losses,
 )
+from corpusscore.model.kernels import loss
 
 VOCABULARY = 389  # three whole blocks, and one that ends within a vector
+NO_BIAS = torch.zeros(VOCABULARY)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
@@ -91,6 +93,23 @@ def test_both_routes_give_the_cross_entropy_of_a_linear_layer(route, biased, log
     logits = torch.nn.functional.linear(states, weight, bias)
     wanted = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
     np.testing.assert_allclose(route(states, weight, bias, labels, logits_per_block), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("spread", "offset"), [(0.01, 0), (3, -200), (40, 0), (10_000, 0)])
+def test_the_fused_kernel_is_exact_for_any_range_of_logits(spread, offset):
+    logits = torch.randn(35, VOCABULARY, generator=torch.Generator().manual_seed(0)) * spread + offset
+    labels = torch.arange(35) * 11
+    found = loss.token_losses(*(each.numpy() for each in (logits, torch.eye(VOCABULARY), NO_BIAS, labels)))
+    wanted = torch.nn.functional.cross_entropy(logits.double(), labels, reduction="none")
+    np.testing.assert_allclose(found, wanted, atol=5e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_fused_kernel_checks_every_logit_and_harms_no_other_token(sign):
+    states, weight = torch.eye(VOCABULARY + 1, VOCABULARY) * 1e30, torch.eye(VOCABULARY) * sign * 1e30
+    labels = torch.full((VOCABULARY + 1,), 7)
+    losses = loss.token_losses(*(each.numpy() for each in (states, weight, NO_BIAS, labels)))
+    assert np.isnan(losses[:-1]).all() and losses[-1] == pytest.approx(np.log(VOCABULARY))
 
 
 def test_the_kernel_sums_reduced_logits_in_fp32():

@@ -1,0 +1,50 @@
+"""The output projection and the cross-entropy in one kernel, whose logits never leave the first cache.
+
+Each lane of a vector holds a token of its own, so no sum runs across lanes, and no batch changes a loss.
+"""
+
+import numpy as np
+
+from corpusscore.compiled import compiled
+from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, _lay_out, _tile
+from corpusscore.vectors import LANES, exp, filled, larger, load, load_one, store
+
+# The ids that are taken at a time. Their weights stay in the second cache while every token uses them.
+SPAN = 32 * TILE_ROWS
+
+
+@compiled()
+def token_losses(states: np.ndarray, weight: np.ndarray, bias: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """float32 [tokens]: the losses of `states @ weight.T + bias`, or NaN where a logit is not finite."""
+    (tokens, width), padded = states.shape, len(states) + TILE_COLUMNS
+    panel = np.empty(padded * width, np.float32)
+    logits = np.empty((SPAN + TILE_ROWS, TILE_COLUMNS), np.float32)
+    for token in range(0, tokens, TILE_COLUMNS):
+        _lay_out(states, token, 0, width, panel, token * width)
+    # Of each token: the highest logit so far, and the sum of exp(logit - highest).
+    highest, sums = np.full(padded, -np.inf, np.float32), np.zeros(padded, np.float32)
+    label_logits = np.empty(tokens, np.float32)
+    for first in range(0, len(weight), SPAN):
+        size = min(SPAN, len(weight) - first)
+        for token in range(0, tokens, TILE_COLUMNS):
+            left, right = load(highest, token), load(highest, token + LANES)
+            for entry in range(0, size, TILE_ROWS):
+                last = min(size - entry, TILE_ROWS) - 1
+                tile = _tile(weight, (first + entry) * width, last, panel, token * width, width)
+                for row in range(TILE_ROWS):
+                    offset, at = load_one(bias, first + entry + min(row, last)), (entry + row) * TILE_COLUMNS
+                    left, right = larger(tile[row][0] + offset, left), larger(tile[row][1] + offset, right)
+                    store(logits, at, tile[row][0] + offset)
+                    store(logits, at + LANES, tile[row][1] + offset)
+            for at, shift in ((0, left), (LANES, right)):
+                added = zero_or_nan = filled(0)
+                for entry in range(size):
+                    logit = load(logits, entry * TILE_COLUMNS + at)
+                    added, zero_or_nan = added + exp(logit - shift), zero_or_nan + logit * filled(0)
+                before = load(sums, token + at) * exp(load(highest, token + at) - shift)
+                store(sums, token + at, before + added + zero_or_nan)
+                store(highest, token + at, shift)
+            for lane in range(min(TILE_COLUMNS, tokens - token)):
+                if first <= labels[token + lane] < first + size:
+                    label_logits[token + lane] = logits[labels[token + lane] - first, lane]
+    return np.log(sums[:tokens]) + (highest[:tokens] - label_logits)
