@@ -25,8 +25,8 @@ from corpusscore.guards.check_result import (
     parse_gates,
 )
 from corpusscore.guards.mending import MendedCorpus
-from corpusscore.guards.pairs import MAX_WORDS
 from corpusscore.guards.survey import Survey, survey
+from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus
 from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
 from corpusscore.io.unwritable import FORGIVING, OutputLimits, shifting_pairs

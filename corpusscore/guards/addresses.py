@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
+from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 from corpusscore.io.languages import language_tag
 
 _COUNTRIES = (
@@ -30,7 +30,7 @@ _ADDRESS = re.compile(
         | {_HOST}(?<=[a-z0-9]{{3}}\.)[a-z]{{2}}/{_PATH}+)""",
     re.VERBOSE,
 )
-_JOINT = re.compile("[.:][A-Za-z/]")  # every address has one, and it is far quicker to seek
+_JOINT = re.compile(r"[.:](?:[A-Za-z]{2}|//)")  # every address has one, and it is far quicker to seek
 _PREFIX = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _PUNCTUATION = ".,;:!?/،؛؟।"
@@ -46,7 +46,7 @@ MAX_ADDRESSES = 20
 
 def address_mismatch(source: str, target: str) -> Mismatch:
     """The addresses that a side has lost or changed. The same site in another language is no change."""
-    found = [list(_ADDRESS.finditer(text)) for text in (source, target)]
+    found = [list(_ADDRESS.finditer(text)) if _JOINT.search(text) else [] for text in (source, target)]
     if not any(found):
         return NO_MISMATCH
     sources, targets = ({_normal(address[0]): address for address in side[:MAX_ADDRESSES]} for side in found)

@@ -12,7 +12,7 @@ from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
 from corpusscore.guards.locations import locate_fault
 from corpusscore.guards.mending import FIXES, Change
-from corpusscore.guards.pairs import is_in_target, quote_fault
+from corpusscore.guards.pairs import is_in_source
 from corpusscore.io.corpus import Corpus
 from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, REASONS, Fault, faults_behind
 from corpusscore.text.display import counted, share
@@ -30,9 +30,6 @@ _SAMPLED = {
     "wrong_language": ("wrong_language", "mixed_languages"),
     "garbled": ("garbled",),
 }
-
-# Which side has one of these cannot be told from the pair alone.
-_OF_EITHER_SIDE = Fault.OTHER_LANGUAGE | Fault.CHATTER | Fault.CUT
 
 UNEQUAL_LINES = "unequal_lines"
 
@@ -151,12 +148,8 @@ def count_fixes(changes: Iterable[Change]) -> tuple[FixCount, ...]:
 
 
 def _example(corpus: Corpus, fault: Fault, line: int, source: str, target: str) -> Example:
-    # The corpus's letters show mojibake that a pair does not.
-    is_hidden = fault in _OF_EITHER_SIDE or (
-        fault == Fault.MOJIBAKE and not quote_fault(fault, source, target)
-    )
-    in_source = None if is_hidden else not is_in_target(fault, source, target)
-    return Example(line, locate_fault(corpus, line, in_source=in_source), source, target)
+    place = locate_fault(corpus, line, in_source=is_in_source(fault, source, target))
+    return Example(line, place, source, target)
 
 
 def parse_gates(specs: Iterable[str], implied: Iterable[str] = ()) -> dict[str, float]:

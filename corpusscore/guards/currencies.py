@@ -5,8 +5,13 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 from corpusscore.guards.numbers import read_numerals
-from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
+from corpusscore.guards.scan import DIGITS, SUBWORD_SIGN, TextScan
+from corpusscore.text.words import NUMBER
 
 # Each currency's rough worth in US dollars, and patterns for its signs and names. A sign may serve several.
 _CURRENCIES = {
@@ -58,6 +63,8 @@ _AFTER = re.compile(
     rf"(?i)(?:[.,][-–])?(?P<scale>\s?{_SCALE}(?:\sde|\sdi|\sd['’])?)?(?:[\s-]?(?:US[\s-])?(?P<name>{_CURRENCY}))?"
 )
 _LONGEST_NAME = 14
+# These may part a number from its currency, as in "Rs. 5" and "5,- €".
+_BETWEEN = [ord(mark) for mark in ".,-"]
 
 
 class Amount(NamedTuple):
@@ -67,6 +74,24 @@ class Amount(NamedTuple):
     value: float
     scaled: bool  # by a word such as "million", which `value` leaves out
     currencies: frozenset[str]  # all that its sign may mean
+
+
+def may_have_amounts(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
+    """True where each side has a number beside a word that may belong to an amount."""
+    suspects = source.having(DIGITS) & target.having(DIGITS)
+    for side in (source, target):
+        words, numbers = side.words, np.flatnonzero(side.words.shapes == NUMBER)
+        rows = np.searchsorted(words.starts, numbers, "right") - 1
+        rows, at = rows[suspects[rows]], numbers[suspects[rows]]
+        steps, moves = np.array([[-1], [1]]), np.True_
+        for _ in range(3):
+            at = np.clip(at + steps * moves, words.starts[rows], words.starts[rows + 1] - 1)
+            moves = np.isin(side.packed.values[side.packed.starts[rows] + words.spans[at, 0]], _BETWEEN)
+        beside = zip(np.tile(rows, 2).tolist(), *words.spans[at.ravel()].T.tolist(), strict=True)
+        found = [row for row, start, end in beside if _may_be_of_an_amount(side.texts[row][start:end])]
+        suspects &= side.having(SUBWORD_SIGN)
+        suspects[found] = True
+    return suspects
 
 
 def currency_mismatch(source: str, target: str) -> Mismatch:
@@ -96,9 +121,6 @@ def _amounts(text: str) -> list[Amount]:
         start = max(taken, number.start() - _LONGEST_NAME)
         word = text[start : number.start()].rstrip().rpartition(" ")[2]
         before = _BEFORE.search(text, start, number.start()) if _ends_in_a_currency(word) else None
-        rest = text[number.end() : number.end() + 2 * _LONGEST_NAME]
-        if not before and not _may_open_a_currency(rest[:1] + rest[1:].partition(" ")[0]):
-            continue
         after = _AFTER.match(text, number.end())
         assert after
         if name := after["name"] or (before and before[1]):
@@ -122,10 +144,9 @@ def _ends_in_a_currency(word: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 16)
-def _may_open_a_currency(word: str) -> bool:
-    """The same for the word after a number, with the space before it."""
-    after = _AFTER.match(word)
-    return bool(after and after[0]) or word.upper().endswith("US")
+def _may_be_of_an_amount(word: str) -> bool:
+    """Whether it is a scale or a currency, or the US of US$. From Hebrew on, a word may be part of one."""
+    return word >= "\u0590" or bool((after := _AFTER.match(f"{word}$")) and after[0])
 
 
 @lru_cache(maxsize=1 << 10)

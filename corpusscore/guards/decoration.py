@@ -42,6 +42,9 @@ class Decoration(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.opening or self.closing)
 
+    def __str__(self) -> str:
+        return (self.opening or self.closing).strip()
+
 
 def lone_decoration(text: str, other: str) -> Decoration:
     """The decoration of a side for which the other side has nothing."""
@@ -50,6 +53,8 @@ def lone_decoration(text: str, other: str) -> Decoration:
         opening = None
     if closing and (_EMOJI.search(other) if closing["emoji"] else other.rstrip()[-1:] in DASHES + BULLETS):
         closing = None
+    if not (opening or closing):
+        return Decoration()
     start, end = opening.end() if opening else 0, closing.start() if closing else len(text)
     if not any(map(str.isalnum, text[start:end])):
         return Decoration()

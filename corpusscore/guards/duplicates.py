@@ -12,10 +12,10 @@ from corpusscore.io.shards import Rows
 from corpusscore.reasons import FLAGGING, UNSCORABLE, Fault
 from corpusscore.text.hashing import pair_hashes
 
-# Keys are sorted a part at a time, since sorting all of them would take three times their memory.
-KEYS_PER_PART = 1 << 20
-MAX_PARTS = 32
-_BLOCK = 1 << 18
+# Keys are sorted a part at a time, since sorting all of them would take five times their memory.
+KEYS_PER_PART = 1 << 16
+MAX_PARTS = 16
+_BLOCK = 1 << 16
 
 
 def add_duplicate_faults(

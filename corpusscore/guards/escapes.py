@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from corpusscore.guards.addresses import without_addresses
-from corpusscore.guards.unmatched_items import Mismatch
+from corpusscore.guards.mismatch import Mismatch
 
 # Seeking each on the other side is quadratic.
 MAX_ESCAPES = 50

@@ -22,7 +22,7 @@ from corpusscore.guards.language_id import CHARACTERS_READ, identify
 from corpusscore.guards.normalisation import composed
 from corpusscore.io.identifier import known_group, language_group
 from corpusscore.text.characters import LETTER, UPPER, characters, pack
-from corpusscore.text.ragged import Floats, Ragged, means
+from corpusscore.text.ragged import Floats, Ragged
 from corpusscore.text.scripts import script_of, script_of_letter, with_han
 
 # Letters are counted in so many lines, trigrams in so many, and scripts in so many.
@@ -107,7 +107,7 @@ class SideLetters:
             return side
         # Each line is measured without its own counts, as an unseen one will be.
         unseen = _surprisals(np.maximum(counts - 1, 0))
-        usual = float(np.median(means(unseen[own.values], own.starts)))
+        usual = float(np.median(_mean_nats(unseen, own)))
         limit, lowest = np.quantile(_oddness(unseen, own, usual), [1 - ASKED_SHARE, 1 - MAX_ASKED_SHARE])
         others = trigrams.select([row for row, group in enumerate(groups) if group not in (language, None)])
         if others.row_count >= COMMON_SHARE * len(texts):
@@ -212,8 +212,10 @@ def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """True for each text with a code point that is sought."""
     found = np.zeros(len(texts.starts) - 1, np.bool_)
     for text in range(len(found)):
+        holds = False
         for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
-            found[text] |= is_sought[code]
+            holds |= is_sought[code]
+        found[text] = holds
     return found
 
 
@@ -280,8 +282,18 @@ def _is_letter(character: str) -> bool:
 
 def _oddness(surprisals: Floats, trigrams: Ragged, usual: float) -> Floats:
     """How far each text's mean lies above the usual one, in proportion to the error of such a mean."""
-    nats = means(surprisals.take(trigrams.values), trigrams.starts)
-    return np.asarray((nats - usual) * np.sqrt(trigrams.lengths))
+    return np.asarray((_mean_nats(surprisals, trigrams) - usual) * np.sqrt(trigrams.lengths))
+
+
+@compiled()
+def _mean_nats(surprisals: Floats, trigrams: Ragged) -> Floats:
+    nats = np.zeros(len(trigrams.starts) - 1, np.float32)
+    for text in range(len(nats)):
+        own, total = trigrams.values[trigrams.starts[text] : trigrams.starts[text + 1]], 0.0
+        for bucket in own:
+            total += surprisals[bucket]
+        nats[text] = total / max(len(own), 1)
+    return nats
 
 
 def _surprisals(counts: np.ndarray) -> Floats:
@@ -289,24 +301,18 @@ def _surprisals(counts: np.ndarray) -> Floats:
 
 
 def _trigrams(packed: Ragged) -> Ragged:
-    buckets, starts = np.empty(len(packed.values), np.uint16), np.zeros(len(packed.starts), np.int64)
-    _fill_trigrams(packed, *characters(), Ragged(buckets, starts))
-    return Ragged(buckets[: starts[-1]], starts)
+    return _find_trigrams(packed, *characters())
 
 
 @compiled()
-def _fill_trigrams(
-    texts: Ragged, classes: NDArray[np.uint16], folded: NDArray[np.uint32], out: Ragged
-) -> None:
+def _find_trigrams(texts: Ragged, classes: NDArray[np.uint16], folded: NDArray[np.uint32]) -> Ragged:
     """The bucket of each trigram of letters and spaces. Capitalised words are left out, for the names."""
+    buckets, starts = np.empty(len(texts.values), np.uint16), np.zeros(len(texts.starts), np.int64)
     count = 0
-    for text in range(len(texts.starts) - 1):
+    for text in range(len(starts) - 1):
         before = last = 0
         in_name = False
-        for at in range(
-            texts.starts[text], min(texts.starts[text + 1], texts.starts[text] + CHARACTERS_READ)
-        ):
-            code = texts.values[at]
+        for code in texts.values[texts.starts[text] : texts.starts[text + 1]][:CHARACTERS_READ]:
             is_letter = classes[code] & LETTER != 0
             in_name = is_letter and (in_name or (not last and classes[code] & UPPER != 0))
             symbol = int(folded[code]) if is_letter and not in_name else 0
@@ -315,6 +321,7 @@ def _fill_trigrams(
                 symbol |= 0x7 if symbol < 0x3100 else 0xFFF
             if symbol or last:
                 mixed = ((before * 40503 + last) * 40503 + symbol) & 0x7FFFFFFF
-                out.values[count] = (mixed * 0x61C88647 & 0xFFFFFFFF) >> (32 - _BUCKET_BITS)
+                buckets[np.uint64(count)] = (mixed * 0x61C88647 & 0xFFFFFFFF) >> (32 - _BUCKET_BITS)
                 before, last, count = last, symbol, count + 1
-        out.starts[text + 1] = count
+        starts[text + 1] = count
+    return Ragged(buckets[:count], starts)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from html import unescape
 from html.entities import html5
 
-from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
+from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 
 # A word in angle brackets may be a key, a slot or a model's token, as in <Enter>, <name> and <s>. So a bare
 # opening tag counts only under one of these names, or where the pair closes it.

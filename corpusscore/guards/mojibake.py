@@ -118,7 +118,7 @@ def _any_of(forms: Iterable[str]) -> str:
 
 
 # The likeliest first.
-_EXACT = (
+_EXACT = _CP1252, _CP1250, _MAC, _CP1251, _CP874 = (
     _Page("cp1252", _ALL_LEADS),
     _Page("cp1250", [*range(0xC2, 0xE0), 0xE2], any_lead=True),
     _Page("mac-roman", _LATIN_LEADS + b"\xd0\xd1\xe2", any_lead=True),
@@ -130,12 +130,18 @@ _PAGES = (
     _Page("cp1252", _LATIN_LEADS, lambda form: unicodedata.normalize("NFKC", form)),
     _Page("cp1252", _LATIN_LEADS, str.lower),
 )
-# A text has mojibake only if it has one of these signs, or a lead just before a trail.
+# A text has mojibake only if it has one of these signs, or a lead just before a trail of the same group.
+# Mac Roman's trails are everyday letters, so it is a group of its own.
 MOJIBAKE_SIGNS = f"{REPLACEMENT}ÂÃÄÅ"
 _ACCENTED = "".join(map(chr, range(0xC0, 0x100)))
-MOJIBAKE_LEADS = "".join(page.leads for page in _EXACT) + _ACCENTED + "\u0302\u0303\u0308\u030a"
-MOJIBAKE_TRAILS = "".join(page.trails for page in _EXACT[:-1]) + _ACCENTED + "ธ"
-_ANY_OPENING = re.compile(f"[{MOJIBAKE_SIGNS}]|{_any_of(MOJIBAKE_LEADS)}{_any_of(MOJIBAKE_TRAILS)}")
+WINDOWS_JOINTS = (
+    _CP1252.leads + _CP1250.leads + _CP1251.leads + _CP874.leads + _ACCENTED + "\u0302\u0303\u0308\u030a",
+    _CP1252.trails + _CP1250.trails + _CP1251.trails + _ACCENTED.replace("ß", "") + "ธ",
+)
+MAC_JOINTS = _MAC.leads, _MAC.trails
+_ANY_OPENING = re.compile(
+    "|".join([f"[{MOJIBAKE_SIGNS}]", *("".join(map(_any_of, each)) for each in (WINDOWS_JOINTS, MAC_JOINTS))])
+)
 
 
 def find_mojibake(text: str) -> str | None:

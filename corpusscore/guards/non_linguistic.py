@@ -2,6 +2,10 @@
 
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
+from corpusscore.guards import scan
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.normalisation import plain_text
@@ -33,20 +37,32 @@ _YEAR, _TIME = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)"), re.compile(r"\d:\d\d")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 # A weekday, a month and an "at", in whatever language.
 MAX_DATE_WORDS, MAX_DATE_WORD_LETTERS = 3, 12
+# A date and a time, with its zone, take no more words than this.
+MAX_STAMP_WORDS = 6
+
+
+def may_lack_words(side: scan.TextScan) -> NDArray[np.bool_]:
+    """True for each text whose letters may all lie in addresses, tags, placeholders or a time stamp."""
+    has_codes = side.having(scan.ADDRESS_SIGN | scan.MARKUP_SIGN | scan.PLACEHOLDER_SIGN)
+    may_be_stamp = side.having(scan.DIGITS) & (side.spaced_words <= MAX_STAMP_WORDS)
+    return np.asarray(has_codes | may_be_stamp | ~side.having(scan.LETTERS))
 
 
 def is_non_linguistic(source: str, target: str) -> bool:
     """Whether neither side has a word of any language."""
-    words = _words_left(source)
+    plain = plain_text(source)
+    if source != target and plain.partition(" ")[0].isalpha() and not _KEPT_AS_IT_IS.match(plain):
+        return False  # most texts open with a word, which is quicker to see
+    words = _words_left(plain)
     if source == target and _YEAR.search(source) and _TIME.search(source):
         names = _WORD.findall(words)
         if len(names) <= MAX_DATE_WORDS and all(len(name) <= MAX_DATE_WORD_LETTERS for name in names):
             return True
     if _LETTER.search(_KEPT_AS_IT_IS.sub(" ", words)):
         return False
-    other = _words_left(target)
+    other = _words_left(plain_text(target))
     return _LETTER.findall(words.lower()) == _LETTER.findall(other.lower())
 
 
 def _words_left(text: str) -> str:
-    return _STAMP.sub(" ", without_placeholders(without_addresses(without_tags(plain_text(text)))))
+    return _STAMP.sub(" ", without_placeholders(without_addresses(without_tags(text))))

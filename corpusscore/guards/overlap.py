@@ -38,7 +38,7 @@ _INLINE_CODE = re.compile(r"\{(?:\d+|\\[a-z]+\d*)\}")
 _LANGUAGE_TOKEN = re.compile(r"\A\s*(?:>>[\w-]+<<|<[\w-]+>|__[\w-]+__|[a-z]{3}_[A-Z][a-z]{3}\b)")
 _SIGNS = scan.MARKUP_SIGN | scan.PLACEHOLDER_SIGN | scan.MOJIBAKE_SIGN | scan.DECORATION_SIGN
 
-Signs = NDArray[np.uint32] | None  # the `holds` of a scan
+Signs = NDArray[np.int64] | None  # the `holds` of a scan
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from itertools import count, product
 
 from corpusscore.guards.currencies import names_a_currency
-from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
+from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 
 # A letter after %1, or a word after another digit, follows Qt's %1 and is no type.
 _PRINTF = (

@@ -8,7 +8,7 @@ from corpusscore.io.shards import Partition
 # The two ends of a longer text say as much about its language, and hold its templates and notes.
 MAX_CHARACTERS = 1000
 
-_BLOCK = 1 << 18
+_BLOCK = 1 << 15
 
 
 def sample_sides(
@@ -18,6 +18,7 @@ def sample_sides(
     hashes, rows = partition.numbers("hash"), np.zeros(0, np.int64)
     for start in range(0, len(hashes), _BLOCK):
         more = np.arange(start, min(start + _BLOCK, len(hashes)))
+        more = more[hashes[more] < hashes[rows[-1]]] if len(rows) == size else more
         rows = np.concatenate([rows, more if eligible is None else more[eligible[more]]])
         rows = rows[np.unique(hashes[rows], return_index=True)[1][:size]]
     pairs = sorted(

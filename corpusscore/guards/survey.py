@@ -23,7 +23,7 @@ from corpusscore.executors.executor import Executor
 from corpusscore.executors.pool import local_executor
 from corpusscore.findings import Finding
 from corpusscore.guards.check_result import MAX_EXAMPLES
-from corpusscore.guards.consistency import TRANSLATION, inconsistency_finding, translation_keys
+from corpusscore.guards.consistency import inconsistency_finding, source_keys
 from corpusscore.guards.cuts import LENGTHS, add_cut_faults, lengths_of
 from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
 from corpusscore.guards.locations import locate_fault, short_places
@@ -60,7 +60,8 @@ _GUARDED = np.dtype(
         ("near", np.uint64),
         ("template", np.uint64),
         ("sketches", np.uint8, (2, SKETCH_BYTES)),
-        ("translation", TRANSLATION),
+        ("source", np.uint64),
+        ("target", np.uint64),
         ("lengths", LENGTHS, 2),
     ]
 )
@@ -130,7 +131,7 @@ class Guards:
         found["template"] = template_keys(guarded.source, guarded.target)
         found["sketches"][:, SOURCE] = sketch_lines(guarded.source.packed)
         found["sketches"][:, TARGET] = sketch_lines(guarded.target.packed)
-        found["translation"] = translation_keys(chunk, guarded)
+        found["source"], found["target"] = source_keys(chunk, guarded), guarded.target.key()
         found["lengths"] = np.column_stack([lengths_of(guarded.source), lengths_of(guarded.target)])
         return found.tobytes()
 
@@ -198,14 +199,10 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
         shards = shards_to_do(partition, folder)
         run_stage("Checking", lambda shard: call(Guards.on_shard, shard.read()), shards, folder, executor)
 
-    def parts(name: str) -> Iterator[NDArray[Any]]:
-        for shard in partition.shards:
-            yield np.frombuffer(read_checked(shard.result_in(folder)), _GUARDED)[name]
-
     def column(name: str) -> NDArray[Any]:
         """One field of every pair. Few are held at a time."""
         values = np.empty(partition.pairs, _GUARDED[name])
-        for shard, part in zip(partition.shards, parts(name), strict=True):
+        for shard, part in zip(partition.shards, guard_results(partition, folder, name), strict=True):
             shard.part_of(values)[:] = part
         return values
 
@@ -229,9 +226,15 @@ def survey_partition(partition: Partition, guards: Guards, folder: Path, executo
         _length_finding(faults, guards.max_words),
         *on_sides,
         *(_character_finding(partition, faults, fault) for fault in _CHARACTERS),
-        inconsistency_finding(partition, parts("translation"), faults),
+        inconsistency_finding(partition, column("source"), column("target"), faults),
     )
     return Survey(faults, tuple(filter(None, findings)), guards.profile)
+
+
+def guard_results(partition: Partition, folder: Path, name: str) -> Iterator[NDArray[Any]]:
+    """One field of what the guards found, for each shard in turn."""
+    for shard in partition.shards:
+        yield np.frombuffer(read_checked(shard.result_in(folder)), _GUARDED)[name]
 
 
 def _length_finding(faults: NDArray[np.uint32], max_words: int) -> Finding | None:
@@ -251,7 +254,7 @@ def _character_finding(partition: Partition, faults: NDArray[np.uint32], fault: 
     for line, source, target in partition.look_up(rows[:MAX_PAIRS_NAMED].tolist()).values():
         lines.append(line)
         places.append(locate_fault(partition.corpus, line, in_source=bool(code_points(source, characters))))
-        named.append((code_points(source, characters) or code_points(target, characters))[0])
+        named.append((code_points(source, characters) or code_points(target, characters)).split()[0])
     listed = ", ".join(f"{name} at {place}" for name, place in zip(named, short_places(places), strict=True))
     message = (
         f"{counted(len(rows), 'pair')} with {meaning}: {listed}{' and more' * (len(rows) > len(lines))}."

@@ -120,7 +120,7 @@ def quote_untranslated(source: str, target: str) -> str:
 
 def _is_title(text: str) -> bool:
     words = text.split()
-    return sum(map(str.istitle, words)) >= MIN_TITLE_WORDS and sum(map(str.islower, words)) <= len(words) // 4
+    return sum(map(str.islower, words)) <= len(words) // 4 and sum(map(str.istitle, words)) >= MIN_TITLE_WORDS
 
 
 @cache

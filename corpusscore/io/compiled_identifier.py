@@ -21,9 +21,7 @@ class CompiledIdentifier(LanguageIdentifier):
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], ...]:
         automaton = map(np.asarray, (self.tk_nextmove, self.tk_row, self.tk_output))
-        # numba has no float16, so a weight is looked up by its bits.
-        halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
-        return *automaton, self.nb_ptc.astype(np.float16, copy=False).view(np.uint16), halves
+        return *automaton, self.nb_ptc.astype(np.float16, copy=False).view(np.uint16)
 
 
 @compiled()
@@ -33,7 +31,6 @@ def _naive_bayes(
     rows: NDArray[np.uint32],
     feature_of_state: NDArray[np.int64],
     weights: NDArray[np.uint16],
-    halves: Floats,
 ) -> tuple[Floats, int]:
     """Each language's log likelihood of the n-grams that the automaton finds, and how many it finds."""
     features, state = np.empty(len(text), np.int64), 0
@@ -42,10 +39,15 @@ def _naive_bayes(
         features[at] = feature_of_state[state]
     features = np.sort(features[features >= 0])
     scores, first = np.zeros(weights.shape[1], np.float32), 0
+    # numba has no float16. A weight's bits, moved to their places in a float32, are off by a power of two.
+    bits = np.empty(len(scores), np.uint32)
+    values = bits.view(np.float32)
     for end in range(1, len(features) + 1):
         if end == len(features) or features[end] != features[first]:
-            damped, row = np.float32(np.log1p(end - first)), weights[features[first]]
+            damped, row = np.float32(np.log1p(end - first) * 2.0**112), weights[features[first]]
             for language in range(len(scores)):
-                scores[language] += damped * halves[row[language]]
+                bits[language] = (row[language] & 0x8000) << 16 | (row[language] & 0x7FFF) << 13
+            for language in range(len(scores)):
+                scores[language] += damped * values[language]
             first = end
     return scores, len(features)

@@ -70,13 +70,14 @@ def pair_hashes(sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.ui
 
     Samples and users' decisions are keyed by these values, so they must never change.
     """
-    hashes = (
-        xxh3_64_intdigest(
-            b"%b\xff%b" % (source.encode("utf-8", "surrogatepass"), target.encode("utf-8", "surrogatepass"))
-        )
-        for source, target in zip(sources, targets, strict=True)
-    )
-    return np.fromiter(hashes, np.uint64, len(sources))
+    sides = ([text.encode("utf-8", "surrogatepass") for text in side] for side in (sources, targets))
+    return utf8_pair_hashes(*sides)
+
+
+def utf8_pair_hashes(sources: Sequence[bytes], targets: Sequence[bytes]) -> NDArray[np.uint64]:
+    """The `pair_hashes` of sides that are encoded already."""
+    joined = map(b"\xff".join, zip(sources, targets, strict=True))
+    return np.fromiter(map(xxh3_64_intdigest, joined), np.uint64, len(sources))
 
 
 def hash_files(paths: Iterable[Path]) -> str:

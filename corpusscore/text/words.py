@@ -50,6 +50,7 @@ _BREAK, _SILENT, _SIGN, _HAN, _CLUSTERED, _ATTACHED, _LETTER, _HANGUL, _HIRAGANA
 _QUOTATION_MARKS = "\"'`«»‘’‚“”„‹›「」『』"
 _PRIME = 16777619
 _MASK = 0xFFFFFFFF
+_ONE = np.uint64(1)
 
 
 class Words(NamedTuple):
@@ -155,29 +156,33 @@ def _split(
     spans: NDArray[np.int32],
     starts: NDArray[np.int64],
 ) -> None:
-    count = 0
+    count = np.uint64(0)
     for text in range(len(text_starts) - 1):
-        at, end = text_starts[text], text_starts[text + 1]
+        own = codes[text_starts[text] : text_starts[text + 1]]
+        at, end = np.uint64(0), np.uint64(len(own))  # numba tests a signed index for wrapping around
         cluster = 0  # the hash of the letter cluster just before, if there is one
         while at < end:
-            role = roles[codes[at]]
+            role = roles[own[at]]
             if role <= _SILENT:
                 cluster = cluster if role == _SILENT else 0
-                at += 1
+                at += _ONE
                 continue
-            capital = 1 if kinds[codes[at]] & classes.UPPER else 0
+            capital = 1 if kinds[own[at]] & classes.UPPER else 0
             clustered = role in (_CLUSTERED, _ATTACHED)
             goes_on = _ATTACHED if clustered else role if role >= _LETTER else 255
             longest = 2 if role == _HANGUL else 99 if role == _DIGIT else STEM_LETTERS
-            spans[count, 0] = at - text_starts[text]
-            whole = stem = last = before_last = letters = 0
-            while at < end and (letters == 0 or roles[codes[at]] == goes_on or roles[codes[at]] == _SILENT):
-                if roles[codes[at]] != _SILENT:
-                    before_last, last = last, int(plain[codes[at]])
+            spans[count, 0], last, before_last, letters = at, int(plain[own[at]]), 0, 1
+            whole = stem = (last * _PRIME + 1) & _MASK
+            at += _ONE
+            while at < end:
+                if roles[own[at]] == goes_on:
+                    before_last, last = last, int(plain[own[at]])
                     whole = ((whole ^ last) * _PRIME + 1) & _MASK
+                    stem ^= (stem ^ whole) & (letters - longest) >> 63  # a branch would often be mispredicted
                     letters += 1
-                    stem = whole if letters <= longest else stem
-                at += 1
+                elif roles[own[at]] != _SILENT:
+                    break
+                at += _ONE
             ending = 0 if role == _DIGIT else whole if letters <= 3 else (before_last * _PRIME + last) * 31
             if clustered:
                 stem = (whole + cluster * 40503) & _MASK
@@ -186,8 +191,8 @@ def _split(
             hashes[1, count] = 0 if role == _DIGIT else (whole + capital) & _MASK
             hashes[2, count] = (ending + capital) & _MASK
             shapes[count] = NUMBER if role == _DIGIT else MARK if role == _SIGN else capital
-            spans[count, 1] = at - text_starts[text]
-            count += 1
+            spans[count, 1] = at
+            count += _ONE
         starts[text + 1] = count
 
 

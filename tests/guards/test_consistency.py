@@ -1,7 +1,7 @@
 import pandas as pd
 
 import corpusscore
-from corpusscore.guards import consistency
+from corpusscore.guards import duplicates
 
 KIND = "inconsistent_translations"
 
@@ -26,11 +26,10 @@ def test_questions_contexts_and_flagged_pairs_are_no_inconsistency():
     assert findings(table.assign(context="verb"))
 
 
-def test_a_large_corpus_is_estimated_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr(consistency, "MAX_PAIRS_HELD", 2000)
+def test_a_large_corpus_is_counted_a_part_at_a_time(monkeypatch):
+    monkeypatch.setattr(duplicates, "KEYS_PER_PART", 2000)
     sources = [f"Item {number // 2}" for number in range(8000)]
     (finding,) = findings(
         sources, [f"{('Teil', 'Ding')[number % 2]} {number // 2}" for number in range(8000)]
     )
-    assert finding.message.startswith("About ")
-    assert 3400 < finding.sources < 4600
+    assert (finding.sources, finding.lines) == (4000, [[1, 2], [3, 4], [5, 6]])

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple, Self
@@ -71,14 +71,14 @@ def fragments_of(text: str) -> list[Fragment]:
     return [fragment for fragment in fragments if len(fragment.text) <= MAX_CHARACTERS]
 
 
-def may_recur(texts: Sequence[str]) -> list[int]:
+def may_recur(texts: Mapping[int, str]) -> list[int]:
     """The rows of the texts that may share a fragment with another: by their ends, or by a joint near one."""
-    size, texts = END_CHARACTERS, [text.strip() for text in texts]
-    ends = [text[:size].strip() for text in texts], [text[-size:].strip() for text in texts]
+    size = END_CHARACTERS
+    ends = [text[:size].strip() for text in texts.values()], [text[-size:].strip() for text in texts.values()]
     heads, tails = map(Counter, ends)
     return [
         row
-        for row, (text, head, tail) in enumerate(zip(texts, *ends, strict=True))
+        for (row, text), head, tail in zip(texts.items(), *ends, strict=True)
         if heads[head] + tails[tail] > 2
         or _JOINT.search(text, 0, size + _JOINT_CHARACTERS)
         or _JOINT.search(text, len(text) - size - _JOINT_CHARACTERS)

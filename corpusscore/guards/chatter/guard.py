@@ -1,15 +1,16 @@
 """The chatter guard. Chatter is a fragment that the partner lacks, with a sign that a model wrote it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from itertools import chain, islice, pairwise
 from math import comb, sqrt
 from statistics import fmean, median
 from typing import Any, Self
 
 from corpusscore.guards.chatter.fragments import HEAD, Fragment, Lengths, fragments_of, may_recur
-from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, phrase_evidence, rows_with_phrases
+from corpusscore.guards.chatter.phrases import LANGUAGES, SIGN, evidence_of, kinds_by_row, phrase_evidence
 from corpusscore.guards.language_id import usual_language
 from corpusscore.text.characters import pack
 from corpusscore.text.ragged import Ragged
@@ -28,7 +29,7 @@ MIN_ADDED_SHARE, CLEAR_GAIN, TOTAL_GAIN = 0.01, 0.2, 2.0
 MIN_TOTAL, MIN_MEAN, MIN_MEAN_GAIN = 4.5, 0.8, -0.4
 # A word translates a wording if half of the partners have it, and that is less likely than this by chance.
 BY_CHANCE = 1e-4
-# Lengths and common words are learnt from so many pairs, and a wording is judged by so many.
+# Templates, lengths and common words are learnt from so many pairs, and a wording is judged by so many.
 MEASURED_PAIRS, MAX_USES = 2000, 40
 # Sources may have a prompt for each direction. One that counts has this share of them.
 MIN_PROMPT_SHARE = 0.05
@@ -47,39 +48,50 @@ class SideChatter:
 
     @classmethod
     def learn(cls, texts: Sequence[str], partners: Sequence[str], *, is_source: bool) -> Self:
-        wordings = _recurring(texts, partners)
-        if templates := _templates(wordings, len(set(partners)), is_source):
-            texts = list(map(cls(templates=templates)._bare, texts))
-            wordings = _recurring(texts, partners)
+        templates = _templates(texts[:MEASURED_PAIRS], partners[:MEASURED_PAIRS], is_source)
+        texts = list(map(cls(templates=templates)._bare, texts)) if templates else texts
         side = cls(Lengths.learn(texts[:MEASURED_PAIRS], partners[:MEASURED_PAIRS]), templates)
-        usual = _word_shares(partners[:MEASURED_PAIRS])
-        added = {key: uses for key, uses in wordings.items() if side._is_added(uses, usual)}
-        stock = {key: uses for key, uses in added.items() if len(uses) >= MIN_USES and _phrases(uses) >= SIGN}
-        beside = {key: uses for key, uses in added.items() if side._lengthens(uses)}
-        if len(set().union(*beside.values())) >= max(3 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
-            stock |= {} if usual_language(texts) in LANGUAGES else beside
+        usual, packed = _word_shares(partners[:MEASURED_PAIRS]), pack(texts)
+
+        @cache
+        def added() -> dict[int, Uses]:
+            """Every added wording. That is slow, and most sides need only those with phrases."""
+            wordings = _recurring(texts, partners, range(len(texts)))
+            return {key: uses for key, uses in wordings.items() if side._is_added(uses, usual)}
+
+        stock = {
+            key: uses
+            for key, uses in _recurring(texts, partners, kinds_by_row(packed)).items()
+            if len(uses) >= MIN_USES and _phrases(uses) >= SIGN and side._is_added(uses, usual)
+        }
+        if len(texts) >= 3 * MIN_USES and usual_language(texts) not in LANGUAGES:
+            beside = {key: uses for key, uses in added().items() if side._lengthens(uses)}
+            if len(set().union(*beside.values())) >= max(3 * MIN_USES, MIN_ADDED_SHARE * len(texts)):
+                stock |= beside
         side = replace(side, stock=frozenset(stock))
-        found = Counter(fragment.key for fragment in side.chatter(texts, partners).values())
+        found = Counter(fragment.key for fragment in side.chatter(texts, partners, packed).values())
         # One wording may have a phrase by chance, so its repeats say less than other wordings do.
         if sum(map(sqrt, found.values())) < max(MIN_USES, MIN_SHARE * len(texts)):
             return side
         # A crawl repeats sentences beside wrong partners too, but not as often as the model repeats itself.
         often = median(map(len, stock.values())) / 2 if stock else 0
-        more = (key for key, uses in added.items() if len(uses) >= often)
+        more = (key for key, uses in added().items() if len(uses) >= often)
         return replace(side, stock=side.stock.union(more), by_model=True)
 
     def chatter(
         self, texts: Sequence[str], partners: Sequence[str], packed: Ragged | None = None
     ) -> dict[int, Fragment]:
         """The chatter of each text that has some, by its row. `packed` are the texts, if at hand."""
-        found, reads_all = {}, self.by_model or self.stock
-        for row in range(len(texts)) if reads_all else rows_with_phrases(packed or pack(texts)):
-            text, partner = texts[row], partners[row]
-            if reads_all or max(phrase_evidence(text, partner)) >= SIGN:
-                evidence, fragment = max(self.remarks(text, partner), default=(0.0, None))
-                if fragment and evidence >= ENOUGH:
-                    found[row] = fragment
-        return found
+        rows: Iterable[int] = range(len(texts))
+        if not (self.by_model or self.stock):
+            rows = (
+                row
+                for row, kinds in kinds_by_row(packed or pack(texts)).items()
+                if max(evidence_of(kinds, "\n" in texts[row])) >= SIGN
+                and max(phrase_evidence(texts[row], partners[row])) >= SIGN
+            )
+        best = ((row, *max(self.remarks(texts[row], partners[row]), default=(0.0, None))) for row in rows)
+        return {row: fragment for row, evidence, fragment in best if fragment and evidence >= ENOUGH}
 
     def remarks(self, text: str, partner: str) -> Iterator[tuple[float, Fragment]]:
         """The fragments of a text that may be a model's words, each after the evidence that it is chatter."""
@@ -134,16 +146,17 @@ class SideChatter:
         return cls(lengths, frozenset(stored["templates"]), frozenset(stored["stock"]), stored["by_model"])
 
 
-def _recurring(texts: Sequence[str], partners: Sequence[str]) -> dict[int, Uses]:
-    """The wordings that stand beside several partners, by their keys."""
+def _recurring(texts: Sequence[str], partners: Sequence[str], rows: Iterable[int]) -> dict[int, Uses]:
+    """The wordings of these rows that stand beside several partners, by their keys."""
     wordings: dict[int, Uses] = defaultdict(dict)
-    for row in may_recur(texts):
+    for row in may_recur({row: texts[row].strip() for row in rows}):
         for fragment in fragments_of(texts[row]):
             wordings[fragment.key][partners[row]] = fragment
     return {key: uses for key, uses in wordings.items() if len(uses) > 1}
 
 
-def _templates(wordings: Mapping[int, Uses], pairs: int, is_source: bool) -> frozenset[int]:
+def _templates(texts: Sequence[str], partners: Sequence[str], is_source: bool) -> frozenset[int]:
+    wordings, pairs = _recurring(texts, partners, range(len(texts))), len(set(partners))
     least = (MIN_PROMPT_SHARE if is_source else 0.5) * pairs
     common = {key: uses for key, uses in wordings.items() if len(uses) > least and _first(uses).rest}
     return frozenset(common if 2 * len(set().union(*common.values())) > pairs else ())

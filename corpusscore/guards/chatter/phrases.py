@@ -1,11 +1,13 @@
 """The phrases by which a chat model gives itself away."""
 
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation
 from numpy.typing import NDArray
 
+from corpusscore.compiled import compiled
 from corpusscore.io.languages import LATIN_NAMES
 from corpusscore.text.characters import LETTER, characters, marks, pack
 from corpusscore.text.ragged import Ragged
@@ -66,17 +68,35 @@ def phrase_evidence(text: str, partner: str) -> tuple[float, float]:
     """The evidence in the phrases of a remark, and of a refusal. The partner's kinds were only translated."""
     if not (kinds := phrase_kinds(text)):
         return 0.0, 0.0
-    kinds -= phrase_kinds(partner)
+    return evidence_of(kinds - phrase_kinds(partner), "\n" in text and "\n" not in partner)
+
+
+def evidence_of(kinds: set[int], has_line_break: bool) -> tuple[float, float]:
     remark, refusal = sum(_KINDS[kind][0] for kind in kinds), sum(_KINDS[kind][1] for kind in kinds)
-    return remark + SIGN / 2 * ("\n" in text and "\n" not in partner), refusal
+    return remark + SIGN / 2 * has_line_break, refusal
 
 
-def rows_with_phrases(texts: Ragged) -> list[int]:
-    """The rows of the texts that have `phrase_kinds`, and of a few others, by one search through all."""
+def kinds_by_row(texts: Ragged) -> dict[int, set[int]]:
+    """The `phrase_kinds` of each text that has any, and a few too many, by one search through all."""
     byte_of, matcher = _batch_matcher()
-    joined = np.insert(byte_of.take(texts.values), texts.starts, 0).tobytes()
-    starts = [start for _, start, _ in matcher.find_matches_as_indexes(joined, overlapping=True)]
-    return list(dict.fromkeys((np.searchsorted(texts.ended_starts, starts, "right") - 1).tolist()))
+    found = matcher.find_matches_as_indexes(_joined(texts, byte_of).tobytes(), overlapping=True)
+    rows = np.searchsorted(texts.ended_starts, [start for _, start, _ in found], "right") - 1
+    kinds = defaultdict(set)
+    for row, (index, _, _) in zip(rows.tolist(), found, strict=True):
+        kinds[row].add(_PHRASES[index][0])
+    return kinds
+
+
+@compiled()
+def _joined(texts: Ragged, byte_of: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The texts in those bytes, each between two zeros."""
+    joined = np.zeros(len(texts.values) + len(texts.starts), np.uint8)
+    for text in range(len(texts.starts) - 1):
+        codes = texts.values[texts.starts[text] : texts.starts[text + 1]]
+        own = joined[texts.starts[text] + text + 1 :]
+        for at in range(len(codes)):
+            own[at] = byte_of[codes[at]]
+    return joined
 
 
 @cache

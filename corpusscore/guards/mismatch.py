@@ -1,4 +1,4 @@
-"""The non-translatables that only one side of a pair has."""
+"""What only one side of a pair has."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, Self
@@ -7,7 +7,7 @@ MAX_QUOTED = 3
 
 
 class Mismatch(NamedTuple):
-    """The numbers, addresses, placeholders or tags that one side has and the other lacks, as written."""
+    """The numbers, tags, broken words or the like that one side has and the other lacks, as written."""
 
     source_only: list[str]
     target_only: list[str]

@@ -1,23 +1,16 @@
-"""Non-translatables, which both sides must have: numbers, currencies, addresses, placeholders and tags."""
+"""The guard for numbers: those that differ, and that no conversion or regrouping explains."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.guards import scan
-from corpusscore.guards.addresses import address_mismatch, without_addresses
-from corpusscore.guards.currencies import currency_mismatch, without_converted
-from corpusscore.guards.escapes import escape_mismatch
-from corpusscore.guards.markup import markup_mismatch
-from corpusscore.guards.normalisation import without_subwords
+from corpusscore.guards.addresses import without_addresses
+from corpusscore.guards.currencies import without_converted
+from corpusscore.guards.mismatch import NO_MISMATCH, Mismatch
 from corpusscore.guards.numbers import Numeral, compare_numbers
-from corpusscore.guards.placeholders import placeholder_mismatch
-from corpusscore.guards.scan import TextScan
-from corpusscore.guards.unmatched_items import NO_MISMATCH, Mismatch
-from corpusscore.reasons import Fault
+from corpusscore.guards.scan import DIGITS, TextScan
 
 # Good translations leave a number unmatched on each side about this often, so a document needs several.
 CHARACTERS_PER_STRAY_NUMBER = 1200
@@ -28,15 +21,8 @@ _GROUP = re.compile(r"\d+")
 _COUNTRY_CODE = re.compile(r"(?:\+|\b00)\d{1,3}[ .-]?(?:\(0\) ?|\()?$")
 
 
-class NonTranslatable(NamedTuple):
-    """The guard for one kind of item that a translation must carry over."""
-
-    fault: Fault
-    suspects: Callable[[TextScan, TextScan], NDArray[np.bool_]]  # no other pair can have a mismatch
-    compare: Callable[[str, str], Mismatch]
-
-    def mismatch(self, source: str, target: str) -> Mismatch:
-        return self.compare(without_subwords(source), without_subwords(target))
+def digits_differ(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
+    return np.asarray(source.having(DIGITS) & target.having(DIGITS) & (source.digit_key != target.digit_key))
 
 
 def number_mismatch(source: str, target: str) -> Mismatch:
@@ -71,31 +57,3 @@ def _codes(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
                 digits = Numeral(text[first.start() : last.end()], 0).digits().lstrip("0")
                 if len(digits) in CODE_DIGITS:
                     yield digits, (first.start(), last.end())
-
-
-def _either_has(sign: int) -> Callable[[TextScan, TextScan], NDArray[np.bool_]]:
-    return lambda source, target: source.having(sign) | target.having(sign)
-
-
-def _both_have_digits(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
-    return source.having(scan.DIGITS) & target.having(scan.DIGITS)
-
-
-def _digits_differ(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
-    return np.asarray(_both_have_digits(source, target) & (source.digit_key != target.digit_key))
-
-
-NON_TRANSLATABLES = (
-    NonTranslatable(Fault.NUMBERS, _digits_differ, number_mismatch),
-    NonTranslatable(Fault.NUMBERS, _both_have_digits, currency_mismatch),
-    NonTranslatable(Fault.ADDRESS, _either_has(scan.ADDRESS_SIGN), address_mismatch),
-    NonTranslatable(Fault.PLACEHOLDERS, _either_has(scan.PLACEHOLDER_SIGN), placeholder_mismatch),
-    NonTranslatable(Fault.MARKUP, _either_has(scan.MARKUP_SIGN), markup_mismatch),
-    NonTranslatable(Fault.MARKUP, _either_has(scan.ESCAPE_SIGN), escape_mismatch),
-)
-
-
-def mismatch_behind(fault: Fault, source: str, target: str) -> Mismatch:
-    """The items that give a pair this fault."""
-    found = (kind.mismatch(source, target) for kind in NON_TRANSLATABLES if kind.fault == fault)
-    return next(filter(None, found), NO_MISMATCH)
