@@ -21,7 +21,7 @@ from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.formats.tmx import TmxReader
 from corpusscore.io.formulas import Formulas
-from corpusscore.io.lines import TextFile, runs_of_lines
+from corpusscore.io.lines import TextFile
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import check_outputs, is_stream, open_outputs
 from corpusscore.io.reader import Keep, LineReader
@@ -182,7 +182,7 @@ def records(text: TextFile, pairs: Iterable[int] | None = None) -> Iterator[Reco
     form, carriage_return = text.form, "\r".encode(text.form.encoding)
 
     def lines() -> Iterator[bytes]:
-        for data, whole in runs_of_lines(form.content(text.file.blocks()), form):
+        for data, whole in text.runs():
             if not whole:
                 raise InputError(f"{text.name} has a line of over {MAX_RECORD_BYTES // MIB} MiB to rewrite.")
             yield from form.split(data)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
+from corpusscore.io.options import MAX_SIDE_CHARACTERS
 from corpusscore.reasons import Fault
 
 # The `first_line` of a reader's chunks. A reader may be one part of many, so the corpus numbers them.
@@ -38,28 +40,22 @@ class Chunk:
     def columns(self) -> list[Sequence[str | None]]:
         return [self.sources, self.targets, *self.meta.values(), *filter(None, [self.rest])]
 
-    def add_rest(self, row: int, *texts: str) -> None:
-        """Add to a pair's `rest`, in place."""
-        self.rest.extend([""] * (len(self) - len(self.rest)))
-        self.rest[row] = TEXT_SEPARATOR.join([self.rest[row], *texts])
+    def cut_to_limit(self) -> Self:
+        """Cut each over-long text in place, and put all of it into `rest`. Such a side is TOO_LONG."""
+        for at, cells in enumerate([self.sources, self.targets, *self.meta.values()]):
+            if max(map(len, filter(None, cells)), default=0) <= MAX_SIDE_CHARACTERS:
+                continue
+            self.rest.extend([""] * (len(self) - len(self.rest)))
+            for row, cell in enumerate(cells):
+                if cell and len(cell) > MAX_SIDE_CHARACTERS:
+                    self.rest[row] += TEXT_SEPARATOR + cell
+                    cells[row] = cell[:MAX_SIDE_CHARACTERS]
+                    if at < 2:
+                        self.faults[row] = self.faults.get(row, Fault.TOO_LONG) | Fault.TOO_LONG
+        return self
 
     def extend(self, other: "Chunk") -> None:
-        """Append the pairs that follow these, in place."""
         self.faults.update({index + len(self): fault for index, fault in other.faults.items()})
-        if self.rest or other.rest:
-            self.rest.extend([""] * (len(self) - len(self.rest)) + (other.rest or [""] * len(other)))
         self.sources.extend(other.sources)
         self.targets.extend(other.targets)
-        for own, more in ((self.meta, other.meta), (self.labels, other.labels)):
-            for name, values in more.items():
-                own.setdefault(name, []).extend(values)
-
-    def slice(self, start: int, stop: int) -> "Chunk":
-        """A copy of the pairs from index `start` up to `stop`."""
-        faults = {index - start: fault for index, fault in self.faults.items() if start <= index < stop}
-        meta, labels = (
-            {name: values[start:stop] for name, values in columns.items()}
-            for columns in (self.meta, self.labels)
-        )
-        sides = self.sources[start:stop], self.targets[start:stop]
-        return Chunk(self.first_line + start, *sides, faults, meta, labels, self.rest[start:stop])
+        self.meta.update(other.meta)

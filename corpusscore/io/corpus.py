@@ -27,14 +27,8 @@ from corpusscore.io.formats.jsonl import JsonRows, holds_objects
 from corpusscore.io.formats.parts import PartsReader, as_text
 from corpusscore.io.inputs import Inputs, copied_input, find_again, find_inputs
 from corpusscore.io.language_pairs import Languages, group_directions, respellings
-from corpusscore.io.lines import (
-    SAMPLE_LINES,
-    TextFile,
-    find_form,
-    runs_of_lines,
-    start_of_line,
-)
-from corpusscore.io.options import CODES_AS_FIRST_READ, MAX_SIDE_CHARACTERS, MIB, InputOptions
+from corpusscore.io.lines import SAMPLE_LINES, TextFile, find_form
+from corpusscore.io.options import CODES_AS_FIRST_READ, MAX_RECORD_BYTES, InputOptions
 from corpusscore.io.reader import Reader
 from corpusscore.io.reading import Reading
 from corpusscore.io.records.findings import listed_templates
@@ -48,9 +42,6 @@ from corpusscore.run_files import CORPUS, LABELS, SOURCE_LANG, TARGET_LANG
 from corpusscore.text.display import printable, shortened
 
 __all__ = ["Corpus", "UnequalLines", "open_corpus", "reopen_corpus", "stream_pairs"]
-
-# 50,000 pairs of news fit. It ends a chunk early only where the lines are pages.
-CHUNK_CHARACTERS = 16 * MIB
 
 # These faults say nothing of the reading, and fewer failed pairs than this may all be noise.
 _OF_NO_READING, _FEW_PAIRS = Fault.TEST_OVERLAP | Fault.TOO_LONG | Fault.SHIFTED, 5
@@ -107,19 +98,19 @@ class Corpus:
         return self.reader.sides if isinstance(self.reader, AlignedReader) else None
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        """Every pair, `size` at a time, or fewer where lines are huge. Over-long sides are cut and marked."""
-        held, characters = Chunk(self.first_line, [], []), 0
-        try:
-            for chunk in self.rows():
-                characters += _cut_to_limit(chunk)
-                held.extend(chunk)
-                ready = len(held) if characters > CHUNK_CHARACTERS else len(held) - len(held) % size
-                if ready:
-                    yield from (held.slice(start, start + size) for start in range(0, ready, size))
-                    held, characters = held.slice(ready, len(held)), 0
-        except UnequalLines:
-            yield from filter(None, [held])
-            raise
+        """The sides and faults alone, cut to the limit: `size` pairs at a time, or fewer of huge ones."""
+        held = Chunk(self.first_line, [], [])
+        for chunk in map(Chunk.cut_to_limit, self.rows()):
+            for start in range(-len(held), len(chunk), size):
+                own = slice(max(start, 0), start + size)
+                held.faults.update(
+                    {at - start: each for at, each in chunk.faults.items() if 0 <= at - start < size}
+                )
+                held.sources.extend(chunk.sources[own])
+                held.targets.extend(chunk.targets[own])
+                if len(held) == size or sum(map(len, held.sources + held.targets)) > MAX_RECORD_BYTES:
+                    yield held
+                    held = Chunk(held.first_line + len(held), [], [])
         yield from filter(None, [held])
 
     def rows(self) -> Iterator[Chunk]:
@@ -304,9 +295,9 @@ def stream_pairs(
         form = replace(form, line_end="\r")
     file = InputFile(Path("-"), _STANDARD_INPUT, _STANDARD_INPUT)
     table, line = None, 1
-    for data, whole in runs_of_lines(form.content(chain([head], blocks)), form):
+    for data, whole in form.runs(chain([head], blocks)):
         # An over-long line is never passed on, so its bytes need not be held.
-        lines, raws = (form.decode(data), form.split(data)) if whole else (start_of_line(data, form), [b""])
+        lines, raws = form.lines(data, whole), form.split(data) if whole else [b""]
         if table is None:
             if objects := holds_objects(lines.texts) and JsonRows(lines.with_faults, Reading(options), file):
                 table = objects.table
@@ -319,8 +310,10 @@ def stream_pairs(
         chunks = objects.chunks(lines.with_faults()) if objects else split_rows(lines, _TABS, table)
         first, raws = line, lines_to_pass(raws, form, is_json=bool(objects))
         for chunk in wording.pairs(chunks):
-            _cut_to_limit(chunk)
-            yield replace(chunk, first_line=line), raws[line - first : line - first + len(chunk)]
+            yield (
+                replace(chunk.cut_to_limit(), first_line=line),
+                raws[line - first : line - first + len(chunk)],
+            )
             line += len(chunk)
 
 
@@ -359,20 +352,3 @@ def _choices(corpus: Corpus) -> str:
     elif corpus.source_lang or corpus.target_lang:
         languages = f"{corpus.source_lang or 'unstated'} to {corpus.target_lang or 'unstated'}"
     return f"Reading {corpus.name}: {summary}; {languages}."
-
-
-def _cut_to_limit(chunk: Chunk) -> int:
-    """Cut every over-long text in place, and return the characters that are left."""
-    for texts in (chunk.sources, chunk.targets):
-        if max(map(len, texts), default=0) > MAX_SIDE_CHARACTERS:
-            for at in [at for at, text in enumerate(texts) if len(text) > MAX_SIDE_CHARACTERS]:
-                chunk.add_rest(at, texts[at])
-                texts[at] = texts[at][:MAX_SIDE_CHARACTERS]
-                chunk.faults[at] = chunk.faults.get(at, Fault.TOO_LONG) | Fault.TOO_LONG
-    for values in chunk.meta.values():
-        if max(map(len, filter(None, values)), default=0) > MAX_SIDE_CHARACTERS:
-            for at, value in enumerate(values):
-                if value and len(value) > MAX_SIDE_CHARACTERS:
-                    chunk.add_rest(at, value)
-                    values[at] = value[:MAX_SIDE_CHARACTERS]
-    return sum(sum(map(len, filter(None, texts))) for texts in chunk.columns)

@@ -4,15 +4,17 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import accumulate, chain, starmap
 from typing import IO
 
 import charset_normalizer
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusscore.errors import InputError, UsageError
-from corpusscore.io.files import InputFile, NoCorpus
+from corpusscore.io.files import BLOCK_BYTES, InputFile, NoCorpus
 from corpusscore.io.options import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_SIDE_CHARACTERS, MIB
 from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
@@ -61,17 +63,22 @@ Line = tuple[str, Fault | None]
 class Lines:
     """Consecutive lines without their ends. `faults` holds UNDECODABLE or TOO_LONG, by index."""
 
-    texts: list[str]
+    utf8: list[bytes]  # valid, whatever the file's encoding
     faults: dict[int, Fault] = field(default_factory=dict)
 
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(map(bytes.decode, self.utf8))
+
     def with_faults(self) -> Iterator[Line]:
-        return zip(self.texts, map(self.faults.get, range(len(self.texts))), strict=True)
+        return zip(self.texts, map(self.faults.get, range(len(self))), strict=True)
+
+    def __len__(self) -> int:
+        return len(self.utf8)
 
     def __getitem__(self, span: slice) -> "Lines":
-        own = range(len(self.texts))[span]
-        return Lines(
-            self.texts[span], {at - own.start: fault for at, fault in self.faults.items() if at in own}
-        )
+        own = range(len(self))[span]
+        return Lines(self.utf8[span], {at - own.start: each for at, each in self.faults.items() if at in own})
 
 
 @dataclass(frozen=True)
@@ -124,32 +131,53 @@ class TextForm:
         lines = [data[start:end] for start, end in zip([0, *ends], [*ends, len(data)], strict=True)]
         return lines if lines[-1] else lines[:-1]
 
-    def decode(self, data: bytes) -> Lines:
-        """Decode whole lines at once, or one by one if there is a fault, which then stays in its line."""
-        try:
-            text = data.decode(self.encoding)
-        except UnicodeError:
-            return self._decode_each(data)
-        texts = (text.replace("\r\n", "\n") if "\r" in text else text).split(self.line_end)
-        if last := texts.pop():
-            texts.append(last.removesuffix("\r"))
-        if "\ufeff" in text:  # files joined by `cat` keep each part's mark
-            texts = [line.removeprefix("\ufeff") for line in texts]
-        return Lines(texts)
+    def runs(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+        """A file's whole lines with True, and the start of a line that is over the limit with False."""
+        held: list[bytes] = []
+        size = 0
+        for block in self.content(blocks):
+            start, end = 0, self.last_end(block)
+            if not end:
+                held += [block] * (size <= MAX_RECORD_BYTES)
+                size += len(block)
+                continue
+            if size + end > MAX_RECORD_BYTES and size + self.ends(block)[0] > MAX_RECORD_BYTES:
+                yield b"".join(held), False
+                held, start = [], int(self.ends(block)[0])
+            if start < end:
+                yield b"".join([*held, block[start:end]]), True
+            held, size = [block[end:]], len(block) - end
+        if size:
+            yield b"".join(held), size <= MAX_RECORD_BYTES
 
-    def _decode_each(self, data: bytes) -> Lines:
-        lines, newline = Lines([]), self.newline
-        ended = self.last_end(data) == len(data)
-        raws = self.split(data)
-        for index, raw in enumerate(raws):
-            content = raw[: -len(newline)] if ended or index < len(raws) - 1 else raw
-            try:
-                text = content.decode(self.encoding)
-            except UnicodeError:
-                text = content.decode(self.encoding, "replace")
-                lines.faults[index] = Fault.UNDECODABLE
-            lines.texts.append(text.removesuffix("\r").removeprefix("\ufeff"))
-        return lines
+    def lines(self, data: bytes, whole: bool = True) -> Lines:
+        """The lines of one of the `runs`. Bad bytes become U+FFFD, and are a fault of their own line only."""
+        if not whole:
+            start = data[: 4 * MAX_SIDE_CHARACTERS].decode(self.encoding, "replace")
+            return Lines([start[:MAX_SIDE_CHARACTERS].encode()], {0: Fault.TOO_LONG})
+        faults = {}
+        try:
+            data = _validated(data) if self.encoding == "utf-8" else data.decode(self.encoding).encode()
+        except (UnicodeError, pa.ArrowInvalid):  # one by one, or half a character could swallow a line end
+            raws = [raw.removesuffix(self.newline) for raw in self.split(data)]
+            texts = [raw.decode(self.encoding, "replace") for raw in raws]
+            for at, text in enumerate(texts):
+                if "\ufffd" in text and text.encode(self.encoding, "replace") != raws[at]:
+                    faults[at] = Fault.UNDECODABLE
+            data = self.line_end.join([*texts, ""]).encode()
+        lines = (data.replace(b"\r\n", b"\n") if b"\r" in data else data).split(self.line_end.encode())
+        if last := lines.pop():
+            lines.append(last.removesuffix(b"\r"))
+        if codecs.BOM_UTF8[0] in data:  # files joined by `cat` keep each part's mark
+            lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
+        return Lines(lines, faults)
+
+
+def _validated(data: bytes) -> bytes:
+    """The data, if it is UTF-8. Arrow tells that ten times faster than Python decodes it."""
+    ends = pa.py_buffer(np.array([0, len(data)], np.int32))
+    pa.Array.from_buffers(pa.string(), 1, [None, ends, pa.py_buffer(data)]).validate(full=True)
+    return data
 
 
 @dataclass(frozen=True)
@@ -163,10 +191,12 @@ class TextFile:
     def name(self) -> str:
         return self.file.name
 
+    def runs(self) -> Iterator[tuple[bytes, bool]]:
+        return self.form.runs(self.file.blocks())
+
     def blocks(self) -> Iterator[Lines]:
         """The lines, about a megabyte at a time. Of one over `MAX_RECORD_BYTES`, only the start."""
-        for data, whole in runs_of_lines(self.form.content(self.file.blocks()), self.form):
-            yield self.form.decode(data) if whole else start_of_line(data, self.form)
+        return starmap(self.form.lines, self.runs())
 
     def lines(self) -> Iterator[Line]:
         return chain.from_iterable(map(Lines.with_faults, self.blocks()))
@@ -198,11 +228,9 @@ class TextFile:
         return "".join(self.decoded())
 
     def count(self) -> int:
-        count, open_line = 0, False
-        for block in self.form.content(self.file.blocks()):
-            ends = self.form.ends(block)
-            count, open_line = count + len(ends), len(block) not in ends[-1:]
-        return count + open_line
+        return sum(
+            len(self.form.ends(data)) + (self.form.last_end(data) < len(data)) for data, _ in self.runs()
+        )
 
     def sample(self) -> list[str]:
         """The first lines, on which a table's layout is judged."""
@@ -275,21 +303,17 @@ def find_form(name: str, head: bytes, given: str | None) -> TextForm:
     if found and found.encoding != "utf_8" and head.count(0) > 1:
         return TextForm(known_encoding(found.encoding))
     _refuse_binary(name, head)
-    text = head.decode("utf-8", "surrogateescape")
-    bad, beyond_ascii = len(SURROGATE.findall(text)), len(text) - len(text.encode("ascii", "ignore"))
-    if given:  # it may be meant for the other side of a corpus, so it is not forced on UTF-8
-        return TextForm("utf-8" if 2 * bad < beyond_ascii or encoding.startswith("utf") else encoding)
-    lines = re.split(r"\r*\n|\r", text.rstrip()) if 2 * bad > beyond_ascii else []
-    if (
-        len(faulty := [at for at, line in enumerate(lines, 1) if SURROGATE.search(line)])
-        > 2 + len(lines) / 50
-    ):
+    lines = head.splitlines()[: None if len(head) < BLOCK_BYTES else -1]  # the last may be cut
+    bad = [at + 1 for at in TextForm().lines(b"\n".join(lines)).faults]
+    half = sum(not line.isascii() for line in lines) / 2
+    if not given and len(bad) > max(half, 2 + len(lines) / 50):
         raise (NoCorpus if b"\0" in head else InputError)(
-            f"{name} is not UTF-8: {len(faulty):,} of its first {len(lines):,} lines cannot be decoded, "
-            f"starting with line {faulty[0]}. Name its encoding, such as --encoding cp1252 (Latin-1), "
+            f"{name} is not UTF-8: {len(bad):,} of its first {len(lines):,} lines cannot be decoded, "
+            f"starting with line {bad[0]}. Name its encoding, such as --encoding cp1252 (Latin-1), "
             "cp1251, gb18030, shift_jis or utf-16-le; or --encoding utf-8 to flag those lines."
         )
-    return TextForm()
+    # The given encoding may be meant for the other side of a corpus, so it is not forced on UTF-8.
+    return TextForm("utf-8" if len(bad) < half or encoding.startswith("utf") else encoding)
 
 
 def known_encoding(name: str, declared_by: str = "") -> str:
@@ -326,33 +350,6 @@ def _refuse_binary(name: str, head: bytes) -> None:
             f"{name} cannot be read as a corpus: it is binary, or UTF-16 without a byte order mark. "
             "For that, give --encoding utf-16-le or utf-16-be."
         )
-
-
-def runs_of_lines(blocks: Iterable[bytes], form: TextForm) -> Iterator[tuple[bytes, bool]]:
-    """Yield whole lines with True, and the start of a line that is over the limit with False."""
-    held: list[bytes] = []
-    size = 0
-    for block in blocks:
-        start, end = 0, form.last_end(block)
-        if not end:
-            if size <= MAX_RECORD_BYTES:
-                held.append(block)
-            size += len(block)
-            continue
-        if size + end > MAX_RECORD_BYTES and size + form.ends(block)[0] > MAX_RECORD_BYTES:
-            yield b"".join(held), False
-            held, start = [], int(form.ends(block)[0])
-        if start < end:
-            yield b"".join([*held, block[start:end]]), True
-        held, size = [block[end:]], len(block) - end
-    if size:
-        yield b"".join(held), size <= MAX_RECORD_BYTES
-
-
-def start_of_line(data: bytes, form: TextForm) -> Lines:
-    """What stands for a line that is too long to hold."""
-    text = data[: 4 * MAX_SIDE_CHARACTERS].decode(form.encoding, "replace")
-    return Lines([text[:MAX_SIDE_CHARACTERS]], {0: Fault.TOO_LONG})
 
 
 def changed_while_read(name: str) -> InputError:

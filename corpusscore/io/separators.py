@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
 
-from corpusscore.io.lines import TextFile, TextForm, runs_of_lines
+from corpusscore.io.lines import TextFile, TextForm
 from corpusscore.io.options import MAX_RECORD_BYTES
 from corpusscore.text.display import counted
 
@@ -54,7 +54,7 @@ def without_separators(line: bytes, form: TextForm, format: str) -> bytes:
 def lines_with_separators(text: TextFile, format: str = "lines") -> Iterator[int]:
     """The index of each line that `without_separators` would change."""
     form, done = text.form, 0
-    for data, whole in runs_of_lines(form.content(text.file.blocks()), form):
+    for data, whole in text.runs():
         for at, line in enumerate(form.split(data) if has_separator(data, form) else (), done):
             if without_separators(line, form, format) != line:
                 yield at

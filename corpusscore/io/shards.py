@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, AnyStr, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +29,8 @@ NUMBERS = {"line": np.int64, "hash": np.uint64, "fault": np.uint32, "turned": np
 
 
 def table_bytes(table: pa.Table) -> bytes:
-    """The table in Arrow's format, compressed."""
-    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    """The table in Arrow's format. LZ4 takes half as much room again as zstd, but is faster."""
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     return bytes(sink.getvalue())
@@ -53,12 +54,14 @@ def arrow_numbers(values: NDArray[Any]) -> pa.Array:
 
 
 def arrow_texts(texts: Sequence[str | None]) -> pa.Array:
-    encoded = [text.encode() if text else b"" for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     present = np.packbits([text is not None for text in texts], bitorder="little")
-    return pa.Array.from_buffers(
-        pa.string(), len(texts), [*map(pa.py_buffer, (present, ends, b"".join(encoded)))]
-    )
+    return arrow_utf8([text.encode() if text else b"" for text in texts], pa.py_buffer(present))
+
+
+def arrow_utf8(texts: Sequence[bytes], present: pa.Buffer | None = None) -> pa.Array:
+    ends = np.fromiter(chain([0], map(len, texts)), np.int32, len(texts) + 1).cumsum(dtype=np.int32)
+    buffers = [present, pa.py_buffer(ends), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,14 @@ class Rows:
 
     def as_given(self) -> tuple[list[str], list[str]]:
         """The sources and the targets as the input has them."""
-        return exchanged(self.chunk, self.numbers("turned"))
+        return exchanged(self.chunk.sources, self.chunk.targets, self.numbers("turned"))
 
 
-def exchanged(chunk: Chunk, turned: NDArray[Any]) -> tuple[list[str], list[str]]:
+def exchanged(
+    sources: Iterable[AnyStr], targets: Iterable[AnyStr], turned: NDArray[Any]
+) -> tuple[list[AnyStr], list[AnyStr]]:
     """The sources and the targets, with those of the `turned` pairs in each other's place."""
-    sources, targets = list(chunk.sources), list(chunk.targets)
+    sources, targets = list(sources), list(targets)
     for row in np.flatnonzero(turned).tolist():
         sources[row], targets[row] = targets[row], sources[row]
     return sources, targets

@@ -171,7 +171,7 @@ def test_unequal_counts_are_raised_after_the_common_part(desk, sources, targets)
     paths = desk.save("a.en", "one\n" * sources), desk.save("a.de", "eins\n" * targets)
     seen = 0
     with pytest.raises(UnequalLines, match=rf"a\.en has {sources:,} and .*a\.de has {targets:,}") as raised:
-        for chunk in open_corpus(paths, InputOptions(), desk.spool).chunks(1000):
+        for chunk in open_corpus(paths, InputOptions(), desk.spool).rows():
             seen += len(chunk)
     assert seen == min(sources, targets)
     assert (raised.value.source_lines, raised.value.target_lines) == (sources, targets)
@@ -219,8 +219,19 @@ def test_a_line_past_the_limit_is_never_held_whole(desk, after):
     assert not (desk / "out.jsonl").exists()
 
 
+@pytest.mark.parametrize("size", [1, 4, 1000])
+def test_chunks_of_any_size_have_every_pair_with_its_fault(desk, any_block_size, size):
+    found = desk.read_sides((SOURCES.encode() + b"caf\xe9\n") * 3, (TARGETS + "x\n") * 3)
+    chunks = list(found.corpus.chunks(size))
+    assert {len(chunk) for chunk in chunks[:-1]} <= {size}
+    assert [
+        pair for chunk in chunks for pair in zip(chunk.sources, chunk.targets, strict=True)
+    ] == found.pairs
+    assert [chunk.first_line + at for chunk in chunks for at in chunk.faults] == [7, 14, 21]
+
+
 def test_long_lines_make_smaller_chunks(desk, monkeypatch):
-    monkeypatch.setattr("corpusscore.io.corpus.CHUNK_CHARACTERS", 1000)
+    monkeypatch.setattr("corpusscore.io.corpus.MAX_RECORD_BYTES", 1000)
     for name in "ab":
         desk.save(f"in/{name}.tsv", lines_of([("x " * 150, "y " * 50)] * 12))
     found = desk.open(desk / "in")

@@ -37,7 +37,7 @@ def test_locations_are_true_in_every_format(tmp_path):
         archive.writestr("two.tsv", texts["b.tsv"])
     corpus = open_corpus([data.parent], InputOptions(), tmp_path / "spool")
     locator = corpus.locator()
-    found = [each.removeprefix("sub/") for chunk in corpus.chunks(4) for each in locator(chunk)]
+    found = [each.removeprefix("sub/") for chunk in corpus.rows() for each in locator(chunk)]
     expected = {
         "a.en:": range(1, 7),
         "b.tsv:": range(2, 8),

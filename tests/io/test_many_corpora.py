@@ -33,7 +33,7 @@ def rows_of(corpus):
     def read(corpus):
         return [
             row
-            for chunk in corpus.chunks(3)
+            for chunk in corpus.rows()
             for row in zip(
                 chunk.labels["source_lang"],
                 chunk.labels["target_lang"],
@@ -49,7 +49,7 @@ def rows_of(corpus):
 
 def corpora_of(corpus):
     """The languages and the first source of each corpus."""
-    names = [name for chunk in corpus.chunks(3) for name in chunk.labels["corpus"]]
+    names = [name for chunk in corpus.rows() for name in chunk.labels["corpus"]]
     return {name: row[:3] for name, row in reversed(list(zip(names, rows_of(corpus), strict=True)))}
 
 

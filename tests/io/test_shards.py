@@ -22,10 +22,10 @@ def test_texts_come_back_as_they_went():
     assert array.to_pylist() == texts
 
 
-@pytest.mark.parametrize("waiting_bytes", [500, 10**6])
-def test_mixed_rows_go_to_their_language_pairs_turned_and_in_order(desk, monkeypatch, waiting_bytes):
-    monkeypatch.setattr(sharding, "DEALT_PAIRS", 17)
-    monkeypatch.setattr(sharding, "MAX_WAITING_BYTES", waiting_bytes)
+@pytest.mark.parametrize("dealt_bytes", [500, 10**6])
+def test_mixed_rows_go_to_their_language_pairs_turned_and_in_order(desk, monkeypatch, dealt_bytes):
+    monkeypatch.setattr("corpusscore.io.formats.delimited.BATCH_ROWS", 17)
+    monkeypatch.setattr(sharding, "DEALT_BYTES", dealt_bytes)
     rows = [
         (*TAGS[line % 5], f"{TAGS[line % 5][0]} {line}", f"{TAGS[line % 5][1]} {line}", f"n{line}")
         for line in range(1, 201)
@@ -49,6 +49,19 @@ def test_mixed_rows_go_to_their_language_pairs_turned_and_in_order(desk, monkeyp
         }
         for line, *given in partition.look_up(range(partition.pairs)).values():
             assert given == list(rows[line - 1][2:4])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_two_files_that_are_not_decoded_give_the_pairs_of_those_that_are(desk, encoding):
+    sources = (
+        f"Tür\r\n\n\ufeff😀\n{'é' * 600_000}\n{'x' * 1_000_001}\n" + ("a" * 40 + "\r\n") * 40_000 + "end\r"
+    )
+    targets = b"caf\xe9\n" + "ü\n".encode() * 40_005
+    found = desk.read_sides(sources.encode(encoding), targets)
+    (partition,) = shard_corpus(found.corpus, desk.folder)
+    assert [pair for sides in partition.sides() for pair in zip(*sides, strict=True)] == found.pairs
+    assert partition.numbers("hash").tolist() == pair_hashes(*zip(*found.pairs, strict=True)).tolist()
+    assert (partition.numbers("fault").nonzero()[0] + 1).tolist() == sorted(found.faults) == [1, 5]
 
 
 def test_documents_make_short_shards_and_count_as_much_work(desk):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus, open_corpus
 from corpusscore.io.options import InputOptions
 from corpusscore.io.writing import write_selection
@@ -40,10 +41,10 @@ class Read:
         return write_selection(self.corpus, keep, outputs)
 
 
-def read_all(corpus, size=1000):
+def read_all(corpus):
     found = Read(corpus, [], {}, {name: [] for name in corpus.meta_names})
-    for chunk in corpus.chunks(size):
-        assert chunk.first_line == len(found.pairs) + 1 and 0 < len(chunk) <= size
+    for chunk in map(Chunk.cut_to_limit, corpus.rows()):
+        assert chunk.first_line == len(found.pairs) + 1
         assert list(chunk.meta) == list(found.meta)
         found.pairs += zip(chunk.sources, chunk.targets, strict=True)
         found.faults |= {chunk.first_line + at: fault.name.lower() for at, fault in chunk.faults.items()}

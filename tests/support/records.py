@@ -43,5 +43,5 @@ def chat_lines(exchanges):
 
 
 def directions(found):
-    chunks = found.corpus.chunks(10_000)
+    chunks = found.corpus.rows()
     return [tags for chunk in chunks for tags in zip(*list(chunk.labels.values())[:2], strict=True)]

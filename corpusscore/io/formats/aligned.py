@@ -10,6 +10,7 @@ from corpusscore.io.languages import languages_of_sides, settle
 from corpusscore.io.lines import Lines, TextFile
 from corpusscore.io.reader import Layout, Reader
 from corpusscore.io.reading import Reading
+from corpusscore.reasons import Fault
 
 _TABLE_MARKS = {".tsv": "\t", ".csv": ",", ".jsonl": "{", ".json": "{"}
 # Fewer lines than this may all hold a tab by chance.
@@ -40,24 +41,30 @@ class AlignedReader(Reader):
         self.layout = Layout("lines", f"line-aligned text in {' and '.join(encodings)}", languages)
 
     def rows(self) -> Iterator[Chunk]:
+        return (
+            Chunk(UNNUMBERED, source.texts, target.texts, faults) for source, target, faults in self.lines()
+        )
+
+    def lines(self) -> Iterator[tuple[Lines, Lines, dict[int, Fault]]]:
+        """As many lines of each file, not yet decoded, and the faults of their pairs."""
         blocks, held = [side.blocks() for side in self.sides], [Lines([]), Lines([])]
         while True:  # each file's blocks end elsewhere
-            held = [
-                lines if lines.texts else next(more, lines) for lines, more in zip(held, blocks, strict=True)
-            ]
-            if not (count := min(len(lines.texts) for lines in held)):
+            held = [lines or next(more, lines) for lines, more in zip(held, blocks, strict=True)]
+            if not (count := min(map(len, held))):
                 break
             (source, target), held = (lines[:count] for lines in held), [lines[count:] for lines in held]
-            for at, fault in target.faults.items():
-                source.faults[at] = source.faults.get(at, fault) | fault
-            yield Chunk(UNNUMBERED, source.texts, target.texts, source.faults)
-        if any(lines.texts for lines in held):
+            both = {at: source.faults.get(at, fault) | fault for at, fault in target.faults.items()}
+            yield source, target, source.faults | both
+        if any(held):
             counts = [side.count() for side in self.sides]
             names = [side.name for side in self.sides]
             message = (
                 f"The line counts differ: {names[0]} has {counts[0]:,} and {names[1]} has {counts[1]:,}."
             )
             raise UnequalLines(message, *counts)
+
+    def count(self) -> int:
+        return sum(len(source) for source, _, _ in self.lines())
 
     def locate(self, index: int) -> str:
         return f"{self.sides[0].name}:{index + 1}"
