@@ -28,9 +28,9 @@ from corpusscore.guards.mending import MendedCorpus
 from corpusscore.guards.survey import Survey, survey
 from corpusscore.guards.unscorable import MAX_WORDS
 from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus
-from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
-from corpusscore.io.unwritable import FORGIVING, OutputLimits, shifting_pairs
-from corpusscore.io.writing import Written, write_selection
+from corpusscore.io.outputs import check_writable, input_paths, is_stream, open_outputs
+from corpusscore.io.unwritable import FORGIVING, barred_pairs, shifting_pairs, writable_pairs
+from corpusscore.io.writing import Output
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.options import taking
 from corpusscore.parallel import available_cores
@@ -192,10 +192,9 @@ def _gates(options: CheckOptions) -> dict[str, float]:
 
 
 def _check_paths(corpus: Corpus, options: CheckOptions) -> None:
-    check_outputs(corpus, options.to)
-    paths = list(options.to)
+    output, paths = Output(corpus, options.to), list(options.to)
     if options.fix:
-        check_mendable(corpus, options.to)
+        check_mendable(output)
         paths += filter(None, [log_path(options.to)])
     inputs = [*input_paths(corpus), *options.against, *options.tokenizer]
     check_writable(paths, inputs, overwrite=options.overwrite)
@@ -229,36 +228,32 @@ def _write_passing(
 ) -> int:
     """Write the pairs that pass, and return their number. --keep forgives its own reasons and no other."""
     keep = faults & ((FLAGGING.value | faults_behind(*options.drop)) & ~faults_behind(*options.keep)) == 0
-    limits, forgiven = OutputLimits.of(corpus, options.to), [*options.keep, *([] if shifts else [FORGIVING])]
-    barred = keep & limits.barred(faults & Fault.UNJUDGED.value != 0, forgiven)
-    lone_forms = limits.lone_forms(keep)
-    keep &= ~(barred | lone_forms)
+    output = Output(corpus, options.to, options.escape_formulas)
+    forgiven = [*options.keep, *([] if shifts else [FORGIVING])]
+    barred = keep & barred_pairs(output, faults & Fault.UNJUDGED.value != 0, forgiven)
+    keep = writable_pairs(output, keep, barred)
     if isinstance(corpus, MendedCorpus):
-        written = _write_with_log(corpus, keep, options, changed)
+        _write_with_log(corpus, keep, output, changed)
     else:
-        written = write_selection(corpus, keep, options.to, escape_formulas=options.escape_formulas)
-    for note in (*limits.notes(barred, lone_forms), *written.notes):
+        output.write(keep)
+    for note in output.notes:
         say(printable(note))
     names = " and ".join(map(str, options.to))
-    if written.pairs:
-        say(f"Wrote {written.pairs:,} of {counted(len(faults), 'pair')} to {names}.")
+    if written := int(keep.sum()):
+        say(f"Wrote {written:,} of {counted(len(faults), 'pair')} to {names}.")
     else:
         say(f"Warning: no pair passed, so there is none in {names}.")
-    return written.pairs
+    return written
 
 
-def _write_with_log(
-    corpus: MendedCorpus, keep: NDArray[np.bool_], options: CheckOptions, changed: bool
-) -> Written:
-    log = log_path(options.to)
+def _write_with_log(corpus: MendedCorpus, keep: NDArray[np.bool_], output: Output, changed: bool) -> None:
+    log = log_path(output.paths)
     with open_outputs([log] if log else []) as sinks:
         for sink in sinks:
             write_log(corpus, keep, sink)
-        write = write_mended if changed else write_selection
-        written = write(corpus, keep, options.to, escape_formulas=options.escape_formulas)
-    note = (
-        f"Each change is listed in {log}."
-        if log
-        else "There is no log of the changes, since --to is a stream."
-    )
-    return Written(written.pairs, (*written.notes, note))
+        if changed:
+            write_mended(corpus, keep, output)
+        else:
+            output.write(keep)
+    no_log = "There is no log of the changes, since --to is a stream."
+    output.notes.add(f"Each change is listed in {log}." if log else no_log)

@@ -29,7 +29,7 @@ from corpusscore.io.corpus import Corpus, open_corpus, reopen_corpus
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.options import InputOptions
 from corpusscore.io.outputs import open_outputs
-from corpusscore.io.writing import write_chunks
+from corpusscore.io.writing import Output
 from corpusscore.progress import showing_progress
 from corpusscore.text.display import counted, printable
 from corpusscore.text.hashing import hash_files
@@ -180,7 +180,7 @@ class _Mending:
         format, path = corpus.reader.layout.format, folder / "mended.parquet"
         if not self.may_convert or has_records(corpus) or (corpus.reader.can_copy() and format != "parquet"):
             raise InputError("That cannot be done in its format. Save it as JSON Lines, and score that.")
-        write_chunks(corpus, chunks, [path])
+        Output(corpus, [path]).convert(chunks)
         options = InputOptions(source_lang=corpus.source_lang, target_lang=corpus.target_lang)
         with showing_progress(False):
             self.corpus = open_corpus(

@@ -10,16 +10,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from corpusscore.export.counts import causes_of
+from corpusscore.export.counts import KEPT, verdicts_of
 from corpusscore.export.criteria import Criteria
-from corpusscore.export.selection import batches_beside, is_kept, select
+from corpusscore.export.selection import batches_beside, select
 from corpusscore.progress import progress
 from corpusscore.run_files import CORPUS, SIDES
 from corpusscore.store.decisions import content_hashes
 from corpusscore.store.folder import RunFolder
-
-# The verdict on a pair that stays. One that goes has the name that `export` counts it under.
-KEPT = "kept"
 
 
 @dataclass(frozen=True)
@@ -37,11 +34,9 @@ class Export:
         columns = [*SIDES, "reasons", "flagged", *folder.label_columns]
         with progress(f"Reading {folder.path}", len(choices)) as advance:
             for batch, own in batches_beside(folder, columns, choices):
-                names, dropped = np.full(len(batch), KEPT, object), ~is_kept(own)
-                names[dropped] = causes_of(batch.filter(dropped), own[dropped], self.criteria)
                 texts.append(content_hashes(batch))
                 corpora.append(pd.Categorical(folder.group_names(batch, CORPUS)))
-                verdicts.append(pd.Categorical(names))
+                verdicts.append(pd.Categorical(verdicts_of(batch, own, self.criteria)))
                 advance(len(batch))
         labels = {CORPUS: union_categoricals(corpora), "verdict": union_categoricals(verdicts)}
         return pd.DataFrame({"text": np.concatenate(texts), **labels, "score": folder.column("score")})

@@ -20,19 +20,17 @@ from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.formats.tmx import TmxReader
-from corpusscore.io.formulas import Formulas
 from corpusscore.io.lines import TextFile
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
-from corpusscore.io.outputs import check_outputs, is_stream, open_outputs
+from corpusscore.io.outputs import CONVERTED, is_stream
 from corpusscore.io.reader import Keep, LineReader
-from corpusscore.io.writing import Written, copying, copying_sides, kept_chunks, write_chunks
+from corpusscore.io.sinks import Notes
+from corpusscore.io.writing import Output, guarded, kept_chunks
 from corpusscore.run_files import SIDES
 from corpusscore.text.display import spreadsheet_cell
 
 # The kind of the findings on what `score --mend` did, and the key of its copy in a run's signature.
 MENDED = "mended"
-# The formats that can be written from text alone.
-_CONVERTED = ("lines", "tsv", "quoted tsv", "csv", "jsonl", "parquet", "tmx")
 
 
 class Record(NamedTuple):
@@ -50,17 +48,16 @@ def log_path(outputs: Sequence[Path]) -> Path | None:
     return outputs[0].with_name(f"{Path(without_compression_suffix(outputs[0].name)).stem}.fixes.tsv")
 
 
-def check_mendable(corpus: Corpus, outputs: Sequence[Path]) -> None:
+def check_mendable(output: Output) -> None:
     """Refuse, before any work is done, an output that can only be a copy of the input's bytes."""
-    format = check_outputs(corpus, outputs)
-    is_anew = format == "parquet" or not _is_edited_in_place(corpus, format)
-    if has_records(corpus) and is_anew and format == corpus.reader.layout.format:
+    is_edited = output.is_own_format and can_edit(output.corpus)
+    if has_records(output.corpus) and output.is_own_format and (output.format == "parquet" or not is_edited):
         raise UsageError(
             "--fix can put sentences back into records only in one file of JSON Lines, TSV or CSV."
         )
-    if format not in _CONVERTED and not _is_edited_in_place(corpus, format):
+    if output.format not in CONVERTED and not is_edited:
         raise UsageError(
-            f"--fix cannot write {outputs[0]} in the input's own format. "
+            f"--fix cannot write {output.paths[0]} in the input's own format. "
             "Give two paths, or one that ends in .tsv, .csv, .jsonl, .parquet or .tmx."
         )
 
@@ -74,61 +71,54 @@ def has_records(corpus: Corpus) -> bool:
 def write_log(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None:
     sink.write(b"line\tside\tfixes\twritten\tbefore\tafter\n")
     for change in corpus.changes():
-        written = "yes" if keep[change.line - 1] else "no"
-        texts = map(spreadsheet_cell, (change.before, change.after))
-        sink.write(
-            "\t".join([str(change.line), change.side, ",".join(change.fixes), written, *texts]).encode()
-            + b"\n"
-        )
+        cells = [
+            str(change.line),
+            change.side,
+            ",".join(change.fixes),
+            "yes" if keep[change.line - 1] else "no",
+        ]
+        cells += map(spreadsheet_cell, (change.before, change.after))
+        sink.write("\t".join(cells).encode() + b"\n")
 
 
-def write_mended(
-    corpus: MendedCorpus, keep: Keep, outputs: Sequence[Path], *, escape_formulas: bool = False
-) -> Written:
+def write_mended(corpus: MendedCorpus, keep: Keep, output: Output) -> None:
     """Write the kept pairs. In the input's own format, all but the mended text stays as it is."""
-    format, reader = check_outputs(corpus, outputs), corpus.reader
-    if not _is_edited_in_place(corpus, format):
-        written = write_chunks(
-            corpus, kept_chunks(corpus.as_written(), keep), outputs, escape_formulas=escape_formulas
-        )
-        if format != reader.layout.format:
-            return written
-        note = "The parts were joined and written anew, with the columns that the table shows."
-        return Written(written.pairs, (*written.notes, note))
-    with open_outputs(outputs) as sinks:
-        return Written(int(keep.sum()), tuple(copy_mended(corpus, keep, sinks, escape_formulas)))
+    if output.is_own_format and can_edit(corpus):
+        with output.opened() as sinks:
+            copy_mended(corpus, keep, sinks, output.notes, output.escape_formulas)
+        return
+    output.convert(kept_chunks(corpus.as_written(), keep))
+    if output.is_own_format:
+        output.notes.add("The parts were joined and written anew, with the columns that the table shows.")
 
 
 def copy_mended(
-    corpus: MendedCorpus, keep: Keep, sinks: Sequence[IO[bytes]], escape_formulas: bool = False
-) -> list[str]:
-    """Copy the kept pairs with their changes, if `can_edit`. Returns notes on what else had to change."""
-    reader, formulas, notes = corpus.reader, Formulas(escape_formulas), list[str]()
-    if isinstance(reader, TmxReader):
-        changes, edit = _ChangesByPair(corpus), partial(edit_unit, reader)
-        reader.xml.copy(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
-    elif corpus.sides:
-        with copying_sides(corpus.sides, sinks, notes) as watched:
-            for name, side, sink in zip(SIDES, corpus.sides, watched, strict=True):
+    corpus: MendedCorpus,
+    keep: Keep,
+    sinks: Sequence[IO[bytes]],
+    notes: Notes | None = None,
+    escape_formulas: bool = False,
+) -> None:
+    """Copy the kept pairs with their changes, if `can_edit`."""
+    reader, changes = corpus.reader, _ChangesByPair(corpus)
+    with guarded(corpus, sinks, notes or Notes(), escape_formulas) as sinks:
+        if isinstance(reader, TmxReader):
+            edit = partial(edit_unit, reader)
+            reader.xml.copy(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
+        elif corpus.sides:
+            for name, side, sink in zip(SIDES, corpus.sides, sinks, strict=True):
                 _copy_edited(side, records(side), keep, _ChangesByPair(corpus, name), edit_line, sink)
-    elif isinstance(reader, DelimitedReader | JsonLinesReader):
-        own = partial(edit_row, reader) if isinstance(reader, DelimitedReader) else json_editor(reader)
-        with copying(reader, sinks[0], formulas, notes) as sink:
-            _copy_edited(reader.text, records_of(reader, len(keep)), keep, _ChangesByPair(corpus), own, sink)
-    else:
-        _copy_edited_rows(corpus, keep, sinks[0])
-    corpus.check_unchanged()
-    return [*notes, *formulas.notes()]
+        elif isinstance(reader, DelimitedReader | JsonLinesReader):
+            own = partial(edit_row, reader) if isinstance(reader, DelimitedReader) else json_editor(reader)
+            _copy_edited(reader.text, records_of(reader, len(keep)), keep, changes, own, sinks[0])
+        else:
+            _copy_edited_rows(corpus, keep, sinks[0])
 
 
 def can_edit(corpus: Corpus) -> bool:
     """Whether a side can be changed in the corpus's own format."""
     is_one_file = not isinstance(corpus.reader, PartsReader)
-    return bool(corpus.sides) or (is_one_file and corpus.reader.layout.format in (*_CONVERTED, "bars"))
-
-
-def _is_edited_in_place(corpus: Corpus, format: str) -> bool:
-    return can_edit(corpus) and format == ("lines" if corpus.sides else corpus.reader.layout.format)
+    return bool(corpus.sides) or (is_one_file and corpus.reader.layout.format in (*CONVERTED, "bars"))
 
 
 class _ChangesByPair:
@@ -151,11 +141,8 @@ def _copy_edited_rows(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None
 
     from corpusscore.io.formats.parquet import ParquetReader, write_tables
 
-    reader, changes, pairs = (
-        corpus.reader,
-        _ChangesByPair(corpus.as_written()),
-        iter(np.flatnonzero(keep) + 1),
-    )
+    reader, changes = corpus.reader, _ChangesByPair(corpus.as_written())
+    pairs = iter(np.flatnonzero(keep) + 1)
     assert isinstance(reader, ParquetReader)
 
     def edited_column(column: pa.Array, own: dict[int, list[Change]]) -> pa.Array:

@@ -67,21 +67,10 @@ def over_budget(
     power: float,
 ) -> NDArray[np.bool_]:
     """True for each competing pair from the first that its group's share of the budget cannot pay for."""
-    sizes, over = np.zeros(int(groups.max()) + 1, np.int64), np.zeros(len(costs), bool)
-    _add_up(costs, competing, groups, sizes)
+    sizes = np.bincount(groups[competing], costs[competing], int(groups.max()) + 1).astype(np.int64)
+    over = np.zeros(len(costs), bool)
     _spend(costs, competing, groups, best_first, share_out(budget, sizes, power), over)
     return over
-
-
-@compiled()
-def _add_up(
-    costs: NDArray[np.uint32],
-    competing: NDArray[np.bool_],
-    groups: NDArray[np.uint16],
-    sizes: NDArray[np.int64],
-) -> None:
-    for row in range(len(costs)):
-        sizes[groups[row]] += costs[row] * competing[row]
 
 
 @compiled()

@@ -18,11 +18,11 @@ from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import without_compression_suffix
 from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.jsonl import JsonLinesReader
-from corpusscore.io.formulas import Formulas
 from corpusscore.io.lines import TextForm
 from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
 from corpusscore.io.reader import BATCH_ROWS, Keep
-from corpusscore.io.writing import copying, copying_sides, write_chunks, write_selection
+from corpusscore.io.sinks import Notes
+from corpusscore.io.writing import Output, guarded
 from corpusscore.reasons import Fault
 
 Line = TypeVar("Line")
@@ -64,23 +64,23 @@ def _beside(output: Path, word: str, suffix: str | None = None) -> Path:
 def write_repair(corpus: Corpus, realignment: Realignment, paths: RepairPaths) -> Sequence[str]:
     """Write every file of a repair, and return notes on what the output's format changed."""
     count, rows = len(paths.outputs), realignment.arranged()
-    own_format = "lines" if corpus.sides else corpus.reader.layout.format
-    is_copy = can_rearrange(corpus) and check_outputs(corpus, paths.outputs) == own_format
 
     def write(keep: Keep, outputs: Sequence[Path]) -> Sequence[str]:
-        if is_copy:
-            with open_outputs(outputs) as sinks:
-                return copy_arranged(corpus, rows, keep, sinks, with_blanks=False)
-        if realignment.changes_nothing:
-            return write_selection(corpus, keep, outputs).notes
-        return write_chunks(corpus, arranged_chunks(corpus, rows, keep), outputs).notes
+        output = Output(corpus, outputs)
+        if output.is_own_format and can_rearrange(corpus):
+            with output.opened() as sinks:
+                copy_arranged(corpus, rows, keep, sinks, output.notes, with_blanks=False)
+        elif realignment.changes_nothing:
+            output.write(keep)
+        else:
+            output.convert(arranged_chunks(corpus, rows, keep))
+        return list(output.notes)
 
     with replacing(*paths.outputs, *paths.unpaired, paths.log) as temporaries:
         notes = write(rows.is_pair, temporaries[:count])
         write(~rows.is_pair, temporaries[count:-1])
         with open_outputs(temporaries[-1:]) as (sink,):
             sink.writelines(row.encode() for row in _log(rows))
-        corpus.check_unchanged()
     return notes
 
 
@@ -101,16 +101,20 @@ def can_rearrange(corpus: Corpus) -> bool:
 
 
 def copy_arranged(
-    corpus: Corpus, rows: Arrangement, keep: Keep, sinks: Sequence[IO[bytes]], with_blanks: bool = True
-) -> list[str]:
-    """Copy the kept rows, if `can_rearrange`. Returns notes on the line separators that had to change.
+    corpus: Corpus,
+    rows: Arrangement,
+    keep: Keep,
+    sinks: Sequence[IO[bytes]],
+    notes: Notes | None = None,
+    with_blanks: bool = True,
+) -> None:
+    """Copy the kept rows, if `can_rearrange`.
 
     `with_blanks` keeps two files in step, by a blank line beside each line that has no partner.
     """
-    reader, notes = corpus.reader, list[str]()
-    if corpus.sides:
-        with copying_sides(corpus.sides, sinks, notes) as watched:
-            for text, sizes, sink in zip(corpus.sides, rows.sizes, watched, strict=True):
+    with guarded(corpus, sinks, notes or Notes()) as sinks:
+        if corpus.sides:
+            for text, sizes, sink in zip(corpus.sides, rows.sizes, sinks, strict=True):
                 space = " ".encode(text.form.encoding)
                 joined = (
                     (space.join(each.content for each in own), own[-1].end if own else text.form.newline)
@@ -118,11 +122,10 @@ def copy_arranged(
                     if own or with_blanks
                 )
                 _write(joined, text.form, sink)
-    else:
-        assert isinstance(reader, DelimitedReader | JsonLinesReader)
-        with copying(reader, sinks[0], Formulas(escape=False), notes) as sink:
-            _write(_arranged_records(corpus, reader, rows, keep), reader.text.form, sink)
-    return notes
+        else:
+            reader = corpus.reader
+            assert isinstance(reader, DelimitedReader | JsonLinesReader)
+            _write(_arranged_records(corpus, reader, rows, keep), reader.text.form, sinks[0])
 
 
 def _write(lines: Iterable[tuple[bytes, bytes]], form: TextForm, sink: IO[bytes]) -> None:

@@ -47,6 +47,10 @@ class Choice(IntEnum):
     DROPPED_BY_LENGTH = 9
 
 
+# The name of each `Choice` that drops a pair.
+DROPPED_BY = (None, None, None, "decision", "reason", "status", "cut", "repeat", "format", "word_limits")
+
+
 def select(
     folder: RunFolder,
     criteria: Criteria,
@@ -111,6 +115,11 @@ def choose(rows: pa.RecordBatch | pa.Table, criteria: Criteria, pairs: int) -> C
         forgiven = has_reason(rows["reasons"], *criteria.keep) & ~has_reason(rows["reasons"], *others)
         choices[forgiven] = Choice.KEPT_BY_REASON
     return choices
+
+
+def unjudged_records(folder: RunFolder) -> NDArray[np.bool_]:
+    """True for each record that is no pair."""
+    return np.concatenate([pc.equal(batch["status"], UNJUDGED) for batch in folder.batches(["status"])])
 
 
 def is_kept(choices: Choices) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ over a damaged second stream or a cut frame, so the streams are walked here.
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import zipfile
@@ -128,8 +129,9 @@ def compressing(stream: IO[bytes], suffix: str) -> IO[bytes] | None:
             return bz2.BZ2File(stream, "wb")
         case "xz":
             return lzma.LZMAFile(stream, "wb", preset=3)
-        case "zstd":
-            return zstandard.ZstdCompressor(write_checksum=True).stream_writer(stream, closefd=False)
+        case "zstd":  # whose own writer lacks `writelines`
+            packer: Any = zstandard.ZstdCompressor(write_checksum=True).stream_writer(stream, closefd=False)
+            return io.BufferedWriter(packer)
     return None
 
 

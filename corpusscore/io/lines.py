@@ -102,6 +102,11 @@ class TextForm:
         """The error handler that gives back the very bytes that could not be decoded."""
         return "surrogatepass" if len(self.newline) > 1 else "surrogateescape"
 
+    @property
+    def lenient(self) -> str:
+        """The error handler that never fails. It is `lossless` where that can be."""
+        return "replace" if len(self.newline) > 1 else self.lossless
+
     def content(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """The blocks without the byte order mark, and cut between code units."""
         width, skip, rest = len(self.newline), len(self.bom), b""

@@ -13,7 +13,9 @@ from corpusscore.io.corpus import Corpus
 from corpusscore.io.files import SUFFIXES, compressing, format_suffix
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.inputs import STANDARD_STREAM, is_same_file
-from corpusscore.io.languages import language_suffix
+from corpusscore.io.languages import language_suffix, primary
+from corpusscore.io.prompt import Prompt
+from corpusscore.run_files import TARGET_LANG
 
 FORMATS = {
     ".tsv": "tsv",
@@ -26,6 +28,8 @@ FORMATS = {
     ".pq": "parquet",
     ".tmx": "tmx",
 }
+# The formats that can be written from text alone.
+CONVERTED = {"lines", "quoted tsv", *FORMATS.values()}
 _READ_ONLY = (".xlsx", ".xls", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 _CHOICES = "Give two paths for line-aligned files, or one that ends in .tsv, .csv, .jsonl, .parquet or .tmx."
 
@@ -60,8 +64,10 @@ def input_paths(corpus: Corpus) -> list[Path]:
     return [*(each.file.path for each in corpus.inputs.files), *filter(None, [corpus.inputs.listed_in])]
 
 
-def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
+def check_outputs(corpus: Corpus, outputs: Sequence[Path], prompt: Prompt | None = None) -> str:
     """The format to write: "lines", "folder", "zip" or one of a single file. Raises for a wrong path."""
+    if prompt:
+        _check_prompt(corpus, outputs, prompt)
     if len(outputs) not in (1, 2):
         raise UsageError(f"{len(outputs)} output paths were given. {_CHOICES}")
     check_writable(outputs, input_paths(corpus), overwrite=True)
@@ -79,7 +85,7 @@ def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
             )
         format = "lines"
     else:
-        format = _format_of_one(corpus, outputs[0], suffixes[0])
+        format = "jsonl" if prompt else _format_of_one(corpus, outputs[0], suffixes[0])
     for path in outputs:
         if path.is_dir() and (format != "folder" or any(path.iterdir())):
             what = "a folder that is not empty" if format == "folder" else "a folder"
@@ -87,6 +93,21 @@ def check_outputs(corpus: Corpus, outputs: Sequence[Path]) -> str:
         if format in ("parquet", "zip") and path.suffix.lower() in SUFFIXES:
             raise UsageError(f"{path}: {format} is compressed within. Leave out {path.suffix}.")
     return format
+
+
+def _check_prompt(corpus: Corpus, outputs: Sequence[Path], prompt: Prompt) -> None:
+    """Refuse to write chat records to anything but JSON Lines, or with the name of an unknown language."""
+    if [is_stream(path) or FORMATS.get(format_suffix(path.name)) == "jsonl" for path in outputs] != [True]:
+        raise UsageError("--prompt writes JSON Lines. Give one output whose name ends in .jsonl.")
+    if corpus.language_pairs:
+        targets = {primary(target or "") for _, target in corpus.reader.layout.directions}
+        if len(targets) > 1 and TARGET_LANG not in prompt.languages:
+            raise UsageError("The pairs have several target languages, so --prompt needs {target_lang}.")
+    elif not all(getattr(corpus, name) for name in prompt.languages):
+        raise UsageError(
+            "--prompt has a field for a language that the run does not know. Write the language's name "
+            "in its place, or score the corpus with --source-lang and --target-lang."
+        )
 
 
 def _format_of_one(corpus: Corpus, output: Path, suffix: str) -> str:
@@ -125,15 +146,13 @@ def open_outputs(outputs: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
     for path in files:
         _make_parent(path)
     with replacing(*files) as temporaries, ExitStack() as stack:
-        sinks = []
+        places, sinks = dict(zip(files, temporaries, strict=True)), []
         for path in outputs:
-            sink: IO[bytes]
-            if str(path) == STANDARD_STREAM:
-                sink = sys.stdout.buffer
-            else:
-                sink = stack.enter_context(
-                    _open_sink(temporaries[files.index(path)] if path in files else path, path)
-                )
+            sink: IO[bytes] = (
+                sys.stdout.buffer
+                if str(path) == STANDARD_STREAM
+                else stack.enter_context(_open_sink(places.get(path, path), path))
+            )
             packer = compressing(sink, path.suffix)
             sinks.append(stack.enter_context(packer) if packer else sink)
         yield sinks

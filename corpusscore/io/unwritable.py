@@ -1,9 +1,6 @@
 """The pairs that an output must leave out, since its format would not hold them soundly."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -11,11 +8,10 @@ from corpusscore.io.corpus import Corpus
 from corpusscore.io.formats.aligned import AlignedReader
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.formats.po import PoReader
-from corpusscore.io.outputs import check_outputs
 from corpusscore.io.reader import Keep, LineReader, Reader
 from corpusscore.io.separators import lines_with_separators
+from corpusscore.io.writing import Output
 from corpusscore.reasons import UNJUDGED
-from corpusscore.text.display import counted
 
 # To keep the pairs with this reason is to ask for a space in place of their line separators.
 FORGIVING = "control_characters"
@@ -25,48 +21,28 @@ _SHIFTING = (
     f"--keep {FORGIVING} writes a space in its place",
 )
 _UNJUDGED = ("unjudged record", "that only the input's own format can hold")
+_LONE_FORM = ("pair", "that shared a PO entry with a dropped plural form")
 
 
-@dataclass(frozen=True)
-class OutputLimits:
-    """What an output cannot hold, be it a copy of the corpus's bytes or a conversion."""
+def barred_pairs(output: Output, unjudged: Keep, forgiven: Collection[str]) -> Keep:
+    """The pairs that would shift a copy, or the unjudged records, which a conversion would make pairs."""
+    if (FORGIVING if output.is_copy else UNJUDGED) in forgiven:
+        return np.zeros_like(unjudged)
+    return shifting_pairs(output.corpus, len(unjudged)) if output.is_copy else unjudged
 
-    corpus: Corpus
-    is_copy: bool
 
-    @classmethod
-    def of(cls, corpus: Corpus, outputs: Sequence[Path]) -> Self:
-        format, reader = check_outputs(corpus, outputs), corpus.reader
-        if corpus.sides:
-            return cls(corpus, format in ("lines", "zip"))
-        return cls(corpus, format == "folder" or (format == reader.layout.format and reader.can_copy()))
-
-    def barred(self, unjudged: Keep, forgiven: Collection[str]) -> Keep:
-        """The pairs that would shift a copy, or the unjudged records, which a conversion would make pairs."""
-        if (FORGIVING if self.is_copy else UNJUDGED) in forgiven:
-            return np.zeros_like(unjudged)
-        return shifting_pairs(self.corpus, len(unjudged)) if self.is_copy else unjudged
-
-    def lone_forms(self, keep: Keep) -> Keep:
-        """The kept forms of each PO entry that has a dropped one."""
-        whole = keep.copy()
-        for reader, own in _parts_beside(self.corpus.reader, whole) if self.is_copy else ():
-            if isinstance(reader, PoReader):
-                own[:] = reader.whole_entries(own)
-        return keep & ~whole
-
-    def notes(self, barred: Keep, lone_forms: Keep) -> list[str]:
-        """Sentences on the pairs that were left out."""
-        causes = [
-            (barred, *(_SHIFTING if self.is_copy else _UNJUDGED)),
-            (lone_forms, "pair", "that shared a PO entry with a dropped plural form"),
-        ]
-        return [
-            f"Left out {counted(int(found.sum()), noun)} {cause}. "
-            f"The first: {self.corpus.locate_and_number(int(found.argmax()) + 1)}."
-            for found, noun, cause in causes
-            if found.any()
-        ]
+def writable_pairs(output: Output, keep: Keep, barred: Keep) -> Keep:
+    """The kept pairs, less the `barred` ones and the PO entries that lose a form. Both get a note."""
+    whole = keep & ~barred
+    for reader, own in _parts_beside(output.corpus.reader, whole) if output.is_copy else ():
+        if isinstance(reader, PoReader):
+            own[:] = reader.whole_entries(own)
+    causes = {_SHIFTING if output.is_copy else _UNJUDGED: barred, _LONE_FORM: keep & ~barred & ~whole}
+    for (noun, cause), found in causes.items():
+        if found.any():
+            first = output.corpus.locate_and_number(int(found.argmax()) + 1)
+            output.notes.add(f"Left out {{}} {cause}. The first: {first}.", noun, int(found.sum()))
+    return whole
 
 
 def shifting_pairs(corpus: Corpus, pairs: int) -> Keep:

@@ -4,7 +4,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 from typing import IO
@@ -15,148 +14,141 @@ from corpusscore.errors import InputError, UsageError
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.conversion import Converter
 from corpusscore.io.corpus import Corpus
-from corpusscore.io.files import SUFFIXES, format_suffix, opened_zip
+from corpusscore.io.files import SUFFIXES, opened_zip
+from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.downloads import is_hidden, is_paperwork
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.formats.wmt import WmtReader
-from corpusscore.io.formulas import Formulas
 from corpusscore.io.language_pairs import UNSTATED
-from corpusscore.io.languages import primary
 from corpusscore.io.lines import TextFile, TextForm, changed_while_read
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
-from corpusscore.io.outputs import (
-    FORMATS,
-    check_outputs,
-    is_stream,
-    open_output_folder,
-    open_outputs,
-)
+from corpusscore.io.outputs import CONVERTED, check_outputs, open_output_folder, open_outputs
 from corpusscore.io.prompt import Prompt
 from corpusscore.io.reader import Keep, LineReader, Reader
-from corpusscore.io.separators import unbroken_lines
+from corpusscore.io.sinks import Guard, Notes
 from corpusscore.reasons import Fault
-from corpusscore.run_files import TARGET_LANG
 
+_DELIMITERS = {"csv": ",", "tsv": "\t", "quoted tsv": "\t"}
 # The files of an OPUS zip that have a line for each pair.
 _BESIDE_THE_SIDES = (".ids", ".scores", ".domain")
 
 
-@dataclass(frozen=True)
-class Written:
-    """How many pairs were written, and notes on what the format changed or left out."""
-
-    pairs: int
-    notes: tuple[str, ...] = ()
-
-
-def write_selection(
-    corpus: Corpus, keep: Keep, outputs: Sequence[Path], *, escape_formulas: bool = False
-) -> Written:
-    """Write the pairs where `keep` is true, in input order. The paths choose the format.
+class Output:
+    """The paths that some of a corpus's pairs go to, and the format that they ask for. Raises for wrong ones.
 
     `escape_formulas` puts an apostrophe before each cell of a CSV or TSV file that a spreadsheet would run.
+    A `prompt` asks for chat records. Afterwards `notes` tell what the format changed or left out.
     """
-    outputs, keep = [Path(path) for path in outputs], np.asarray(keep, bool)
-    format, reader = check_outputs(corpus, outputs), corpus.reader
-    corpus.check_unchanged()
-    if format == "folder":
-        with open_output_folder(outputs[0]) as folder:
-            return write_parts(corpus, keep, folder, escape_formulas=escape_formulas)
-    formulas = Formulas(escape_formulas)
-    notes: list[str] = []
-    with open_outputs(outputs) as sinks:
-        if format == "lines" and corpus.sides:
-            with copying_sides(corpus.sides, sinks, notes) as watched:
-                for side, sink in zip(corpus.sides, watched, strict=True):
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        paths: Sequence[Path],
+        escape_formulas: bool = False,
+        prompt: Prompt | None = None,
+    ) -> None:
+        self.corpus, self.paths, self.notes = corpus, [Path(path) for path in paths], Notes()
+        self.escape_formulas, self.prompt = escape_formulas, prompt
+        self.format = check_outputs(corpus, self.paths, prompt)
+        self.is_own_format = self.format == ("lines" if corpus.sides else corpus.reader.layout.format)
+        can_copy = self.is_own_format and not prompt and bool(corpus.sides or corpus.reader.can_copy())
+        self.is_copy = can_copy or self.format in ("folder", "zip")
+
+    def write(self, keep: Keep) -> None:
+        """Write the pairs where `keep` is true, in input order."""
+        corpus, reader = self.corpus, self.corpus.reader
+        if self.format == "folder":
+            with open_output_folder(self.paths[0]) as folder:
+                self.write_parts(keep, folder)
+        elif self.format == "zip":
+            with self.opened() as (sink,):
+                _write_zip(corpus, keep, sink, self.notes)
+        elif self.format == "lines" and isinstance(reader, WmtReader) and reader.fits(self.paths):
+            with self.copying() as sinks:
+                reader.copy_files(keep, sinks)
+        elif self.is_copy:
+            with self.copying() as sinks:
+                for side, sink in zip(corpus.sides or [reader], sinks, strict=True):
                     side.copy(keep, sink)
-        elif format == "lines" and isinstance(reader, WmtReader) and reader.fits(outputs):
-            with copying_sides(reader.files, sinks, notes) as watched:
-                reader.copy_files(keep, watched)
-        elif format == "zip":
-            notes = _write_zip(corpus, keep, sinks[0])
-        elif format == reader.layout.format and reader.can_copy():
-            with copying(reader, sinks[0], formulas, notes) as sink:
-                reader.copy(keep, sink)
         else:
-            converter = Converter(corpus)
-            with formulas.watching(sinks[0], format) as sink:
-                converter.write(format, kept_chunks(corpus.as_written(), keep), [sink, *sinks[1:]])
-            notes = converter.notes()
-            if format == reader.layout.format:
-                notes.append(
+            self.convert(kept_chunks(corpus if self.prompt else corpus.as_written(), keep))
+            if self.is_own_format and not self.prompt:
+                self.notes.add(
                     "The parts differ, so they were converted. A folder as output keeps each as it is."
                 )
-        corpus.check_unchanged()
-    return Written(int(keep.sum()), (*notes, *formulas.notes()))
 
-
-def write_chunks(
-    corpus: Corpus, chunks: Iterable[Chunk], outputs: Sequence[Path], *, escape_formulas: bool = False
-) -> Written:
-    """Write pairs made anew from a corpus, with its languages and any of its other columns."""
-    format = check_outputs(corpus, outputs)
-    if format not in ("lines", "quoted tsv", *FORMATS.values()):
-        raise UsageError(
-            f"Give two paths in place of {outputs[0]}, or one that ends in .tsv, .jsonl or .tmx."
-        )
-    converter = Converter(corpus)
-    formulas = Formulas(escape_formulas)
-    with open_outputs(outputs) as sinks, formulas.watching(sinks[0], format) as sink:
-        converter.write(format, chunks, [sink, *sinks[1:]])
-    return Written(converter.pairs, (*converter.notes(), *formulas.notes()))
-
-
-def check_messages(corpus: Corpus, outputs: Sequence[Path], prompt: Prompt) -> None:
-    """Refuse to write `messages` to anything but JSON Lines, or with the name of an unknown language."""
-    if len(outputs) != 1 or not (
-        is_stream(outputs[0]) or FORMATS.get(format_suffix(outputs[0].name)) == "jsonl"
-    ):
-        raise UsageError("--prompt writes JSON Lines. Give one output whose name ends in .jsonl.")
-    check_outputs(corpus, outputs)
-    targets = {target for _, target in corpus.reader.layout.directions} if corpus.language_pairs else set()
-    if len({primary(tag or "") for tag in targets}) > 1 and TARGET_LANG not in prompt.languages:
-        raise UsageError("The pairs have several target languages, so --prompt needs {target_lang}.")
-    if not corpus.language_pairs and prompt.languages:
-        try:
-            prompt.around(corpus.source_lang, corpus.target_lang)
-        except UsageError:
+    def convert(self, chunks: Iterable[Chunk]) -> None:
+        """Write pairs made anew from the corpus, with its languages and any of its other columns."""
+        if self.format not in CONVERTED:
             raise UsageError(
-                "--prompt has a field for a language that the run does not know. Write the language's name "
-                "in its place, or score the corpus with --source-lang and --target-lang."
-            ) from None
+                f"Give two paths in place of {self.paths[0]}, or one that ends in .tsv, .jsonl or .tmx."
+            )
+        with self.opened() as sinks, ExitStack() as stack:
+            if delimiter := _DELIMITERS.get(self.format):
+                guard = Guard(sinks[0], self.notes, delimiter=delimiter, escape_formulas=self.escape_formulas)
+                sinks = [stack.enter_context(guard.opened())]
+            Converter(self.corpus, self.notes, self.prompt).write(self.format, chunks, sinks)
 
+    def write_parts(self, keep: Keep, folder: Path) -> None:
+        """Write each part of a folder into `folder`, under its own name and in its own format."""
+        corpus, reader = self.corpus, self.corpus.reader
+        assert isinstance(reader, PartsReader)
+        for names, part, kept in zip(names_of_parts(corpus), corpus.parts(), reader.split(keep), strict=True):
+            paths, notes = [folder / name for name in names], Notes()
+            if part.reader.can_copy():  # whatever its suffix says
+                with (
+                    open_outputs(paths) as sinks,
+                    guarded(part, sinks, notes, self.escape_formulas) as (sink,),
+                ):
+                    part.reader.copy(kept, sink)
+            else:
+                (output := Output(part, paths, self.escape_formulas)).write(kept)
+                notes = output.notes
+            for note in notes:
+                self.notes.add(f"{names[0]}: {note}")
+            if _is_converted(part.reader, names):
+                self.notes.add(f"{part.name} cannot be written in its own format, and became {names[0]}.")
+        corpus.check_unchanged()
 
-def write_messages(corpus: Corpus, keep: Keep, output: Path, prompt: Prompt) -> Written:
-    """Write the kept pairs as records of a user's turn and a reply."""
-    converter = Converter(corpus)
-    with open_outputs([output]) as sinks:
-        converter.write_messages(kept_chunks(corpus, keep), prompt, sinks[0])
-    return Written(converter.pairs, tuple(converter.notes()))
+    @contextmanager
+    def opened(self) -> Iterator[list[IO[bytes]]]:
+        """A sink for each path. No file appears if the input has changed by the end."""
+        self.corpus.check_unchanged()
+        with open_outputs(self.paths) as sinks:
+            yield sinks
+            self.corpus.check_unchanged()
+
+    @contextmanager
+    def copying(self) -> Iterator[list[IO[bytes]]]:
+        """The `guarded` sinks, for bytes in the corpus's own format."""
+        with self.opened() as sinks, guarded(self.corpus, sinks, self.notes, self.escape_formulas) as own:
+            yield own
 
 
 @contextmanager
-def copying(reader: Reader, sink: IO[bytes], formulas: Formulas, notes: list[str]) -> Iterator[IO[bytes]]:
-    """The sink for pairs in the reader's own format. What it has to change goes into `notes`."""
-    first = next(iter(reader.parts.values())) if isinstance(reader, PartsReader) else reader
-    with ExitStack() as stack:
-        sink = stack.enter_context(formulas.watching_copy(sink, first))
-        if isinstance(first, LineReader):
-            sink = stack.enter_context(unbroken_lines(sink, first.text.form, notes, first.layout.format))
-        yield sink
-
-
-@contextmanager
-def copying_sides(
-    sides: Sequence[object], sinks: Sequence[IO[bytes]], notes: list[str]
+def guarded(
+    corpus: Corpus, sinks: Sequence[IO[bytes]], notes: Notes, escape_formulas: bool = False
 ) -> Iterator[list[IO[bytes]]]:
-    """The sinks for two files. In a side that is a `TextFile`, every reader will find the same lines."""
-    with_lf = any(isinstance(side, TextFile) and side.form.line_end == "\n" for side in sides)
+    """The sinks for pairs in the corpus's own format, in which every reader will find the same lines."""
+    reader = (
+        next(iter(corpus.reader.parts.values())) if isinstance(corpus.reader, PartsReader) else corpus.reader
+    )
+    format, texts = (
+        reader.layout.format,
+        corpus.sides or [reader.text if isinstance(reader, LineReader) else None],
+    )
+    texts = reader.files if isinstance(reader, WmtReader) and len(sinks) == 2 else texts
+    forms = [text.form if isinstance(text, TextFile) else None for text in texts]
+    with_lf = any(form and form.line_end == "\n" for form in forms)
+    delimiter = reader.dialect.separator if isinstance(reader, DelimitedReader) and format != "bars" else None
     with ExitStack() as stack:
         yield [
-            stack.enter_context(unbroken_lines(sink, side.form, notes, with_lf=with_lf))
-            if isinstance(side, TextFile)
+            stack.enter_context(
+                Guard(sink, notes, form, format, with_lf, delimiter, escape_formulas).opened()
+            )
+            if form
             else sink
-            for side, sink in zip(sides, sinks, strict=True)
+            for form, sink in zip(forms, sinks, strict=True)
         ]
 
 
@@ -185,26 +177,6 @@ def kept_chunks(corpus: Corpus, keep: Keep) -> Iterator[Chunk]:
         done += len(rows)
     if done != len(keep):
         raise changed_while_read(corpus.name)
-
-
-def write_parts(corpus: Corpus, keep: Keep, folder: Path, *, escape_formulas: bool = False) -> Written:
-    """Write each part of a folder into `folder`, under its own name and in its own format."""
-    reader, formulas = corpus.reader, Formulas(escape_formulas)
-    assert isinstance(reader, PartsReader)
-    notes: list[str] = []
-    for names, part, kept in zip(names_of_parts(corpus), corpus.parts(), reader.split(keep), strict=True):
-        paths = [folder / name for name in names]
-        own: list[str] = []
-        if part.reader.can_copy():
-            with open_outputs(paths) as (sink,), copying(part.reader, sink, formulas, own) as watched:
-                part.reader.copy(kept, watched)
-        else:
-            own += write_selection(part, kept, paths, escape_formulas=escape_formulas).notes
-        notes += [f"{names[0]}: {note}" for note in own]
-        if _is_converted(part.reader, names):
-            notes.append(f"{part.name} cannot be written in its own format, and became {names[0]}.")
-    corpus.check_unchanged()
-    return Written(int(keep.sum()), (*notes, *formulas.notes()))
 
 
 def names_of_parts(corpus: Corpus) -> Iterator[list[Path]]:
@@ -244,20 +216,17 @@ def _is_converted(reader: Reader, names: Sequence[Path]) -> bool:
     return len(names) == 1 and not reader.can_copy() and reader.layout.format != "zip"
 
 
-def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
-    """Write an OPUS zip with the kept lines of each file, and return a note on any file left out."""
+def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes], notes: Notes) -> None:
+    """Write an OPUS zip with the kept lines of each file."""
     assert corpus.sides
-    file = corpus.inputs.files[0].file
+    file, left_out = corpus.inputs.files[0].file, []
     texts = {side.file.member: side for side in corpus.sides}
     with opened_zip(file) as original:
         members = [each for each in original.infolist() if not each.is_dir() and not is_hidden(each.filename)]
-    left_out = []
-    notes: list[str] = []
     with_lf = any(side.form.line_end == "\n" for side in corpus.sides)
     with zipfile.ZipFile(sink, "w") as archive:
         for member in members:
-            name = member.filename
-            text = texts.get(name)
+            text = texts.get(name := member.filename)
             if name.endswith(_BESIDE_THE_SIDES) and not text:
                 beside = TextFile(file.inside(name), TextForm())
                 text = beside if beside.count() == len(keep) else None
@@ -268,10 +237,9 @@ def _write_zip(corpus: Corpus, keep: Keep, sink: IO[bytes]) -> list[str]:
             entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, member.file_size
             with archive.open(entry, "w") as stream:
                 if text:
-                    with unbroken_lines(stream, text.form, notes, with_lf=with_lf) as lines:
+                    with Guard(stream, notes, text.form, "lines", with_lf).opened() as lines:
                         text.copy(keep, lines)
                 else:
                     stream.writelines(file.inside(name).blocks())
     if left_out:
-        notes.append(f"Left out {', '.join(left_out)}, which would no longer fit the lines.")
-    return notes
+        notes.add(f"Left out {', '.join(left_out)}, which would no longer fit the lines.")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import zstandard
 
 import corpusscore
 from corpusscore.cli.main import main
@@ -148,7 +149,7 @@ def test_a_failure_leaves_no_file_behind(monkeypatch):
     def disk_full(*arguments, **options):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(export, "write_selection", disk_full)
+    monkeypatch.setattr(export.Output, "write", disk_full)
     assert run_export("clean.en clean.de --rejects gone.tsv --weights weights") == 2
     assert not new_files()
 
@@ -221,7 +222,7 @@ def test_a_link_to_itself_is_refused(capsys):
 
 
 def test_sigterm_leaves_no_file_behind(monkeypatch):
-    monkeypatch.setattr(export, "write_selection", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(export.Output, "write", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
     assert run_export("clean.en clean.de --rejects gone.tsv --weights weights") == 143
     assert not new_files()
 
@@ -298,3 +299,9 @@ def test_a_prompt_writes_the_kept_pairs_as_messages():
 def test_a_prompt_that_cannot_be_meant_writes_nothing(capsys, words, message):
     assert run_export(words) == 2
     assert message in capsys.readouterr().err and not new_files()
+
+
+def test_rejects_can_be_packed_with_zstd():
+    assert run_export("--keep-fraction 0 --rejects gone.jsonl.zst") == 0
+    with zstandard.open("gone.jsonl.zst", "rt") as file:
+        assert len(list(file)) == len(PAIRS)

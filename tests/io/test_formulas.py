@@ -3,10 +3,7 @@
 import csv
 import io
 
-import numpy as np
 import pytest
-
-from corpusscore.io.writing import write_selection
 
 ROWS = [
     ["en", "de", "score"],
@@ -24,11 +21,12 @@ def table(rows, separator=","):
 
 
 def export(found, path, escape):
-    return write_selection(found.corpus, np.ones(3, bool), [path], escape_formulas=escape).notes
+    return found.export(path, escape_formulas=escape).notes
 
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), (",", "utf-16")])
-def test_a_copied_table_says_so_or_is_guarded(desk, any_block_size, separator, encoding):
+def test_a_copied_table_says_so_or_is_guarded(desk, any_block_size, monkeypatch, separator, encoding):
+    monkeypatch.setattr("corpusscore.io.sinks.BLOCK_BYTES", 4)
     content = table(ROWS, separator).encode(encoding)
     found = desk.read("a.csv", content)
     (note,) = export(found, desk / "out.csv", escape=False)

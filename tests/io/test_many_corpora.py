@@ -13,7 +13,7 @@ import corpusscore
 from corpusscore.errors import InputError, UsageError
 from corpusscore.io.corpus import reopen_corpus
 from corpusscore.io.language_pairs import group_directions
-from corpusscore.io.writing import write_selection
+from corpusscore.io.writing import Output
 from tests.support.reading import PAIRS, lines_of, tmx_of, xliff_of
 from tests.support.runs import listing
 
@@ -268,5 +268,5 @@ def test_tags_of_one_language_share_a_pair_unless_their_scripts_differ():
 def test_a_row_keeps_its_own_direction(desk):
     back = ("de", "en", "Guten Tag.", "Good day.")
     corpus = desk.read("a.tsv", lines_of([("src_lang", "tgt_lang", "src", "tgt"), *MIXED, back])).corpus
-    write_selection(corpus, np.arange(5) == 4, [desk / "out.jsonl"])
+    Output(corpus, [desk / "out.jsonl"]).write(np.arange(5) == 4)
     assert json.loads((desk / "out.jsonl").read_text())["source"] == "Guten Tag."

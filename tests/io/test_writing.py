@@ -9,7 +9,7 @@ import pytest
 
 from corpusscore.errors import InputError, UsageError
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.writing import write_chunks
+from corpusscore.io.writing import Output
 from tests.support.reading import PAIRS, lines_of, tmx_of
 
 AWKWARD = [('"Run', "<b> & ]]>"), ("a\tb", " c\nd\r"), ("=1+1", "e\u2028f\x85"), ("", "null"), ("007", "😀")]
@@ -33,7 +33,7 @@ def independent_pairs(path):
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".tmx"])
 def test_these_formats_hold_any_text_and_the_other_columns(desk, awkward, suffix):
     written = awkward.export(desk / f"out{suffix}", drop=[5])
-    assert (written.pairs, len(written.notes)) == (4, suffix == ".csv")  # on =1+1
+    assert len(written.notes) == (suffix == ".csv")  # on =1+1
     assert independent_pairs(desk / f"out{suffix}") == AWKWARD[:4]
     assert desk.open(desk / f"out{suffix}").meta["id"] == list("abcd")
 
@@ -75,7 +75,7 @@ OUTPUTS = ["o.tsv", "o.csv.gz", "o.jsonl.zst", "o.parquet", "o.tmx.xz", "o.en o.
 def test_from_any_input_to_any_format(desk, name, outputs):
     paths = [desk / "new" / output for output in outputs.split()]
     found = desk.read(name, INPUTS[name])
-    assert found.export(*paths, drop=[1, 4]).pairs == 4
+    found.export(*paths, drop=[1, 4])
     assert desk.open(*paths).pairs == [*PAIRS[1:3], *PAIRS[4:]]
     found.export(*paths, drop=range(1, 7))
     assert desk.open(*paths).pairs == []
@@ -109,7 +109,7 @@ def test_a_failed_export_leaves_what_was_there(desk):
     corpus = desk.read_sides("a\n", "A\n").corpus
     old = desk.save("out/o.en", "old\n")
     with pytest.raises(InputError):
-        write_chunks(corpus, failing(), [old, desk / "out/o.de.gz"])
+        Output(corpus, [old, desk / "out/o.de.gz"]).convert(failing())
     assert list(old.parent.iterdir()) == [old] and old.read_text() == "old\n"
 
 
@@ -144,4 +144,4 @@ def test_a_line_break_becomes_a_space_only_between_two_words(desk, outputs):
         ("Stop.", "Halt."),
         ("one two three", "eins zwei"),
     ]
-    assert "Replaced 2 line breaks" in notes[0] and "Left out 5 line breaks" in notes[1]
+    assert "Left out 5 line breaks" in notes[0] and "Replaced 2 line breaks" in notes[1]

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus, open_corpus
 from corpusscore.io.options import InputOptions
-from corpusscore.io.writing import write_selection
+from corpusscore.io.writing import Output
 
 PAIRS = [
     ("Good morning, Anna.", "Guten Morgen, Anna."),
@@ -35,10 +36,11 @@ class Read:
     def findings(self):
         return {finding.kind: finding.message for finding in self.corpus.findings}
 
-    def export(self, *outputs, drop=()):
+    def export(self, *outputs, drop=(), **options):
         keep = np.ones(len(self.pairs), bool)
         keep[[line - 1 for line in drop]] = False
-        return write_selection(self.corpus, keep, outputs)
+        (output := Output(self.corpus, outputs, **options)).write(keep)
+        return SimpleNamespace(notes=tuple(output.notes))
 
 
 def read_all(corpus):
