@@ -36,15 +36,15 @@ from corpusscore.store import decisions
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Tally
 from corpusscore.views.changes import ChangesSummary
+from corpusscore.views.document import Section
 from corpusscore.views.explanation import explain_pair
 from corpusscore.views.export import ExportSummary
 from corpusscore.views.learning import LearnSummary
 from corpusscore.views.live import LiveReview
-from corpusscore.views.notebook import Explanation, as_frame, pair_frame
-from corpusscore.views.pairs import PairViewer, count_over, worst_first
-from corpusscore.views.rendering import render
+from corpusscore.views.notebook import as_frame, pair_frame
+from corpusscore.views.pairs import PairViewer, worst_first
+from corpusscore.views.printer import Document
 from corpusscore.views.summary import FEWEST_SAMPLED, estimate_sentences, summarise
-from corpusscore.views.terminal import summary_text
 from corpusscore.views.words import scored_words, words_table
 
 if TYPE_CHECKING:
@@ -124,16 +124,18 @@ class Run:
         """
         check_between("threshold", threshold, 0, 1)
         folder, n = self._folder, whole_number("n", n, minimum=0)
-        last = folder.manifest.flagged if threshold is None else count_over(folder, float(threshold))
+        # Rank follows score, so the count is also the rank of the last pair that the cut drops.
+        last = (
+            folder.manifest.flagged if threshold is None else int((folder.column("score") > threshold).sum())
+        )
         lines = folder.numbering.lines(worst_first(folder)[max(last - n, 0) : last + n]).tolist()
         cut = "the default cut" if threshold is None else f"a score of {threshold:g}"
         return pair_frame(self._viewer(shade), lines, cut, over=lines[: min(n, last)])
 
     @checking_keywords
-    def explain(self, line: int, *, shade: str = "words") -> Explanation:
+    def explain(self, line: int, *, shade: str = "words") -> Document:
         """Why pair number `line` scored as it did, with its neighbours and any diagnosis."""
-        viewer = self._viewer(shade)
-        return Explanation(explain_pair(viewer, whole_number("line", line, minimum=0)), viewer.scale)
+        return explain_pair(self._viewer(shade), whole_number("line", line, minimum=0))
 
     @checking_keywords
     def words(self, lines: int | Iterable[int] | pd.DataFrame) -> pd.DataFrame:
@@ -287,10 +289,11 @@ class Run:
         return self._folder.manifest.pairs
 
     def __repr__(self) -> str:
-        return summary_text(summarise(self._folder.manifest))
+        return repr(summarise(self._folder.manifest))
 
     def _repr_html_(self) -> str:
-        return render("notebook_summary.html", summary=summarise(self._folder.manifest))
+        hint = Section(footnote="Next: .worst(20), .near(), .explain(line), .plot(), .review(), .export(...)")
+        return summarise(self._folder.manifest, hint)._repr_html_()
 
     @property
     def _folder(self) -> RunFolder:

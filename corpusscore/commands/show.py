@@ -12,6 +12,7 @@ from corpusscore.text.display import counted, printable
 from corpusscore.views import terminal
 from corpusscore.views.explanation import explain_pair
 from corpusscore.views.pairs import PairViewer, worst_first
+from corpusscore.views.printer import print_document
 from corpusscore.views.search import holding
 
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(?:[-–]|to)\s*(\d{1,18})\s*)?")
@@ -21,7 +22,7 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 def run(options: ShowOptions) -> int:
     folder = RunFolder(options.run)
     if options.line is not None:
-        terminal.print_explanation(explain_pair(PairViewer(folder, options.shade), options.line))
+        print_document(explain_pair(PairViewer(folder, options.shade), options.line))
     elif options.reason or options.search is not None or options.lines is not None:
         _show_found(folder, options)
     else:

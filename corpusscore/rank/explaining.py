@@ -53,6 +53,8 @@ _SENTENCES = _OF_PAIR | {
     for side in ("source", "target")
     for name, sentences in _OF_SIDE.items()
 }
+# The signals of a run's table that an `Explainer` reads.
+SIGNALS_READ = {"length", *_SENTENCES}
 
 
 class Explainer:

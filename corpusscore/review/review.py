@@ -75,18 +75,19 @@ class Marks:
 
 
 class Review:
-    """A run's first ranking, in 17 bytes a pair, and the features of the pairs that may be offered."""
+    """A run's first ranking, in 21 bytes a pair, and the features of the pairs that may be offered."""
 
     def __init__(self, folder: RunFolder, use: Sequence[str] = (), seed: int | None = None) -> None:
         self.folder, self._inputs = folder, LessonInputs.named(folder, use)
         self._seed = folder.manifest.signature["settings"]["seed"] if seed is None else seed
         pairs = folder.manifest.pairs
         hashes, self.first_evidence = np.empty(pairs, np.uint64), np.empty(pairs, np.float32)
-        self.bands = np.empty(pairs, np.uint8)
+        self.bands, self.sizes = np.empty(pairs, np.uint8), np.empty(pairs, np.uint32)  # bytes of text
         in_test_set, unjudged = [], []
         for rows in first_batches(folder, ["line", "source", "target", "status", "score", "reasons"]):
             own = folder.numbering.indices(rows["line"])
             hashes[own], self.first_evidence[own] = content_hashes(rows), evidence_of(rows)
+            self.sizes[own] = pc.add(pc.binary_length(rows["source"]), pc.binary_length(rows["target"]))
             # A test sentence is a good translation, and to keep it would leak it.
             is_test = has_reason(rows["reasons"], TEST_OVERLAP)
             unfit = is_test | np.asarray(pc.not_equal(rows["status"], SCORED))

@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,18 @@ from corpusscore.run_files import PIECES, SIDES
 from corpusscore.store.diagnosis import diagnosis_sentences
 from corpusscore.text.display import command_line, counted, printable, shortened
 from corpusscore.text.ragged import sums
+from corpusscore.views.document import Section, isolated
 from corpusscore.views.pairs import (
+    DECIDED,
     WHOLE_TEXT,
     PairViewer,
     Piece,
-    ShownPair,
     pieces_at_fault,
     plain_rows,
+    read_columns,
     span_of,
 )
-from corpusscore.views.shading import isolated
+from corpusscore.views.printer import Document
 from corpusscore.views.words import ScoredWords, scored_words
 
 # Two on each side are enough to show the next sentence's translation standing in this one's place.
@@ -42,44 +45,36 @@ WHOLE_SIDE = 0.75
 SWAPPED = "The sides are swapped: the source is in the targets' language, and the target in the sources'."
 FOREIGN = "One side does not read as its language."
 
-_QUOTED_FAULTS = {fault: each for fault, each in FAULTS.items() if each.label}
+_QUOTED_FAULTS = [(each.reason, fault, each.label) for fault, each in FAULTS.items() if each.label]
+_first_line = attrgetter("first_line")
 
 
-@dataclass(frozen=True)
-class PairExplanation:
-    pair: ShownPair
-    sentences: tuple[str, ...]
-    diagnosis: tuple[str, ...]
-    neighbours: tuple[ShownPair, ...]  # in input order, the pair itself among them
-
-
-def explain_pair(viewer: PairViewer, line: int) -> PairExplanation:
+def explain_pair(viewer: PairViewer, line: int) -> Document:
     folder, pairs = viewer.folder, viewer.folder.manifest.pairs
-    rows = folder.rows([line])
-    is_divided = PIECES in rows.column_names and rows[PIECES][0].is_valid
-    (pair,) = viewer.of(rows, DOCUMENT_CHARACTERS if is_divided else WHOLE_TEXT)
+    rows = folder.with_tokens(folder.rows([line], read_columns(folder)))
+    (row,) = plain_rows(rows)
+    limit = DOCUMENT_CHARACTERS if row.get(PIECES) is not None else WHOLE_TEXT
+    (pair,) = viewer.at([line], limit)
     verdict = (
-        f"Line {line:,} is {'flagged' if pair.flagged else 'not flagged'}. It scores {pair.score:.2f} "
+        f"Line {line:,} is {'flagged' if pair.flagged else 'not flagged'}. It scores {row['score']:.2f} "
         f"and ranks {rows['rank'][0].as_py():,} of {pairs:,}, where 1 is the worst."
     )
-    if pair.decision is not None:
-        verdict += f" You marked it, so every export {'keeps' if pair.decision else 'drops'} it."
-    sentences = [
-        verdict,
-        *(f"{reason}: {REASONS[reason]}." for reason in pair.reasons if reason in REASONS),
-        *explain_rows(viewer, rows, scored_words(folder.with_tokens(rows), viewer.explainer))[0],
-    ]
-    if is_divided and max(len(rows[side][0].as_py()) for side in SIDES) > DOCUMENT_CHARACTERS:
-        sentences.append(
-            f"`{command_line('show', folder.path, '--lines', str(line))}` prints the whole text."
-        )
+    for keep, fate in ((True, "keeps"), (False, "drops")):
+        verdict += f" You marked it, so every export {fate} it." * pair.remark.endswith(DECIDED[keep])
+    why = [f"{reason}: {REASONS[reason]}." for reason in row["reasons"] if reason in REASONS]
+    why += explain_rows(viewer, rows, scored_words(rows, viewer.explainer))[0]
+    if max(len(row[side]) for side in SIDES) > limit:
+        why.append(f"`{command_line('show', folder.path, '--lines', str(line))}` prints the whole text.")
     index = int(folder.numbering.indices(line))
-    around = folder.numbering.lines(range(max(0, index - NEIGHBOURS), min(pairs, index + NEIGHBOURS + 1)))
-    return PairExplanation(
-        pair=pair,
-        sentences=tuple(sentences),
-        diagnosis=tuple(map(printable, diagnosis_sentences(folder.table_path.parent, line))),
-        neighbours=tuple(viewer.at(around, NEIGHBOUR_CHARACTERS)),
+    lines = folder.numbering.lines(range(max(0, index - NEIGHBOURS), min(pairs, index + NEIGHBOURS + 1)))
+    around = [replace(each, picked=each.name == pair.name) for each in viewer.at(lines, NEIGHBOUR_CHARACTERS)]
+    return Document(
+        verdict,
+        Section(examples=[pair]),
+        Section("Why", bullets=why),
+        Section("Diagnosis", bullets=[*map(printable, diagnosis_sentences(folder.table_path.parent, line))]),
+        Section("Neighbouring lines", examples=around),
+        scale=viewer.scale,
     )
 
 
@@ -150,18 +145,14 @@ def _quote(text: str, limit: int = QUOTE_CHARACTERS) -> str:
     return f"“{isolated(shortened(text, limit))}”"
 
 
-def _first_line(shift: Finding) -> int:
-    return shift.first_line
-
-
 def _shift_around(line: int, shifts: Sequence[Finding]) -> list[str]:
     begun = bisect_right(shifts, line, key=_first_line)
     return [printable(shifts[begun - 1].message)] if begun and line <= shifts[begun - 1].last_line else []
 
 
 def _quoted_faults(reasons: Sequence[str], source: str, target: str) -> Iterator[str]:
-    for fault, description in _QUOTED_FAULTS.items():
-        if description.reason in reasons:
+    for reason, fault, label in _QUOTED_FAULTS:
+        if reason in reasons:
             seen = quote_fault(fault, source, target)
             if seen := seen.removeprefix(" against ").removesuffix(" against "):
-                yield f"{description.label}: {isolated(shortened(seen, QUOTE_CHARACTERS))}"
+                yield f"{label}: {isolated(shortened(seen, QUOTE_CHARACTERS))}"

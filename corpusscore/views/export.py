@@ -1,20 +1,16 @@
-"""What an export kept and dropped, on a terminal and in Python."""
+"""What an export kept and dropped."""
 
-from collections.abc import Mapping
-from io import StringIO
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TextIO
-
-from rich.text import Text
 
 from corpusscore.export.counts import CUT, DECISION, FORMAT, REPEAT, WORD_LIMITS, ExportResult, Outcome
 from corpusscore.export.selection import TEST_OVERLAP
 from corpusscore.reasons import REASONS
-from corpusscore.text.display import counted, printable, share, shortened
-from corpusscore.views.comparison import FAULTS_NAMED, NAME_CHARACTERS, ROWS_SHOWN
-from corpusscore.views.printer import Printer
-from corpusscore.views.summary import Count
-from corpusscore.views.terminal import count_rows
+from corpusscore.text.display import counted, printable, share
+from corpusscore.views.document import Section, count_table, table
+from corpusscore.views.printer import Document, print_sections
+from corpusscore.views.summary import FAULTS_NAMED
 
 MEANINGS = {
     **REASONS,
@@ -27,7 +23,7 @@ MEANINGS = {
 }
 
 
-class ExportSummary:
+class ExportSummary(Document):
     """The counts of an export.
 
     Attributes:
@@ -39,73 +35,53 @@ class ExportSummary:
     """
 
     def __init__(self, result: ExportResult) -> None:
-        self._result = result
+        notes = Section(lines=list(map(printable, result.notes)))
+        super().__init__(_headline(result), *_sections(result), notes)
         counts = result.counts
         self.pairs, self.kept, self.dropped = counts.pairs, counts.kept, counts.pairs - counts.kept
         self.by_reason, self.by_length = dict(counts.by_reason), dict(counts.by_length)
         self.by_corpus = {name: each.kept for name, each in counts.by_corpus.items()}
         self.by_languages = {name: each.kept for name, each in counts.by_languages.items()}
 
-    def __repr__(self) -> str:
-        text = StringIO()
-        print_export(self._result, text)
-        return "\n".join([text.getvalue().rstrip(), *map(printable, self._result.notes)])
-
 
 def print_export(result: ExportResult, file: TextIO | None = None) -> None:
     """Print what was kept, and what was dropped by reason and by length."""
-    printer, counts = Printer(file), result.counts
-    dropped = counts.pairs - counts.kept
-    keep, drop = ("Kept", "dropped") if result.files else ("Would keep", "drop")
-    kept = f"{counts.kept:,} of {counted(counts.pairs, 'pair')}"
-    printer.line(Text(f"{keep} {kept}, and {drop} {dropped:,} ({share(dropped, counts.pairs)})", "bold"))
-    printer.line(f"{counts.words['source']:,} source words and {counts.words['target']:,} target words stay.")
-    if counts.overruled:
-        printer.line(f"On your word, that includes {counted(counts.overruled, 'flagged pair')}.")
-    if counts.test_pairs:
-        printer.line(f"It holds {counted(counts.test_pairs, 'pair')} with a test sentence.")
-    for doubt in counts.doubts:
-        printer.line(Text.assemble(("Warning: ", "bold yellow"), printable(doubt)))
-    if dropped:
-        printer.heading("Dropped, by reason")
-        reasons = counts.by_reason.items()
-        printer.table(count_rows(Count(name, n, counts.pairs, MEANINGS.get(name, "")) for name, n in reasons))
-        printer.heading("Dropped, by length")
-        printer.table(
-            [
-                [f"{band} words", f"{gone:,}", share(gone, among), f"of {among:,}"]
-                for band, (gone, among) in counts.by_length.items()
-                if among
-            ]
-        )
-    for title, outcomes in (
-        ("Kept, by corpus", counts.by_corpus),
-        ("Kept, by language pair", counts.by_languages),
-    ):
-        if len(outcomes) > 1:
-            printer.heading(title)
-            _print_outcomes(printer, outcomes)
-    if result.files:
-        printer.line()
-        printer.unbroken(printable("Wrote " + ", ".join(map(str, result.files))))
+    print_sections(_headline(result), _sections(result), file)
 
 
 def listed_causes(by_reason: Mapping[str, int], most: int | None = None) -> str:
     return ", ".join(f"{cause} {pairs:,}" for cause, pairs in islice(by_reason.items(), most))
 
 
-def _print_outcomes(printer: Printer, outcomes: Mapping[str, Outcome]) -> None:
-    largest = sorted(outcomes.items(), key=lambda item: -item[1].pairs)[:ROWS_SHOWN]
-    printer.table(
-        [
-            [
-                printable(shortened(name, NAME_CHARACTERS)),
-                f"{each.kept:,}",
-                f"of {each.pairs:,}",
-                f"dropped most: {listed_causes(each.by_reason, FAULTS_NAMED)}" if each.by_reason else "",
-            ]
-            for name, each in largest
-        ]
-    )
-    if more := len(outcomes) - len(largest):
-        printer.line(Text(f"and {more:,} more, which --card lists", "dim"), "  ")
+def _headline(result: ExportResult) -> str:
+    pairs, kept = result.counts.pairs, result.counts.kept
+    keep, drop = ("Kept", "dropped") if result.files else ("Would keep", "drop")
+    dropped = f"{pairs - kept:,} ({share(pairs - kept, pairs)})"
+    return f"{keep} {kept:,} of {counted(pairs, 'pair')}, and {drop} {dropped}"
+
+
+def _sections(result: ExportResult) -> Iterator[Section]:
+    counts = result.counts
+    lines = [f"{counts.words['source']:,} source words and {counts.words['target']:,} target words stay."]
+    if counts.overruled:
+        lines.append(f"On your word, that includes {counted(counts.overruled, 'flagged pair')}.")
+    if counts.test_pairs:
+        lines.append(f"It holds {counted(counts.test_pairs, 'pair')} with a test sentence.")
+    yield Section(lines=[*lines, *(f"Warning: {printable(doubt)}" for doubt in counts.doubts)])
+    if counts.kept < counts.pairs:
+        causes = [(name, pairs, MEANINGS.get(name, "")) for name, pairs in counts.by_reason.items()]
+        yield count_table("Dropped, by reason", causes, counts.pairs)
+        bands = ((f"{band} words", *sizes) for band, sizes in counts.by_length.items())
+        rows = [(band, gone, share(gone, among), f"of {among:,}") for band, gone, among in bands if among]
+        yield table("Dropped, by length", rows)
+    for group, outcomes in (("corpus", counts.by_corpus), ("language pair", counts.by_languages)):
+        if len(outcomes) > 1:
+            largest = sorted(outcomes.items(), key=lambda item: -item[1].pairs)
+            yield table(f"Kept, by {group}", [_row(*each) for each in largest], rest=", which --card lists")
+    if result.files:
+        yield Section(lines=["", printable("Wrote " + ", ".join(map(str, result.files)))])
+
+
+def _row(name: str, outcome: Outcome) -> tuple[str, int, str, str]:
+    causes = listed_causes(outcome.by_reason, FAULTS_NAMED)
+    return name, outcome.kept, f"of {outcome.pairs:,}", causes and f"dropped most: {causes}"

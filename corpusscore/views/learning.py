@@ -1,14 +1,10 @@
 """What `learn` did, and what the marks say of a run, in words."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.text import Text
 
 from corpusscore.rank.lesson import Lesson
 from corpusscore.review.lesson_inputs import column_input
@@ -17,7 +13,8 @@ from corpusscore.review.taught_models import TaughtModel
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import command_line, counted, printable, share
-from corpusscore.views.printer import Printer
+from corpusscore.views.document import Section
+from corpusscore.views.printer import Document, print_document
 from corpusscore.views.summary import estimate_sentences, export_command
 
 # With so many marks, of which such a share went against the first flags, a user has marked only corrections.
@@ -28,31 +25,22 @@ POOR_LEAN, POOR_FROM_DROPS = 1.1, 10
 LITTLE_WEIGHT = 0.15
 
 
-@dataclass(frozen=True)
-class LearnSummary:
+class LearnSummary(Document):
     """What learning changed. Print it, or leave it as a cell's result."""
 
-    marks: int
-    flagged: int
-    flagged_before: int
-    _sentences: Sequence[str]
-    _steps: Sequence[tuple[str, str]]
+    marks: int = 0
+    flagged: int = 0
+    flagged_before: int = 0
 
-    def __repr__(self) -> str:
-        text = StringIO()
-        print_learning(self, text)
-        return text.getvalue().rstrip()
+    def __init__(
+        self, marks: int, now: Manifest, before: Manifest, said: Sequence[str], then: Section
+    ) -> None:
+        headline, *sentences = map(printable, said)
+        super().__init__(headline, Section(bullets=sentences), then)
+        self.marks, self.flagged, self.flagged_before = marks, now.flagged, before.flagged
 
 
-def print_learning(summary: LearnSummary, file: TextIO | None = None) -> None:
-    printer = Printer(file)
-    headline, *sentences = map(printable, summary._sentences)
-    printer.line(Text(headline, "bold"))
-    printer.bullets(sentences)
-    if summary._steps:
-        printer.heading("Next")
-    for purpose, command in summary._steps:
-        printer.unbroken(Text.assemble((f"  {purpose:<18}", "dim"), command))
+print_learning = print_document
 
 
 def describe_learning(
@@ -82,7 +70,7 @@ def describe_learning(
         ("Keep the rest", export_command(folder)),
         ("Undo", command_line("learn", folder.path, "--undo")),
     ]
-    return LearnSummary(len(marks), manifest.flagged, before.flagged, sentences, steps)
+    return LearnSummary(len(marks), manifest, before, sentences, Section("Next", commands=steps))
 
 
 def describe_undoing(folder: RunFolder, before: Manifest, models: Sequence[TaughtModel]) -> LearnSummary:
@@ -94,7 +82,7 @@ def describe_undoing(folder: RunFolder, before: Manifest, models: Sequence[Taugh
     sentences += [
         f"{model.folder} is as it was when it scored this run." for model in models if not model.name
     ]
-    return LearnSummary(0, flagged, before.flagged, sentences, ())
+    return LearnSummary(0, folder.manifest, before, sentences, Section())
 
 
 def lesson_sentences(review: Review, marks: Marks, lesson: Lesson) -> Iterator[str]:

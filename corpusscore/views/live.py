@@ -20,14 +20,20 @@ from corpusscore.review.review import Marks, Review
 from corpusscore.store import decisions
 from corpusscore.store.integrity import state_of
 from corpusscore.store.temporary import is_temporary
-from corpusscore.text.display import command_line
+from corpusscore.text.display import command_line, printable
 from corpusscore.text.ragged import Floats
 from corpusscore.views.learning import lesson_sentences, settling_sentence
 from corpusscore.views.overview import overview_of
 from corpusscore.views.page import Fates, PairColumns, Record, decided_record, run_record, standings
 from corpusscore.views.rendering import render
 from corpusscore.views.search import holding
-from corpusscore.views.summary import FEWEST_SAMPLED, export_command, learn_command, summarise, with_interval
+from corpusscore.views.summary import (
+    FEWEST_SAMPLED,
+    export_command,
+    learn_command,
+    run_findings,
+    with_interval,
+)
 
 # A list goes on for so many pairs. Its count is of all that match.
 LISTED = 5000
@@ -57,9 +63,8 @@ class LiveReview:
         # A bar that has ended leaves an empty red line in a notebook.
         with showing_progress(self.folder.manifest.pairs > QUICKLY_READ):
             self._features = Features.concatenate(list(review.inputs.of_every_pair()))
-        self._first_reasons = pa.concat_tables(first_batches(self.folder, ["reasons"]))[
-            "reasons"
-        ].combine_chunks()
+        first = pa.concat_tables(first_batches(self.folder, ["reasons"]))
+        self._first_reasons = first["reasons"].combine_chunks()
         self._columns, self._overview = PairColumns(self.folder, review), overview_of(self.folder)
         self._holding = lru_cache(maxsize=1)(partial(holding, self.folder))
         self._latest = self._rank(review.marks())
@@ -68,18 +73,18 @@ class LiveReview:
         """The page, and what holds for the run throughout."""
         manifest = self.folder.manifest
         reasons = dict.fromkeys([LEARNT, *pc.list_flatten(self._first_reasons).unique().to_pylist()])
-        values = {"summary": summarise(manifest), "scales": self._columns.scales, "overview": self._overview}
-        return {
-            "html": render(
-                "live.html",
-                reasons=reasons,
-                is_temporary=is_temporary(self.folder),
-                fewest=FEWEST_SAMPLED,
-                **values,
-            ),
-            "run": run_record(self.folder, self._overview, self._review.first_evidence),
-            "now": time() * 1000,
-        }
+        page = render(
+            "live.html",
+            name=printable(manifest.name),
+            findings=run_findings(manifest).bullets,
+            reasons=reasons,
+            scales=self._columns.scales,
+            overview=self._overview,
+            is_temporary=is_temporary(self.folder),
+            fewest=FEWEST_SAMPLED,
+        )
+        run = run_record(self.folder, self._overview, self._review.first_evidence)
+        return {"html": page, "run": run, "now": time() * 1000}
 
     def decide(self, rows: Sequence[str]) -> None:
         """Save these rows of a decisions file."""
@@ -134,9 +139,8 @@ class LiveReview:
         now, pairs = self._ranking(), self.folder.manifest.pairs
         kept = now.fates.kept(step, now.marks)
         wanted = {"": True, "goes": ~kept, "stays": kept, "decided": now.marks.verdicts != UNDECIDED}[fate]
-        wanted = wanted & (
-            has_reason(self._reasons(slice(None), now), reason) if reason else np.ones(pairs, bool)
-        )
+        if reason:
+            wanted = wanted & has_reason(self._reasons(slice(None), now), reason)
         within = np.zeros(pairs, bool)
         within[slice(*self._numbering.indices([max(first, 1), last + 1]))] = True
         with_text = wanted & ~within & (self._holding(text) if text else not last)

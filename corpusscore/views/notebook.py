@@ -1,19 +1,17 @@
-"""Results that show themselves in a notebook, as plain HTML that needs no kernel and no script."""
+"""Rows of a run's table as a DataFrame, which a notebook shows as shaded pairs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from io import StringIO
-from typing import Any, ClassVar
+from itertools import groupby
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from corpusscore.text.display import printable
-from corpusscore.views.explanation import PairExplanation
-from corpusscore.views.pairs import PairViewer, ShownPair
-from corpusscore.views.rendering import render
+from corpusscore.views.document import Example, Section
+from corpusscore.views.pairs import PairViewer
+from corpusscore.views.printer import Document
 from corpusscore.views.shading import Scale
-from corpusscore.views.terminal import print_explanation
 
 # Beyond this a cell's output slows the whole notebook. The frame itself holds every row.
 ROWS_SHOWN = 500
@@ -21,9 +19,8 @@ ROWS_SHOWN = 500
 _FIRST_COLUMNS = ["line", "score", "reasons", "source", "target"]
 
 
-@dataclass(frozen=True)
-class _Shading:
-    pairs: Mapping[tuple[int, str, str], ShownPair] = field(repr=False)  # by line, source and target
+class _Shading(NamedTuple):
+    pairs: Mapping[tuple[int, str, str], Example]  # by line, source and target
     columns: frozenset[str]
     scale: Scale
     cut: str | None
@@ -41,14 +38,17 @@ class PairFrame(pd.DataFrame):
         return PairFrame
 
     def _repr_html_(self) -> str | None:
-        shading = self._shading
-        if shading is None or set(self.columns) != shading.columns:
+        shading, keys = self._shading, []
+        if shading and set(self.columns) == shading.columns:
+            keys = _keys(self.head(ROWS_SHOWN))
+        if not (shading and keys and shading.pairs.keys() >= set(keys)):
             return self._plain()._repr_html_()
-        pairs = [shading.pairs.get(key) for key in _keys(self.head(ROWS_SHOWN))]
-        if None in pairs:
-            return self._plain()._repr_html_()
-        values = {"scale": shading.scale, "cut": shading.cut, "over": shading.over}
-        return render("notebook_pairs.html", pairs=pairs, more=len(self) - len(pairs), **values)
+        sections: list[Section] = []
+        for is_over, own in groupby(keys, lambda key: key[0] in shading.over):
+            title = f"↑ over {shading.cut} · under it ↓" if sections and not is_over else ""
+            sections.append(Section(title, examples=[shading.pairs[key] for key in own], kind="cut"))
+        more = Section(footnote=f"and {len(self) - len(keys):,} more rows" if len(self) > len(keys) else "")
+        return Document("", *sections, more, scale=shading.scale)._repr_html_()
 
     def __repr__(self) -> str:
         return repr(self._plain())
@@ -71,7 +71,7 @@ def pair_frame(
     rows = viewer.folder.rows(lines)
     meta = viewer.folder.shown_columns
     frame = PairFrame(as_frame(rows)[list(dict.fromkeys([*_FIRST_COLUMNS, *meta, *rows.column_names]))])
-    shown = dict(zip(_keys(frame), viewer.of(rows.slice(0, ROWS_SHOWN)), strict=False))
+    shown = dict(zip(_keys(frame), viewer.at(lines[:ROWS_SHOWN]), strict=False))
     frame._shading = _Shading(shown, frozenset(frame.columns), viewer.scale, cut, frozenset(over))
     return frame
 
@@ -86,18 +86,3 @@ def as_frame(rows: pa.Table) -> pd.DataFrame:
 
 def _keys(frame: pd.DataFrame) -> list[tuple[int, str, str]]:
     return list(zip(frame["line"], frame["source"], frame["target"], strict=True))
-
-
-class Explanation:
-    """Why a pair scored as it did. Print it, or leave it as a cell's result."""
-
-    def __init__(self, account: PairExplanation, scale: Scale) -> None:
-        self._account, self._scale = account, scale
-
-    def __repr__(self) -> str:
-        text = StringIO()
-        print_explanation(self._account, text)
-        return text.getvalue().rstrip()
-
-    def _repr_html_(self) -> str:
-        return render("notebook_account.html", account=self._account, scale=self._scale)

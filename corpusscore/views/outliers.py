@@ -1,9 +1,12 @@
 """`outliers.tsv`: the flagged pairs, worst first, for people and spreadsheets."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,54 +20,42 @@ RANKS_PER_FILE = 100_000
 # A spreadsheet's cell holds 32,767 characters, and nobody reads a tenth of that in one.
 CELL_CHARACTERS = 4000
 
-_MAY_NEED_ESCAPES = r"^[^\pL\pN]|[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]"
 _COLUMNS = ["rank", "line", "score", "reasons", "loss", "source", "target"]
 
 
-def write_outliers(folder: RunFolder, path: Path) -> None:
-    """Write the run's flagged pairs to `path`, sorted by rank in bounded memory."""
+@contextmanager
+def writing_outliers(folder: RunFolder, path: Path) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    """A function to give each batch of the table. The file is written when the block ends."""
     columns = [*_COLUMNS, *folder.shown_columns]
-    with (
-        replacing(path) as (temporary,),
-        TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=path.parent) as scratch,
-        temporary.open("wb") as file,
-    ):
-        # Excel takes a file for UTF-8 only if it has the byte order mark.
-        file.write(("\t".join(map(spreadsheet_cell, columns)) + "\n").encode("utf-8-sig"))
-        for batch in folder.batches([*columns, "flagged"]):
-            _deal(batch.filter(batch["flagged"]).select(columns), Path(scratch))
-        for part in sorted(Path(scratch).iterdir()):
-            with part.open("rb") as rows:
-                file.writelines(sorted(rows, key=_rank_of))
-            part.unlink()
+    with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=path.parent) as scratch:
+        yield partial(_deal, Path(scratch), columns)
+        with replacing(path) as (temporary,), temporary.open("wb") as file:
+            # Excel takes a file for UTF-8 only if it has the byte order mark.
+            file.write(("\t".join(map(spreadsheet_cell, columns)) + "\n").encode("utf-8-sig"))
+            for part in sorted(Path(scratch).iterdir()):
+                with part.open("rb") as rows:
+                    file.writelines(sorted(rows, key=lambda row: int(row[: row.index(b"\t")])))
+                part.unlink()
 
 
-def _deal(batch: pa.RecordBatch, scratch: Path) -> None:
-    """Append each row, as text, to the scratch file for its range of ranks."""
-    rows, parts = _rows(batch), batch["rank"].to_numpy() // RANKS_PER_FILE
-    for part in np.unique(parts).tolist():
-        with (scratch / f"{part:09d}").open("ab") as file:
-            file.writelines(rows.filter(parts == part).to_pylist())
-
-
-def _rows(batch: pa.RecordBatch) -> pa.Array:
-    rank, line, score, reasons, loss, *texts = batch.columns
+def _deal(scratch: Path, columns: list[str], batch: pa.RecordBatch) -> None:
+    """Append each flagged row, as text, to the scratch file for its range of ranks."""
+    rank, line, score, reasons, loss, *texts = batch.select(columns).filter(batch["flagged"]).columns
+    texts = [shortened_column(each, CELL_CHARACTERS).fill_null("") for each in texts]
     cells = [
-        *(each.cast(pa.string()) for each in (rank, line)),
-        pa.array(map("{:.4f}".format, score.to_numpy().tolist()), pa.string()),
-        pc.binary_join(reasons, ", "),
-        pa.array([None if each is None else f"{each:.3f}" for each in loss.to_pylist()], pa.string()),
-        *(_cells(shortened_column(each, CELL_CHARACTERS)) for each in texts),
+        *(each.cast(pa.string()).to_pylist() for each in (rank, line)),
+        map("{:.4f}".format, score.to_pylist()),
+        pc.binary_join(reasons, ", ").to_pylist(),
+        ("" if each is None else f"{each:.3f}" for each in loss.to_pylist()),
+        *(map(spreadsheet_cell, each.to_numpy(zero_copy_only=False)) for each in texts),
     ]
-    rows = pc.binary_join_element_wise(*cells, "\t", null_handling="replace")
-    return pc.binary_join_element_wise(rows, "", "\n").cast(pa.binary())
+    rows = sorted(zip(rank.to_pylist(), map("\t".join, zip(*cells, strict=True)), strict=True))
+    for part, own in groupby(rows, lambda row: row[0] // RANKS_PER_FILE):
+        with (scratch / f"{part:09d}").open("ab") as file:
+            file.write("".join(f"{text}\n" for _, text in own).encode())
 
 
-def _cells(texts: pa.Array) -> pa.Array:
-    odd = pc.match_substring_regex(texts, _MAY_NEED_ESCAPES).fill_null(False)
-    escaped = pa.array(map(spreadsheet_cell, texts.filter(odd).to_pylist()), texts.type)
-    return pc.replace_with_mask(texts, odd, escaped)
-
-
-def _rank_of(row: bytes) -> int:
-    return int(row[: row.index(b"\t")])
+def write_outliers(folder: RunFolder, path: Path) -> None:
+    with writing_outliers(folder, path) as add:
+        for batch in folder.batches([*_COLUMNS, "flagged", *folder.shown_columns]):
+            add(batch)

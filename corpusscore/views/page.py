@@ -18,10 +18,10 @@ from corpusscore.review.review import Marks, Review
 from corpusscore.run_files import PIECES, SIDES
 from corpusscore.store.decisions import EXCERPT_CHARACTERS, WORD_OF_KEEP, hash_text
 from corpusscore.store.folder import RunFolder
-from corpusscore.text.display import command_line, printable
+from corpusscore.text.display import command_line
 from corpusscore.text.ragged import Ragged
 from corpusscore.views.explanation import NEIGHBOURS, explain_rows
-from corpusscore.views.overview import SCORE_STEPS, Overview
+from corpusscore.views.overview import CUTS, SCORE_STEPS, Overview
 from corpusscore.views.pairs import SIDE_CHARACTERS, PairViewer, meta_columns, shortened_column
 from corpusscore.views.search import ALIKE
 from corpusscore.views.shading import WORD_SCALE, ShadedSpans, loss_marks, loss_scale, word_marks
@@ -36,7 +36,6 @@ PAGE_CHARACTERS = 100_000
 
 # Past the slider's end: the pairs that only a decision keeps, and those that not even that does.
 _NEVER_KEPT, _BARRED = SCORE_STEPS + 1, SCORE_STEPS + 2
-_CUTS = np.arange(SCORE_STEPS + 1) / SCORE_STEPS
 
 Record = dict[str, Any]
 
@@ -60,7 +59,7 @@ class Fates:
     def of(cls, scores: NDArray[np.float64], flagged: NDArray[np.bool_], review: Review) -> Self:
         # Far quicker than a search among the cuts. The comparison mends the rounding of the product.
         kept_from = np.rint(scores * SCORE_STEPS).astype(np.uint8)
-        kept_from += scores > _CUTS[kept_from]
+        kept_from += scores > CUTS[kept_from]
         kept_from[review.unfit] = _NEVER_KEPT
         kept_from[review.unjudged], kept_from[review.in_test_set] = 0, _BARRED
         return cls(kept_from, flagged)
@@ -77,10 +76,8 @@ class Fates:
         """The histogram, and the pairs that the default cut and each other one drops with these decisions."""
         codes = (self.kept_from * np.uint8(2) + self.flagged) * np.uint16(3) + verdicts
         sizes = count_codes(codes, (_BARRED + 1) * 6).reshape(-1, 2, 3)
-        undecided, always = (
-            sizes[:, :, UNDECIDED],
-            int(sizes[:, :, BAD].sum() + sizes[_BARRED, :, GOOD].sum()),
-        )
+        undecided = sizes[:, :, UNDECIDED]
+        always = int(sizes[:, :, BAD].sum() + sizes[_BARRED, :, GOOD].sum())
         bars = np.add.reduceat(sizes.sum(2), [0, *range(2, SCORE_STEPS + 1)])
         return {
             "histogram": bars.T.tolist(),
@@ -137,8 +134,12 @@ class PairColumns:
         words = scored_words(rows, self._viewer.explainer if detail is Detail.ALL and lacks_words else None)
         explained = flagged & (detail is not Detail.TEXT)
         with_losses = explained | (detail is Detail.ALL)
-        why = explain_rows(self._viewer, rows.filter(explained), [side.select(explained) for side in words])
-        losses = [loss_marks(rows.filter(with_losses), side, self.scales[1]) for side in SIDES]
+        why, detailed = [], rows.filter(with_losses)
+        if explained.any():
+            why = explain_rows(
+                self._viewer, rows.filter(explained), [side.select(explained) for side in words]
+            )
+        losses = [loss_marks(detailed, side, self.scales[1]) for side in SIDES]
         lengths = np.maximum(*(pc.utf8_length(rows[side]).to_numpy() for side in SIDES))
         return {
             "each": {
@@ -148,8 +149,7 @@ class PairColumns:
                 **({"rank": rows["rank"].to_numpy().tolist()} if "rank" in rows.column_names else {}),
             },
             "meta": {
-                printable(name): column.to_pylist()
-                for name, column in list(meta_columns(rows).items())[:META_COLUMNS]
+                name: each.to_pylist() for name, each in list(meta_columns(rows).items())[:META_COLUMNS]
             },
             "why": why,
             "words": [_spans(word_marks(side), np.arange(len(rows)), len(rows)) for side in words],

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,60 +11,54 @@ from numpy.typing import NDArray
 
 from corpusscore.errors import UsageError
 from corpusscore.io.language_pairs import UNSTATED
+from corpusscore.rank.explaining import SIGNALS_READ
+from corpusscore.rank.signals.catalogue import SIGNALS
 from corpusscore.review.explaining import explainer_of
-from corpusscore.run_files import (
-    CORPUS,
-    LABELS,
-    LOCATION,
-    META_PREFIX,
-    PIECES,
-    SIDES,
-    SOURCE_LANG,
-    TARGET_LANG,
-)
+from corpusscore.run_files import CORPUS, LABELS, LOCATION, META_PREFIX, PIECES, SIDES
 from corpusscore.store.decisions import content_hashes, decisions_to_show
 from corpusscore.store.folder import LANGUAGES, RunFolder
 from corpusscore.store.groups import FILE_COLUMN
 from corpusscore.text.display import ELLIPSIS, printable
-from corpusscore.views.shading import SHADINGS, WORD_SCALE, ShadedText, loss_marks, loss_scale, word_marks
+from corpusscore.views.document import Example
+from corpusscore.views.shading import SHADINGS, WORD_SCALE, loss_marks, loss_scale, word_marks
 from corpusscore.views.words import scored_words
 
 # Longer than nearly every sentence, and short enough that one runaway line does not fill the screen.
 SIDE_CHARACTERS = 700
 WHOLE_TEXT = sys.maxsize
 META_CHARACTERS = 120
+DECIDED = {True: "(you keep it)", False: "(you drop it)", None: ""}
 
 Piece = Mapping[str, Any]
-
-
-def count_over(folder: RunFolder, threshold: float) -> int:
-    """Rank follows score, so this is also the rank of the last pair that `--max-score` drops."""
-    return sum(int((batch["score"].to_numpy() > threshold).sum()) for batch in folder.batches(["score"]))
 
 
 def worst_first(folder: RunFolder) -> NDArray[np.uint32]:
     """Every pair's index, in the order of rank."""
     indices = np.empty(folder.manifest.pairs, np.uint32)
-    for batch in folder.batches(["line", "rank"]):
-        indices[batch["rank"].to_numpy() - 1] = folder.numbering.indices(batch["line"])
+    indices[folder.column("rank") - 1] = np.arange(len(indices), dtype=np.uint32)
     return indices
 
 
-@dataclass(frozen=True)
-class ShownPair:
-    line: int
-    score: float
-    flagged: bool
-    reasons: tuple[str, ...]
-    source: ShadedText
-    target: ShadedText
-    meta: Mapping[str, str]
-    place: str  # which piece is most at fault, in a record that was judged by its pieces
-    decision: bool | None  # the user's own: whether to keep it
+def worst_of_each_reason(folder: RunFolder, count: int) -> dict[str, NDArray[np.int64]]:
+    """By reason, the first places in `worst_first` of the pairs that have it."""
+    worst: dict[str, NDArray[np.int64]] = {}
+    for batch in folder.batches(["rank", "reasons"]):
+        places = batch["rank"].take(pc.list_parent_indices(batch["reasons"])).to_numpy() - 1
+        reasons = pc.list_flatten(batch["reasons"]).dictionary_encode()
+        for code, reason in enumerate(reasons.dictionary.to_pylist()):
+            own = places[reasons.indices.to_numpy() == code]
+            worst[reason] = np.sort(np.append(worst.get(reason, own[:0]), own))[:count]
+    return worst
+
+
+def read_columns(folder: RunFolder) -> list[str]:
+    """The columns that showing and explaining a pair take. Most signals are not among them."""
+    unread = SIGNALS.keys() - {"loss", *SIGNALS_READ}
+    return [name for name in folder.schema.names if name not in unread]
 
 
 class PairViewer:
-    """The maker of one run's shown pairs, which shades them all on one scale."""
+    """The maker of one run's examples, which shades them all on one scale."""
 
     def __init__(self, folder: RunFolder, shade: str = "words") -> None:
         if shade not in SHADINGS:
@@ -74,28 +67,28 @@ class PairViewer:
         self.scale = WORD_SCALE if shade == "words" else loss_scale(folder)
         self.explainer = explainer_of(folder)
 
-    def at(self, lines: Iterable[int], characters: int = SIDE_CHARACTERS) -> list[ShownPair]:
-        return self.of(self.folder.rows(lines), characters)
-
-    def of(self, rows: pa.Table, characters: int = SIDE_CHARACTERS) -> list[ShownPair]:
+    def at(
+        self, lines: Iterable[int], characters: int = SIDE_CHARACTERS, only_stored: bool = False
+    ) -> list[Example]:
         """A side shows at most so many characters: its first, or those around the piece most at fault."""
         keeps = {pair: decision.keep for pair, decision in decisions_to_show(self.folder).items()}
-        rows = self.folder.with_tokens(rows)
+        rows = self.folder.with_tokens(self.folder.rows(lines, read_columns(self.folder)))
         if self.scale is WORD_SCALE:
-            marks = list(map(word_marks, scored_words(rows, self.explainer)))
+            marks = list(map(word_marks, scored_words(rows, None if only_stored else self.explainer)))
         else:
             marks = [loss_marks(rows, side, self.scale) for side in SIDES]
-        meta = {printable(name): column.to_pylist() for name, column in meta_columns(rows).items()}
+        meta = {name: column.to_pylist() for name, column in meta_columns(rows).items()}
         shown, hashes = [], content_hashes(rows).tolist()
         for at, row in enumerate(plain_rows(rows)):
-            faults, sides = pieces_at_fault(row), []
+            faults, sides = pieces_at_fault(row), {}
             for side, own in zip(SIDES, marks, strict=True):
                 spans = [(*span_of(piece, side), piece["score"]) for piece in faults.values()]
-                sides.append(own.shaded(at, row[side], characters, spans))
-            said = {name: printable(values[at]) for name, values in meta.items() if values[at]}
+                sides[side] = own.shaded(at, row[side], characters, spans)
             place = next(iter(faults), "") + (f", and {len(faults) - 1} more" if len(faults) > 1 else "")
-            standing = row["line"], row["score"], row["flagged"], tuple(row["reasons"])
-            shown.append(ShownPair(*standing, sides[0], sides[1], said, place, keeps.get(hashes[at])))
+            remark = f"{place}  {DECIDED[keeps.get(hashes[at])]}".strip()
+            said = {name: printable(values[at]) for name, values in meta.items() if values[at]}
+            standing = ", ".join(row["reasons"]), row["flagged"], f"score {row['score']:.2f}"
+            shown.append(Example(f"line {row['line']}", sides, *standing, remark, said))
         return shown
 
 
@@ -120,13 +113,10 @@ def span_of(piece: Piece, side: str) -> tuple[int, int]:
 
 def meta_columns(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     """What else the input says of the pairs. Corpus and languages stand for the columns that gave them."""
-    meta = {
-        name.removeprefix(META_PREFIX): rows[name]
-        for name in rows.column_names
-        if name.startswith(META_PREFIX)
-    }
+    names = (name for name in rows.column_names if name.startswith(META_PREFIX))
+    meta = {printable(name.removeprefix(META_PREFIX)): rows[name] for name in names}
     if CORPUS in rows.column_names:
-        tags = [rows[side].fill_null("") for side in (SOURCE_LANG, TARGET_LANG)]
+        tags = [rows[f"{side}_lang"].fill_null("") for side in SIDES]
         languages = pc.binary_join_element_wise(
             *(pc.if_else(pc.equal(tag, ""), UNSTATED, tag) for tag in tags), "-"
         )

@@ -4,13 +4,14 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.numbering import Numbering
-from corpusscore.views.overview import Overview, Points, overview_of
+from corpusscore.views.overview import CUTS, SCORE_STEPS, Overview, overview_of
 
 # Blue and orange, which every common kind of colour blindness tells apart.
 KEPT = "#3d7fb8"
@@ -32,7 +33,7 @@ def plot_run(folder: RunFolder) -> Figure:
     overview = overview_of(folder)
     figure = RunFigure(figsize=(10, 6), dpi=110, layout="constrained")
     grid = figure.add_gridspec(2, 2, height_ratios=(3, 2))
-    _distribution(figure.add_subplot(grid[0, 0]), overview, folder.manifest.threshold)
+    _distribution(figure.add_subplot(grid[0, 0]), folder)
     _loss_by_length(figure.add_subplot(grid[0, 1]), overview.points)
     _along_the_file(figure.add_subplot(grid[1, :]), overview, folder.numbering)
     for axes in figure.axes:
@@ -42,11 +43,13 @@ def plot_run(folder: RunFolder) -> Figure:
     return figure
 
 
-def _distribution(axes: Axes, overview: Overview, threshold: float | None) -> None:
-    kept, flagged = overview.histogram
-    axes.stairs(kept + flagged, overview.cuts, fill=True, color=FLAGGED, label="flagged")
-    axes.stairs(kept, overview.cuts, fill=True, color=KEPT, label="kept")
-    if threshold is not None:
+def _distribution(axes: Axes, folder: RunFolder) -> None:
+    # A score on an edge counts with those under it, as for an export.
+    bars, is_flagged = CUTS[1:].searchsorted(folder.column("score")), folder.column("flagged")
+    kept, flagged = (np.bincount(bars[chosen], minlength=SCORE_STEPS) for chosen in (~is_flagged, is_flagged))
+    axes.stairs(kept + flagged, CUTS, fill=True, color=FLAGGED, label="flagged")
+    axes.stairs(kept, CUTS, fill=True, color=KEPT, label="kept")
+    if (threshold := folder.manifest.threshold) is not None:
         axes.axvline(threshold, color=INK, linestyle="--", linewidth=1, label=f"cut at {threshold:.2f}")
     # The pairs near the cut are few beside the clean ones, and they are the ones to see.
     axes.set_yscale("log")
@@ -56,17 +59,14 @@ def _distribution(axes: Axes, overview: Overview, threshold: float | None) -> No
     _title(axes, "Scores")
 
 
-def _loss_by_length(axes: Axes, points: Points) -> None:
-    for chosen, colour, marker, label in (
-        (~points.flagged, KEPT, "o", "kept"),
-        (points.flagged, FLAGGED, "^", "flagged"),
-    ):
-        tokens, loss = points.tokens[chosen], points.loss[chosen]
-        axes.scatter(tokens, loss, s=12, color=colour, marker=marker, alpha=0.5, linewidths=0, label=label)
-    longest = int(points.tokens.max(initial=8))
+def _loss_by_length(axes: Axes, points: pa.Table) -> None:
+    tokens, loss, flagged = (points[name].to_numpy() for name in ("target_tokens", "loss", "flagged"))
+    for own, colour, marker, label in ((~flagged, KEPT, "o", "kept"), (flagged, FLAGGED, "^", "flagged")):
+        axes.scatter(tokens[own], loss[own], 12, colour, marker=marker, alpha=0.5, linewidths=0, label=label)
+    longest = int(tokens.max(initial=8))
     axes.set_xscale("log", base=2)
-    axes.set(xlim=(0.85 * points.tokens.min(initial=longest // 4), 1.15 * longest))
-    axes.set(ylim=(0, 1.05 * points.loss.max(initial=1)), xlabel="target tokens", ylabel="nats per token")
+    axes.set(xlim=(0.85 * tokens.min(initial=longest // 4), 1.15 * longest))
+    axes.set(ylim=(0, 1.05 * loss.max(initial=1)), xlabel="target tokens", ylabel="nats per token")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     _title(axes, "Loss against length")
 

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from corpusscore.views.shading import END_MARK, LEGENDS, css_colour
-from corpusscore.views.summary import SELF_TEST_MEANING
 
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d+"
 _RANGE = re.compile(rf"({_NUMBER})(?: to (?:({_NUMBER})|the end \(({_NUMBER})\)))?")
@@ -62,7 +61,5 @@ def _environment() -> Environment:
     environment.filters["thousands"] = "{:,}".format
     environment.filters["with_code"] = _with_code
     environment.filters["with_line_links"] = _with_line_links
-    environment.globals.update(
-        css_colour=css_colour, END_MARK=END_MARK, LEGENDS=LEGENDS, SELF_TEST_MEANING=SELF_TEST_MEANING
-    )
+    environment.globals.update(css_colour=css_colour, END_MARK=END_MARK, LEGENDS=LEGENDS)
     return environment

@@ -1,8 +1,6 @@
 """Shaded text: by how likely each word is unmatched, or by each token's loss."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,6 +12,7 @@ from corpusscore.store.folder import RunFolder
 from corpusscore.text.characters import SPACE, characters, marks, pack
 from corpusscore.text.display import ELLIPSIS, printable
 from corpusscore.text.ragged import Floats, Starts
+from corpusscore.views.document import ShadedText, Stretch
 from corpusscore.views.words import ScoredWords, stored_lists
 
 SHADINGS = ("words", "loss")
@@ -42,10 +41,6 @@ LEGENDS = {
     "loss": "Token loss, in nats",
 }
 
-# What `isolated` puts around text. A user's own are spelt out, so a terminal can do without these.
-ISOLATES = "\u2066\u2067\u2069"
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
-
 
 class Scale(NamedTuple):
     """What the shades stand for."""
@@ -55,28 +50,6 @@ class Scale(NamedTuple):
 
 
 WORD_SCALE = Scale("words", WORD_STEPS)
-
-
-class Stretch(NamedTuple):
-    text: str
-    shade: int = 0
-    value: float | None = None  # the loss, or the highest score of its words
-
-
-@dataclass(frozen=True)
-class ShadedText:
-    """One side of a pair, safe to print. `end` is the end token, when the model did not expect it."""
-
-    stretches: tuple[Stretch, ...]
-    end: Stretch | None = None
-
-    @property
-    def plain(self) -> str:
-        return "".join(stretch.text for stretch in self.stretches)
-
-    @property
-    def direction(self) -> str:
-        return "rtl" if _runs_leftward(self.plain) else "ltr"
 
 
 class ShadedSpans(NamedTuple):
@@ -149,9 +122,7 @@ def loss_marks(rows: pa.Table, side: str, scale: Scale) -> ShadedSpans:
         np.where(is_last, finish, np.minimum(begin + ends.values.astype(int), finish))
     )
     # A vowel sign or accent cannot be drawn apart from its letter.
-    is_mark = np.zeros(0x110000, bool)
-    is_mark[marks()] = True
-    _advance(end, finish, is_mark, codes)
+    _advance(end, finish, np.isin(codes, marks(), kind="table"))
     start = np.where(is_last, finish, np.maximum(np.roll(end, 1) * (ends.positions > 0), begin))
     # A token that has no character of its own merges into the one before.
     own = np.flatnonzero((end > start) | is_last | (ends.positions == 0))
@@ -159,30 +130,19 @@ def loss_marks(rows: pa.Table, side: str, scale: Scale) -> ShadedSpans:
     shades = np.searchsorted(scale.steps, losses)
     own, losses, shades = own[shades > 0], losses[shades > 0], shades[shades > 0]
     start, end = start[own], end[own]
-    _advance(start, end, characters().classes & SPACE > 0, codes)
+    _advance(start, end, characters().classes[codes] & SPACE > 0)
     drawn = (end > start) | is_last[own]
     spans = np.column_stack([start, end]) - begin[own, None]
     starts = owners[own[drawn]].searchsorted(np.arange(len(rows) + 1))
     return ShadedSpans(starts, spans[drawn], shades[drawn], losses[drawn])
 
 
-def isolated(text: str) -> str:
-    """A user's text made printable, with a direction of its own inside a sentence."""
-    return f"{ISOLATES[_runs_leftward(text)]}{printable(text)}{ISOLATES[2]}"
-
-
 def css_colour(shade: int) -> str:
     return "rgba({},{},{},{})".format(*SHADE_RGB, SHADE_OPACITIES[shade])
 
 
-def _runs_leftward(text: str) -> bool:
-    """Whether a third of the letters do. The first letter is often a name's."""
-    leftward = 0 if text.isascii() else len(_RIGHT_TO_LEFT.findall(text))
-    return leftward > 0 and 3 * leftward > sum(map(str.isalpha, text))
-
-
-def _advance(places: np.ndarray, limits: np.ndarray, passed: NDArray[np.bool_], codes: np.ndarray) -> None:
-    """Move each place on over the code points that are `passed`, up to its limit."""
+def _advance(places: np.ndarray, limits: np.ndarray, passed: NDArray[np.bool_]) -> None:
+    """Move each place on over the characters that are `passed`, up to its limit."""
     moving = np.arange(len(places))
-    while len(moving := moving[(places[moving] < limits[moving]) & passed[codes[places[moving]]]]):
+    while len(moving := moving[(places[moving] < limits[moving]) & passed[places[moving]]]):
         places[moving] += 1

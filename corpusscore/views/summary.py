@@ -2,11 +2,9 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from corpusscore.findings import Finding
 from corpusscore.io.files import without_compression_suffix
 from corpusscore.rank.cut import BETTER_CUT, likely_range
 from corpusscore.rank.estimate import CONFIDENCE, Estimate, Share
@@ -14,14 +12,14 @@ from corpusscore.rank.stored import MIN_PAIRS_WITH_ENCODER
 from corpusscore.reasons import INFORMING, REASONS
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.groups import FILE_COLUMN
-from corpusscore.store.manifest import Grouping, Learnt, Manifest
-from corpusscore.text.display import command_line, counted, printable, share, shortened
-from corpusscore.views.comparison import Comparison, comparisons
+from corpusscore.store.manifest import Grouping, Manifest, Tally
+from corpusscore.text.display import command_line, counted, printable, share
+from corpusscore.views.document import Section, count_table, findings_section, row_name, table
+from corpusscore.views.printer import Document
 
-# A badly damaged file has thousands of shifts. `run.json` lists them all.
-FINDINGS_OF_A_KIND = 5
 GROUPS_SHOWN = 10
-NAME_CHARACTERS = 60
+FAULTS_NAMED = 2
+LANGUAGES_NAMED = 2
 
 SELF_TEST_MEANING = (
     "The cut lets many of these faults through. It caught this share of those planted in your good pairs, "
@@ -42,63 +40,40 @@ _SUFFIX_OF_FORMAT = {
 }
 
 
-@dataclass(frozen=True)
-class Count:
-    name: str
-    pairs: int
-    among: int
-    meaning: str = ""
-
-    @property
-    def share(self) -> str:
-        return share(self.pairs, self.among)
+def summarise(manifest: Manifest, *more: Section) -> Document:
+    return Document(f"{printable(manifest.name)}: {verdict(manifest)}", *summary_sections(manifest), *more)
 
 
-@dataclass(frozen=True)
-class GroupTable:
-    title: str
-    rows: tuple[Count, ...]  # flagged pairs among each group's pairs
-    more: int  # groups left out
+def verdict(manifest: Manifest) -> str:
+    flagged = f"{manifest.flagged:,} flagged ({share(manifest.flagged, manifest.pairs)})"
+    return f"{counted(manifest.pairs, 'pair')}, {flagged if manifest.flagged else 'none flagged'}"
 
 
-@dataclass(frozen=True)
-class Summary:
-    name: str
-    verdict: str
-    learnt: str  # that the ranking follows a user's marks, if it does
-    reasons: tuple[Count, ...]  # flagged pairs by first reason, so they add up
-    noted: tuple[Count, ...]  # reasons that flag nothing
-    noise_left: tuple[str, ...]  # sentences on the noise that the cut keeps, and on what to do about it
-    findings: tuple[str, ...]
-    self_test: tuple[tuple[str, float], ...]
-    groups: tuple[GroupTable, ...]
-    comparisons: tuple[Comparison, ...]
-
-
-def summarise(manifest: Manifest, findings_of_a_kind: int = FINDINGS_OF_A_KIND) -> Summary:
-    pairs = manifest.pairs
-    flagged = f"{manifest.flagged:,} flagged ({share(manifest.flagged, pairs)})"
+def summary_sections(manifest: Manifest) -> Iterator[Section]:
+    if learnt := manifest.learnt:
+        used = f" and from {printable(', '.join(learnt.use))}" if learnt.use else ""
+        said = f"The ranking has learnt from {counted(learnt.marks, 'mark')}{used}."
+        yield Section(lines=[f"{said} The first one flagged {learnt.first_flagged:,}."])
     informing = {name: count for name, count in manifest.counts.items() if name in INFORMING}
-    return Summary(
-        name=printable(manifest.name),
-        verdict=f"{counted(pairs, 'pair')}, {flagged if manifest.flagged else 'none flagged'}",
-        learnt=_learnt(manifest.learnt) if manifest.learnt else "",
-        reasons=_counts(manifest.first_reasons.items(), pairs),
-        noted=_counts(informing.items(), pairs),
-        noise_left=(*noise_left(manifest), *_encoder_advice(manifest)),
-        # The self-test and the advice on the cut are about the first ranking.
-        findings=_messages(
-            (each for each in manifest.findings if not (manifest.learnt and each.kind == BETTER_CUT)),
-            findings_of_a_kind,
-        ),
-        self_test=() if manifest.learnt else _weak_spots(manifest.self_test),
-        groups=tuple(
-            _group_table(each)
-            for each in manifest.groups
-            if not (manifest.corpora and each.column == FILE_COLUMN)
-        ),
-        comparisons=comparisons(manifest),
-    )
+    yield count_table("Flagged, by first reason", _counts(manifest.first_reasons), manifest.pairs, "flagged")
+    yield count_table("Only noted", _counts(informing), manifest.pairs, "noted")
+    yield from _comparisons(manifest)
+    yield Section("What is left", bullets=[*noise_left(manifest), *_encoder_advice(manifest)])
+    yield run_findings(manifest)
+    # The self-test is about the first ranking.
+    weak = {kind: part for kind, part in manifest.self_test.items() if part < WELL_CAUGHT}
+    if weak and not learnt:
+        rows = [(kind.replace("_", " "), f"{part:.0%}") for kind, part in weak.items()]
+        yield Section("Self-test", [SELF_TEST_MEANING], rows=rows, bars=list(weak.values()), kind="caught")
+    for grouping in manifest.groups:
+        if not (manifest.corpora and grouping.column == FILE_COLUMN):
+            yield _group_table(grouping)
+
+
+def run_findings(manifest: Manifest) -> Section:
+    """The findings, less any advice on the cut of a first ranking that learning has replaced."""
+    findings = (each for each in manifest.findings if not (manifest.learnt and each.kind == BETTER_CUT))
+    return findings_section(findings, "run.json")
 
 
 def export_command(folder: RunFolder) -> str:
@@ -173,14 +148,6 @@ def _percent(fraction: float) -> str:
     return f"{fraction:.0%}" if 0.02 <= fraction <= 0.98 or fraction in (0, 1) else share(fraction, 1)
 
 
-def _learnt(learnt: Learnt) -> str:
-    used = f" and from {', '.join(learnt.use)}" if learnt.use else ""
-    return printable(
-        f"The ranking has learnt from {counted(learnt.marks, 'mark')}{used}. "
-        f"The first one flagged {learnt.first_flagged:,}."
-    )
-
-
 def noise_left(manifest: Manifest) -> tuple[str, ...]:
     """How much noise the default export keeps, and then what to do about it."""
     if manifest.learnt and manifest.learnt.estimate.corpus.marks >= FEWEST_SAMPLED:
@@ -215,37 +182,61 @@ def _encoder_advice(manifest: Manifest) -> tuple[str, ...]:
     return (manifest.encoder_advice,) if applies and helps else ()
 
 
-def _weak_spots(caught: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
-    return tuple((kind.replace("_", " "), part) for kind, part in caught.items() if part < WELL_CAUGHT)
+def _counts(counts: Mapping[str, int]) -> list[tuple[str, int, str]]:
+    ordered = sorted(counts.items(), key=lambda item: -item[1])
+    return [(name, pairs, REASONS.get(name, "")) for name, pairs in ordered if pairs]
 
 
-def _counts(counts: Iterable[tuple[str, int]], among: int) -> tuple[Count, ...]:
-    ordered = sorted(counts, key=lambda item: -item[1])
-    return tuple(Count(name, pairs, among, REASONS.get(name, "")) for name, pairs in ordered if pairs)
-
-
-def _messages(findings: Iterable[Finding], of_a_kind: int) -> tuple[str, ...]:
-    by_kind: dict[str, list[str]] = {}
-    for kind, message in dict.fromkeys((finding.kind, finding.message) for finding in findings):
-        by_kind.setdefault(kind, []).append(printable(" ".join(message.split("\n"))))
-    shown = []
-    for kind, messages in by_kind.items():
-        shown += messages[:of_a_kind]
-        if more := len(messages[of_a_kind:]):
-            shown.append(f"run.json lists {counted(more, 'more finding')} of kind {kind}.")
-    return tuple(shown)
-
-
-def _group_table(grouping: Grouping) -> GroupTable:
+def _group_table(grouping: Grouping) -> Section:
     """The groups that give the most flagged pairs, with the largest share first."""
-    chosen = sorted(grouping.groups, key=lambda group: -group.flagged)[:GROUPS_SHOWN]
-    chosen.sort(key=lambda group: -group.flagged / max(group.pairs, 1))
-    column = printable(shortened(grouping.column, NAME_CHARACTERS))
-    return GroupTable(
-        title=f"Flagged by the host of {column}" if grouping.by_host else f"Flagged by {column}",
-        rows=tuple(
-            Count(printable(shortened(group.name, NAME_CHARACTERS)) or "(blank)", group.flagged, group.pairs)
-            for group in chosen
-        ),
-        more=len(grouping.groups) - len(chosen),
+    groups = sorted(grouping.groups, key=lambda group: -group.flagged)
+    groups[:GROUPS_SHOWN] = sorted(groups[:GROUPS_SHOWN], key=lambda each: -each.flagged / max(each.pairs, 1))
+    return table(
+        f"Flagged by {'the host of ' * grouping.by_host}{row_name(grouping.column)}",
+        [
+            (each.name, share(each.flagged, each.pairs), f"{each.flagged:,} of {each.pairs:,}")
+            for each in groups
+        ],
+        limit=GROUPS_SHOWN,
+        rest=" in run.json",
+        bars=[each.flagged / max(each.pairs, 1) for each in groups],
     )
+
+
+def _comparisons(manifest: Manifest) -> Iterator[Section]:
+    """A table of the corpora and one of the language pairs, as far as there are several."""
+    corpora = [
+        (
+            each.name,
+            _languages(each.languages),
+            each.pairs,
+            share(each.flagged, each.pairs),
+            share(each.shared, each.pairs),
+            next(map(row_name, each.shared_with), ""),
+            _faults(each),
+        )
+        for each in sorted(manifest.corpora, key=lambda tally: -tally.pairs)
+    ]
+    header = "", "languages", "pairs", "flagged", "shared", "mostly with", "main faults"
+    yield table("Corpora", corpora, header, rest=" in run.json")
+    small = [set(fit.languages.names) for fit in manifest.fits if fit.too_small]
+    languages = [
+        (
+            each.name,
+            each.pairs,
+            share(each.flagged, each.pairs),
+            _faults(each, {*each.name.split("-")} in small),
+        )
+        for each in sorted(manifest.language_pairs, key=lambda tally: -tally.pairs)
+    ]
+    yield table("Language pairs", languages, ("", "pairs", "flagged", "main faults"), rest=" in run.json")
+
+
+def _languages(names: Sequence[str]) -> str:
+    return printable(", ".join(names)) if len(names) <= LANGUAGES_NAMED else f"{len(names):,} language pairs"
+
+
+def _faults(tally: Tally, is_too_small: bool = False) -> str:
+    commonest = itertools.islice(tally.first_reasons.items(), FAULTS_NAMED)
+    faults = ", ".join(f"{reason} {share(pairs, tally.pairs)}" for reason, pairs in commonest)
+    return f"{faults} (too small: only the guards flag)".lstrip() if is_too_small else faults

@@ -127,18 +127,18 @@ def test_no_view_imports_torch_or_reads_the_whole_table(sample_run, tmp_path):
     program = """
 import sys, corpusscore
 from corpusscore.store.folder import RunFolder
-from corpusscore.views.report import write_report
+from corpusscore.views.report import write_views
 from pathlib import Path
 
 batches = RunFolder.batches
 def some_columns(self, columns=None):
-    assert columns and len(columns) < 10
+    assert columns and len(columns) < len(self.schema) / 2
     return batches(self, columns)
 RunFolder.batches = some_columns
 
 run, out = corpusscore.load(sys.argv[1]), Path(sys.argv[2])
 repr(run), run.worst()._repr_html_(), run.near(), run.explain(5), run.export(out / "clean.tsv")
-write_report(RunFolder(run.path), out / "report.html")
+write_views(RunFolder(run.path), out / "outliers.tsv", out / "report.html")
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program, sample_run, tmp_path], check=True)

@@ -52,5 +52,5 @@ def test_the_time_follows_the_corpus_and_the_cores(advice):
 def test_it_is_given_only_where_it_is_likely_to_help(sample_run, left, kinds, advised):
     manifest = RunFolder(sample_run).manifest
     findings, noise = tuple(Finding(kind, "") for kind in kinds), replace(manifest.noise_left, share=left)
-    said = summarise(replace(manifest, noise_left=noise, findings=findings)).noise_left
-    assert any("--encoder" in sentence for sentence in said) == advised
+    said = repr(summarise(replace(manifest, noise_left=noise, findings=findings)))
+    assert ("--encoder" in said) == advised

@@ -82,7 +82,8 @@ def test_near_draws_the_cut_between_the_two_sides(run):
 
 def test_the_overview_agrees_with_the_export(folder, run):
     overview = overview_of(folder)
-    assert overview.histogram.sum(axis=1).tolist() == [len(run.kept()), len(run.dropped())]
+    bars = [each.get_data().values.sum() for each in run.plot().axes[0].patches]
+    assert bars == [len(run), len(run.kept())]
     means = run.table.groupby(np.arange(len(run)) // overview.stretch).score.mean()
     assert overview.mean_scores == pytest.approx(means.to_numpy())
 

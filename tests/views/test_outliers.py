@@ -8,7 +8,9 @@ from tests.support.made_runs import HOSTILE, Pair, make_run, varied_pairs
 def written(base, pairs):
     folder = make_run(base, pairs)
     before = set(folder.path.iterdir())
-    outliers.write_outliers(folder, folder.path / "outliers.tsv")
+    with outliers.writing_outliers(folder, folder.path / "outliers.tsv") as add:
+        for batch in folder.batches():
+            add(batch)
     assert set(folder.path.iterdir()) - before == {folder.path / "outliers.tsv"}
     return folder, pd.read_csv(folder.path / "outliers.tsv", sep="\t", keep_default_na=False)
 

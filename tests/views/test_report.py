@@ -16,7 +16,7 @@ from corpusscore.findings import Finding
 from corpusscore.store.folder import RunFolder
 from corpusscore.text.display import printable
 from corpusscore.views import report as report_module
-from corpusscore.views.report import write_report
+from corpusscore.views.report import write_views
 from tests.support.browser import HEIGHT, WIDTH, chromium_tabs, firefox_tabs, until
 from tests.support.made_documents import DOCUMENT, with_pieces
 from tests.support.made_runs import HOSTILE, Pair, learnable_pairs, make_run, varied_pairs
@@ -30,6 +30,10 @@ PAIRS = [
     *varied_pairs(1424),
 ]
 MESSAGES = "From source line 1,401 to the end (1,424) it is 3 lines late.", "Odd, such as lines 12, 873."
+
+
+def write_report(folder, path):
+    write_views(folder, path.with_name("outliers.tsv"), path)
 
 
 def report_of(base, pairs, **manifest):

@@ -40,7 +40,7 @@ def test_the_closing_summary_has_all_that_a_person_acts_on(tmp_path, capsys):
     assert said.count("Lines from 10 ") == 1
     assert "3 more findings of kind shift" in said
     assert "It is split." in said
-    assert "swapped 87%" in said
+    assert "swapped  87%" in said
     assert re.search(r"bad\.example +75\.0% +15 of 20\n +good\.example", said)
     assert sorted(pairs[line - 1].reasons[0] for line in lines_in(said)) == sorted(
         folder.manifest.first_reasons
