@@ -208,9 +208,9 @@ def _find_faults(corpus: Corpus, options: CheckOptions) -> Survey:
             corpus, against=options.against, workers=workers, max_words=options.max_length or MAX_WORDS
         )
 
-    from corpusscore.guards.training_setup import load_setup
+    from corpusscore.guards.training_setup import TrainingSetup
 
-    setup = load_setup(options.tokenizer, options.max_length or DEFAULT_MAX_LENGTH, options.vocab_size)
+    setup = TrainingSetup(options.tokenizer, options.max_length or DEFAULT_MAX_LENGTH, options.vocab_size)
     return survey(corpus, against=options.against, workers=workers, setup=setup)
 
 

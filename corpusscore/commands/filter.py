@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import IO
@@ -32,10 +32,7 @@ from corpusscore.settings import Settings
 
 def run(options: FilterOptions) -> int:
     scorer = PairScorer(options.model, options.hardware.resolve(), options.settings.max_length)
-    counts = filter_stream(scorer, sys.stdin.buffer, sys.stdout.buffer, options.reading, options.max_score)
-    passed = f"Passed {counts.pairs - counts.dropped.total():,} of {counts.pairs:,} pairs."
-    causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.dropped.most_common())
-    say(f"{passed} Dropped {causes}." if causes else passed)
+    filter_stream(scorer, sys.stdin.buffer, sys.stdout.buffer, options.reading, options.max_score)
     return 0
 
 
@@ -77,21 +74,13 @@ class PairScorer:
         return self._scorer.score_records(chunk, guards.on_pairs(chunk).faults, guards)
 
 
-@dataclass(frozen=True)
-class FilterCounts:
-    """How many pairs were read, and how many of them were dropped under each cause."""
-
-    pairs: int
-    dropped: Counter[str]
-
-
 def filter_stream(
     scorer: PairScorer,
     lines_in: IO[bytes],
     lines_out: IO[bytes],
     options: InputOptions,
     max_score: float | None,
-) -> FilterCounts:
+) -> None:
     """Pass on, byte for byte, the lines that `export` would keep by default or with this `--max-score`."""
     criteria = Criteria(max_score=max_score)
     pairs = 0
@@ -108,4 +97,6 @@ def filter_stream(
             dropped += Counter(line_separators=int((chosen & ~kept).sum()))
             pairs += len(chunk)
             advance(len(chunk))
-    return FilterCounts(pairs, dropped)
+    passed = f"Passed {pairs - dropped.total():,} of {pairs:,} pairs."
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.most_common())
+    say(f"{passed} Dropped {causes}." if causes else passed)

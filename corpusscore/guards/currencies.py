@@ -51,16 +51,17 @@ RATE_TOLERANCE = 1.8
 # A side with more is a price list, and matching them is quadratic.
 MAX_AMOUNTS = 20
 
-_NAMES = {name: re.compile("(?i)" + names.replace(" ", "|")) for name, (_, names) in _CURRENCIES.items()}
+# The patterns are for `_lower` text, since ignoring case makes so many alternatives several times slower.
+_NAMES = {name: names.lower().replace(" ", "|") for name, (_, names) in _CURRENCIES.items()}
 _ANY = "|".join(sorted({each for _, names in _CURRENCIES.values() for each in names.split()}, key=len)[::-1])
 _SPACED_LETTER = "[a-zà-ɏα-ώа-я]"
-_CURRENCY = rf"(?:(?<!{_SPACED_LETTER})|(?=\W))(?:{_ANY})(?:(?<=\W)|(?!{_SPACED_LETTER}))"
+_CURRENCY = rf"(?:(?<!{_SPACED_LETTER})|(?=\W))(?:{_ANY.lower()})(?:(?<=\W)|(?!{_SPACED_LETTER}))"
 _SCALE = r"(?:m[ií]l\w*|bil\w*|tril\w*|thousand|lakh|crore|bn|mio|mrd|[mk]|мил\w+|млн|млрд|тыс\w*)\b\.?"
 _NUMBER = re.compile(r"\d(?:[\d万萬億亿千만억]|[.,'’]\d|[ \xa0\u202f]\d{3}(?!\d))*")
-_MENTION = re.compile(f"(?i){_CURRENCY}")
-_BEFORE = re.compile(rf"(?i)({_CURRENCY})\s?$")
+_MENTION = re.compile(_CURRENCY)
+_BEFORE = re.compile(rf"({_CURRENCY})\s?$")
 _AFTER = re.compile(
-    rf"(?i)(?:[.,][-–])?(?P<scale>\s?{_SCALE}(?:\sde|\sdi|\sd['’])?)?(?:[\s-]?(?:US[\s-])?(?P<name>{_CURRENCY}))?"
+    rf"(?:[.,][-–])?(?P<scale>\s?{_SCALE}(?:\sde|\sdi|\sd['’])?)?(?:[\s-]?(?:us[\s-])?(?P<name>{_CURRENCY}))?"
 )
 _LONGEST_NAME = 14
 # These may part a number from its currency, as in "Rs. 5" and "5,- €".
@@ -116,12 +117,10 @@ def without_converted(source: str, target: str) -> tuple[str, str]:
 
 def _amounts(text: str) -> list[Amount]:
     amounts: list[Amount] = []
-    taken = 0
+    taken, lower = 0, _lower(text)
     for number in _NUMBER.finditer(text):
-        start = max(taken, number.start() - _LONGEST_NAME)
-        word = text[start : number.start()].rstrip().rpartition(" ")[2]
-        before = _BEFORE.search(text, start, number.start()) if _ends_in_a_currency(word) else None
-        after = _AFTER.match(text, number.end())
+        before = _BEFORE.search(lower, max(taken, number.start() - _LONGEST_NAME), number.start())
+        after = _AFTER.match(lower, number.end())
         assert after
         if name := after["name"] or (before and before[1]):
             taken = after.end()
@@ -134,28 +133,27 @@ def _amounts(text: str) -> list[Amount]:
 
 
 def names_a_currency(text: str) -> bool:
-    return bool(_MENTION.search(text))
+    return bool(_MENTION.search(_lower(text)))
 
 
-@lru_cache(maxsize=1 << 16)
-def _ends_in_a_currency(word: str) -> bool:
-    """The search is slow, and most numbers follow the same few words."""
-    return bool(_BEFORE.search(word))
+def _lower(text: str) -> str:
+    """The text in lower case, and as long as it was."""
+    return text.replace("İ", "i").lower()
 
 
 @lru_cache(maxsize=1 << 16)
 def _may_be_of_an_amount(word: str) -> bool:
     """Whether it is a scale or a currency, or the US of US$. From Hebrew on, a word may be part of one."""
-    return word >= "\u0590" or bool((after := _AFTER.match(f"{word}$")) and after[0])
+    return word >= "\u0590" or bool((after := _AFTER.match(f"{word.lower()}$")) and after[0])
 
 
 @lru_cache(maxsize=1 << 10)
 def _meanings(name: str) -> frozenset[str]:
-    return frozenset(currency for currency, names in _NAMES.items() if names.fullmatch(name))
+    return frozenset(currency for currency, names in _NAMES.items() if re.fullmatch(names, name))
 
 
 def _mentioned(text: str) -> set[str]:
-    return {currency for name in set(_MENTION.findall(text)) for currency in _meanings(name)}
+    return {currency for name in set(_MENTION.findall(_lower(text))) for currency in _meanings(name)}
 
 
 def _is_converted(one: Amount, other: Amount) -> bool:

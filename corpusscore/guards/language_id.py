@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from corpusscore.findings import Finding
@@ -23,41 +22,28 @@ MINORITY = 0.1
 MIN_MINORITY_LINES = 10
 
 
-@dataclass(frozen=True)
 class _SideLanguages:
     """A side's declared language, and how many of its sampled lines read as each language."""
 
-    name: str
-    declared: str | None
-    labels: Counter[str]
-
-    @property
-    def expected(self) -> str | None:
-        """The declared language's group, if the identifier knows it."""
-        return known_group(self.declared)
-
-    def lines_in(self, group: str) -> int:
-        return sum(count for label, count in self.labels.items() if language_group(label) == group)
+    def __init__(self, name: str, declared: str | None, texts: Sequence[str]) -> None:
+        self.name, self.declared, self.expected = name, declared, known_group(declared)
+        self.labels = Counter(filter(None, identify(texts)))
+        self.groups = Counter(map(language_group, self.labels.elements()))
 
     def is_in(self, group: str) -> bool:
-        return self.lines_in(group) >= max(MIN_LINES, MAJORITY * self.labels.total())
+        return self.groups[group] >= max(MIN_LINES, MAJORITY * self.groups.total())
 
     def commonest(self, besides: str | None = None) -> str | None:
-        return next(
-            (label for label, _ in self.labels.most_common() if language_group(label) != besides), None
-        )
+        labels = (label for label, _ in self.labels.most_common())
+        return next((label for label in labels if language_group(label) != besides), None)
 
 
 def language_findings(
     sources: Sequence[str], targets: Sequence[str], source_lang: str | None, target_lang: str | None
 ) -> list[Finding]:
     """Findings for swapped sides, a side in another language, or one language on both sides."""
-    source, target = (
-        _SideLanguages("source", source_lang, Counter(filter(None, identify(sources)))),
-        _SideLanguages("target", target_lang, Counter(filter(None, identify(targets)))),
-    )
-    if not source.labels and not target.labels:
-        return []
+    sides = _SideLanguages("source", source_lang, sources), _SideLanguages("target", target_lang, targets)
+    source, target = sides
     if _swapped(source, target):
         message = (
             f"The sides look swapped: they are declared as {source_lang or 'unknown'} and "
@@ -65,8 +51,9 @@ def language_findings(
             f"{target.commonest() or 'unknown'}. Give them in the other order, or correct their names."
         )
         return [Finding("swapped", message, {"detected": [source.commonest(), target.commonest()]})]
-    findings = [finding for side in (source, target) if (finding := _other_language(side))]
-    if not source_lang and not target_lang and (label := _shared_language(source, target)):
+    findings = [finding for side in sides if (finding := _other_language(side))]
+    label = None if source_lang or target_lang else source.commonest()
+    if label and label == target.commonest() and all(side.is_in(language_group(label)) for side in sides):
         message = f"Both sides read as {label}. Unless that is meant, check the files or the columns."
         findings.append(Finding("same_language", message, {"detected": label}))
     return findings
@@ -105,13 +92,9 @@ def _other_language(side: _SideLanguages) -> Finding | None:
     label = side.commonest(besides=side.expected)
     if not side.expected or not label:
         return None
-    lines, total = side.lines_in(language_group(label)), side.labels.total()
-    details = {
-        "side": side.name,
-        "declared": side.declared,
-        "detected": label,
-        "share": round(lines / total, 3),
-    }
+    lines, total = side.groups[language_group(label)], side.labels.total()
+    share = round(lines / total, 3)
+    details = {"side": side.name, "declared": side.declared, "detected": label, "share": share}
     support = f"{lines} of the {total} sampled lines that could be identified"
     if side.is_in(language_group(label)):
         message = (
@@ -126,11 +109,3 @@ def _other_language(side: _SideLanguages) -> Finding | None:
         )
         return Finding("mixed_languages", message, details)
     return None
-
-
-def _shared_language(source: _SideLanguages, target: _SideLanguages) -> str | None:
-    label = source.commonest()
-    shared = label and all(
-        side.commonest() == label and side.is_in(language_group(label)) for side in (source, target)
-    )
-    return label if shared else None

@@ -82,12 +82,8 @@ class Profile:
         faults[list(in_other_languages(self.letters, tags, sides, open_rows))] |= Fault.OTHER_LANGUAGE.value
 
     def save(self, folder: Path) -> None:
-        stored = {
-            "letters": list(map(asdict, self.letters)),
-            "translated_words": asdict(self.translated_words),
-            "chatter": [side.to_json() for side in self.chatter],
-        }
-        (folder / PROFILE_FILE).write_text(json.dumps(stored, ensure_ascii=False) + "\n", encoding="utf-8")
+        stored = json.dumps(asdict(self), ensure_ascii=False, default=sorted)
+        (folder / PROFILE_FILE).write_text(stored + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:

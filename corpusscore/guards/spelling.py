@@ -37,7 +37,8 @@ _ENCLOSED = regex.compile(rf"{_OTHER}[a-z]{{1,2}}{_OTHER}|{_OTHER}{{2}}[a-z]{{1,
 
 def find_ill_formed(text: str) -> str | None:
     """The first word with impossible marks or with letters of another script that pass for its own."""
-    text = composed(without_subwords(text))
+    if (text := composed(without_subwords(text))).isascii():
+        return None
     slips = [*_SLIP.finditer(text)]
     if found := _IMPOSSIBLE.search(text) or (len(slips) >= MIN_SLIPS and slips[0]):
         start = text.rfind(" ", 0, max(found.start() - 1, 0)) + 1

@@ -28,10 +28,9 @@ from corpusscore.guards.cuts import LENGTHS, add_cut_faults, lengths_of
 from corpusscore.guards.duplicates import add_duplicate_faults, duplicate_keys
 from corpusscore.guards.locations import locate_fault, short_places
 from corpusscore.guards.overlap import HeldOutSentences, read_held_out
-from corpusscore.guards.pairs import GuardedChunk, guard_and_scan
+from corpusscore.guards.pairs import GuardedChunk, guard_and_scan, is_in_source, quote_fault
 from corpusscore.guards.profile import PROFILE_PAIRS, Profile
 from corpusscore.guards.sample import sample_sides
-from corpusscore.guards.scan import CONTROLS, LINE_SEPARATORS, code_points
 from corpusscore.guards.side_findings import side_findings
 from corpusscore.guards.templates import add_template_faults, template_keys
 from corpusscore.guards.unscorable import MAX_WORDS
@@ -67,12 +66,8 @@ _GUARDED = np.dtype(
 )
 # The characters that get a finding: its kind, and what it calls them.
 _CHARACTERS = {
-    Fault.LINE_SEPARATOR: (
-        LINE_SEPARATORS,
-        "line_separators",
-        "a line separator, at which some readers end a line",
-    ),
-    Fault.CONTROL: (CONTROLS, "control_characters", "a control character"),
+    Fault.LINE_SEPARATOR: ("line_separators", "a line separator, at which some readers end a line"),
+    Fault.CONTROL: ("control_characters", "a control character"),
 }
 
 
@@ -169,7 +164,7 @@ def survey(
                 faults[partition.numbers("line") - 1] = found.faults
                 findings += map(partition.finding_on_input, found.findings)
     corpus.require_sound_reading(faults, len(faults))
-    findings += setup.findings(unknown, len(faults)) if setup else []
+    findings += setup.findings(unknown, len(faults)) if setup else ()
     return Survey(faults, tuple(findings), examples=examples)
 
 
@@ -248,13 +243,13 @@ def _length_finding(faults: NDArray[np.uint32], max_words: int) -> Finding | Non
 
 def _character_finding(partition: Partition, faults: NDArray[np.uint32], fault: Fault) -> Finding | None:
     """How many pairs hold such a character, and where the first few are."""
-    characters, kind, meaning = _CHARACTERS[fault]
+    kind, meaning = _CHARACTERS[fault]
     rows = np.flatnonzero(faults & fault.value)
     lines, places, named = [], [], []
     for line, source, target in partition.look_up(rows[:MAX_PAIRS_NAMED].tolist()).values():
         lines.append(line)
-        places.append(locate_fault(partition.corpus, line, in_source=bool(code_points(source, characters))))
-        named.append((code_points(source, characters) or code_points(target, characters)).split()[0])
+        places.append(locate_fault(partition.corpus, line, in_source=is_in_source(fault, source, target)))
+        named.append(quote_fault(fault, source, target).split()[0])
     listed = ", ".join(f"{name} at {place}" for name, place in zip(named, short_places(places), strict=True))
     message = (
         f"{counted(len(rows), 'pair')} with {meaning}: {listed}{' and more' * (len(rows) > len(lines))}."

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from corpusscore.compiled import compiled
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.duplicates import members_by_key
-from corpusscore.guards.scan import ADDRESS_SIGN, TextScan
+from corpusscore.guards.scan import ADDRESS_SIGN, TextScan, combine_keys
 from corpusscore.reasons import UNSCORABLE, Fault
 from corpusscore.text.hashing import extended
 from corpusscore.text.words import CAPITALISED, PLAIN, Words, split_words
@@ -41,62 +41,40 @@ def add_template_faults(faults: NDArray[np.uint32], keys: NDArray[np.uint64]) ->
         faults[members[np.repeat(sizes >= MIN_PAIRS, sizes)]] |= Fault.TEMPLATE.value
 
 
-@compiled()
 def _hash_wordings(source: Words, target: Words) -> NDArray[np.uint64]:
-    keys = np.empty(len(source.starts) - 1, np.uint64)
-    for pair in range(len(keys)):
-        source_plain, source_names, source_cased = _count_shapes(source, pair)
-        target_plain, target_names, target_cased = _count_shapes(target, pair)
-        by_capital = (
-            source_plain + target_plain >= MIN_PLAIN_WORDS
-            and min(source_plain, target_plain) >= MIN_PLAIN_WORDS_A_SIDE
-        )
-        source_decides = source_names > 0 and source_plain >= max(MIN_PLAIN_WORDS_ALONE, source_names)
-        target_decides = target_names > 0 and target_plain >= max(MIN_PLAIN_WORDS_ALONE, target_names)
-        key = np.uint64(1)
-        if source_cased or not target_decides:
-            key = _with_wording(key, source, target, pair, by_capital)
-        key = extended(key, np.uint64(0))
-        if target_cased or not source_decides:
-            key = _with_wording(key, target, source, pair, by_capital)
-        keys[pair] = key
+    plain, names, capitalised = np.stack([_count_shapes(source), _count_shapes(target)], axis=1)
+    by_capital = (plain.sum(0) >= MIN_PLAIN_WORDS) & (plain.min(0) >= MIN_PLAIN_WORDS_A_SIDE)
+    decides = (names > 0) & (plain >= np.maximum(MIN_PLAIN_WORDS_ALONE, names))
+    keys = np.stack([_wording_keys(source, target, by_capital), _wording_keys(target, source, by_capital)])
+    return combine_keys(*(keys * ((capitalised > 0) | ~decides[::-1])))
+
+
+@compiled()
+def _count_shapes(words: Words) -> NDArray[np.int64]:
+    """[3, texts]: the words in lower case, the capitalised words after the first word, and all of those."""
+    counts = np.zeros((3, len(words.starts) - 1), np.int64)
+    for text in range(counts.shape[1]):
+        plain = names = capitalised = 0
+        for shape in words.shapes[words.starts[text] : words.starts[text + 1]]:
+            names += (shape == CAPITALISED) & (plain + capitalised > 0)
+            plain, capitalised = plain + (shape == PLAIN), capitalised + (shape == CAPITALISED)
+        counts[:, text] = plain, names, capitalised
+    return counts
+
+
+@compiled()
+def _wording_keys(words: Words, other: Words, by_capital: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """For each text, a hash of its words that are no names."""
+    keys = np.zeros(len(by_capital), np.uint64)
+    for text in range(len(keys)):
+        is_first, begin = True, other.starts[text]
+        for at in range(words.starts[text], words.starts[text + 1]):
+            shape = words.shapes[at]
+            is_name = shape == CAPITALISED and by_capital[text] and not is_first
+            if shape == CAPITALISED and not is_name:
+                for each in range(begin, min(other.starts[text + 1], begin + _WORDS_SEARCHED)):
+                    is_name |= other.keys[each] == words.keys[at] and other.shapes[each] == CAPITALISED
+            if shape <= CAPITALISED and not is_name:
+                keys[text] = extended(keys[text], np.uint64(words.forms[at] - shape))
+            is_first &= shape > CAPITALISED
     return keys
-
-
-@compiled()
-def _count_shapes(words: Words, text: int) -> tuple[int, int, bool]:
-    """A text's words in lower case, its capitalised words after the first, and whether it has a capital."""
-    plain = names = opening = 0
-    for at in range(words.starts[text], words.starts[text + 1]):
-        if words.shapes[at] == PLAIN:
-            plain += 1
-        elif words.shapes[at] == CAPITALISED and plain + opening == 0:
-            opening = 1
-        elif words.shapes[at] == CAPITALISED:
-            names += 1
-    return plain, names, opening + names > 0
-
-
-@compiled()
-def _with_wording(key: np.uint64, words: Words, other: Words, text: int, by_capital: bool) -> np.uint64:
-    """The key, extended by the words of a text that are no names."""
-    is_first = True
-    for at in range(words.starts[text], words.starts[text + 1]):
-        if words.shapes[at] > CAPITALISED:
-            continue
-        is_name = words.shapes[at] == CAPITALISED and (
-            (by_capital and not is_first) or _has_capitalised(other, text, words.keys[at])
-        )
-        if not is_name:
-            key = extended(key, np.uint64(words.forms[at] - words.shapes[at]))
-        is_first = False
-    return key
-
-
-@compiled()
-def _has_capitalised(words: Words, text: int, stem: int) -> bool:
-    first = words.starts[text]
-    for at in range(first, min(words.starts[text + 1], first + _WORDS_SEARCHED)):
-        if words.keys[at] == stem and words.shapes[at] == CAPITALISED:
-            return True
-    return False

@@ -1,8 +1,7 @@
 """The corpus as the user's own trainer will see it: through its tokenizer, against its limits."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -33,38 +32,28 @@ _WORD_START = "▁"
 Unknown = Counter[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class _Tokenizer:
-    path: Path
-    processor: SentencePieceProcessor
-
-
-@dataclass(frozen=True)
 class TrainingSetup:
-    """The user's tokenizers, with the positions and the embedding rows of their model."""
+    """The user's SentencePiece models, with the positions and the embedding rows of their model."""
 
-    source: _Tokenizer
-    target: _Tokenizer
-    max_length: int
-    vocab_size: int | None
+    def __init__(self, tokenizers: Sequence[Path], max_length: int, vocab_size: int | None) -> None:
+        if len(tokenizers) > 2:
+            raise UsageError("--tokenizer takes one SentencePiece model for both sides, or one for each.")
+        self._processors = {path: _load(path) for path in tokenizers}
+        self._paths = dict(zip(SIDES, (tokenizers[0], tokenizers[-1]), strict=True))
+        self.max_length, self.vocab_size = max_length, vocab_size
 
-    def findings(self, unknown: Unknown, pairs: int) -> list[Finding]:
+    def findings(self, unknown: Unknown, pairs: int) -> Iterator[Finding]:
         """A finding for a tokenizer with more pieces than the embedding has rows, or too few characters."""
-        sizes = {side.path: side.processor.get_piece_size() for side in (self.source, self.target)}
-        return [
-            Finding(
-                "vocabulary_size",
-                f"{path} has {pieces:,} pieces, but the embedding has {self.vocab_size:,} rows. "
-                "Check that the tokenizer belongs to the model.",
-                {"pieces": pieces, "vocab_size": self.vocab_size},
-            )
-            for path, pieces in sizes.items()
-            if self.vocab_size and pieces > self.vocab_size
-        ] + [
-            _unknown_finding(side, unknown, pairs)
-            for side in SIDES
-            if unknown[side, ""] >= MANY_WITH_UNKNOWN * pairs
-        ]
+        for path, processor in self._processors.items():
+            if self.vocab_size and (pieces := processor.get_piece_size()) > self.vocab_size:
+                message = (
+                    f"{path} has {pieces:,} pieces, but the embedding has {self.vocab_size:,} rows. "
+                    "Check that the tokenizer belongs to the model."
+                )
+                yield Finding("vocabulary_size", message, {"pieces": pieces, "vocab_size": self.vocab_size})
+        for side in SIDES:
+            if unknown[side, ""] >= MANY_WITH_UNKNOWN * pairs:
+                yield _unknown_finding(side, unknown, pairs)
 
     def add_faults(self, partition: Partition, faults: NDArray[np.uint32], executor: Executor) -> Unknown:
         """Add to a partition's `faults` what the trainer could not take, and count the unknown characters."""
@@ -88,7 +77,7 @@ class TrainingSetup:
 
     def _faults(self, side: str, texts: list[str], seen: Unknown) -> NDArray[np.uint32]:
         """The faults of these texts. What they have of unknown characters is added to `seen`."""
-        processor = getattr(self, side).processor
+        processor = self._processors[self._paths[side]]
         encoded = processor.encode(texts, num_threads=1) if texts else []
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ids = np.fromiter(chain.from_iterable(encoded), np.int64, int(lengths.sum()))
@@ -120,15 +109,7 @@ def _unknown_finding(side: str, unknown: Unknown, pairs: int) -> Finding:
     return Finding("unknown_characters", message, details)
 
 
-def load_setup(tokenizers: Sequence[Path], max_length: int, vocab_size: int | None) -> TrainingSetup:
-    """The set-up with one SentencePiece model for both sides, or one for each."""
-    if len(tokenizers) > 2:
-        raise UsageError("--tokenizer takes one SentencePiece model for both sides, or one for each.")
-    loaded = [_load(path) for path in tokenizers]
-    return TrainingSetup(loaded[0], loaded[-1], max_length, vocab_size)
-
-
-def _load(path: Path) -> _Tokenizer:
+def _load(path: Path) -> SentencePieceProcessor:
     if not path.is_file():
         raise ModelError(f"--tokenizer {path} is not a file. Give a SentencePiece model, such as spm.model.")
     processor = SentencePieceProcessor()
@@ -138,7 +119,7 @@ def _load(path: Path) -> _Tokenizer:
         raise ModelError(
             f"--tokenizer {path} is not a SentencePiece model. Give the .model or .spm file."
         ) from None
-    return _Tokenizer(path, processor)
+    return processor
 
 
 def _unknown_characters(processor: SentencePieceProcessor, text: str, ids: list[int]) -> tuple[str, int]:

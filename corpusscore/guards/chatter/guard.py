@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, islice, pairwise
 from math import comb, sqrt
@@ -136,9 +136,6 @@ class SideChatter:
         return all(
             comb(count, n) * usual.get(word, 0) ** n > BY_CHANCE for word, n in shared if 2 * n >= count
         )
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"templates": sorted(self.templates), "stock": sorted(self.stock)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
