@@ -3,19 +3,16 @@
 import io
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corpusscore.commands.model_input import as_trained_on, for_losses
 from corpusscore.commands.options import HardwareRequest, LossOptions
 from corpusscore.errors import InputError
-from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
 from corpusscore.io.languages import LanguagePair
-from corpusscore.io.options import InputOptions
 from corpusscore.model.encoded import Tokenizer
 from corpusscore.progress import progress, say
 from corpusscore.reasons import SCORED
@@ -32,11 +29,19 @@ COUNTING_CHUNK_PAIRS = 20_000
 def run(options: LossOptions) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # for the target's tokens, whatever the locale
-    with _open_input(options.corpus, options.reading, options.settings) as corpus:
-        settings = replace(options.settings, source_prefix=corpus.source_prefix)
-        stream = load_stream(settings, corpus.languages, options.hardware)
-        with progress("Scoring", corpus.pairs) as advance:
-            for scores in stream.scores(corpus.chunks(stream.chunk_pairs), advance):
+    settings, reading = options.settings, options.reading
+    with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
+        if list(options.corpus) == ["-"]:
+            piped = stream_pairs(sys.stdin.buffer, reading, revise=for_losses(settings))
+            stream = load_stream(settings, (reading.source_lang, reading.target_lang), options.hardware)
+            pairs, chunks = None, iter(chunk for chunk, _ in piped)
+        else:
+            corpus, prefix = as_trained_on(open_corpus(options.corpus, reading, Path(spool)), settings)
+            pairs, languages = _count_pairs(corpus), (corpus.source_lang, corpus.target_lang)
+            stream = load_stream(replace(settings, source_prefix=prefix), languages, options.hardware)
+            chunks = iter(corpus.chunks(stream.chunk_pairs))
+        with progress("Scoring", pairs) as advance:
+            for scores in stream.scores(chunks, advance):
                 lines = _format_lines(scores, options.format, options.per_token, stream.translator.tokenizer)
                 print("".join(f"{line}\n" for line in lines), end="", flush=True)
     for finding in stream.findings():
@@ -54,29 +59,6 @@ def load_stream(settings: Settings, languages: LanguagePair, request: HardwareRe
     for finding in translator.findings:
         say(finding.message)
     return LossStream(translator, hardware, settings.max_length)
-
-
-@dataclass(frozen=True)
-class _Input:
-    """A corpus in files, or on standard input, where the number of pairs is unknown."""
-
-    chunks: Callable[[int], Iterable[Chunk]]  # given the pairs wanted in each
-    pairs: int | None
-    languages: LanguagePair
-    source_prefix: str | None
-
-
-@contextmanager
-def _open_input(inputs: Sequence[str], options: InputOptions, settings: Settings) -> Iterator[_Input]:
-    if list(inputs) == ["-"]:
-        chunks = (chunk for chunk, _ in stream_pairs(sys.stdin.buffer, options, revise=for_losses(settings)))
-        yield _Input(
-            lambda size: chunks, None, (options.source_lang, options.target_lang), settings.source_prefix
-        )
-        return
-    with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
-        corpus, prefix = as_trained_on(open_corpus(inputs, options, Path(spool)), settings)
-        yield _Input(corpus.chunks, _count_pairs(corpus), (corpus.source_lang, corpus.target_lang), prefix)
 
 
 def _count_pairs(corpus: Corpus) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from xxhash import xxh3_128
 
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware, torch_settings
@@ -47,7 +48,10 @@ class OtherEncoder:
             ) from error
         card = getattr(model, "_model_card_text", None) or ""
         self._prompt = prompt_of(name, model.prompts, model.default_prompt_name, card)
-        self._name, self._hardware, self._turn = name, hardware, Lock()
+        self._hardware, self._turn, digest = hardware, Lock(), xxh3_128(self._prompt.encode())
+        for tensor in model.state_dict().values():  # the library does not tell which files it read
+            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+        self.files_hash = digest.hexdigest()
         self._width = len(model.encode("a", show_progress_bar=False))
         self.tokenizer, self.max_tokens = None, 1
         if hasattr(model[0], "auto_model") and model.tokenizer.is_fast:
@@ -68,17 +72,14 @@ class OtherEncoder:
         hardware, on_cpu = self._hardware, self._hardware.device_type == "cpu"
         budget = min(hardware.batch_tokens, MAX_CPU_BATCH_TOKENS) if on_cpu else hardware.batch_tokens
         batches, results = plan_batches(*pairs.stack_lengths, budget, taper=1), []
-        encode, name = partial(self.encode, texts), self._name if on_cpu and self.tokenizer else ""
+        encode, name = partial(self.encode, texts), self.files_hash if on_cpu and self.tokenizer else ""
         with self._turn, torch_settings(hardware.workers), torch.inference_mode():
             for rows in batches:
                 stop_if_unwanted()
                 results.append(match(pairs.select(rows), encode, self._width, name).cpu().numpy())
         order = np.concatenate(batches)
-        return (
-            Ragged(np.concatenate(results), starts_of(pairs.result_lengths[order]))
-            .select(np.argsort(order))
-            .values
-        )
+        found = Ragged(np.concatenate(results), starts_of(pairs.result_lengths[order]))
+        return found.select(np.argsort(order)).values
 
     def encode(self, texts: Mapping[int, str], ids: Ragged, keys: Keys) -> Sentences:
         outputs = self._run([texts[key] for key in keys.tolist()])

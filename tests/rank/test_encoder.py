@@ -1,6 +1,7 @@
 """On every route, an encoder's cosines and matches are those of sentence-transformers' vectors and states."""
 
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,7 @@ from corpusscore.model.inference.matching import EncoderReplica, MatchingEngine
 from corpusscore.model.other_encoders import OtherEncoder
 from corpusscore.rank.signals.encoder import Encoder
 from tests.support.auto_checkpoints import DECODERS, byte_tokenizer, save_auto
+from tests.support.checkpoints import edited_copy
 from tests.support.runs import sample_lines, score, table_of, watch_parts, write_sides
 
 TEXTS = ["The cat sleeps.", " Wir fahren  mit dem Zug, sagt Éva. ", "Yes", "猫が寝る 🙂 ½", "word " * 700]
@@ -162,6 +164,26 @@ def test_a_pair_does_not_depend_on_its_company(tmp_path):
     wanted = np.concatenate([each.sides[0].best["match"] for each in alone])
     np.testing.assert_allclose(together.sides[0].best["match"], wanted, atol=1e-3)
     assert not len(encoder.match(([], [])).cosines)
+
+
+def test_a_control_token_in_a_sentence_is_text(tmp_path):
+    tokenizer = Encoder(save_tiny(tmp_path), Hardware()).engine.tokenizer
+    assert tokenizer.encode("a<pad>", add_special_tokens=False).tokens == ["▁", *"a<pad>"]
+
+
+@pytest.mark.parametrize("activation", ["gelu", "relu"], ids=["our engine", "sentence-transformers"])
+def test_an_encoders_hash_follows_its_weights_and_not_its_card(tmp_path, activation):
+    def edit(tensors):
+        tensors["encoder.layer.0.output.dense.bias"] += 1
+
+    first = save_tiny(tmp_path / "first", hidden_act=activation)
+    moved, changed = (
+        shutil.copytree(first, tmp_path / "moved"),
+        edited_copy(first, tmp_path / "changed", edit),
+    )
+    (moved / "README.md").write_text("An encoder.")
+    hashes = [Encoder(str(name), Hardware()).engine.files_hash for name in (first, moved, changed)]
+    assert hashes[0] == hashes[1] != hashes[2]
 
 
 def test_a_call_outside_a_run_encodes_a_sentence_once_for_all_its_batches(tmp_path, read):

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from corpusscore.model.ctranslate2.model_file import Unsupported
 from corpusscore.model.transformer import Activation, Positions, StackConfig, Transformer, TransformerConfig
+from corpusscore.model.weights import stored_name
 
 STACKS = ("encoder", "decoder")
 # By their numbers in the file.
@@ -44,22 +45,28 @@ _IDLE = (
     *("embeddings_merge", "alibi_use_positive_positions", "scale_alibi"),
 )
 
-# Their scope within a layer for each of our modules. A linear layer of theirs may be several of ours, joined.
-_LINEARS = {
-    "self_attention/linear_0": ("self_attention.query", "self_attention.key", "self_attention.value"),
-    "self_attention/linear_1": ("self_attention.output",),
-    "attention/linear_0": ("cross_attention.query",),
-    "attention/linear_1": ("cross_attention.key", "cross_attention.value"),
-    "attention/linear_2": ("cross_attention.output",),
-    "ffn/linear_1": ("feed_forward.down",),
-}
-_PLAIN = {"ffn/linear_0": ("feed_forward.up",)}
-_GATED = {"ffn/linear_0": ("feed_forward.gate",), "ffn/linear_0_noact": ("feed_forward.up",)}
-_NORMS = {
-    "self_attention": "self_attention_norm",
-    "attention": "cross_attention_norm",
-    "ffn": "feed_forward_norm",
-}
+# A linear layer of theirs may be several of ours, joined. "#0/3" stands for the first third of it.
+_NAMES = (
+    (r"layers\.", "layer_"),
+    (r"\.", "/"),
+    (r"(self_attention)/query/(.*)", r"\1/linear_0/\2#0/3"),
+    (r"(self_attention)/key/(.*)", r"\1/linear_0/\2#1/3"),
+    (r"(self_attention)/value/(.*)", r"\1/linear_0/\2#2/3"),
+    (r"self_attention/output", "self_attention/linear_1"),
+    (r"cross_attention", "attention"),
+    (r"/query/", "/linear_0/"),
+    (r"/key/(.*)", r"/linear_1/\1#0/2"),
+    (r"/value/(.*)", r"/linear_1/\1#1/2"),
+    (r"/output/", "/linear_2/"),
+    (r"/relative/", "/relative_position_"),
+    (r"feed_forward", "ffn"),
+    (r"/down/", "/linear_1/"),
+    (r"/gate/", "/linear_0/"),
+    (r"embedding_norm", "layernorm_embedding"),
+    (r"[_/](final_)?norm/", "/layer_norm/"),
+    (r"(norm|norm_embedding)/weight", r"\1/gamma"),
+    (r"(norm|norm_embedding)/bias", r"\1/beta"),
+)
 
 _Value = TypeVar("_Value")
 
@@ -72,8 +79,16 @@ def build_transformer(stored: Mapping[str, Tensor], norm_epsilon: float | None) 
             raise Unsupported(feature)
     weights = _embeddings(variables)
     config = _with_positions(variables, _config(variables, weights, norm_epsilon), weights)
-    for stack in STACKS:
-        weights |= _stack_weights(variables, config, stack)
+    renaming = (*_NAMES, (r"/up/", "/linear_0_noact/" if config.gated else "/linear_0/"))
+    for ours, unset in Transformer(config).weights().items():
+        if ours not in weights:
+            name, _, part = stored_name(ours, renaming).partition("#")
+            number, parts = map(int, (part or "0/1").split("/"))
+            # Some linear layers may have a bias, and others none.
+            is_zero = name.endswith("/bias") and name not in variables
+            weights[ours] = (
+                torch.zeros_like(unset) if is_zero else variables[name].tensor_split(parts)[number]
+            )
     for name in variables.unused:
         if _is_set(stored[name]) and name.rpartition("/")[2] not in _IDLE:
             raise Unsupported(f"the variable {name}")
@@ -166,9 +181,7 @@ def _stack_config(variables: _Variables, stack: str) -> StackConfig:
     layers = variables.named(rf"^{stack}/layer_\d+/ffn/linear_0/weight$")
     if heads < 1 or inner % heads:
         raise ValueError(f"the {stack}'s {heads} heads do not divide its width of {inner}")
-    sizes = [len(variables[name]) for name in layers] or [
-        len(variables[f"{stack}/layer_0/ffn/linear_0/weight"])
-    ]
+    sizes = [len(variables[name]) for name in layers]
     return StackConfig(len(layers), heads, inner // heads, _common("feed-forward sizes in one stack", sizes))
 
 
@@ -236,44 +249,6 @@ def _kind_of_positions(variables: _Variables, stack: str) -> Positions:
 def _is_sinusoid(table: Tensor) -> bool:
     """Whether each row is made of sines and their cosines, in any order, and so was never trained."""
     return bool(((table.square().sum(1) / (table.shape[1] // 2) - 1).abs() < 0.01).all())
-
-
-def _stack_weights(variables: _Variables, config: TransformerConfig, stack: str) -> dict[str, Tensor]:
-    """The tensors of a stack's layers and norms."""
-    weights: dict[str, Tensor] = {}
-    norms = {}
-    if config.norm_first:
-        norms[f"{stack}/layer_norm"] = f"{stack}.final_norm"
-    if config.embedding_norm:
-        norms[f"{stack}/layernorm_embedding"] = f"{stack}.embedding_norm"
-    for number in range(getattr(config, stack).layers):
-        theirs, ours = f"{stack}/layer_{number}", f"{stack}.layers.{number}"
-        for scope, modules in (_LINEARS | (_GATED if config.gated else _PLAIN)).items():
-            if stack == "decoder" or not scope.startswith("attention"):
-                names = [f"{ours}.{module}" for module in modules]
-                weights |= _linear_weights(variables, f"{theirs}/{scope}", names)
-        for scope, module in _NORMS.items():
-            if stack == "decoder" or scope != "attention":
-                norms[f"{theirs}/{scope}/layer_norm"] = f"{ours}.{module}"
-        for part in ("keys", "values") if config.positions == "shaw" else ():
-            stored = variables[f"{theirs}/self_attention/relative_position_{part}"]
-            weights[f"{ours}.self_attention.relative.{part}"] = stored
-    for scope, module in norms.items():
-        weights[f"{module}.weight"] = variables[f"{scope}/gamma"]
-        if config.norm == "layer":
-            weights[f"{module}.bias"] = variables[f"{scope}/beta"]
-    return weights
-
-
-def _linear_weights(variables: _Variables, scope: str, modules: list[str]) -> dict[str, Tensor]:
-    """One of their linear layers, cut into ours. One without a bias gets zeros, since others may have one."""
-    weight = variables[f"{scope}/weight"]
-    bias = variables[f"{scope}/bias"] if f"{scope}/bias" in variables else torch.zeros(len(weight))
-    return {
-        f"{module}.{kind}": part
-        for kind, tensor in (("weight", weight), ("bias", bias))
-        for module, part in zip(modules, tensor.tensor_split(len(modules)), strict=True)
-    }
 
 
 def _common(what: str, values: Iterable[_Value]) -> _Value:

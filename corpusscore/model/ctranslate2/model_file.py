@@ -6,9 +6,9 @@ string is its size in two bytes, then UTF-8 and a zero.
 
 import math
 import struct
-from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,8 +33,7 @@ class Unsupported(Exception):
     """The folder is sound, but has something that our Transformer does not compute. Says what, as a noun."""
 
 
-@dataclass(frozen=True)
-class ModelFile:
+class ModelFile(NamedTuple):
     """The variables of a model.bin. Settings are scalars among them, and an alias shares its tensor."""
 
     variables: dict[str, Tensor]

@@ -1,24 +1,19 @@
 """Find and read the tokenizer of a CTranslate2 model: in its folder, or where --tokenizer says."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-import sentencepiece
+from sentencepiece import SentencePieceProcessor
 
 from corpusscore.errors import ModelError, UsageError
 from corpusscore.findings import Finding
-from corpusscore.model.ctranslate2.framing import Frame, choose_frames
-from corpusscore.model.ctranslate2.tokenizer import ConvertedTokenizer, SplitSegmenter
-from corpusscore.model.ctranslate2.vocabulary import Controls, Vocabulary
+from corpusscore.model.ctranslate2.framing import Controls, leading_tags, split_sides
+from corpusscore.model.ctranslate2.tokenizer import ConvertedTokenizer, Vocabulary
 from corpusscore.model.pretrained.files import HUB_NAME, Checkpoint, open_checkpoint
-from corpusscore.model.pretrained.request import MARIAN_TAG, ModelRequest, tags_among
-from corpusscore.model.pretrained.tokenizer import (
-    JsonSegmenter,
-    Segmenter,
-    SentencePieceSegmenter,
-    Side,
-    pieces_of,
-)
+from corpusscore.model.pretrained.request import ModelRequest
+from corpusscore.model.pretrained.segmenters import JsonSegmenter, SentencePieceSegmenter
 from corpusscore.model.transformer import TransformerConfig
 from corpusscore.settings import NO_TOKENIZER
 
@@ -31,72 +26,57 @@ SIDE_NAMES = {"source": re.compile(r"source|src"), "target": re.compile(r"target
 FOREIGN_BELOW = 0.5
 DOUBTFUL_BELOW = 0.9
 
-# A tokenizer's file, and the folder that it is in.
-Place = tuple[Checkpoint, Path]
-
 
 def load_tokenizer(
     files: Checkpoint,
     request: ModelRequest,
-    vocabularies: tuple[Vocabulary, Vocabulary],
     controls: Controls,
     config: TransformerConfig,
+    *vocabularies: Vocabulary,
 ) -> tuple[ConvertedTokenizer, list[Finding]]:
     """The tokenizer of --tokenizer or else of the folder, and what to say of it. Adds to `files.found`."""
     source, target = vocabularies
     if names := request.tokenizer:
-        places = [_named(names[0], "source"), _named(names[-1], "target")]
-        files.found += [place[1] for place in places if place]
+        paths = [_named(names[0], "source"), _named(names[-1], "target")]
+        files.found += filter(None, paths)
     else:
-        places = [_find(files, "source"), _find(files, "target")]
-    source_frame, target_frame, findings = choose_frames(request, controls, config, source, not any(places))
-    sides = (
-        _side(places[0], source, source_frame, config, findings),
-        _side(places[1], target, target_frame, config, findings),
+        paths = [_find(files, "source"), _find(files, "target")]
+    source_side, target_side, findings = split_sides(
+        request, controls, config, source, target, not any(paths)
     )
-    if assumed := not names and not any(places):
+    sides = [source_side, target_side]
+    for at, (path, vocabulary) in enumerate(zip(paths, vocabularies, strict=True)):
+        if path:
+            segmenter = _read(path, vocabulary, config.positions == "relative" and vocabulary.marker == "▁")
+            findings += _fit_findings(path, segmenter.pieces, vocabulary)
+            sides[at] = replace(sides[at], segmenter=segmenter)
+    tags, prefix = leading_tags(request, source)
+    whole = " ".join([*tags, prefix])
+    if not paths[0]:
+        prefix = prefix and f"{prefix} "
+    elif tags and set(source.controls(tags)) <= set(sides[0].segmenter.encode([whole]).values.tolist()):
+        # A tag that is one of the tokenizer's pieces, as MADLAD's <2de> is, went through it in training too.
+        sides[0], prefix = replace(sides[0], head=sides[0].head[: -len(tags)]), whole
+    if assumed := not names and not any(paths):
         message = (
             f"{files.name} has no tokenizer, so the text is read as already split into the model's tokens. "
             "Confirm that with --tokenizer none, or name the tokenizer."
         )
         findings.append(Finding("no_tokenizer", message))
     limit, blank = config.position_rows or None, source.ids.get(controls.eos_token, source.unknown)
-    own = ConvertedTokenizer(*sides, limit, blank, vocabularies=vocabularies, split_is_assumed=assumed)
+    own = ConvertedTokenizer(
+        sides[0], sides[1], prefix, limit, blank, vocabularies=vocabularies, split_is_assumed=assumed
+    )
     return own, findings
 
 
-def _side(
-    place: Place | None,
-    vocabulary: Vocabulary,
-    frame: Frame,
-    config: TransformerConfig,
-    findings: list[Finding],
-) -> Side:
-    """One side's tokenizer. A poor fit to the vocabulary is added to `findings`."""
-    head, tags, tail = (
-        tuple(map(vocabulary.control, each)) for each in (frame.head, frame.prefix_tags, frame.tail)
-    )
-    if place is None:
-        split = SplitSegmenter(vocabulary, frame.own_first, frame.own_last)
-        return Side(split, len(vocabulary.tokens), head + tags, tail, frame.prefix and f"{frame.prefix} ")
-    is_t5 = config.positions == "relative" and vocabulary.marker == "▁"
-    segmenter, pieces = _read(*place, vocabulary, is_t5=is_t5)
-    findings += _fit_findings(place[1], pieces, vocabulary)
-    # A tag that is one of the tokenizer's pieces, as MADLAD's <2de> is, went through it in training too.
-    prefix = " ".join([*frame.prefix_tags, frame.prefix])
-    if not set(tags) <= set(segmenter.encode([prefix]).values.tolist()):
-        head, prefix = head + tags, frame.prefix
-    return Side(segmenter, len(vocabulary.tokens), head, tail, prefix)
-
-
-def _named(name: str, side: str) -> Place | None:
+def _named(name: str, side: str) -> Path | None:
     """The file that a value of --tokenizer stands for. None for text that is already split."""
     if name == NO_TOKENIZER:
         return None
     path = Path(name).expanduser()
     if path.is_file():
-        files = Checkpoint(name, path.parent)
-        return files, files.need(path.name)
+        return path
     if not path.is_dir() and (path.suffix in (".model", ".spm", ".json") or not HUB_NAME.fullmatch(name)):
         raise UsageError(f"There is no tokenizer file or folder {name}.")
     files = Checkpoint(name, path) if path.is_dir() else open_checkpoint(name)
@@ -106,10 +86,10 @@ def _named(name: str, side: str) -> Place | None:
     return found
 
 
-def _find(files: Checkpoint, side: str) -> Place | None:
+def _find(files: Checkpoint, side: str) -> Path | None:
     """The folder's tokenizer for a side, if it has any. Raises UsageError if it is unclear which that is."""
     if usual := next(filter(None, map(files.find, (f"{side}.spm", *TOKENIZER_FILES))), None):
-        return files, usual
+        return usual
     names = sorted(path.name for path in files.folder.iterdir() if path.suffix in (".model", ".spm"))
     if not names:
         return None
@@ -120,34 +100,25 @@ def _find(files: Checkpoint, side: str) -> Place | None:
             f"{files.name} holds {' and '.join(names)}, and it is unclear what splits the {side}. "
             "Give --tokenizer twice: the source's file, and then the target's."
         )
-    return files, files.need(own[0])
+    return files.need(own[0])
 
 
-def _read(
-    files: Checkpoint, path: Path, vocabulary: Vocabulary, *, is_t5: bool
-) -> tuple[Segmenter, set[str]]:
-    """The segmenter in a tokenizer's file, and its pieces."""
-    ids = {**vocabulary.ids, "<unk>": vocabulary.unknown}
+def _read(path: Path, vocabulary: Vocabulary, is_t5: bool) -> JsonSegmenter | SentencePieceSegmenter:
+    files, ids = Checkpoint(str(path), path.parent), {**vocabulary.ids, "<unk>": vocabulary.unknown}
     if path.suffix == ".json":
-        try:
-            segmenter = JsonSegmenter(files.read_json(path.name), split_at_whitespace=is_t5)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise files.damaged(path, "it is not a tokenizer.json of Hugging Face") from None
-        pieces = set(segmenter.ids)
-        segmenter.renumber(ids)
-        return segmenter, pieces
+        with files.reading(path, "it is not a tokenizer.json of Hugging Face"):
+            return JsonSegmenter(files.read_json(path.name), ids, is_t5)
     try:
-        processor = sentencepiece.SentencePieceProcessor(model_file=str(path))
+        processor = SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError, ValueError):
         raise ModelError(
             f"{path} is neither a SentencePiece model nor a tokenizer.json. For BPE codes or any other "
             "tokenizer, split the corpus as you did for training, and give --tokenizer none."
         ) from None
-    whole = [f"^{tag}" for tag in tags_among(ids, MARIAN_TAG).values() if vocabulary.side == "source"]
-    return SentencePieceSegmenter(processor, ids, whole), set(pieces_of(processor))
+    return SentencePieceSegmenter(processor, ids, is_source=vocabulary.side == "source")
 
 
-def _fit_findings(path: Path, pieces: set[str], vocabulary: Vocabulary) -> tuple[Finding, ...]:
+def _fit_findings(path: Path, pieces: Iterable[str], vocabulary: Vocabulary) -> tuple[Finding, ...]:
     """Raises ModelError if the tokenizer is plainly not the model's."""
     own, known = ({token for token in tokens if len(token) > 1} for tokens in (pieces, vocabulary.ids))
     agreement = len(own & known) / max(min(len(own), len(known)), 1)

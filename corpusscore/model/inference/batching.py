@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from corpusscore.compiled import compiled
 from corpusscore.model.encoded import Encoded
+from corpusscore.text.hashing import Keys, extended
 from corpusscore.text.ragged import Ragged
 
 # A batch takes at most one part in so many of what is left, down to that part of the budget. So the workers
@@ -49,18 +51,16 @@ def best_cut(batch: Encoded) -> tuple[int, int]:
 
 def distinct_pairs(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each distinct pair, and for every row its place among those."""
-    keys = _splitmix64(_row_hashes(encoded.source)) + _row_hashes(encoded.target)
+    keys = _extended_by(encoded.target, _extended_by(encoded.source, np.ones(len(encoded), np.uint64)))
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return firsts, places
 
 
-def _row_hashes(rows: Ragged) -> np.ndarray:
-    placed = ((rows.positions + 1) << 32 | rows.values).astype(np.uint64)
-    return np.add.reduceat(_splitmix64(placed), rows.starts[:-1])
-
-
-def _splitmix64(x: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64."""
-    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)
+@compiled()
+def _extended_by(rows: Ragged, keys: Keys) -> Keys:
+    """The keys, each extended in place by its row's ids and then by a symbol that is no id."""
+    for row in range(len(keys)):
+        for id_ in rows.values[rows.starts[row] : rows.starts[row + 1]]:
+            keys[row] = extended(keys[row], np.uint64(id_ + 1))
+        keys[row] = extended(keys[row], np.uint64(0))
+    return keys

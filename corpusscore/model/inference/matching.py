@@ -1,11 +1,11 @@
 """The engine for a sentence encoder: token ids in, each pair's cosine and its tokens' best matches out."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from corpusscore.hardware import Hardware
 from corpusscore.model.batch import PackedSide
@@ -28,9 +28,9 @@ MAX_CPU_BATCH_TOKENS = 1024
 class MatchingEngine(Engine):
     """An `Engine` whose numbers for each pair are those of `match`."""
 
-    def __init__(self, bert: Bert, name: str, hardware: Hardware) -> None:
-        self._bert, self._name = bert, name
-        self.tokenizer, self.max_tokens = bert.tokenizer, bert.max_tokens
+    def __init__(self, bert: Bert, hardware: Hardware) -> None:
+        self._bert = bert
+        self.tokenizer, self.max_tokens, self.files_hash = bert.tokenizer, bert.max_tokens, bert.files_hash
         super().__init__(bert.transformer, hardware)
 
     def matches(self, pairs: SentencePairs, texts: object) -> Floats:
@@ -45,7 +45,7 @@ class MatchingEngine(Engine):
 
     def _replica(self, device: str, dtype: torch.dtype, route: Route) -> Replica:
         # A GPU encodes a sentence in less time than a disk takes to give its states.
-        name = f"{self._name} {dtype}" if route == "numba" else ""
+        name = f"{self.files_hash} {dtype}" if route == "numba" else ""
         return EncoderReplica(self._bert, name, device, dtype, route)
 
     def _compare(self, pairs: Encoded, found: np.ndarray) -> Agreement | None:
@@ -64,15 +64,11 @@ class EncoderReplica(Replica):
         placement = Placement(self.device, dtype, self.route, may_round=True)
         self.transformer = fuse(self._bert.transformer, placement)
         self.weight = self.transformer.output.weight
-        self._dense = [
-            (layer.weight.to(self.device), None if layer.bias is None else layer.bias.to(self.device), layer)
-            for layer in self._bert.dense
-        ]
+        self._dense = deepcopy(self._bert.dense).to(self.device)
 
     def _forward(self, encoded: Encoded) -> Tensor:
         assert isinstance(encoded, SentencePairs)
-        width = len(self._dense[-1][0]) if self._dense else self.transformer.config.width
-        return match(encoded, self.encode, width, self._name)
+        return match(encoded, self.encode, self._bert.width, self._name)
 
     def encode(self, ids: Ragged, keys: Keys | None = None) -> Sentences:
         """The sentences whose own tokens these are."""
@@ -87,7 +83,5 @@ class EncoderReplica(Replica):
 
         last = self.transformer.encoder(side, keep).float()
         vectors = last[side.starts[:-1]] if bert.pooling == "cls" else sentence_means(last, side)
-        for weight, bias, layer in self._dense:
-            vectors = functional.linear(vectors, weight, bias)
-            vectors = vectors.tanh() if layer.has_tanh else vectors
-        return Sentences.of(vectors, torch.stack([kept[depth] for depth in depths], 1), own, ids.starts)
+        states = torch.stack([kept[depth] for depth in depths], 1)
+        return Sentences.of(self._dense(vectors), states, own, ids.starts)

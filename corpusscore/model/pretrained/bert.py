@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +11,24 @@ from typing import Any
 
 import safetensors.torch
 from tokenizers import Tokenizer, normalizers
-from torch import Tensor
+from torch import nn
 
 from corpusscore.errors import ModelError
-from corpusscore.model.pretrained.files import CONFIG, WEIGHT_FILES, Checkpoint, open_checkpoint, read_weights
+from corpusscore.model.pretrained.files import (
+    CONFIG,
+    WEIGHT_FILES,
+    Checkpoint,
+    loading,
+    open_checkpoint,
+    read_weights,
+)
+from corpusscore.model.pretrained.segmenters import marked_tokenizer
 from corpusscore.model.sentence_encoder import prompt_of
-from corpusscore.model.transformer import StackConfig, Transformer, TransformerConfig
+from corpusscore.model.transformer import Linear, StackConfig, Transformer, TransformerConfig
+from corpusscore.model.weights import stored_name
+from corpusscore.text.hashing import hash_files
 
+CARD = "README.md"
 # For each `model_type`, the first row of its table of positions that is used.
 FIRST_POSITIONS = {"bert": 0, "xlm-roberta": 2}
 # The values of other keys of a config that we follow, the default first.
@@ -41,7 +53,6 @@ _POOLINGS = {
     "pooling_mode_mean_tokens": "mean",
 }
 _MODULES = re.compile(r"Transformer Pooling( Dense)*( Normalize)?")
-# Each rewrites part of one of our tensor names, in this order.
 _NAMES = (
     (r"^(encoder|decoder)\.embedding_norm", "embeddings.LayerNorm"),
     (r"^(encoder|decoder)\.position_table", "embeddings.position_embeddings"),
@@ -57,15 +68,6 @@ _NAMES = (
 
 
 @dataclass(frozen=True)
-class Dense:
-    """A linear layer on the pooled vector."""
-
-    weight: Tensor
-    bias: Tensor | None
-    has_tanh: bool
-
-
-@dataclass(frozen=True)
 class Bert:
     """A sentence encoder that our engine can run."""
 
@@ -75,7 +77,9 @@ class Bert:
     tail: list[int]
     max_tokens: int  # of a sentence's own
     pooling: str  # "cls" or "mean"
-    dense: list[Dense]
+    dense: nn.Sequential  # on the pooled vector
+    width: int  # of a sentence's vector
+    files_hash: str
 
 
 class _Unfollowed(Exception):
@@ -91,13 +95,9 @@ def load_bert(name: str) -> Bert | None:
         if find_spec("sentence_transformers"):  # which also knows models without a config.json
             return None
         raise
-    try:
+    with loading(f"the encoder {name}"), suppress(_Unfollowed):
         return _load(checkpoint)
-    except _Unfollowed:
-        return None
-    except (ValueError, TypeError, KeyError, ZeroDivisionError, safetensors.SafetensorError) as error:
-        cause = f"its files lack {error}" if isinstance(error, KeyError) else error
-        raise ModelError(f"Cannot load the encoder {name}: {cause}.") from error
+    return None
 
 
 def _load(checkpoint: Checkpoint) -> Bert:
@@ -119,7 +119,10 @@ def _load(checkpoint: Checkpoint) -> Bert:
     rows = transformer.config.position_rows
     room = int(min(limit or of_tokens.get("model_max_length") or rows, rows)) - len(head) - len(tail)
     dense = [_dense(checkpoint, folder) for folder in dense_folders]
-    return Bert(transformer, tokenizer, head, tail, room, pooling, dense)
+    width = len(dense[-1][0].weight) if dense else transformer.config.width
+    # A model's card is often edited, and changes no vector.
+    files_hash = hash_files(path for path in checkpoint.found if path.name != CARD)
+    return Bert(transformer, tokenizer, head, tail, room, pooling, nn.Sequential(*dense), width, files_hash)
 
 
 def _require(condition: object) -> None:
@@ -141,24 +144,17 @@ def _pooling(stored: Mapping[str, Any]) -> str:
 
 
 def _tokenizer(checkpoint: Checkpoint, settings: Mapping[str, Any]) -> Tokenizer:
-    path = checkpoint.find("tokenizer.json")
-    if path is None or checkpoint.find("chat_template.jinja") or settings.get("chat_template"):
-        raise _Unfollowed
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises no narrower kind
-        raise checkpoint.damaged(path, error) from None
+    _require(checkpoint.find("tokenizer.json"))
+    _require(not (checkpoint.find("chat_template.jinja") or settings.get("chat_template")))
+    tokenizer = marked_tokenizer(checkpoint.read_json("tokenizer.json"))
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and "do_lower_case" in settings:
         tokenizer.normalizer.lowercase = settings["do_lower_case"]
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.encode_special_tokens = True  # so that a `</s>` in a sentence is text
     return tokenizer
 
 
 def _frame(checkpoint: Checkpoint, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     """The ids before and after a sentence's own. The prompt must not change those."""
-    stored, card = _settings(checkpoint, "config_sentence_transformers.json"), checkpoint.find("README.md")
+    stored, card = _settings(checkpoint, "config_sentence_transformers.json"), checkpoint.find(CARD)
     prompts, default = stored.get("prompts") or {}, stored.get("default_prompt_name")
     prompt = prompt_of(checkpoint.name, prompts, default, card.read_text("utf-8", "replace") if card else "")
     *head, tail = tokenizer.encode(prompt.rstrip()).ids
@@ -196,18 +192,15 @@ def _transformer(checkpoint: Checkpoint, stored: Mapping[str, Any]) -> Transform
     }
     positions, types = (f"embeddings.{kind}_embeddings.weight" for kind in ("position", "token_type"))
     tensors[positions] = tensors[positions][first:] + tensors[types][0]
-    weights = {}
-    for ours in Transformer(config).weights():
-        name = ours
-        for pattern, replacement in _NAMES:
-            name = re.sub(pattern, replacement, name)
-        weights[ours] = tensors[name]
+    weights = {ours: tensors[stored_name(ours, _NAMES)] for ours in Transformer(config).weights()}
     return Transformer.from_weights(config, weights)
 
 
-def _dense(checkpoint: Checkpoint, folder: str) -> Dense:
+def _dense(checkpoint: Checkpoint, folder: str) -> nn.Sequential:
     activation = _settings(checkpoint, f"{folder}/{CONFIG}").get("activation_function", "Tanh")
     _require(any(checkpoint.find(f"{folder}/{file}") for file in WEIGHT_FILES))
     tensors = read_weights(Checkpoint(checkpoint.name, checkpoint.folder / folder))
-    bias = tensors["linear.bias"].float() if "linear.bias" in tensors else None
-    return Dense(tensors["linear.weight"].float(), bias, activation.endswith("Tanh"))
+    outputs, inputs = tensors["linear.weight"].shape
+    linear = Linear(inputs, outputs, bias="linear.bias" in tensors)
+    linear.load_state_dict({name.removeprefix("linear."): tensor for name, tensor in tensors.items()})
+    return nn.Sequential(linear, nn.Tanh() if activation.endswith("Tanh") else nn.Identity())

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from corpusscore.model.transformer import Activation, StackConfig, Transformer, TransformerConfig
+from corpusscore.model.weights import require_unquantised, stored_name
 
 # Left on tensor names by the head class, by DistributedDataParallel and by torch.compile.
 WRAPPERS = re.compile(r"^((model|module|_orig_mod)\.)+")
@@ -79,7 +80,6 @@ FAMILIES: dict[str, ConfigJson] = {
     "mt5": _MT5_DEFAULTS,
 }
 
-# Each rewrites part of one of our tensor names, in this order.
 _FAIRSEQ_NAMES = (
     (r"self_attention_norm", "self_attn_layer_norm"),
     (r"cross_attention_norm", "encoder_attn_layer_norm"),
@@ -123,11 +123,6 @@ def read_config(stored: ConfigJson) -> TransformerConfig:
     return _t5_config(stored) if stored["model_type"] in ("t5", "mt5") else _fairseq_config(stored)
 
 
-def require_unquantised(name: str, tensor: Tensor) -> None:
-    if not tensor.is_floating_point() or tensor.element_size() < 2:
-        raise ValueError(f"the tensor {name} is quantised, to {tensor.dtype}")
-
-
 def build_transformer(config: TransformerConfig, stored: Mapping[str, Tensor]) -> Transformer:
     """Our Transformer with the checkpoint's tensors. Raises ValueError if they do not fit.
 
@@ -152,23 +147,13 @@ def build_transformer(config: TransformerConfig, stored: Mapping[str, Tensor]) -
         tied_output=_same(target, output),
         logit_bias=LOGIT_BIAS in tensors,
     )
-    wanted = {
-        name: weights[name] if name in weights else _first(tensors, _stored_name(name, config))
-        for name in Transformer(config).weights()
-    }
-    for name, tensor in wanted.items():
-        require_unquantised(name, tensor)
-    return Transformer.from_weights(
-        config, {name: tensor.detach().float() for name, tensor in wanted.items()}
-    )
-
-
-def _stored_name(ours: str, config: TransformerConfig) -> str:
-    """The checkpoint's name for one of our tensors, other than embeddings and output projection."""
     t5_names = (*_T5_NAMES, (r"\.up\.", ".wi_1." if config.gated else ".wi."))
-    for pattern, replacement in t5_names if config.positions == "relative" else _FAIRSEQ_NAMES:
-        ours = re.sub(pattern, replacement, ours)
-    return ours
+    renaming = t5_names if config.positions == "relative" else _FAIRSEQ_NAMES
+    for name in Transformer(config).weights():
+        tensor = weights[name] if name in weights else _first(tensors, stored_name(name, renaming))
+        require_unquantised(name, tensor)
+        weights[name] = tensor.detach().float()
+    return Transformer.from_weights(config, weights)
 
 
 def _first(tensors: Mapping[str, Tensor], *names: str) -> Tensor:

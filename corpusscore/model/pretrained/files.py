@@ -3,7 +3,8 @@
 import errno
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from pickle import UnpicklingError
@@ -11,10 +12,12 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from corpusscore import run_files
-from corpusscore.errors import ModelError
+from corpusscore.errors import CorpusScoreError, ModelError
+from corpusscore.hardware import is_out_of_memory
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -22,6 +25,16 @@ CONFIG = "config.json"
 LFS_POINTER = b"version https://git-lfs."
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 TRAINER_FOLDER = re.compile(r"checkpoint-([0-9]+)")
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    EOFError,
+    OSError,
+    UnpicklingError,
+    SafetensorError,
+)
 
 
 class Checkpoint:
@@ -37,40 +50,45 @@ class Checkpoint:
             self.found.append(path)
         return path
 
-    def need(self, file: str) -> Path:
+    def need(self, file: str, remedy: str = "") -> Path:
         path = self.find(file)
         if path is None:
-            raise self.lacking(file)
+            raise self.lacking(file, remedy)
         return path
 
     def read_json(self, file: str, *, optional: bool = False) -> dict[str, Any]:
-        path = self.find(file) if optional else self.need(file)
-        if path is None:
+        if optional and not self.find(file):
             return {}
-        try:
-            stored = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise self.damaged(path, error) from None
-        if not isinstance(stored, dict):
-            raise self.damaged(path, "it is not a JSON object")
-        return stored
+        with self.reading(self.need(file)) as path:
+            if not isinstance(stored := json.loads(path.read_bytes()), dict):
+                raise ValueError("it is not a JSON object")
+            return stored
 
     def lacking(self, what: str, remedy: str = "") -> ModelError:
         return ModelError(f"The model {self.name} has no {what}. {remedy}".strip())
 
-    def damaged(self, path: Path, cause: object) -> ModelError:
-        with suppress(OSError), path.open("rb") as file:
-            if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                return ModelError(f"{path} is only a Git LFS pointer. Run `git lfs pull` in its folder.")
-        return ModelError(f"Cannot read {path} ({first_line(cause)}). Copy or download it again.")
+    @contextmanager
+    def reading(self, path: Path, cause: str = "") -> Iterator[Path]:
+        """A block in which a failure means that this file is damaged, as `cause` or else the error says."""
+        try:
+            yield path
+        except _DAMAGE as error:
+            with suppress(OSError), path.open("rb") as file:
+                if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                    raise ModelError(
+                        f"{path} is only a Git LFS pointer. Run `git lfs pull` in its folder."
+                    ) from None
+            if isinstance(error, UnpicklingError):
+                cause = "it holds something other than plain tensors"
+            raise ModelError(
+                f"Cannot read {path} ({first_line(cause or error)}). Copy or download it again."
+            ) from None
 
     def for_tokenizer(self) -> "Checkpoint":
         """The files of the tokenizer. A Trainer's checkpoint may lack them, and have them one folder up."""
         folder = self.folder.resolve()
-        bare = not any(_has_tokenizer_name(path) for path in folder.iterdir())
-        return Checkpoint(
-            self.name, folder.parent if bare and TRAINER_FOLDER.fullmatch(folder.name) else folder
-        )
+        is_bare = TRAINER_FOLDER.fullmatch(folder.name) and not any(map(_is_tokenizers, folder.iterdir()))
+        return Checkpoint(self.name, folder.parent if is_bare else folder)
 
     def _fetch(self, file: str) -> Path | None:
         path = self.folder / file
@@ -118,7 +136,13 @@ def open_checkpoint(name: str) -> Checkpoint:
         raise ModelError(f"{name} is a file. Give the model's folder, which holds {CONFIG} and the weights.")
     if not HUB_NAME.fullmatch(name):
         raise ModelError(f"There is no model folder {name!r}.")
-    return HubCheckpoint(name, _download_config(name).parent)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return HubCheckpoint(name, Path(hf_hub_download(name, CONFIG)).parent)
+    except Exception as error:
+        failure = f"{name} is not a folder, and cannot be downloaded from Hugging Face"
+        raise ModelError(f"{failure} {_cause_and_remedy(error)}") from None
 
 
 def read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
@@ -135,30 +159,28 @@ def read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
 
 
 def _read_file(checkpoint: Checkpoint, path: Path) -> dict[str, Tensor]:
-    try:
+    with checkpoint.reading(path):
         if path.suffix == ".safetensors":
             # A copy, since a mapped file that a trainer overwrites would take this process down.
             return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
         return dict(torch.load(path, map_location="cpu", weights_only=True))
-    except UnpicklingError:
-        raise checkpoint.damaged(path, "it holds something other than plain tensors") from None
-    except (safetensors.SafetensorError, RuntimeError, EOFError, OSError, LookupError, TypeError) as error:
-        raise checkpoint.damaged(path, error) from None
+
+
+@contextmanager
+def loading(what: str) -> Iterator[None]:
+    """A block in which whatever fails becomes a message."""
+    try:
+        yield
+    except CorpusScoreError:
+        raise
+    except Exception as error:  # hundreds of families, and the libraries under them, share no base class
+        cause = f"its files lack {error}" if isinstance(error, KeyError) else first_line(error)
+        cause = "it does not fit in memory in fp32" if is_out_of_memory(error) else cause
+        raise ModelError(f"Cannot load {what}: {cause}.") from error
 
 
 def first_line(cause: object) -> str:
     return str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
-
-
-def _download_config(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, CONFIG))
-    except Exception as error:
-        raise ModelError(
-            f"{name} is not a folder, and cannot be downloaded from Hugging Face {_cause_and_remedy(error)}"
-        ) from None
 
 
 def _cause_and_remedy(error: Exception) -> str:
@@ -190,7 +212,7 @@ def _is_absence(error: Exception) -> bool:
     return isinstance(error, errors.EntryNotFoundError)
 
 
-def _has_tokenizer_name(path: Path) -> bool:
+def _is_tokenizers(path: Path) -> bool:
     return path.name in ("tokenizer.json", "tokenizer_config.json") or path.suffix in (".spm", ".model")
 
 

@@ -1,15 +1,18 @@
 """Load a Hugging Face checkpoint, from its folder or by its name."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from corpusscore.errors import ModelError
 from corpusscore.findings import Finding
 from corpusscore.io.languages import primary
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH
 from corpusscore.model.pretrained.auto.loading import load_auto
-from corpusscore.model.pretrained.families import FAMILIES, build_transformer, read_config, with_defaults
-from corpusscore.model.pretrained.files import CONFIG, Checkpoint, open_checkpoint, read_weights
+from corpusscore.model.pretrained.families import (
+    FAMILIES,
+    ConfigJson,
+    build_transformer,
+    read_config,
+    with_defaults,
+)
+from corpusscore.model.pretrained.files import CONFIG, Checkpoint, loading, open_checkpoint, read_weights
 from corpusscore.model.pretrained.request import HAS_ENCODER, ModelRequest
 from corpusscore.model.pretrained.tokenizer_files import (
     FOLLOWED_CLASSES,
@@ -35,29 +38,32 @@ def load_pretrained(request: ModelRequest) -> Translator:
         )
     request.refuse("tokenizer", "that is for a CTranslate2 folder, and this checkpoint has its own")
     files = checkpoint.for_tokenizer()
-    if kind not in FAMILIES or tokenizer_class(files, stored) not in FOLLOWED_CLASSES:
-        return load_auto(checkpoint, stored, request)
+    is_own = kind in FAMILIES and tokenizer_class(files, stored) in FOLLOWED_CLASSES
+    with loading(f"the model {name}"):
+        return (_load_own if is_own else load_auto)(checkpoint, files, stored, request)
+
+
+def _load_own(
+    checkpoint: Checkpoint, files: Checkpoint, stored: ConfigJson, request: ModelRequest
+) -> Translator:
+    """One of the `FAMILIES`, on our own Transformer. `files` are those of its tokenizer."""
     request.refuse("prompt", HAS_ENCODER)
     settings = with_defaults(stored)
-    try:
-        config = read_config(settings)
-        tokenizer = load_tokenizer(files, settings, config, request)
-        weights = read_weights(checkpoint)
-        transformer = build_transformer(config, weights)
-        max_length = min(DEFAULT_MAX_LENGTH, settings.get("max_position_embeddings", DEFAULT_MAX_LENGTH))
-    except (ValueError, TypeError, KeyError, AttributeError, ZeroDivisionError) as error:
-        cause = f"its files lack {error}" if isinstance(error, KeyError) else error
-        raise ModelError(f"Cannot load the model {name}: {cause}.") from error
+    config = read_config(settings)
+    tokenizer = load_tokenizer(files, settings, config, request)
+    weights = read_weights(checkpoint)
+    transformer = build_transformer(config, weights)
+    max_length = min(DEFAULT_MAX_LENGTH, settings.get("max_position_embeddings", DEFAULT_MAX_LENGTH))
     findings = (
         *weight_findings(weights),
         *request.missing_prefix(_task_prefix(settings, request)),
         *_direction_findings(files, request),
     )
     hashes = hash_files(checkpoint.found), hash_files(files.found)
-    return Translator(transformer, tokenizer, name, max_length, *hashes, findings)
+    return Translator(transformer, tokenizer, request.name, max_length, *hashes, findings)
 
 
-def _task_prefix(settings: Mapping[str, Any], request: ModelRequest) -> str | None:
+def _task_prefix(settings: ConfigJson, request: ModelRequest) -> str | None:
     """The prefix that T5's config lists for these languages, or else for any."""
     tasks = settings.get("task_specific_params") or {}
     prefixes = {task: tasks[task].get("prefix") for task in tasks if task.startswith("translation")}

@@ -1,7 +1,6 @@
 """How each family stores its tokenizer, and what it puts around a sentence."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from sentencepiece import SentencePieceProcessor
@@ -16,15 +15,14 @@ from corpusscore.model.pretrained.request import (
     choose_tag,
     tags_among,
 )
-from corpusscore.model.pretrained.tokenizer import (
+from corpusscore.model.pretrained.segmenters import (
     CONTROL_TOKENS,
-    CheckpointTokenizer,
     JsonSegmenter,
     Segmenter,
     SentencePieceSegmenter,
-    Side,
     pieces_of,
 )
+from corpusscore.model.pretrained.tokenizer import CheckpointTokenizer, Side
 from corpusscore.model.transformer import TransformerConfig
 
 END_TOKEN = "</s>"
@@ -54,8 +52,6 @@ def load_tokenizer(
     files: Checkpoint, stored: Mapping[str, Any], config: TransformerConfig, request: ModelRequest
 ) -> CheckpointTokenizer:
     """The checkpoint's tokenizer, set to the languages. `stored` is config.json, with its defaults."""
-    source: Segmenter
-    target: Segmenter
     prefix, source_head, target_head = request.source_prefix or "", [], [stored["decoder_start_token_id"]]
     if stored["model_type"] == "marian":
         source, target = _marian(files)
@@ -68,11 +64,10 @@ def load_tokenizer(
         target_head.append(source.ids[request.target_tag(codes)])
     else:
         source = target = _t5(files, generic=tokenizer_class(files, stored) in GENERIC_CLASSES)
-    special = source.special if isinstance(source, JsonSegmenter) else _added_tokens(files)[1]
-    head, prefix = _split_prefix(prefix, source, special)
     return CheckpointTokenizer(
-        Side(source, config.source_vocabulary, (*source_head, *head), (source.ids[END_TOKEN],), prefix),
-        Side(target, config.target_vocabulary, tuple(target_head), (target.ids[END_TOKEN],)),
+        Side(source, config.source_vocabulary, source_head, [source.ids[END_TOKEN]]),
+        Side(target, config.target_vocabulary, target_head, [target.ids[END_TOKEN]]),
+        prefix,
     )
 
 
@@ -86,18 +81,6 @@ def tokenizer_class(files: Checkpoint, stored: Mapping[str, Any]) -> str | None:
     return str(name).removesuffix("Fast") if name else None
 
 
-def _split_prefix(prefix: str, source: Segmenter, special: Mapping[str, int]) -> tuple[list[int], str]:
-    """The ids of the prefix up to its last special token, such as <2de>, and the text after that."""
-    found = sorted((token for token in special if token in prefix), key=len, reverse=True)
-    if not found:
-        return [], prefix
-    *parts, rest = re.split(f"({'|'.join(map(re.escape, found))})", prefix)
-    head: list[int] = []
-    for text, token in zip(parts[::2], parts[1::2], strict=True):
-        head += [*source.encode([text]).values.tolist(), special[token]]
-    return head, rest
-
-
 def _marian(files: Checkpoint) -> tuple[Segmenter, Segmenter]:
     source, target = _processor(files, "source.spm"), _processor(files, "target.spm")
     source_ids = target_ids = files.read_json("vocab.json")
@@ -107,11 +90,7 @@ def _marian(files: Checkpoint) -> tuple[Segmenter, Segmenter]:
         source_ids = _own_ids(source)
     elif _is_one_sided(source_ids, own=source, other=target):
         target_ids = _own_ids(target)
-    tagged = tags_among(source_ids | _added_tokens(files)[0], MARIAN_TAG)
-    return (
-        _with_added(files, source, source_ids, [r"^>>\w[\w@-]*<<"] if tagged else []),
-        _with_added(files, target, target_ids),
-    )
+    return _with_added(files, source, source_ids, is_source=True), _with_added(files, target, target_ids)
 
 
 def _is_one_sided(
@@ -159,7 +138,7 @@ def _nllb(files: Checkpoint) -> Segmenter:
             "corpusscore puts it first, as NLLB was trained."
         )
     if stored := files.read_json("tokenizer.json", optional=True):
-        return JsonSegmenter(stored, split_at_whitespace=False)
+        return JsonSegmenter(stored)
     processor = _processor(files, "sentencepiece.bpe.model")
     vocabulary = {piece: id_ + 1 for id_, piece in enumerate(pieces_of(processor))} | FAIRSEQ_CONTROLS
     # Tags without ids follow the vocabulary, in the list's order.
@@ -170,34 +149,28 @@ def _nllb(files: Checkpoint) -> Segmenter:
 
 def _t5(files: Checkpoint, *, generic: bool) -> Segmenter:
     if stored := files.read_json("tokenizer.json", optional=True):
-        return JsonSegmenter(stored, split_at_whitespace=not generic)
+        return JsonSegmenter(stored, is_t5=not generic)
     processor = _processor(files, "spiece.model")
     return _with_added(files, processor, _own_ids(processor))
 
 
 def _processor(files: Checkpoint, file: str) -> SentencePieceProcessor:
-    path = files.find(file)
-    if path is None:
-        raise files.lacking(f"tokenizer file {file}", SAVE_THE_TOKENIZER)
-    try:
+    with files.reading(files.need(file, SAVE_THE_TOKENIZER), "it is not a SentencePiece model") as path:
         return SentencePieceProcessor(model_file=str(path))
-    except (OSError, RuntimeError, ValueError):
-        raise files.damaged(path, "it is not a SentencePiece model") from None
 
 
 def _with_added(
-    files: Checkpoint, processor: SentencePieceProcessor, ids: Mapping[str, int], patterns: Sequence[str] = ()
+    files: Checkpoint, processor: SentencePieceProcessor, ids: Mapping[str, int], is_source: bool = False
 ) -> Segmenter:
     """A segmenter with the tokens added in fine-tuning. Any that is not special is found in sentences."""
     added, special = _added_tokens(files)
-    words = [token for token in added if token not in special]
-    whole = [*patterns, *map(re.escape, sorted(words, key=len, reverse=True))]
-    hidden = CONTROL_TOKENS | {token for token in special.keys() - ids.keys() if not MARIAN_TAG.match(token)}
-    return SentencePieceSegmenter(processor, {**ids, **added}, whole, hidden)
+    return SentencePieceSegmenter(
+        processor, {**ids, **added}, added.keys() - special, added.keys() & special, is_source
+    )
 
 
-def _added_tokens(files: Checkpoint) -> tuple[dict[str, int], dict[str, int]]:
-    """The ids of all the added tokens, and of the special ones among them."""
+def _added_tokens(files: Checkpoint) -> tuple[dict[str, int], set[str]]:
+    """The ids of the added tokens, and which tokens are special."""
     if described := files.read_json(TOKENIZER_CONFIG, optional=True).get("added_tokens_decoder"):
         added = {token["content"]: int(id_) for id_, token in described.items()}
         special = {token["content"] for token in described.values() if token.get("special")}
@@ -205,7 +178,7 @@ def _added_tokens(files: Checkpoint) -> tuple[dict[str, int], dict[str, int]]:
         added = files.read_json("added_tokens.json", optional=True)
         tags = [token for token in added if NLLB_TAG.fullmatch(token) or M2M100_TAG.fullmatch(token)]
         special = {*CONTROL_TOKENS, "<mask>", *tags, *(_listed_special(files) if added else ())}
-    return added, {token: id_ for token, id_ in added.items() if token in special}
+    return added, special
 
 
 def _listed_special(files: Checkpoint) -> list[str]:

@@ -27,7 +27,7 @@ class Encoder:
         self.name = name
         self.chance: dict[str, float] = {}
         bert = load_bert(name)
-        self.engine = MatchingEngine(bert, name, hardware) if bert else OtherEncoder(name, hardware)
+        self.engine = MatchingEngine(bert, hardware) if bert else OtherEncoder(name, hardware)
 
     def calibrate(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         """Measure `chance` on the first of these pairs. It differs widely between encoders."""

@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceProcessor
 
 from corpusscore.errors import ModelError
 from corpusscore.model.loading import load_translator
-from corpusscore.model.pretrained.tokenizer import pieces_of
+from corpusscore.model.pretrained.segmenters import pieces_of
 from tests.model.pretrained.test_families import assert_like_transformers, token_losses
 from tests.model.test_loading import change_config
 from tests.support.checkpoints import OPTIONS, SOURCES, TARGETS, edited_copy, shared_checkpoint

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -30,6 +32,8 @@ def test_control_tokens_and_tags_in_a_sentence_are_text(tokenizer_of, family):
         *encoded.target.row(0)[encoded.target_prefix : -1],
     }
     assert encoded.target_tokens[0] > 20
+    on_a_worker = pickle.loads(pickle.dumps(tokenizer)).encode([text], [text])
+    np.testing.assert_array_equal(on_a_worker.target.values, encoded.target.values)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -10,20 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from corpusscore.errors import CorpusScoreError, ModelError, UsageError
+from corpusscore.errors import ModelError, UsageError
 from corpusscore.findings import Finding
-from corpusscore.hardware import is_out_of_memory
 from corpusscore.model.auto_network import AutoNetwork, check_norms
 from corpusscore.model.encoded import DEFAULT_MAX_LENGTH, Encoded, Tokenizer
 from corpusscore.model.pretrained.auto import probing
 from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
-from corpusscore.model.pretrained.auto.tokenizer import Vocabulary, seq2seq_tokenizer
-from corpusscore.model.pretrained.families import require_unquantised
+from corpusscore.model.pretrained.auto.tokenizer import seq2seq_tokenizer
 from corpusscore.model.pretrained.files import Checkpoint, first_line, read_weights
 from corpusscore.model.pretrained.request import HAS_ENCODER, ModelRequest
 from corpusscore.model.pretrained.tokenizer_files import SAVE_THE_TOKENIZER, TOKENIZER_CONFIG, tokenizer_class
 from corpusscore.model.translator import Translator
-from corpusscore.model.weights import weight_findings
+from corpusscore.model.weights import require_unquantised, weight_findings
 from corpusscore.text.hashing import hash_files
 
 OLDEST_TRANSFORMERS = 5
@@ -41,11 +39,13 @@ _POSITION_KEYS = ("max_position_embeddings", "max_decoder_position_embeddings", 
 _WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")
 
 
-def load_auto(checkpoint: Checkpoint, stored: Mapping[str, Any], request: ModelRequest) -> Translator:
-    """The checkpoint whose config.json is `stored`. Its weights come last, as they are the large download."""
-    name, files = checkpoint.name, checkpoint.for_tokenizer()
+def load_auto(
+    checkpoint: Checkpoint, files: Checkpoint, stored: Mapping[str, Any], request: ModelRequest
+) -> Translator:
+    """The checkpoint whose config.json is `stored`, and whose tokenizer is among the `files`."""
+    name = checkpoint.name
     _require_transformers(name, stored["model_type"])
-    with _loading(name):
+    with _silenced():
         config, model_class = _architecture(checkpoint, stored)
         tokenizer = _tokenizer(files, config, request)
         probes = _probes(name, tokenizer)
@@ -73,8 +73,8 @@ def _require_transformers(name: str, family: str) -> None:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """A block in which transformers prints nothing, and whatever it raises becomes a message."""
+def _silenced() -> Iterator[None]:
+    """A block in which transformers logs nothing, and leaves the random state alone."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
@@ -82,11 +82,6 @@ def _loading(name: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
             yield
-    except CorpusScoreError:
-        raise
-    except Exception as error:  # hundreds of families, and the libraries under them, share no base class
-        cause = "it does not fit in memory in fp32" if is_out_of_memory(error) else first_line(error)
-        raise ModelError(f"Cannot load the model {name}: {cause}.") from error
     finally:
         logging.set_verbosity(verbosity)
 
@@ -158,11 +153,11 @@ def _tokenizer(files: Checkpoint, config: Any, request: ModelRequest) -> Tokeniz
             "it has a vocabulary for each side, and FSMT's tokenizer reads both with the source's"
         )
     text = config.get_text_config(decoder=True)
-    vocabulary, positions = Vocabulary(_own_tokenizer(files, config), text.vocab_size), _positions(text)
+    tokenizer, positions = _own_tokenizer(files, config), _positions(text)
     if not config.is_encoder_decoder:
-        return prompt_tokenizer(vocabulary, request, positions)
+        return prompt_tokenizer(tokenizer, text.vocab_size, request, positions)
     request.refuse("prompt", HAS_ENCODER)
-    return seq2seq_tokenizer(vocabulary, config, request, positions)
+    return seq2seq_tokenizer(tokenizer, config, request, positions)
 
 
 def _own_tokenizer(files: Checkpoint, config: Any) -> Any:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -13,9 +12,10 @@ import numpy as np
 from corpusscore.errors import UsageError
 from corpusscore.io.prompt import Prompt
 from corpusscore.model.encoded import Encoded, Prompted
-from corpusscore.model.pretrained.auto.tokenizer import AutoTokenizer, Vocabulary, joined
+from corpusscore.model.pretrained.auto.tokenizer import frame_of, segmenter_of, usual_names
 from corpusscore.model.pretrained.request import ModelRequest
-from corpusscore.text.ragged import Ragged
+from corpusscore.model.pretrained.tokenizer import Side
+from corpusscore.text.ragged import Ragged, lengths_of
 
 # Some chat templates tell the model the date. No loss may depend on the day on which it is computed.
 TODAY = date(2025, 1, 1)
@@ -30,14 +30,16 @@ Trim = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
-class PromptTokenizer(AutoTokenizer):
+class PromptTokenizer:
     """The `Tokenizer` of a decoder-only model, which tokenises a pair as one text, as its trainer did.
 
-    The prompt is `start`, then `before`, a source and `after`. It goes on with `gap`, the target, `closing`
-    and `end`. What is scored begins at the first id that the prompt by itself lacks, as in TRL.
+    The prompt is the side's head, `before`, a source and `after`. It goes on with `gap`, the target,
+    `closing` and `end`. What is scored begins at the first id that the prompt by itself lacks, as in TRL.
     """
 
-    start: tuple[int, ...]
+    side: Side
+    positions: int | None  # the most ids that the model can read in a row
+    end: int
     before: str
     after: str
     gap: str = ""
@@ -47,61 +49,51 @@ class PromptTokenizer(AutoTokenizer):
 
     def encode(self, sources: Sequence[str], targets: Sequence[str]) -> Prompted:
         sources, targets = _trimmed(sources, self.source_trim), _trimmed(targets, self.target_trim)
-        prompts = self._prompts(sources)
-        scored, merged = self._replies(sources, targets, prompts)
+        prompts = self.side.encode(self.before, sources, self.after)
+        whole = self.side.encode(self.before, sources, self.after + self.gap, targets, self.closing)
+        # Nothing predicts a text's first token, and an empty target has only its end to score.
+        given = np.maximum(_common_starts(prompts, whole), np.minimum(prompts.lengths, 1))
+        empty = lengths_of(targets) == 0
+        given[empty] = prompts.lengths[empty]
+        merged = prompts.lengths - given
         prompts = prompts.trimmed(tail=merged)
         return Prompted(
             prompts,
-            scored,
+            whole.trimmed(head=np.where(empty, whole.lengths, given)).framed(tail=[self.end]),
             target_prefix=0,
             positions=self.positions,
-            sentence_tokens=self.vocabulary.ids(sources).lengths + 1,
+            sentence_tokens=self.side.encode(sources).lengths - len(self.side.head) + 1,
             merged=merged,
-            shared=_shared(prompts, self._opening),
+            # The last id before the source may merge with its first word.
+            shared=_shared(prompts, [*self.side.head, *_ids(self.side, self.before)[:-1]]),
         )
 
     def without_source(self, encoded: Encoded) -> Prompted:
         assert isinstance(encoded, Prompted)
         # A prompt of the source alone leaves nothing to predict from. A text then begins after another's end.
-        blank = self._prompts([""]).values.tolist() or [self.end]
+        blank = self.side.encode(self.before, [""], self.after).values.tolist() or [self.end]
         merged = np.minimum(encoded.merged, len(blank) - 1)
         prompts = Ragged.repeated(blank, len(encoded)).trimmed(tail=merged)
         return replace(encoded, source=prompts, merged=merged, shared=_shared(prompts, blank))
 
     def token_ends(self, targets: Sequence[str]) -> Ragged:
         """As after a source of one word. Where the prompt ends in the source, the first token may differ."""
-        texts = _trimmed(targets, self.target_trim)
-        ids = self.encode(["a"] * len(texts), texts).target
-        ends = self.vocabulary.ends(texts, ids, f"a{self.after}{self.gap}", self.closing)
-        trimmed = np.fromiter(map(str.find, targets, texts), np.int32, len(texts))
-        values = ends.values + np.repeat(trimmed, ends.lengths)
-        values[ends.starts[1:] - 1] = list(map(len, targets))
-        return Ragged(values, ends.starts)
+        texts, rows = _trimmed(targets, self.target_trim), []
+        lead = self.before, "a", self.after + self.gap
+        skipped = len(self.side.texts(*lead, [""])[0])
+        counts = self.encode(["a"] * len(texts), texts).target_tokens - 1
+        wholes = self.side.texts(*lead, texts, self.closing)
+        for target, text, whole, count in zip(targets, texts, wholes, counts.tolist(), strict=True):
+            ends = np.array(self.side.segmenter.ends(whole)[-count:] if count else [], np.int64) - skipped
+            rows.append([*(ends.clip(0, len(text)) + target.find(text)).tolist(), len(target)])
+        return Ragged.of(rows)
 
-    def _prompts(self, sources: Sequence[str]) -> Ragged:
-        return self.vocabulary.ids(sources, self.before, self.after).framed(self.start)
+    def target_pieces(self, ids: Sequence[int]) -> list[str]:
+        return self.side.pieces(ids)
 
-    def _replies(self, sources: list[str], targets: list[str], prompts: Ragged) -> tuple[Ragged, np.ndarray]:
-        """The scored ids of each pair, and how many of its prompt's last ids they replace."""
-        vocabulary = self.vocabulary
-        if control := vocabulary.last_control(self.after):  # over which no piece reaches
-            bridge = self.after[control.start() :]
-            prompts = Ragged.repeated(vocabulary.template_ids(bridge), len(targets))
-            whole = vocabulary.ids(targets, bridge + self.gap, self.closing)
-        else:
-            texts = joined(sources, self.after + self.gap, targets)
-            whole = vocabulary.ids(texts, self.before, self.closing).framed(self.start)
-        # Nothing predicts a text's first token, and an empty target has only its end to score.
-        given = np.maximum(_common_starts(prompts, whole), np.minimum(prompts.lengths, 1))
-        empty = np.fromiter(map(len, targets), int, len(targets)) == 0
-        given[empty] = prompts.lengths[empty]
-        scored = whole.trimmed(head=np.where(empty, whole.lengths, given))
-        return scored.framed(tail=[self.end]), prompts.lengths - given
 
-    @cached_property
-    def _opening(self) -> list[int]:
-        """The ids before the source, less the last, which may merge with its first word."""
-        return [*self.start, *self.vocabulary.template_ids(self.before)[:-1]]
+def _ids(side: Side, wording: str) -> list[int]:
+    return replace(side, head=()).encode(wording, [""]).values.tolist()
 
 
 def _trimmed(texts: Sequence[str], trim: Trim) -> list[str]:
@@ -123,10 +115,12 @@ def _shared(prompts: Ragged, opening: list[int]) -> int:
     return max(int(np.minimum(common, prompts.lengths - 1).min(initial=len(opening))), 0)
 
 
-def prompt_tokenizer(vocabulary: Vocabulary, request: ModelRequest, positions: int | None) -> PromptTokenizer:
+def prompt_tokenizer(
+    tokenizer: Any, embeddings: int, request: ModelRequest, positions: int | None
+) -> PromptTokenizer:
     """The tokenizer for the prompt that was given, or for the default one of a model with a chat template."""
     request.refuse("source_prefix", "it is a decoder-only model. Give --prompt in place of --source-prefix")
-    tokenizer, prompt = vocabulary.tokenizer, None if request.prompt is None else Prompt(request.prompt)
+    prompt = None if request.prompt is None else Prompt(request.prompt)
     if request.is_reverse and prompt and "target_lang" not in prompt.languages:
         prompt = None  # it asks for the other direction
     if prompt is None and not tokenizer.chat_template:
@@ -137,13 +131,16 @@ def prompt_tokenizer(vocabulary: Vocabulary, request: ModelRequest, positions: i
             "--prompt $'{source_lang}: {source}\\n{target_lang}:\\n'"
         )
     before, after = (prompt or _default_prompt(request)).around(request.source_lang, request.target_lang)
+    side = Side(segmenter_of(tokenizer), embeddings)
     if tokenizer.chat_template:
-        return _chat_tokenizer(vocabulary, before, after, positions)
-    start, _ = vocabulary.frame()
-    # A prompt that spells out the first token does not get it twice.
-    if vocabulary.template_ids(before)[: len(start)] == start:
-        start = []
-    return PromptTokenizer(vocabulary, _end_of_text(tokenizer), positions, tuple(start), before, after)
+        prompting = _chat_tokenizer(tokenizer, side, positions, before + _SOURCE + after)
+    else:
+        start, _ = frame_of(tokenizer)
+        # A prompt that spells out the first token does not get it twice.
+        side = side if _ids(side, before)[: len(start)] == start else replace(side, head=start)
+        prompting = PromptTokenizer(side, positions, _end_of_text(tokenizer), before, after)
+    side.segmenter.spellings |= usual_names(tokenizer, prompting.end)
+    return prompting
 
 
 def _default_prompt(request: ModelRequest) -> Prompt:
@@ -153,23 +150,20 @@ def _default_prompt(request: ModelRequest) -> Prompt:
     return Prompt(f"Translate this text{origin}{goal}.\n{{source}}")
 
 
-def _chat_tokenizer(
-    vocabulary: Vocabulary, before: str, after: str, positions: int | None
-) -> PromptTokenizer:
+def _chat_tokenizer(tokenizer: Any, side: Side, positions: int | None, question: str) -> PromptTokenizer:
     """The prompt as a user's turn, and the target as the reply."""
-    tokenizer, question = vocabulary.tokenizer, before + _SOURCE + after
     lead, found, _ = _render(tokenizer, question, _TARGET).partition(_TARGET)
     if not found or lead.count(_SOURCE) != 1:
         raise ValueError("its chat template does not write a user's turn and then a reply")
     # A space before the reply is no part of the prompt, since the model has to generate it.
     asking = lead.rstrip(" ") if _render(tokenizer, question) == lead.rstrip(" ") else lead
     padded = {text: _PADDING + text + _PADDING[::-1] for text in (_SOURCE, _TARGET)}
-    chat = _render(tokenizer, before + padded[_SOURCE] + after, padded[_TARGET])
+    chat = _render(tokenizer, question.replace(_SOURCE, padded[_SOURCE]), padded[_TARGET])
     trims = ((_removed(lead), _removed(rest[::-1])) for lead, _, rest in map(chat.partition, padded))
     opening, rest = asking.split(_SOURCE)
-    closing, end = _end_of_turn(vocabulary, question)
+    closing, end = _end_of_turn(tokenizer, side, question)
     gap = lead.removeprefix(asking)
-    return PromptTokenizer(vocabulary, end, positions, (), opening, rest, gap, closing, *trims)
+    return PromptTokenizer(side, positions, end, opening, rest, gap, closing, *trims)
 
 
 def _removed(lead: str) -> str | None:
@@ -177,22 +171,19 @@ def _removed(lead: str) -> str | None:
     return "" if lead.endswith(_PADDING) else "\n" if lead.endswith("\t") else None
 
 
-def _end_of_turn(vocabulary: Vocabulary, question: str) -> tuple[str, int]:
+def _end_of_turn(tokenizer: Any, side: Side, question: str) -> tuple[str, int]:
     """What the template writes after a reply and before the token that ends it, and that token's id.
 
     A template that closes the last reply with nothing ends the others with the next turn's first token.
     """
-    tokenizer = vocabulary.tokenizer
-    markers = {text: id_ for text, id_ in tokenizer.get_added_vocab().items() if text.strip()}
-    markers |= vocabulary.special
+    markers = [*filter(str.strip, tokenizer.get_added_vocab()), *side.segmenter.special]
     for turns in ((question, _TARGET), (question, _TARGET, _NEXT)):
         closing = _render(tokenizer, *turns).partition(_TARGET)[2].partition(_NEXT)[0]
         if found := [marker for marker in markers if marker in closing]:
             first = min(found, key=lambda marker: (closing.index(marker), -len(marker)))
-            text = closing.partition(first)[0]
+            text, end = closing.partition(first)[0], tokenizer.convert_tokens_to_ids(first)
             # Some markers take the white space before them.
-            is_taken = vocabulary.template_ids(text + first) == [markers[first]]
-            return "" if is_taken else text, markers[first]
+            return "" if _ids(side, text + first) == [end] else text, end
     return "", _end_of_text(tokenizer)
 
 

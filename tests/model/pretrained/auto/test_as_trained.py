@@ -14,7 +14,6 @@ import corpusscore
 from corpusscore.errors import UsageError
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.auto.prompting import prompt_tokenizer
-from corpusscore.model.pretrained.auto.tokenizer import Vocabulary
 from corpusscore.model.pretrained.request import ModelRequest
 from tests.support import checkpoints
 from tests.support.auto_checkpoints import (
@@ -74,7 +73,7 @@ def own(request, tmp_path):
 
 def assert_as_trained(own, prompt, end=None):
     request = ModelRequest("model", "en", "de", prompt=prompt)
-    tokenizer = prompt_tokenizer(Vocabulary(own, len(own)), request, None)
+    tokenizer = prompt_tokenizer(own, len(own), request, None)
     pairs = tokenizer.encode(SOURCES, TARGETS)
     for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
         found = pairs.source.row(row).tolist(), pairs.target.row(row).tolist()

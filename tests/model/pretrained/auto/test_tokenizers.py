@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from transformers import AutoTokenizer
 
 from corpusscore.errors import UsageError
 from corpusscore.model.inference.pairs import prepare_pairs
@@ -13,22 +14,23 @@ NAMES = ("llama", "chat", "mbart", "bart", "byt5")
 @pytest.fixture
 def tokenizer_of(tmp_path_factory):
     def load(name, **options):
-        return load_translator(
-            auto_checkpoint(tmp_path_factory, name), **options or options_for(name)
-        ).tokenizer
+        folder = auto_checkpoint(tmp_path_factory, name)
+        tokenizer = load_translator(folder, **options or options_for(name)).tokenizer
+        vars(tokenizer)["own"] = AutoTokenizer.from_pretrained(folder)
+        return tokenizer
 
     return load
 
 
 def prompt_of(tokenizer, source):
-    return tokenizer.vocabulary.tokenizer.decode(tokenizer.encode([source], ["a"]).source.values)
+    return tokenizer.own.decode(tokenizer.encode([source], ["a"]).source.values)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_control_tokens_in_a_sentence_are_text(tokenizer_of, name):
     tokenizer, text = tokenizer_of(name), "a </s> b <pad><over> de_DE"
-    vocabulary = tokenizer.vocabulary
-    controls = list(set(vocabulary.special.values()) - {vocabulary.tokenizer.unk_token_id})
+    added = (id_ for id_, token in tokenizer.own.added_tokens_decoder.items() if token.special)
+    controls = list({*added, *tokenizer.own.all_special_ids} - {tokenizer.own.unk_token_id})
     encoded = tokenizer.encode(["a", text], ["a", text])
     for side in (encoded.source, encoded.target):
         plain, odd = (side.row(row) for row in (0, 1))
