@@ -1,9 +1,9 @@
 """The names of the files in a run folder."""
 
 MANIFEST = "run.json"  # written last: a run is finished when this is there
-NEXT_MANIFEST = "run.next.json"  # while `learn` replaces the table: the manifest of the new one
 TABLE = "scores.parquet"
 TOKENS = "tokens.parquet"
+KEYS = "keys.bin"  # of a folder, or several corpora: what finds repeats among them, without their text
 OUTLIERS = "outliers.tsv"
 REPORT = "report.html"
 DECISIONS = "decisions.tsv"
@@ -14,12 +14,13 @@ STATISTICS = "statistics"  # what was fitted, when the model is a pretrained one
 LESSONS = "learnt.json"  # within a model's folder: what marks have taught it
 SPOOL = "input"  # a copy of any input that cannot be read twice
 
-MADE_BY_SCORE = (TABLE, TOKENS, OUTLIERS, REPORT, MODEL, STATISTICS, SPOOL)
+RESULTS = (TABLE, TOKENS, KEYS, OUTLIERS, REPORT)
+FOLDERS = (MODEL, STATISTICS, SPOOL)
 
-UNFINISHED = "unfinished"  # what a resumed run goes on from; gone once the run is finished
+UNFINISHED = "unfinished"  # the run that `score` is making, and what a resumed one goes on from
 PLAN = "plan.json"  # within UNFINISHED; without it there is nothing to resume
-LEDGER = "files.json"  # within UNFINISHED: the files that the run owns so far
-UPDATE = "update"  # within UNFINISHED: the run that `score --update` is making
+SECONDS = "seconds.json"  # within UNFINISHED: the time of each stage so far
+NEXT = ".next"  # a finished run whose files are moving in
 LOCK = ".lock"
 
 SIDES = ("source", "target")  # of a pair, and the table's columns for them

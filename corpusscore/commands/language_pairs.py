@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from corpusscore import run_files
 from corpusscore.commands.known_pairs import settings_for
@@ -56,7 +55,7 @@ class Task:
     settings: Settings
     trusted: Partition | None = None
     held_out: HeldOutSentences | None = None
-    known: Path | None = None  # what the run fitted for it, if these pairs are added to one
+    known: Path | None = None  # a scorer that is fitted already: by `train`, or by the run that is updated
 
     @property
     def name(self) -> str:
@@ -71,8 +70,7 @@ class Task:
     def guards(self, executor: Executor) -> Guards:
         """What is usual comes from a model from `train`, the trusted corpus, or else the pairs themselves."""
         known = profile_of(self.trusted, executor) if self.trusted else None
-        if self.known or not needs_fit(self.settings):
-            known = Profile.load(self.known or Path(self.fitted_name))
+        known = Profile.load(self.known) if self.known else known
         profile = profile_of(self.partition, executor, known)
         return Guards(self.partition.tags, profile, self.held_out, self.max_words)
 
@@ -93,8 +91,11 @@ class Outcome:
     route: str  # the kernels that its model ran on
 
     @property
-    def is_too_small(self) -> bool:
-        return any(finding.kind == "too_small" for finding in self.findings)
+    def fit(self) -> Fit:
+        task, is_small = self.task, any(finding.kind == "too_small" for finding in self.findings)
+        return Fit(
+            task.partition.languages, task.fitted_name, self.tested.hashes, self.tested.caught, is_small
+        )
 
 
 def make_tasks(
@@ -112,21 +113,17 @@ def make_tasks(
     partitions = shard_input(
         corpus, scratch, workers, language_pairs=pairs, shard_pairs=shard_pairs, with_rest=bool(held_out)
     )
-    if not pairs:
-        return [Task(partitions[0], settings, clean[0] if clean else None, held_out)]
-    tasks = [
-        Task(
-            partition,
-            with_wording(
-                settings_for(settings, partition.languages, corpus.language_pairs),
-                corpus.findings,
-                partition.tags,
-            ),
-            next((each for each in clean if partition.languages.runs_as(*each.tags)), None),
-            held_out,
+    tasks = []
+    for partition in partitions:
+        own, languages = settings, partition.languages
+        if pairs:
+            own = with_wording(
+                settings_for(own, languages, corpus.language_pairs), corpus.findings, partition.tags
+            )
+        trusted_pairs = next((each for each in clean if not pairs or languages.runs_as(*each.tags)), None)
+        tasks.append(
+            Task(partition, own, trusted_pairs, held_out, None if needs_fit(own) else Path(str(own.model)))
         )
-        for partition in partitions
-    ]
     if clean and not any(task.trusted for task in tasks):
         raise UsageError("--trusted has none of the input's language pairs, by its names and columns.")
     return tasks
@@ -166,22 +163,12 @@ def directed_pairs(
     return directed
 
 
-def for_manifest(
-    job: ScoreOptions, outcomes: Sequence[Outcome], signature: Mapping[str, Any], findings: Sequence[Finding]
-) -> dict[str, Any]:
-    """The manifest's entries that the outcomes give. The `signature` and `findings` are the whole input's."""
-    checks = [each.tested.hardware_check for each in outcomes if each.tested.hardware_check is not None]
-    signature = {**signature, "hardware_check": max(checks, default=None), "route": outcomes[-1].route}
-    if not outcomes[0].task.partition.corpus.language_pairs:
-        (only,) = outcomes
-        return {
-            "signature": {**signature, **only.tested.hashes},
-            "findings": (*findings, *only.findings),
-            "self_test": only.tested.caught,
-        }
-    small = {each.task.name: each.task.partition.pairs for each in outcomes if each.is_too_small}
-    findings = (
-        *findings,
+def findings_of(job: ScoreOptions, outcomes: Sequence[Outcome]) -> list[Finding]:
+    """The outcomes' findings, as those on the whole input."""
+    if not any(each.task.partition.corpus.language_pairs for each in outcomes):
+        return [finding for each in outcomes for finding in each.findings]
+    small = {each.task.name: each.task.partition.pairs for each in outcomes if each.fit.too_small}
+    return [
         *_too_small(small, outcomes[0].task.partition.pairs_in_input),
         *_fitted_on_themselves(job, [each.task for each in outcomes]),
         *(
@@ -190,23 +177,7 @@ def for_manifest(
             for finding in each.findings
             if finding.kind != "too_small"
         ),
-    )
-    fits = tuple(
-        Fit(
-            each.task.partition.languages,
-            each.task.fitted_name,
-            each.tested.hashes,
-            each.tested.caught,
-            each.is_too_small,
-        )
-        for each in outcomes
-    )
-    return {
-        "signature": signature,
-        "findings": findings,
-        "self_test": _mean_self_test(outcomes),
-        "fits": fits,
-    }
+    ]
 
 
 def _too_small(pairs: Mapping[str, int], whole: int) -> list[Finding]:
@@ -232,7 +203,7 @@ def _fitted_on_themselves(job: ScoreOptions, tasks: Sequence[Task]) -> list[Find
     return [Finding("own_fit", message, {"language_pairs": names})] if names else []
 
 
-def _mean_self_test(outcomes: Sequence[Outcome]) -> dict[str, float]:
+def mean_self_test(outcomes: Sequence[Outcome]) -> dict[str, float]:
     """The share caught of each kind of probe, with each language pair weighed by its size."""
     caught: dict[str, float] = {}
     pairs: Counter[str] = Counter()

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 
 from corpusscore import run_files
-from corpusscore.atomic import replacing
+from corpusscore.atomic import TEMPORARY_PREFIX, replacing
 from corpusscore.commands.options import LearnOptions
 from corpusscore.errors import UsageError
 from corpusscore.progress import say
@@ -16,11 +17,14 @@ from corpusscore.review.first_ranking import rewrite_table
 from corpusscore.review.review import Marks, Review
 from corpusscore.review.taught_models import TaughtModel, models_to_teach
 from corpusscore.store import ownership
+from corpusscore.store.comparison import compare
 from corpusscore.store.decisions import adopt
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.integrity import with_new_files
-from corpusscore.store.manifest import Learnt, Manifest, read_manifest, write_manifest
-from corpusscore.store.table_counts import with_tallies
+from corpusscore.store.groups import count_groups
+from corpusscore.store.manifest import Learnt
+from corpusscore.store.merging import KeptRows
+from corpusscore.store.replacement import replace_run
+from corpusscore.store.table import evidence_of
 from corpusscore.text.hashing import hash_files
 from corpusscore.text.ragged import Floats
 from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing, print_learning
@@ -51,10 +55,40 @@ def learn(folder: RunFolder, options: LearnOptions) -> LearnSummary:
         lesson = review.lesson(marks)
         evidence = np.concatenate([lesson.evidence(each) for each in review.inputs.of_every_pair()])
         flagged = evidence >= 0
-        _replace_ranking(review, evidence, record_of(review, marks, lesson, flagged), models)
+        _replace_ranking(review, evidence, _record(review, marks, lesson, flagged), models)
         if models:
             _teach(models, review.lesson(marks, review.inputs.portable))
         return describe_learning(review, marks, lesson, flagged, before, models)
+
+
+def learnt_again(folder: RunFolder, old: RunFolder, kept: KeptRows) -> RunFolder:
+    """An updated run with its added pairs ranked by the marks too. The others keep what `learn` gave them."""
+    learnt = old.manifest.learnt
+    if not (learnt and {run_files.META_PREFIX + name for name in learnt.use} <= set(folder.schema.names)):
+        return folder
+    review = Review(folder, learnt.use)
+    marks = review.marks()
+    lesson = review.lesson(marks)
+    evidence = np.concatenate([lesson.evidence(each) for each in review.inputs.of_every_pair()])
+    known = np.concatenate(list(map(evidence_of, old.batches(["score"]))))[kept.stays]
+    np.copyto(evidence[: kept.pairs], known, where=~kept.overlaps)
+    return _reranked(folder, evidence, _record(review, marks, lesson, evidence >= 0))
+
+
+def with_tallies(folder: RunFolder) -> RunFolder:
+    """The staged run with its flagged pairs by group, corpus and language pair, and the noise left."""
+    corpora, language_pairs = compare(folder)
+    return folder.staged(
+        groups=count_groups(folder, folder.manifest.signature["settings"]["group_by"]),
+        noise_left=folder.estimate_noise_left(),
+        corpora=corpora,
+        language_pairs=language_pairs,
+    )
+
+
+def write_views(folder: RunFolder, review: Review | None = None) -> None:
+    write_outliers(folder, folder.stage / run_files.OUTLIERS)
+    write_report(folder, folder.stage / run_files.REPORT, review)
 
 
 def _marks_to_learn(review: Review) -> Marks:
@@ -68,7 +102,7 @@ def _marks_to_learn(review: Review) -> Marks:
     return marks
 
 
-def record_of(review: Review, marks: Marks, lesson: Lesson, flagged: np.ndarray) -> Learnt:
+def _record(review: Review, marks: Marks, lesson: Lesson, flagged: np.ndarray) -> Learnt:
     return Learnt(
         marks=len(marks),
         drops=int(marks.bad.sum()),
@@ -80,47 +114,31 @@ def record_of(review: Review, marks: Marks, lesson: Lesson, flagged: np.ndarray)
     )
 
 
+def _reranked(folder: RunFolder, evidence: Floats | None, learnt: Learnt | None) -> RunFolder:
+    with replacing(folder.stage / run_files.TABLE) as (table,):
+        counts = rewrite_table(folder, evidence, table)
+    return folder.staged(learnt=learnt, **counts.for_manifest())
+
+
 def _replace_ranking(
     review: Review, evidence: Floats | None, learnt: Learnt | None, models: Sequence[TaughtModel]
 ) -> None:
-    """Write the table and the views beside the old ones, and then move them in.
-
-    The new manifest is there before the table moves, under another name. Readers take the one that fits.
-    """
+    """Write the table and the views in a stage, and then move them in."""
     folder, run = review.folder, review.folder.table_path.parent
-    # After a kill the table may fit only the next manifest, and the views only the one before.
-    manifests = [folder.manifest, read_manifest(run / run_files.MANIFEST)]
-    if (run / run_files.NEXT_MANIFEST).exists():
-        write_manifest(folder.manifest, run / run_files.MANIFEST)
-    with replacing(run / run_files.REPORT) as (report,), replacing(run / run_files.OUTLIERS) as (outliers,):
-        with replacing(folder.table_path) as (table,):
-            counts = rewrite_table(folder, evidence, table)
-            manifest = replace(folder.manifest, learnt=learnt, **counts.for_manifest())
-            manifest = with_tallies(folder.with_manifest(manifest, table))
-            staged = folder.with_manifest(manifest, table)
-            write_outliers(staged, outliers)
-            write_report(staged, report, review)
-            written = {run_files.TABLE: table, run_files.OUTLIERS: outliers, run_files.REPORT: report}
-            manifest = _listing(with_new_files(manifest, written), models)
-            write_manifest(manifest, run / run_files.NEXT_MANIFEST)
-        set_edited_views_aside(folder, manifests)
-    write_manifest(manifest, run / run_files.MANIFEST)
-    (run / run_files.NEXT_MANIFEST).unlink()
+    stage = Path(mkdtemp(prefix=TEMPORARY_PREFIX, dir=run))
+    staged = with_tallies(_reranked(folder.staged(stage), evidence, learnt))
+    write_views(staged, review)
+    set_edited_views_aside(folder)
+    kept, lessons = ownership.owned_files(run), {model.name for model in models if model.name}
+    replace_run(run, stage, staged.manifest, kept | lessons if learnt else kept - lessons)
     folder.follow_learning()
 
 
-def _listing(manifest: Manifest, models: Sequence[TaughtModel]) -> Manifest:
-    """The manifest with the lessons of the run's own models among its files, while it has learnt any."""
-    lessons = {model.name for model in models if model.name}
-    files = {*manifest.files, *lessons} if manifest.learnt else set(manifest.files) - lessons
-    return replace(manifest, files=tuple(sorted(files)))
-
-
-def set_edited_views_aside(folder: RunFolder, manifests: Sequence[Manifest]) -> None:
+def set_edited_views_aside(folder: RunFolder) -> None:
     """People write notes into the outliers, and those must outlive a new ranking."""
     for name in (run_files.OUTLIERS, run_files.REPORT):
-        path, known = folder.table_path.with_name(name), [each.checksums.get(name) for each in manifests]
-        if known[0] and path.is_file() and not path.is_symlink() and hash_files([path]) not in known:
+        path, known = folder.table_path.with_name(name), folder.manifest.checksums.get(name)
+        if known and path.is_file() and not path.is_symlink() and hash_files([path]) != known:
             names = (path.with_suffix(f".edited{number}{path.suffix}") for number in itertools.count(1))
             aside = path.rename(next(each for each in names if not each.exists()))
             say(f"{folder.path / name} was not as corpusscore wrote it, and is kept as {aside.name}.")

@@ -1,29 +1,27 @@
 """A run folder opened for `score`, and whether it holds this run, finished or not, or another."""
 
-import dataclasses
 import errno
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from tempfile import mkdtemp
 
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.checksums import CHECKSUMS_FILE, recorded_checksums, verify_folder, verify_model
+from corpusscore.checksums import read_sealed, verify_model, write_sealed
 from corpusscore.commands.job import open_trusted, resolve_settings
 from corpusscore.commands.known_pairs import settings_for
-from corpusscore.commands.language_pairs import Task, fitted_name, is_pretrained, needs_fit
+from corpusscore.commands.language_pairs import fitted_name, is_pretrained, needs_fit
 from corpusscore.commands.mend import TracedCorpus, mend_corpus
 from corpusscore.commands.model_input import with_wording
 from corpusscore.commands.options import ScoreOptions
 from corpusscore.commands.repair import open_unequal
-from corpusscore.commands.update import Update
+from corpusscore.commands.scoring import choose_shard_pairs
+from corpusscore.commands.update import Update, earlier_reading
 from corpusscore.errors import CorpusScoreError, DamagedFile, InputError, UsageError
 from corpusscore.export.mended_files import MENDED
-from corpusscore.hardware import Hardware
-from corpusscore.io.corpus import Corpus, open_corpus
+from corpusscore.io.corpus import open_corpus
 from corpusscore.model.ctranslate2.loading import is_ctranslate2
 from corpusscore.model.loading import load_translator
 from corpusscore.model.pretrained.files import open_checkpoint
@@ -31,74 +29,143 @@ from corpusscore.model.reference import is_reference
 from corpusscore.progress import say
 from corpusscore.rank.scorer import NoiseScorer, load_scorer
 from corpusscore.rank.stored import models_within
-from corpusscore.settings import Settings
 from corpusscore.store import ownership
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.manifest import REMEDY, Manifest
-from corpusscore.store.signature import (
-    OTHER_MODEL,
-    RunChanged,
-    Signature,
-    make_signature,
-    model_hashes,
-    require_same,
-)
+from corpusscore.store.manifest import REMEDY, Fit
+from corpusscore.store.replacement import move_in
+from corpusscore.store.signature import OTHER_MODEL, RunChanged, Signature, make_signature, require_same
 from corpusscore.store.workspace import Plan, Workspace
 
 
 class OpenRun:
     """A job with its corpora opened and its folder locked."""
 
-    def __init__(self, job: ScoreOptions, out: Path, update: Update | None) -> None:
-        self.job, self.out, self.update = job, out, update
-        self.workspace = Workspace(out)
+    def __init__(self, job: ScoreOptions, out: Path) -> None:
+        self.job, self.out, self.workspace = job, out, Workspace(out)
         # What only this start needs, the shards among it. It goes when the folder is unlocked.
         self.scratch = out / f"{TEMPORARY_PREFIX}scratch"
         self.scratch.mkdir()
         # Input that cannot be read twice waits here, until it is known to belong to the run in this folder.
         self._spool = out / f"{TEMPORARY_PREFIX}input"
-        self.corpus, self._line_counts = (
+        self.finished = RunFolder(out) if (out / run_files.MANIFEST).exists() and not job.overwrite else None
+        old = self.finished if job.update else None
+        whole, self._line_counts = (
             open_unequal(job.inputs, job.reading, self._spool)
             if job.mend
-            else (update.added if update else open_corpus(job.inputs, job.reading, self._spool), ())
+            else (open_corpus(job.inputs, job.reading, self._spool, old and earlier_reading(old)), ())
         )
+        self.update = old and Update(old, whole, job.against)
+        self.corpus = self.update.added if self.update else whole  # the pairs to score
+        self.against = self.update.against if self.update else job.against
         self.trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")
         self.settings = resolve_settings(job.settings, self.corpus)
         self._refuse_conflicts()
-        if update:
-            self.settings = update.settings
-        elif not self.corpus.language_pairs:
-            tags = self.corpus.source_lang, self.corpus.target_lang
-            self.settings = with_wording(self.settings, self.corpus.findings, tags)
-        self._hardware = job.hardware.resolve()
+        if not self.corpus.language_pairs:
+            findings = (*(old.manifest.findings if old else ()), *whole.findings)
+            self.settings = with_wording(self.settings, findings, (whole.source_lang, whole.target_lang))
+        self.hardware = job.hardware.resolve()
+        self.signature = make_signature(whole, self.trusted, self.against, self.settings, self.hardware)
+        self.signature |= {MENDED: True} if job.mend else {}
 
-    def hardware(self, begun: Signature | None = None) -> Hardware:
-        """The hardware to use. For a run that has `begun`, `auto` means the precision that it began with."""
-        if begun and self.job.hardware.precision == "auto":
-            return dataclasses.replace(self._hardware, precision=begun["precision"])
-        return self._hardware
+    def is_done(self) -> bool:
+        """Whether the folder holds the finished run of this very job. Another run is refused."""
+        if not self.finished:
+            return False
+        if self.update:
+            return self._is_up_to_date(self.update)
+        self._go_on_with(self.finished.manifest.signature)
+        for fit in self.finished.fits:
+            settings = self.settings
+            if self.corpus.language_pairs:
+                settings = settings_for(settings, fit.languages, self.corpus.language_pairs)
+            if settings.model:
+                folder = self.finished.folder_of(fit) if needs_fit(settings) else Path(settings.model)
+                self.require_models_of(fit, load_scorer(folder, settings, self.hardware))
+        for name, damage in self.finished.damaged_files().items():
+            # People annotate the views and delete the model, and the run can do without either.
+            if name in (run_files.TABLE, run_files.TOKENS):
+                raise DamagedFile(f"{damage} {REMEDY}")
+            say(f"Warning: {damage}")
+        say(f"The run in {self.out} is already finished. Add --overwrite to make it again.")
+        return True
 
-    def signature(self, begun: Signature | None = None) -> Signature:
-        against = list(self.job.against)
-        signature = make_signature(self.corpus, self.trusted, against, self.settings, self.hardware(begun))
-        return {**signature, MENDED: (begun or {}).get(MENDED) or True} if self.job.mend else signature
+    def begin(self) -> Plan:
+        """Resume this very job's unfinished run, or begin one. The work of another is not lightly given up.
 
-    def mended(self, plan: Plan, is_resumed: bool, workers: int) -> tuple[Plan, Corpus]:
-        """The mended copy of the corpus, and the plan that describes it. Making it begins the run."""
-        spool = self.out / run_files.SPOOL
-        if is_resumed:
+        A run is resumed with --overwrite too, since a job script gives that every time.
+        """
+        self._check_model_names()
+        plan, kept_lines = self.workspace.plan(), self.update.old.numbering.last if self.update else 0
+        if plan and plan.kept_lines == kept_lines:
             try:
-                return plan, TracedCorpus(self.corpus, plan.signature[MENDED], spool)
-            except InputError as error:
-                say(f"{error} The run starts again.")
-        mended = mend_corpus(self.corpus, self._line_counts, self._spool, self.scratch, workers)
-        plan = dataclasses.replace(plan, signature={**plan.signature, MENDED: mended})
-        self.clear()
-        self.keep_spooled_input()
-        self.workspace.store_plan(plan)
-        return plan, TracedCorpus(self.corpus, mended, spool)
+                self._go_on_with(plan.signature)
+                say(f"Resuming the unfinished run in {self.out}.")
+                return plan
+            except RunChanged:
+                if not (self.job.overwrite or self.update) and any(self.workspace.path.glob("*/*")):
+                    raise
+        is_costly = is_pretrained(self.settings) or bool(self.settings.encoder)
+        plan = Plan(self.signature, choose_shard_pairs(self.hardware, is_costly), kept_lines)
+        self.workspace.begin(plan)
+        return plan
 
-    def check_model_names(self) -> None:
+    def mend(self) -> None:
+        """Go on with the mended copy of the corpus, which an earlier start may have made."""
+        record, spool = self.workspace.path / "mended.json", self.workspace.path / run_files.SPOOL
+        try:
+            self.corpus = TracedCorpus(self.corpus, read_sealed(record), spool)
+        except InputError as error:
+            if record.exists():
+                say(f"{error} The corpus is mended again.")
+            mended = mend_corpus(
+                self.corpus, self._line_counts, self._spool, self.scratch, self.hardware.workers
+            )
+            self.keep_spooled_input()
+            write_sealed(record, mended)
+            self.corpus = TracedCorpus(self.corpus, mended, spool)
+        self.signature |= {MENDED: read_sealed(record)}
+
+    def keep_spooled_input(self) -> None:
+        """Move the copy of any input that cannot be read twice into the run, for exports to read."""
+        for path in self._spool.glob("*"):
+            (self.workspace.path / run_files.SPOOL).mkdir(exist_ok=True)
+            path.replace(self.workspace.path / run_files.SPOOL / path.name)
+
+    def require_models_of(self, fit: Fit, scorer: NoiseScorer) -> None:
+        """Raise RunChanged unless the scorer's models have the files that they had for this fit."""
+        if any(fit.hashes.get(key, value) != value for key, value in scorer.hashes().items()):
+            raise RunChanged(self.out, [OTHER_MODEL])
+
+    def models_in_folder(self) -> set[str]:
+        """The files of an earlier run that this one reads as its model, and so must leave."""
+        settings = self.settings
+        models = [
+            *filter(None, (settings.model, settings.reverse_model, settings.encoder, *settings.tokenizer))
+        ]
+        return {
+            name
+            for name in ownership.owned_files(self.out)
+            if any((self.out / name).resolve().is_relative_to(model) for model in models)
+        }
+
+    def _is_up_to_date(self, update: Update) -> bool:
+        stored = update.old.manifest.signature
+        same_input = stored["input"] | {"options": self.corpus.options.describe()}
+        self._go_on_with(stored, input=same_input, against=stored["against"])
+        update.old.verify_table()
+        if update.new_parts or update.gone_parts or update.has_new_test_sets(self.signature):
+            return False
+        self.workspace.discard(self.workspace.path)
+        say(f"The run in {self.out} is up to date.")
+        return True
+
+    def _go_on_with(self, begun: Signature, **excused: object) -> None:
+        """Raise RunChanged unless this is the run that was `begun`. `auto` then means its precision."""
+        precision = begun["precision"] if self.job.hardware.precision == "auto" else self.hardware.precision
+        require_same(self.out, begun, {**self.signature, "precision": precision, **excused})
+        self.signature["precision"], self.hardware = precision, replace(self.hardware, precision=precision)
+
+    def _check_model_names(self) -> None:
         """Catch a checkpoint's wrong name, or a damaged model from `train`, before a long survey."""
         for model in filter(None, (self.settings.model, self.settings.reverse_model)):
             path = Path(model)
@@ -108,122 +175,6 @@ class OpenRun:
                 open_checkpoint(model)
             else:
                 verify_model(path)
-
-    def clear(self) -> None:
-        """Delete an earlier run, but for any model in it that this one reads. The workspace is left empty."""
-        settings = self.settings
-        models = (settings.model, settings.reverse_model, settings.encoder, *settings.tokenizer)
-        ownership.clear(self.out, spared=[Path(model) for model in models if model])
-
-    def already_finished(self) -> RunFolder | None:
-        """The finished run of this very job, unless it is to be overwritten. Another run is refused."""
-        if self.job.overwrite or not (self.out / run_files.MANIFEST).exists():
-            return None
-        folder = RunFolder(self.out)
-        stored = folder.manifest.signature
-        require_same(self.out, stored, self.signature(stored))
-        if self.settings.model or (self.settings.encoder and not folder.manifest.fits):
-            self._require_same_models(folder.manifest)
-        for name, damage in folder.damaged_files().items():
-            # People annotate the views and delete the model, and the run can do without either.
-            if name in (run_files.TABLE, run_files.TOKENS):
-                raise DamagedFile(f"{damage} {REMEDY}")
-            say(f"Warning: {damage}")
-        if ownership.is_under_way(self.out):
-            ownership.restore_modes(self.out)
-            shutil.rmtree(self.workspace.path)
-        say(f"The run in {self.out} is already finished. Add --overwrite to make it again.")
-        return folder
-
-    def resumable_plan(self) -> Plan | None:
-        """The plan of this very job's unfinished run. Another run is refused, unless it is to be overwritten.
-
-        A run is resumed with --overwrite too, since a job script gives that every time.
-        """
-        plan = None if (self.out / run_files.MANIFEST).exists() else self.workspace.plan()
-        if plan is None:
-            return None
-        try:
-            require_same(self.out, plan.signature, signature := self.signature(plan.signature))
-        except RunChanged:
-            if not self.job.overwrite:
-                raise
-            return None
-        say(f"Resuming the unfinished run in {self.out}.")
-        return dataclasses.replace(plan, signature=signature)
-
-    def with_known_fit(self, task: Task) -> Task:
-        """The task with what the run that is being updated has fitted for it, less what marks taught that."""
-        fit = self.update and self.update.fit_of(task.partition.languages)
-        if not (self.update and fit):
-            return task
-        known, fitted = self.update.old.folder_of(fit), self.workspace.partition(task.name).fitted
-        if task.settings.model:
-            self._require_same_model(task.settings, known, fit.hashes, self.update.signature)
-        if not needs_fit(task.settings):
-            return task
-        if not fitted.exists():
-            verify_folder(known)
-            copy = Path(mkdtemp(dir=self.scratch))
-            for name in (CHECKSUMS_FILE, *recorded_checksums(known)):
-                shutil.copy(known / name, copy)
-            fitted.parent.mkdir(exist_ok=True)
-            copy.rename(fitted)
-        return dataclasses.replace(task, known=known)
-
-    def resumed_scorer(self, task: Task, hardware: Hardware) -> NoiseScorer | None:
-        """The task's scorer, if an earlier start has tested it. Work that rests on lost files is deleted."""
-        work, folder = self.workspace.partition(task.name), self.out / task.fitted_name
-        try:
-            tested = work.tested()
-            if needs_fit(task.settings) and (tested or work.fitted.exists()):
-                ownership.publish(work.fitted, self.out, task.fitted_name)  # a kill may have split it
-                verify_folder(folder)
-        except DamagedFile as error:
-            say(f"{error} {task.partition.name} starts again, since its scores rest on that file.")
-        else:
-            if not tested:
-                return None
-            if (scorer := load_scorer(folder, task.settings, hardware)).hashes() == tested.hashes:
-                return scorer
-            if not self.job.overwrite:
-                raise RunChanged(self.out, [OTHER_MODEL])
-        work.discard()
-        return None
-
-    @contextmanager
-    def withdrawing_on_error(self) -> Iterator[None]:
-        """Give up the run after a mistake such as an unusable model, so that a corrected command works."""
-        try:
-            yield
-        except CorpusScoreError:
-            if not self.workspace.has_fitted():
-                ownership.withdraw(self.out)
-            raise
-
-    def keep_spooled_input(self) -> None:
-        """Move the copy of any input that cannot be read twice into the run, for exports to read."""
-        if self._spool.exists():
-            ownership.publish(self._spool, self.out, run_files.SPOOL)
-
-    def _require_same_models(self, manifest: Manifest) -> None:
-        """Raise RunChanged unless the models of a finished run have the files that they had."""
-        used = [
-            (settings_for(self.settings, fit.languages, self.corpus.language_pairs), fit.fitted, fit.hashes)
-            for fit in manifest.fits
-        ]
-        for settings, name, hashes in used or [
-            (self.settings, manifest.fitted, model_hashes(manifest.signature))
-        ]:
-            folder = self.out / (name if needs_fit(settings) else fitted_name(settings))
-            self._require_same_model(settings, folder, hashes, manifest.signature)
-
-    def _require_same_model(
-        self, settings: Settings, folder: Path, hashes: Mapping[str, str], begun: Signature
-    ) -> None:
-        now = load_scorer(folder, settings, self.hardware(begun)).hashes()
-        if any(hashes.get(key, value) != value for key, value in now.items()):
-            raise RunChanged(self.update.old.path if self.update else self.out, [OTHER_MODEL])
 
     def _refuse_conflicts(self) -> None:
         if not is_pretrained(self.settings) and (self.settings.prompt or self.settings.tokenizer):
@@ -241,19 +192,20 @@ class OpenRun:
             folders.append(run_files.SPOOL)
         ownership.refuse_foreign_files(self.out, folders)
         owned = {(self.out / name).resolve() for name in ownership.owned_files(self.out)}
-        manifest = self.out / run_files.MANIFEST
-        if owned and not (self.job.overwrite or manifest.exists() or ownership.is_under_way(self.out)):
-            raise UsageError(f"{manifest} is missing. Add --overwrite to make that run again.")
+        if owned and not (self.job.overwrite or self.finished):
+            raise UsageError(
+                f"{self.out / run_files.MANIFEST} is missing. Add --overwrite to make that run again."
+            )
         files = [
             each.file.path for corpus in (self.corpus, self.trusted) if corpus for each in corpus.inputs.files
         ]
-        for path in (*files, *self.job.against):
+        for path in (*files, *self.against):
             if path.resolve() in owned:
                 raise UsageError(f"{path} is an input, and this run would replace it. Choose another folder.")
 
 
 @contextmanager
-def open_run(job: ScoreOptions, out: Path, update: Update | None = None) -> Iterator[OpenRun]:
+def open_run(job: ScoreOptions, out: Path) -> Iterator[OpenRun]:
     """Lock the folder and open the corpora. A full disk becomes a message."""
     for given in (*job.inputs, *job.trusted):
         if isinstance(given, str | os.PathLike) and Path(given).resolve() == out.resolve() and out.is_dir():
@@ -263,7 +215,8 @@ def open_run(job: ScoreOptions, out: Path, update: Update | None = None) -> Iter
             )
     try:
         with ownership.locked_folder(out):
-            yield OpenRun(job, out, update)
+            move_in(out)
+            yield OpenRun(job, out)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise

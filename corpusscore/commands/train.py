@@ -1,13 +1,14 @@
 """The steps of `corpusscore train`: those of a run up to the fit, into a folder of its own."""
 
+import shutil
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from corpusscore import run_files
-from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.checksums import files_under, write_checksums
+from corpusscore.atomic import TEMPORARY_PREFIX, behind_links, copy_permissions
+from corpusscore.checksums import CHECKSUMS_FILE, files_under, write_checksums
 from corpusscore.commands.job import resolve_settings
 from corpusscore.commands.language_pairs import Task, make_tasks
 from corpusscore.commands.options import TrainOptions
@@ -27,7 +28,7 @@ from corpusscore.rank.scorer import is_trained_model
 from corpusscore.rank.stored import Fitted, models_within
 from corpusscore.reasons import Fault
 from corpusscore.stopping import tidying_before_stop
-from corpusscore.store.ownership import MODEL_FILES, locked_folder, move_files
+from corpusscore.store.ownership import MODEL_FILES, locked_folder
 from corpusscore.text.display import command_line, counted, printable
 
 
@@ -72,7 +73,7 @@ def train_model(job: TrainOptions, out: Path) -> None:
         _delete_other_models(out, fitting)
         for model in (fitting, *models_within(fitting)):
             save_lessons(out / model.relative_to(fitting), ())  # they corrected the model that is replaced
-        move_files(fitting, out)
+        _move_files(fitting, out)
 
 
 def _fit(task: Task, surveyed: Survey, hardware: Hardware, folder: Path) -> None:
@@ -86,6 +87,18 @@ def _fit(task: Task, surveyed: Survey, hardware: Hardware, folder: Path) -> None
     fit_scorer(sample, task.settings, hardware, folder)
     surveyed.profile.save(folder)
     write_checksums(folder)
+
+
+def _move_files(made: Path, folder: Path) -> None:
+    """Move the files of `made` into `folder`. The old ones go first, so a kill cannot mix old and new."""
+    places = {made / name: behind_links(folder / name) for name in files_under(made)}
+    for new, place in places.items():
+        copy_permissions(place, new)
+        place.unlink(missing_ok=True)
+    # The checksums go first, so that a folder which a kill leaves incomplete is refused.
+    for new in sorted(places, key=lambda path: path.name != CHECKSUMS_FILE):
+        places[new].parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(new, places[new])
 
 
 def _say_findings(findings: Iterable[Finding]) -> None:

@@ -1,149 +1,143 @@
 """`score --update`: which corpora of a folder are new or gone, and what the run keeps of the others."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from corpusscore import run_files
-from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.commands.job import open_trusted, resolve_settings
-from corpusscore.commands.model_input import with_wording
-from corpusscore.commands.options import ScoreOptions
+from corpusscore.commands.language_pairs import directed_pairs
 from corpusscore.errors import UsageError
-from corpusscore.io.corpus import open_corpus
+from corpusscore.findings import Finding
+from corpusscore.guards.survey import survey
+from corpusscore.io.corpus import Corpus
 from corpusscore.io.formats.parts import PartsReader, as_text
 from corpusscore.io.language_pairs import Languages, group_directions
-from corpusscore.review.first_ranking import first_batches, first_columns
-from corpusscore.store import ownership
+from corpusscore.rank.stored import MIN_PAIRS
+from corpusscore.reasons import Fault
+from corpusscore.settings import Settings
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.manifest import Fit, Manifest
-from corpusscore.store.numbering import Gaps
-from corpusscore.store.replacement import move_in_update, stage_of
-from corpusscore.store.signature import make_signature, model_hashes, require_same
+from corpusscore.store.manifest import Fit
+from corpusscore.store.merging import KeptRows
+from corpusscore.store.signature import Signature
+from corpusscore.text.display import counted, printable, shortened
+
+UPDATED, REFIT_DUE = "updated", "refit_due"
+# A refit is due once so large a share of a language pair has come after its fit.
+REFIT_SHARE = 0.5
+# The findings that each update gives again.
+_OF_THE_FOLDER = ("skipped", "held_out", "test_sets", UPDATED, REFIT_DUE)
+_LISTED_CHARACTERS = 200
+
+
+def earlier_reading(old: RunFolder) -> dict[str, Any]:
+    """How the run's input was read, and in which directions, which holds for the parts that are unchanged."""
+    stored = old.manifest.signature["input"]
+    if not stored["folder"] or old.manifest.signature.get("mended"):
+        raise UsageError(
+            f"--update needs a run of a folder or a list of corpora, made without --mend, and {old.path} is "
+            "not one. Give --overwrite in its place."
+        )
+    directions = [(pair.source, pair.target) for pair in old.language_pairs]
+    return {**stored, "directions": stored["resolved"].get("directions") or directions}
 
 
 class Update:
     """A finished run beside its input as that is now. A changed file counts as one gone and one new."""
 
-    def __init__(self, job: ScoreOptions, out: Path) -> None:
-        self.old, self.stage = RunFolder(out), stage_of(out)
-        stored, self.fits = self.old.manifest.signature, fits_in(self.old.manifest)
-        if not stored["input"]["folder"] or stored.get("mended"):
-            raise UsageError(
-                f"--update needs a run of a folder or a list of corpora, made without --mend, and {out} is "
-                "not one. Give --overwrite in its place."
-            )
-        against = job.against or tuple(Path(each["path"]) for each in stored["against"])
-        # The work in the stage starts again by itself if the input has changed once more.
-        self.job = job = replace(job, against=against, overwrite=True, update=False)
-        self.whole = whole = open_corpus(
-            job.inputs, job.reading, out / f"{TEMPORARY_PREFIX}input", self._earlier
-        )
+    def __init__(self, old: RunFolder, whole: Corpus, against: Sequence[Path]) -> None:
         if not isinstance(whole.reader, PartsReader) or not whole.inputs.folder:
             raise UsageError(f"--update takes a folder or a list of corpora, and {whole.name} is neither.")
-        kept = whole.reader.reading.earlier
-        self.new_parts = [name for name in whole.reader.parts if name not in kept]
-        self.gone_parts = [name for name in stored["input"]["resolved"]["parts"] if name not in kept]
-        self.added = whole.only(self.new_parts, self.old.numbering.last + 1)
-        self.added.is_labelled |= bool(self.old.label_columns)
-        if whole.language_pairs or self.old.manifest.fits:
-            pairs = whole.language_pairs or group_directions([(whole.source_lang, whole.target_lang)])
-            self.added.language_pairs = tuple(map(self._faced, pairs))
-            self.added.source_lang = self.added.target_lang = None
-        self.settings = resolve_settings(job.settings, self.added)
-        if not self.added.language_pairs:
-            tags = whole.source_lang, whole.target_lang
-            self.settings = with_wording(self.settings, (*self.old.manifest.findings, *whole.findings), tags)
-        hardware = job.hardware.resolve()
-        if job.hardware.precision == "auto":
-            hardware = replace(hardware, precision=stored["precision"])
-            self.job = replace(job, hardware=replace(job.hardware, precision=stored["precision"]))
-        trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")
-        self.signature = make_signature(whole, trusted, list(against), self.settings, hardware)
-        same_files = {
-            "input": stored["input"] | {"options": whole.options.describe()},
-            "against": stored["against"],
-        }
-        require_same(out, stored, {**self.signature, **same_files})
-        self.workers = hardware.workers
+        self.old, self._whole, stored = old, whole, old.manifest.signature
+        self.against = against or [Path(each["path"]) for each in stored["against"]]
+        unchanged, parts = whole.reader.reading.earlier, stored["input"]["resolved"]["found"]
+        self.new_parts = [name for name in whole.reader.parts if name not in unchanged]
+        self.gone_parts = [name for name in parts if name not in unchanged]
+        self.added = added = whole.only(self.new_parts, old.numbering.last + 1)
+        added.is_labelled |= bool(old.label_columns)
+        labels = {}
+        if added.is_labelled and not old.label_columns:
+            corpus = as_text(next(iter(parts.values()))["corpus"])
+            values = old.manifest.source_lang, old.manifest.target_lang, corpus
+            labels = dict(zip(run_files.LABELS, values, strict=True))
+        self.kept = KeptRows(old, list(map(as_text, self.gone_parts)), whole.meta_names[0], labels)
+        self._pairs = whole.language_pairs or group_directions([(whole.source_lang, whole.target_lang)])
+        if whole.language_pairs or old.manifest.fits:
+            added.language_pairs = tuple(map(self._faced, self._pairs))
+            added.source_lang = added.target_lang = None
 
-    @cached_property
-    def has_new_test_sets(self) -> bool:
+    def has_new_test_sets(self, now: Signature) -> bool:
         """Whether there is a test set, given or in the folder, that the old pairs have not been held to."""
-        stored, held_out = (
-            self.old.manifest.signature,
-            {file.path for file in self.whole.reader.layout.held_out},
-        )
+        stored = self.old.manifest.signature
         read = {name for part in stored["input"]["resolved"]["found"].values() for name in part["files"]}
         unread = [each for each in stored["input"]["files"] if each["part"] not in read]
         known = {each["hash"] for each in (*stored["against"], *unread)} - {None}
-        own = zip(self.whole.inputs.files, self.signature["input"]["files"], strict=True)
-        tests = [*self.signature["against"], *(entry for each, entry in own if each.file.path in held_out)]
+        held_out = {file.path for file in self._whole.reader.layout.held_out}
+        own = zip(self._whole.inputs.files, now["input"]["files"], strict=True)
+        tests = [*now["against"], *(entry for each, entry in own if each.file.path in held_out)]
         return any(each["hash"] not in known for each in tests)
+
+    def kept_keys(self, now: Signature, workers: int) -> np.ndarray:
+        """The `KEYS` of the rows that stay. Only a new test set has their text read again."""
+        if not self.has_new_test_sets(now):
+            return self.kept.keys(None)
+        faults = survey(self._whole, against=self.against, workers=workers).faults[: self.kept.pairs]
+        return self.kept.keys(faults & Fault.TEST_OVERLAP.value != 0)
 
     def fit_of(self, languages: Languages) -> Fit | None:
         """What the old run fitted for this language pair in this direction."""
-        return next((fit for fit in self.fits if _are_alike(fit.languages, languages)), None)
+        if self.kept.pairs and not (self._whole.language_pairs or self.old.manifest.fits):
+            return self.old.fits[0]  # its languages may have been stated only now, or no longer be
+        return next((fit for fit in self.old.fits if _are_alike(fit.languages, languages)), None)
 
-    @cached_property
-    def stays(self) -> NDArray[np.bool_]:
-        """For each old row, whether its corpus is still there."""
-        gone = pa.array(map(as_text, self.gone_parts), pa.string())
-        return ~np.concatenate([pc.is_in(batch[0], gone) for batch in self.old.batches([self._part_column])])
+    def carry_fits(self, settings: Settings, stage: Path) -> Iterator[Fit]:
+        """The old fits whose language pairs are still there. Those within the run are copied to the stage."""
+        apart = self.added.language_pairs
+        for languages in directed_pairs(apart, settings, ()) if apart else self._pairs:
+            if not (fit := self.fit_of(languages)):
+                continue
+            name, folder = fit.fitted, Path(fit.fitted)
+            if not folder.is_absolute():
+                name = f"{folder.parts[0]}/{languages.name}" if apart else name
+                (stage / name).mkdir(parents=True, exist_ok=True)
+                for file in (self.old.path / each for each in self.old.manifest.files):
+                    if file.parent == self.old.path / folder and file.exists():
+                        shutil.copy(file, stage / name)
+            yield replace(fit, languages=languages, fitted=name)
 
-    @property
-    def gaps(self) -> Gaps:
-        """The ranges of numbers that are retired once the update is done."""
-        lines = np.r_[0, self.old.numbering.lines(np.flatnonzero(self.stays)), self.old.numbering.last + 1]
-        return tuple(
-            (int(lines[at]) + 1, int(lines[at + 1]) - 1) for at in np.flatnonzero(np.diff(lines) > 1)
+    def findings(self, merged: RunFolder) -> Iterator[Finding]:
+        """What the update did, what the added pairs showed, and the old findings whose pairs stay."""
+        old, pairs = self.old.manifest, merged.manifest.pairs
+        sizes = {"added": pairs - self.kept.pairs, "removed": old.pairs - self.kept.pairs}
+        clauses = [
+            f"{verb} {counted(size, 'pair')} ({printable(_listed(parts))})"
+            for (verb, size), parts in zip(sizes.items(), (self.new_parts, self.gone_parts), strict=True)
+            if parts
+        ] + ["checked every pair against the new test sets"] * self.has_new_test_sets(
+            merged.manifest.signature
         )
-
-    def old_rows(self) -> Iterator[pa.Table]:
-        """The rows that stay, as first ranked, with the labels that the run has from now on."""
-        manifest, start = self.old.manifest, 0
-        for rows in first_batches(self.old, first_columns(self.old)):
-            rows, start = rows.filter(self.stays[start : start + len(rows)]), start + len(rows)
-            if self.added.is_labelled and not self.old.label_columns:
-                parts = manifest.signature["input"]["resolved"]["found"].values()
-                values = manifest.source_lang, manifest.target_lang, as_text(next(iter(parts))["corpus"])
-                for name, value in zip(run_files.LABELS, values, strict=True):
-                    rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
-            if len(rows):
-                yield rows.rename_columns(
-                    {self._part_column: run_files.META_PREFIX + self.whole.meta_names[0]}
-                )
-
-    @property
-    def _part_column(self) -> str:
-        return next(name for name in self.old.schema.names if name.startswith(run_files.META_PREFIX))
-
-    @property
-    def _earlier(self) -> dict[str, Any]:
-        directions = [(fit.languages.source, fit.languages.target) for fit in self.fits]
-        stored = self.old.manifest.signature["input"]
-        return {**stored, "directions": stored["resolved"].get("directions") or directions}
+        yield from _refit_due(merged)
+        yield Finding(UPDATED, f"The last update {' and '.join(clauses)}.", sizes)
+        for each in merged.manifest.findings:
+            if each.kind in _OF_THE_FOLDER:
+                yield each
+            elif sizes["added"] and each not in old.findings:
+                share = each.details.get("input_share", 1) * sizes["added"] / pairs
+                yield Finding(each.kind, f"Added: {each.message}", {**each.details, "input_share": share})
+        names = {pair.name for pair in merged.language_pairs}
+        for each in old.findings if self.kept.pairs else ():
+            lines = each.details.get("lines") or [each.details.get("first_line")]
+            has_pairs = lines == [None] or merged.numbering.exists(lines).any()
+            is_current = each.kind not in _OF_THE_FOLDER or (each.kind == "test_sets" and not sizes["added"])
+            if is_current and has_pairs and each.details.get("languages", next(iter(names))) in names:
+                yield each
 
     def _faced(self, languages: Languages) -> Languages:
         turned = languages.reversed()
         return turned if self.fit_of(turned) and not self.fit_of(languages) else languages
-
-
-def fits_in(manifest: Manifest) -> tuple[Fit, ...]:
-    """What a run fitted, also if it has one language pair."""
-    (languages,) = group_directions([(manifest.source_lang, manifest.target_lang)])
-    is_small = any(each.kind == "too_small" for each in manifest.findings)
-    only = Fit(languages, manifest.fitted, model_hashes(manifest.signature), manifest.self_test, is_small)
-    return manifest.fits or (only,)
 
 
 def _are_alike(old: Languages, new: Languages) -> bool:
@@ -153,13 +147,31 @@ def _are_alike(old: Languages, new: Languages) -> bool:
     )
 
 
-@contextmanager
-def open_update(job: ScoreOptions, out: Path) -> Iterator[Update]:
-    """Lock the run for its update. What the block has finished in the stage then takes the run's place."""
-    with ownership.locked_folder(out):
-        update = Update(job, out)
-        update.old.verify_table()
-        if not (update.new_parts and ownership.is_under_way(update.stage)):
-            shutil.rmtree(update.stage, ignore_errors=True)  # a kill's remains, which cannot be resumed
-        yield update
-        move_in_update(out)
+def _refit_due(merged: RunFolder) -> Iterator[Finding]:
+    """A finding on the language pairs whose models have seen too little of what they now judge."""
+    signature, fits = merged.manifest.signature, merged.fits
+    fitted_at = np.array([signature["fitted_at"][fit.languages.name] for fit in fits])
+    pairs, later = np.zeros((2, len(fits)))
+    for rows in merged.batches(["line", *merged.label_columns]):
+        numbers = merged.fits_of(rows)[0]
+        pairs += np.bincount(numbers, minlength=len(fits))
+        later += np.bincount(numbers, rows["line"].to_numpy() > fitted_at[numbers], len(fits))
+    due = [
+        fit.languages.name
+        for fit, size, new in zip(fits, pairs, later, strict=True)
+        if not Path(fit.fitted).is_absolute()
+        and size >= MIN_PAIRS
+        and new
+        and (fit.too_small or new >= REFIT_SHARE * size)
+    ]
+    if due and not signature["trusted"]:
+        message = (
+            f"A refit is due for {_listed(due)}: its model has not seen most of these pairs, and may flag "
+            "good ones. Score with --overwrite in place of --update. That keeps your decisions, and gives "
+            "new scores and numbers."
+        )
+        yield Finding(REFIT_DUE, message, {"language_pairs": due})
+
+
+def _listed(names: Iterable[str]) -> str:
+    return shortened(", ".join(names), _LISTED_CHARACTERS)

@@ -218,7 +218,7 @@ def _is_run(folder: Path, spool: Path) -> bool:
     if folder in (spool, spool.parent):
         return True
     try:
-        if (folder / run_files.UNFINISHED / run_files.LEDGER).is_file():
+        if (folder / run_files.UNFINISHED / run_files.PLAN).is_file():
             return True
         manifest = json.loads((folder / run_files.MANIFEST).read_bytes())
     except (OSError, ValueError, RecursionError):

@@ -7,8 +7,7 @@ import numpy as np
 
 from corpusscore.guards.language_id import MAJORITY, identify
 from corpusscore.hardware import Hardware
-from corpusscore.io.languages import english_name, primary
-from corpusscore.io.shards import Partition
+from corpusscore.io.languages import LanguagePair, english_name, primary
 from corpusscore.parallel import available_cores
 from corpusscore.progress import duration
 from corpusscore.settings import RECOMMENDED_ENCODER
@@ -24,8 +23,8 @@ KNOWN_LANGUAGES = frozenset(
     yi yo zh zu nb nn fil
     """.split()  # noqa: SIM905
 )
-# A corpus is judged by so many pairs from each of so many of its shards.
-SAMPLED_PAIRS, SAMPLED_SHARDS = 40, 5
+# A corpus is judged by so many pairs from each of so many stretches, of this length.
+SAMPLED_PAIRS, STRETCHES, STRETCH_PAIRS = 40, 5, 4096
 # LaBSE's tokens for each word, and around each sentence. It reads no more than the last in a sentence.
 TOKENS_A_WORD, FRAME_TOKENS, MAX_TOKENS = 1.2, 2, 256
 # On one core with AVX2, and on an H100.
@@ -33,21 +32,31 @@ CORE_TOKENS_A_SECOND, CARD_TOKENS_A_SECOND = 700, 1_500_000
 LOADING_SECONDS = 5
 
 
-def encoder_advice(partitions: Sequence[Partition], hardware: Hardware) -> str:
-    """A sentence that recommends the encoder, or "" if there is a language that it is not known to read."""
-    languages: dict[str, None] = {}
-    tokens = 0.0
-    for partition in partitions:
-        shards = partition.shards[:: -(-len(partition.shards) // SAMPLED_SHARDS)]
-        rows = [row for shard in shards for row in shard.rows[:: -(-len(shard.rows) // SAMPLED_PAIRS)]]
-        _, *sides = zip(*partition.look_up(rows, as_given=False).values(), strict=True)
-        for tag, texts in zip(partition.tags, sides, strict=True):
-            language = primary(tag) if tag else _read_as(texts)
-            if language not in KNOWN_LANGUAGES:
-                return ""
-            languages[english_name(language) or language] = None
-            words = np.diff(split_words(texts).starts)
-            tokens += partition.pairs * np.minimum(TOKENS_A_WORD * words + FRAME_TOKENS, MAX_TOKENS).mean()
+def sampled_rows(pairs: int) -> np.ndarray:
+    """The rows by which a corpus is judged. They lie in a few stretches, so that little of it is read."""
+    starts = np.arange(STRETCHES)[:, None] * pairs // STRETCHES
+    return np.unique(
+        starts + np.arange(SAMPLED_PAIRS) * min(pairs // STRETCHES, STRETCH_PAIRS) // SAMPLED_PAIRS
+    )
+
+
+def encoder_advice(
+    directions: Sequence[LanguagePair], sides: Sequence[Sequence[str]], pairs: int, hardware: Hardware
+) -> str:
+    """A sentence that recommends the encoder, or "" if there is a language that it is not known to read.
+
+    `sides` has the sources and the targets of the `sampled_rows`.
+    """
+    codes = [
+        primary(tag) if tag else _read_as(texts) if len(directions) == 1 else ""
+        for tags in directions
+        for tag, texts in zip(tags, sides, strict=True)
+    ]
+    if not KNOWN_LANGUAGES.issuperset(codes):
+        return ""
+    languages = dict.fromkeys(english_name(code) or code for code in codes)
+    words = np.array([np.diff(split_words(texts).starts) for texts in sides])
+    tokens = 2 * pairs * np.minimum(TOKENS_A_WORD * words + FRAME_TOKENS, MAX_TOKENS).mean()
     cores, on_cpu = available_cores(), hardware.device_type == "cpu"
     seconds = LOADING_SECONDS + tokens / (cores * CORE_TOKENS_A_SECOND if on_cpu else CARD_TOKENS_A_SECOND)
     where = counted(cores, "core") if on_cpu else "a GPU as fast as an H100"

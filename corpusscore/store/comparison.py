@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow.compute as pc
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from corpusscore.guards.duplicates import members_by_key
 from corpusscore.run_files import CORPUS
-from corpusscore.store.folder import LANGUAGES, RunFolder
+from corpusscore.store.folder import RunFolder, or_no_value
 from corpusscore.store.manifest import Tally
-from corpusscore.store.repeats import repeat_keys
+from corpusscore.store.table import numbered
 
 # A table's own column may name millions. Those after so many count as one.
 LISTED_CORPORA = 1000
@@ -23,24 +24,29 @@ def compare(folder: RunFolder) -> tuple[tuple[Tally, ...], tuple[Tally, ...]]:
     """A tally for each corpus, and one for each language pair. Of either, none if there is only one."""
     if not folder.label_columns:
         return (), ()
-    numbers: dict[str, int] = {}
-    corpus_of, start = np.empty(folder.manifest.pairs, np.uint16), 0
-    counts: Counter[tuple[str, str, str | None]] = Counter()  # by corpus, languages and any first reason
-    for batch in folder.batches([*folder.label_columns, "flagged", "reasons"]):
-        corpora = folder.group_names(batch, CORPUS)
-        for name in dict.fromkeys(corpora):
-            numbers.setdefault(
-                name if name in numbers or len(numbers) < LISTED_CORPORA else OTHERS, len(numbers)
-            )
-        corpora = [name if name in numbers else OTHERS for name in corpora]
-        corpus_of[start : start + len(batch)] = [numbers[name] for name in corpora]
-        start += len(batch)
-        first = iter(pc.list_element(batch["reasons"].filter(batch["flagged"]), 0).to_pylist())
-        reasons = [next(first) if flagged else None for flagged in batch["flagged"].to_pylist()]
-        counts.update(zip(corpora, folder.group_names(batch, LANGUAGES), reasons, strict=True))
-    by_corpus, by_languages = _tallies(counts, 0), _tallies(counts, 1)
-    if len(by_corpus) > 1:
-        by_corpus = _with_overlap(by_corpus, _overlap(folder, corpus_of, len(numbers)))
+    corpora, reasons = dict[str, int](), dict[str | None, int]({None: 0})
+    corpus_of, languages_of = np.empty((2, folder.manifest.pairs), np.uint16)
+    counts: Counter[tuple[int, int, int]] = Counter()  # by corpus, languages and any first reason
+    for rows in folder.batches(["line", *folder.label_columns, "flagged", "reasons"]):
+        own, first = folder.numbering.indices(rows["line"]), np.zeros(len(rows), np.uint32)
+        corpus_of[own] = numbered(or_no_value(rows[CORPUS]), corpora).clip(max=LISTED_CORPORA)
+        corpora = dict(islice(corpora.items(), LISTED_CORPORA + 1))
+        languages_of[own] = folder.languages_of(rows)[0]
+        first[np.asarray(rows["flagged"])] = numbered(
+            pc.list_element(rows["reasons"].filter(rows["flagged"]), 0), reasons
+        )
+        counts.update(zip(corpus_of[own].tolist(), languages_of[own].tolist(), first.tolist(), strict=True))
+    names = [*list(corpora)[:LISTED_CORPORA], OTHERS]
+    pairs, firsts = folder.language_pairs, list(reasons)
+    named = Counter({(names[a], pairs[b].name, firsts[c]): size for (a, b, c), size in counts.items()})
+    by_corpus, by_languages = _tallies(named, 0), _tallies(named, 1)
+    if earlier := folder.manifest.corpora:  # no ranking changes what they share
+        by_corpus = tuple(
+            replace(each, shared=old.shared, shared_with=old.shared_with)
+            for each, old in zip(by_corpus, earlier, strict=True)
+        )
+    elif len(by_corpus) > 1:
+        by_corpus = _with_overlap(by_corpus, _overlap(folder, corpus_of, languages_of, len(by_corpus)))
     return by_corpus if len(by_corpus) > 1 else (), by_languages if len(by_languages) > 1 else ()
 
 
@@ -62,10 +68,12 @@ def _tallies(counts: Counter[tuple[str, str, str | None]], by: int) -> tuple[Tal
     )
 
 
-def _overlap(folder: RunFolder, corpus_of: NDArray[np.uint16], corpora: int) -> NDArray[np.int64]:
+def _overlap(
+    folder: RunFolder, corpus_of: np.ndarray, languages_of: np.ndarray, corpora: int
+) -> NDArray[np.int64]:
     """[a, b]: the pairs of corpus a that b has too. [a, a]: those that any other has."""
     has_loss = np.concatenate([np.asarray(batch["loss"].is_valid()) for batch in folder.batches(["loss"])])
-    keys, shared = repeat_keys(folder, "pair", has_loss), np.zeros((corpora, corpora), np.int64)
+    keys, shared = folder.keys()["near"] + languages_of, np.zeros((corpora, corpora), np.int64)
     for members in members_by_key(keys, has_loss.__getitem__):
         sets = np.unique(keys[members], return_inverse=True)[1]
         entries, pairs = np.unique(sets * corpora + corpus_of[members], return_counts=True)

@@ -1,20 +1,9 @@
-"""Copies of one pair: how they are found, and which of them ranks best where they score alike."""
-
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+"""The copies of a pair, found by its content hash."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.guards.duplicates import members_by_key
-from corpusscore.io.shards import read_table
-from corpusscore.run_files import CORPUS
-from corpusscore.text.hashing import pair_hashes
 from corpusscore.text.ragged import starts_of
-
-# A pair's evidence moves this little with the batch that it is scored in, even at half precision.
-ROUNDING = 0.05
 
 
 class PairIndex:
@@ -38,32 +27,3 @@ class PairIndex:
             further = np.minimum(passed + (1 << bit), len(self._order))
             passed = np.where(is_before(self.hashes[self._order[further - 1]], keys), further, passed)
         return passed
-
-
-def level_copies(
-    parts: Sequence[Path], first_line: int, evidence: NDArray[np.float32]
-) -> NDArray[np.float32]:
-    """Level the evidence of copies that only rounding parts. Return each pair's corpus's flagged share.
-
-    That share breaks the ties, so that the cleanest corpus's copy ranks best.
-    """
-    hashes, pairs, flagged = np.empty(len(evidence), np.uint64), Counter[str](), Counter[str]()
-    for path in parts:
-        rows = read_table(path, ["line", "source", "target", "flagged", CORPUS])
-        hashes[rows["line"].to_numpy() - first_line] = pair_hashes(
-            rows["source"].to_pylist(), rows["target"].to_pylist()
-        )
-        pairs.update(rows[CORPUS].to_pylist())
-        flagged.update(rows[CORPUS].filter(rows["flagged"]).to_pylist())
-    for members in members_by_key(hashes, lambda block: np.isfinite(evidence[block])):
-        _, starts, sizes = np.unique(hashes[members], return_index=True, return_counts=True)
-        own, first = evidence[members], np.repeat(evidence[members[starts]], sizes)
-        evidence[members] = np.where((abs(own - first) < ROUNDING) & ((own >= 0) == (first >= 0)), first, own)
-    del hashes
-    shares = np.empty(len(evidence), np.float32)
-    for path in parts:
-        rows = read_table(path, ["line", CORPUS])
-        shares[rows["line"].to_numpy() - first_line] = [
-            flagged[name] / pairs[name] for name in rows[CORPUS].to_pylist()
-        ]
-    return shares

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusscore import run_files
 from corpusscore.errors import InputError, UsageError
@@ -16,10 +18,10 @@ from corpusscore.io.language_pairs import LanguageIndex, Languages, group_direct
 from corpusscore.rank.cut import BETTER_CUT, NoiseLeft, estimate_noise_left
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.reasons import REASONS
-from corpusscore.store.integrity import CheckedFiles, describes_table, state_of
+from corpusscore.store.integrity import CheckedFiles, state_of
 from corpusscore.store.manifest import Fit, Manifest, read_manifest
 from corpusscore.store.numbering import Numbering
-from corpusscore.store.replacement import move_in_update
+from corpusscore.store.replacement import move_in
 
 if TYPE_CHECKING:
     from corpusscore.io.corpus import Corpus
@@ -33,7 +35,8 @@ _TELLING_SHARE = 0.1
 LANGUAGES = "languages"
 # The name of the group of pairs that have no value.
 NO_VALUE = "(none)"
-
+# A pair's keys among exact and near repeats in its language pair, its faults, and its first evidence.
+KEYS = np.dtype([("exact", "<u8"), ("near", "<u8"), ("faults", "<u4"), ("evidence", "<f4")])
 
 Rows: TypeAlias = pa.Table | pa.RecordBatch
 
@@ -42,19 +45,15 @@ class RunFolder:
     """The files of one run: its manifest, its table and its token losses."""
 
     def __init__(
-        self, path: str | os.PathLike[str], manifest: Manifest | None = None, table: Path | None = None
+        self, path: str | os.PathLike[str], manifest: Manifest | None = None, stage: Path | None = None
     ) -> None:
-        """Open the run at `path`.
-
-        `score` passes `manifest`, since it writes the views before `run.json`. `learn` also passes the
-        `table` that it has not yet put in place.
-        """
+        """Open the run at `path`, or as it will be with this `manifest` and the files in `stage`."""
         self.path = Path(path)
         self.manifest = manifest or _finished_manifest(self.path)
         # A notebook may change its working directory while it holds a run.
         self._root = self.path.absolute()
-        self._table = str(table.absolute()) if table else run_files.TABLE
-        self._files = CheckedFiles(self._root, self.manifest)
+        self.stage = stage.absolute() if stage else self._root
+        self._files = CheckedFiles(self._root, self.manifest, self.stage)
         self.numbering = Numbering(self.manifest.pairs, self.manifest.gaps)
         self._followed: tuple[object, ...] = ()
 
@@ -65,12 +64,12 @@ class RunFolder:
                 return
             now, self._followed = _finished_manifest(self._root), state
             if now.signature == self.manifest.signature and now.checksums != self.manifest.checksums:
-                self.manifest, self._files = now, CheckedFiles(self._root, now)
+                self.manifest, self._files = now, CheckedFiles(self._root, now, self.stage)
                 vars(self).pop("schema", None)
 
-    def with_manifest(self, manifest: Manifest, table: Path) -> "RunFolder":
-        """This run as it will be with another table."""
-        folder = RunFolder(self._root, manifest, table)
+    def staged(self, stage: Path | None = None, **entries: Any) -> "RunFolder":
+        """This run as it will be with these entries of its manifest, and with the files in `stage`."""
+        folder = RunFolder(self._root, replace(self.manifest, **entries), stage or self.stage)
         folder.path = self.path
         return folder
 
@@ -81,19 +80,28 @@ class RunFolder:
     @property
     def fitted_folder(self) -> Path:
         """Where the lexicon and the norms are. It lies outside the run if `--model` came from `train`."""
-        return self._root / self.manifest.fitted
+        return self._files.place(self.manifest.fitted)
 
     @property
     def spool(self) -> Path:
-        return self._root / run_files.SPOOL
+        return self._files.place(run_files.SPOOL)
 
     def folder_of(self, fit: Fit) -> Path:
-        """The `fitted_folder` of one language pair among many."""
-        return self._root / fit.fitted
+        """The `fitted_folder` of one language pair."""
+        return self._files.place(fit.fitted)
+
+    @cached_property
+    def fits(self) -> tuple[Fit, ...]:
+        """What was fitted for each language pair. The manifest lists them only if rows differ in that."""
+        manifest = self.manifest
+        (languages,) = group_directions([(manifest.source_lang, manifest.target_lang)])
+        hashes = {name: value for name, value in manifest.signature.items() if "hash" in name}
+        is_small = any(each.kind == "too_small" for each in manifest.findings)
+        return manifest.fits or (Fit(languages, manifest.fitted, hashes, manifest.self_test, is_small),)
 
     @cached_property
     def schema(self) -> pa.Schema:
-        with self._files.parquet(self._table) as file:
+        with self._files.parquet(run_files.TABLE) as file:
             return file.schema_arrow
 
     @property
@@ -116,19 +124,23 @@ class RunFolder:
 
     @cached_property
     def language_pairs(self) -> list[Languages]:
-        manifest = self.manifest
-        tags = [tags for fit in manifest.fits for tags in (*fit.languages.forward, *fit.languages.backward)]
-        return group_directions(tags or [(manifest.source_lang, manifest.target_lang)])
+        return group_directions(
+            tags for fit in self.fits for tags in (*fit.languages.forward, *fit.languages.backward)
+        )
 
     def languages_of(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Each row's number among `language_pairs`, and whether it runs the other way."""
-        if not self.manifest.fits:
-            return np.zeros(len(rows), np.int32), np.zeros(len(rows), bool)
-        return self._index.look_up(*_tags(rows))
+        return self._look_up(self.language_pairs, rows)
 
     def fits_of(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's number among the manifest's `fits`, and whether it was turned for that."""
-        return self._index_of_fits.look_up(*_tags(rows))
+        """Each row's number among the `fits`, and whether it was turned for that."""
+        return self._look_up([fit.languages for fit in self.fits], rows)
+
+    def _look_up(self, pairs: Sequence[Languages], rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        if not self.manifest.fits:
+            return np.zeros(len(rows), np.int32), np.zeros(len(rows), bool)
+        tags = (rows[name].to_pylist() for name in (run_files.SOURCE_LANG, run_files.TARGET_LANG))
+        return LanguageIndex(pairs).look_up(*tags)
 
     def group_names(self, rows: Rows, column: str) -> list[str]:
         """Each row's value in a column, or its `LANGUAGES`. Without labels, the corpus is the input."""
@@ -139,17 +151,13 @@ class RunFolder:
             return [self.manifest.name] * len(rows)
         return [value or NO_VALUE for value in rows[column].to_pylist()]
 
-    @cached_property
-    def _index(self) -> LanguageIndex:
-        return LanguageIndex(self.language_pairs)
-
-    @cached_property
-    def _index_of_fits(self) -> LanguageIndex:
-        return LanguageIndex([fit.languages for fit in self.manifest.fits])
-
     def verify_table(self) -> None:
         """Check all of the table, as whatever reads all of it must. Raises DamagedFile."""
-        self._files.verify(self._table)
+        self._files.verified(run_files.TABLE)
+
+    def keys(self) -> np.ndarray:
+        """The `KEYS` of each pair, which only a run of a folder or of several corpora has."""
+        return np.fromfile(self._files.verified(run_files.KEYS), KEYS)
 
     def damaged_files(self) -> dict[str, str]:
         """What is wrong with each of the run's files that is not as it was written, by name."""
@@ -171,9 +179,11 @@ class RunFolder:
             ]
         return reopen_corpus({**mended["input"], "files": files}, self.spool)
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The table in input order, a piece at a time."""
-        with self._files.parquet(self._table) as file:
+    def batches(
+        self, columns: Sequence[str] | None = None, name: str = run_files.TABLE
+    ) -> Iterator[pa.RecordBatch]:
+        """The table, or the token losses, in input order, a piece at a time."""
+        with self._files.parquet(name) as file:
             for group in range(file.num_row_groups):
                 yield from file.read_row_group(group, columns, use_threads=False).to_batches()
 
@@ -198,7 +208,7 @@ class RunFolder:
         missing = wanted[~self.numbering.exists(wanted.clip(0, self.numbering.last + 1))]
         if len(missing):
             raise UsageError(self.numbering.why_missing(missing[0]))
-        return self._take(self._table, self.numbering.indices(wanted), columns)
+        return self._take(run_files.TABLE, self.numbering.indices(wanted), columns)
 
     def worst_lines(self, n: int, reason: str | None = None) -> np.ndarray:
         """The numbers of the `n` worst pairs, or of the worst that carry `reason`, worst first."""
@@ -265,17 +275,13 @@ class RunFolder:
         return rows if np.array_equal(distinct, indices) else rows.take(order)
 
 
-def _tags(rows: Rows) -> list[list[str | None]]:
-    return [rows[name].to_pylist() for name in (run_files.SOURCE_LANG, run_files.TARGET_LANG)]
+def or_no_value(names: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(names.fill_null(""), ""), NO_VALUE, names)
 
 
 def _finished_manifest(path: Path) -> Manifest:
-    move_in_update(path)
+    move_in(path)
     if (path / run_files.MANIFEST).is_file():
-        # `learn` may be between putting its table in place and its manifest, or have been killed there.
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if describes_table(manifest := read_manifest(path / run_files.NEXT_MANIFEST), path):
-                return manifest
         return read_manifest(path / run_files.MANIFEST)
     if (path / run_files.UNFINISHED).is_dir():
         raise InputError(

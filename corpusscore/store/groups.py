@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from corpusscore.rank.norms import HOST
 from corpusscore.run_files import META_PREFIX
-from corpusscore.store.folder import NO_VALUE, RunFolder
+from corpusscore.store.folder import RunFolder, or_no_value
 from corpusscore.store.manifest import Group, Grouping
+from corpusscore.store.table import value_counts
 
 # The column in which a folder's pairs name their file.
 FILE_COLUMN = "file"
@@ -47,22 +48,22 @@ def _holds_urls(values: pa.Array) -> bool:
 def _grouping(folder: RunFolder, column: str, by_host: bool) -> Grouping:
     pairs: Counter[str] = Counter()
     for names, _ in _named_batches(folder, column, by_host):
-        pairs.update(names)
+        pairs.update(value_counts(names))
         if len(pairs) > TRACKED_GROUPS:
             pairs = Counter(dict(pairs.most_common(TRACKED_GROUPS // 2)))
-    listed = {name for name, _ in pairs.most_common(LISTED_GROUPS)}
+    listed = pa.array([name for name, _ in pairs.most_common(LISTED_GROUPS)])
 
-    pairs = Counter()
-    flagged: Counter[str] = Counter()
+    pairs, flagged = Counter(), Counter[str]()
     for names, flags in _named_batches(folder, column, by_host):
-        pairs.update(name for name in names if name in listed)
-        flagged.update(name for name, flag in zip(names, flags, strict=True) if flag and name in listed)
+        is_listed = pc.is_in(names, listed)
+        pairs.update(value_counts(names.filter(is_listed)))
+        flagged.update(value_counts(names.filter(pc.and_(is_listed, flags))))
     groups = tuple(Group(name, size, flagged[name]) for name, size in pairs.most_common())
     return Grouping(column, by_host, groups, other_pairs=folder.manifest.pairs - pairs.total())
 
 
-def _named_batches(folder: RunFolder, column: str, by_host: bool) -> Iterator[tuple[list[str], list[bool]]]:
+def _named_batches(folder: RunFolder, column: str, by_host: bool) -> Iterator[tuple[pa.Array, pa.Array]]:
     for batch in folder.batches([META_PREFIX + column, "flagged"]):
         values = batch[META_PREFIX + column]
         names = pc.coalesce(_hosts(values), values) if by_host else values
-        yield [name or NO_VALUE for name in names.to_pylist()], batch["flagged"].to_pylist()
+        yield or_no_value(names), batch["flagged"]

@@ -4,9 +4,8 @@ A view must not hash gigabytes to show a few pairs. So of a large Parquet file i
 it reads, by Parquet's own checksums. Whatever reads the whole table verifies the whole file.
 """
 
-import dataclasses
 from base64 import b64decode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,43 +16,29 @@ from corpusscore import run_files
 from corpusscore.checksums import verify_file
 from corpusscore.errors import DamagedFile
 from corpusscore.store.manifest import REMEDY, Manifest
-from corpusscore.text.hashing import hash_files
 
 # Hashing this much takes a few hundredths of a second.
 HASHED_WHOLE_BYTES = 256 << 20
 
 
-def with_checksums(manifest: Manifest, run: Path) -> Manifest:
-    """The manifest with the checksums of the files that it lists."""
-    names = [name for name in manifest.files if name not in (run_files.MANIFEST, run_files.DIAGNOSIS)]
-    return with_new_files(manifest, {name: run / name for name in names})
-
-
-def with_new_files(manifest: Manifest, files: Mapping[str, Path]) -> Manifest:
-    """The manifest with the checksums of these files, under the names that they are to have in the run."""
-    checksums = {name: hash_files([path]) for name, path in files.items()}
-    return dataclasses.replace(manifest, checksums={**manifest.checksums, **checksums})
-
-
-def describes_table(manifest: Manifest, run: Path) -> bool:
-    """Whether the run's table is the one that this manifest was written for."""
-    table = run / run_files.TABLE
-    return table.is_file() and hash_files([table]) == manifest.checksums[run_files.TABLE]
-
-
 class CheckedFiles:
     """The files of one run. Each is checked once, and again if it changes. One without a checksum passes."""
 
-    def __init__(self, run: Path, manifest: Manifest) -> None:
-        self._run, self._manifest = run, manifest
+    def __init__(self, run: Path, manifest: Manifest, stage: Path) -> None:
+        self._run, self._manifest, self._stage = run, manifest, stage
         self._passed: set[tuple[object, ...]] = set()
         self._first: dict[str, tuple[object, ...]] = {}
         # A large table's footer takes longer to parse than a row group takes to read.
         self._footers: dict[tuple[object, ...], pq.FileMetaData] = {}
 
-    def verify(self, name: str) -> None:
-        """Check all of a file. Raises DamagedFile."""
-        path, checksum = self._run / name, self._manifest.checksums.get(name)
+    def place(self, name: str) -> Path:
+        """Where a file or folder is: in the stage, or else in the run."""
+        return (self._stage if (self._stage / name).exists() else self._run) / name
+
+    def verified(self, name: str) -> Path:
+        """The place of a file, once all of it is checked. Raises DamagedFile."""
+        path = self.place(name)
+        checksum = path == self._run / name and self._manifest.checksums.get(name)
         if not path.is_file():
             raise DamagedFile(f"{path} is missing. {REMEDY}")
         if checksum and (state := state_of(path)) not in self._passed:
@@ -62,6 +47,7 @@ class CheckedFiles:
             except DamagedFile as error:
                 raise DamagedFile(f"{error} {REMEDY}") from None
             self._passed.add(state)
+        return path
 
     def damaged(self) -> dict[str, str]:
         """What is wrong with each file that fails its check, by name."""
@@ -76,11 +62,11 @@ class CheckedFiles:
     @contextmanager
     def parquet(self, name: str) -> Iterator[pq.ParquetFile]:
         """The file, opened. Damage that comes to light within the block raises DamagedFile too."""
-        path = self._run / name
+        path = self.place(name)
         is_large = path.is_file() and path.stat().st_size > HASHED_WHOLE_BYTES
         # A file that was replaced since it was first opened has sound pages, and may be another run's.
         if not is_large or self._first.setdefault(name, state_of(path)) != state_of(path):
-            self.verify(name)
+            self.verified(name)
         try:
             state = state_of(path)
             with pq.ParquetFile(
@@ -89,7 +75,7 @@ class CheckedFiles:
                 self._footers[state] = file.metadata
                 has_other_rows = name == run_files.TABLE and file.metadata.num_rows != self._manifest.pairs
                 if is_large and (has_other_rows or not _has_sound_schema(file)):
-                    self.verify(name)
+                    self.verified(name)
                 yield file
         except (PermissionError, MemoryError):
             raise

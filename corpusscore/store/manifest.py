@@ -55,7 +55,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Fit:
-    """The model and the self-test of one language pair, in an input that has several."""
+    """The model and the self-test of one language pair."""
 
     languages: Languages
     fitted: str  # as `Manifest.fitted`
@@ -83,10 +83,10 @@ class Manifest:
 
     name: str  # the corpus, as a title
     pairs: int
-    flagged: int
-    counts: Mapping[str, int]  # pairs that carry each reason, commonest first
-    first_reasons: Mapping[str, int]  # flagged pairs by their first reason; these add up to `flagged`
-    statuses: Mapping[str, int]
+    flagged: int = 0
+    counts: Mapping[str, int] = field(default_factory=dict)  # pairs with each reason, commonest first
+    first_reasons: Mapping[str, int] = field(default_factory=dict)  # of the flagged, and so adding up to them
+    statuses: Mapping[str, int] = field(default_factory=dict)
     gaps: Gaps = ()  # the numbers of the pairs that an update has removed
     source_lang: str | None = None
     target_lang: str | None = None
@@ -106,15 +106,6 @@ class Manifest:
     files: tuple[str, ...] = ()  # what corpusscore wrote, and so what `--overwrite` may delete
     checksums: Mapping[str, str] = field(default_factory=dict)  # of those files
 
-    def to_json(self) -> dict[str, Any]:
-        stored = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
-        stored["findings"] = [finding.to_json() for finding in self.findings]
-        for name in ("groups", "corpora", "language_pairs", "fits"):
-            stored[name] = list(map(dataclasses.asdict, stored[name]))
-        for name in ("noise_left", "learnt"):
-            stored[name] = stored[name] and dataclasses.asdict(stored[name])
-        return {"format_version": FORMAT_VERSION, **stored}
-
 
 def read_manifest(path: Path) -> Manifest:
     try:
@@ -129,16 +120,25 @@ def read_manifest(path: Path) -> Manifest:
                 f"{path} has format version {stored['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade corpusscore."
             )
-        return _record(Manifest, upgrade(MANIFEST, stored, stored["format_version"]))
+        return from_json(Manifest, upgrade(MANIFEST, stored, stored["format_version"]))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DamagedFile(f"{path} is damaged, or was not written by corpusscore. {REMEDY}") from None
 
 
 def write_manifest(manifest: Manifest, path: Path) -> None:
-    write_sealed(path, manifest.to_json())
+    write_sealed(path, {"format_version": FORMAT_VERSION, **to_json(manifest)})
 
 
-def _record(kind: type[Record], stored: Mapping[str, Any]) -> Record:
+def to_json(value: Any) -> Any:
+    """A dataclass as JSON, with all that it holds."""
+    if isinstance(value, Finding):
+        return value.to_json()
+    if dataclasses.is_dataclass(value):
+        return {each.name: to_json(getattr(value, each.name)) for each in dataclasses.fields(value)}
+    return list(map(to_json, value)) if isinstance(value, tuple) else value
+
+
+def from_json(kind: type[Record], stored: Mapping[str, Any]) -> Record:
     """A dataclass from JSON, which must have all its fields. Keys that others have added are passed over."""
     return kind(**{name: _value(own, stored[name]) for name, own in get_type_hints(kind).items()})
 
@@ -150,4 +150,4 @@ def _value(kind: Any, stored: Any) -> Any:
         return tuple(_value(get_args(kind)[0], each) for each in stored)
     if kind in (Finding, Languages):
         return kind.from_json(stored)
-    return _record(kind, stored) if isinstance(kind, type) and dataclasses.is_dataclass(kind) else stored
+    return from_json(kind, stored) if isinstance(kind, type) and dataclasses.is_dataclass(kind) else stored

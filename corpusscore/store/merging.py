@@ -1,95 +1,72 @@
-"""The table of an updated run: the old rows that stay, then the added ones, ranked together."""
+"""What an update keeps of a run: the rows of the corpora that are still there."""
 
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from corpusscore import run_files
-from corpusscore.atomic import replacing
-from corpusscore.guards.duplicates import add_duplicate_faults
-from corpusscore.progress import progress
 from corpusscore.rank.fault_weights import GUARD_EVIDENCE
-from corpusscore.rank.reason_lists import has_reason, with_reason
-from corpusscore.rank.verdicts import Verdicts
-from corpusscore.reasons import SCORED, Fault, faults_behind
+from corpusscore.reasons import Fault
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.repeats import in_direction, text_keys
-from corpusscore.store.table import (
-    TABLE_GROUP_ROWS,
-    TOKEN_GROUP_ROWS,
-    GroupWriter,
-    TableCounts,
-    evidence_of,
-    ranks_of,
-    with_columns,
-)
-from corpusscore.text.hashing import pair_hashes
-
-_OVERLAP, _REPEAT = "test_overlap", "duplicate"
+from corpusscore.store.numbering import Gaps
 
 
-def write_merged(
-    parts: Callable[[], Iterator[pa.Table]], merged: RunFolder, overlaps: NDArray[np.bool_]
-) -> TableCounts:
-    """Write the table of `merged`, from rows that `parts` gives each time that it is called.
+class KeptRows:
+    """The rows of a folder's run, but for those of the parts that are `gone`.
 
-    A row keeps its score, unless it is among the `overlaps` with a test set for the first time. Repeats are
-    found anew, since a first copy may have gone.
+    `part_column` is the name that the column of parts has from now on. `labels` are those of every row, if
+    the run had no need of any so far.
     """
-    pairs, schema, start = len(overlaps), pa.schema([]), 0
-    evidence, order, keys = np.empty(pairs, np.float32), np.empty(pairs), np.empty((2, pairs), np.uint64)
-    faults, overlaps = np.zeros(pairs, np.uint32), overlaps.copy()
-    with progress("Finding repeats", pairs) as advance:
-        for rows in parts():
-            own, start = slice(start, start + len(rows)), start + len(rows)
-            evidence[own], order[own], keys[:, own] = evidence_of(rows), rows["rank"], _keys(rows, merged)
-            # To stand in for the faults, by which a pair counts as no first copy.
-            faults[own] = np.where(rows["flagged"], Fault.SHIFTED.value, 0)
-            faults[own][np.asarray(pc.not_equal(rows["status"], SCORED))] = Fault.MALFORMED.value
-            overlaps[own] &= ~has_reason(rows["reasons"], _OVERLAP)
-            schema = pa.unify_schemas([schema, rows.schema])
-            advance(len(rows))
-    add_duplicate_faults(faults, *keys)
-    evidence[overlaps] = np.logaddexp(evidence[overlaps], GUARD_EVIDENCE[Fault.TEST_OVERLAP])
-    ranks, counts, start = ranks_of(evidence, -order), TableCounts(), 0
-    with replacing(merged.table_path) as (path,), GroupWriter(path, TABLE_GROUP_ROWS) as file:
-        for rows in parts():
-            own, start = slice(start, start + len(rows)), start + len(rows)
-            reasons, verdicts = rows["reasons"], Verdicts(evidence[own], [])
-            reasons = with_reason(
-                reasons, _OVERLAP, overlaps[own] | has_reason(reasons, _OVERLAP), leads=True
-            )
-            reasons = with_reason(reasons, _REPEAT, faults[own] & faults_behind(_REPEAT) != 0)
-            changed = {
-                "score": np.where(overlaps[own], verdicts.score, rows["score"]),
-                "flagged": overlaps[own] | np.asarray(rows["flagged"]),
-                "rank": ranks[own],
-                "reasons": reasons,
-            }
-            rows = pa.concat_tables(
-                [schema.empty_table(), with_columns(rows, changed)], promote_options="default"
-            )
-            file.write(rows)
-            counts.add(rows)
-    return counts
 
+    def __init__(
+        self, old: RunFolder, gone: Collection[str], part_column: str, labels: Mapping[str, str | None]
+    ) -> None:
+        self._old, self._labels = old, labels
+        parts = next(name for name in old.schema.names if name.startswith(run_files.META_PREFIX))
+        # The update ranks from the first ranking, which a table that has learnt keeps in further columns.
+        firsts = {name: name.removeprefix("first_") for name in old.schema.names if name.startswith("first_")}
+        self._names = {name: name for name in old.schema.names if name not in firsts.values()}
+        self._names |= firsts | {parts: run_files.META_PREFIX + part_column}
+        is_gone = (pc.is_in(rows[0], pa.array(gone, pa.string())) for rows in old.batches([parts]))
+        self.stays = ~np.concatenate(list(is_gone))  # for each old row
+        self.pairs = int(self.stays.sum())
+        self.overlaps = np.zeros(self.pairs, bool)  # for each kept row: a new test set flags it
 
-def write_merged_tokens(runs: Iterable[Path], merged: RunFolder) -> None:
-    """Join the token losses of these runs, less those of the lines that `merged` lacks."""
-    place = merged.table_path.with_name(run_files.TOKENS)
-    with replacing(place) as (path,), GroupWriter(path, TOKEN_GROUP_ROWS) as file:
-        for run in runs:
-            with pq.ParquetFile(run / run_files.TOKENS) as tokens:
-                for batch in tokens.iter_batches(TOKEN_GROUP_ROWS, use_threads=False):
-                    file.write(pa.table(batch.filter(merged.numbering.exists(batch["line"]))))
+    @property
+    def gaps(self) -> Gaps:
+        """The ranges of numbers that are retired."""
+        numbering = self._old.numbering
+        lines = np.r_[0, numbering.lines(np.flatnonzero(self.stays)), numbering.last + 1]
+        return tuple(
+            (int(lines[at]) + 1, int(lines[at + 1]) - 1) for at in np.flatnonzero(np.diff(lines) > 1)
+        )
 
+    def keys(self, overlaps: NDArray[np.bool_] | None) -> np.ndarray:
+        """Their `KEYS`. The evidence stays, unless a row is among the `overlaps` with a test set only now."""
+        keys = self._old.keys()[self.stays]
+        if overlaps is not None:
+            self.overlaps = new = overlaps & (keys["faults"] & Fault.TEST_OVERLAP.value == 0)
+            keys["faults"][new] |= Fault.TEST_OVERLAP.value
+            keys["evidence"][new] = np.logaddexp(keys["evidence"][new], GUARD_EVIDENCE[Fault.TEST_OVERLAP])
+        return keys
 
-def _keys(rows: pa.Table, merged: RunFolder) -> list[NDArray[np.uint64]]:
-    """Each pair's key among exact repeats, and its key among near ones."""
-    exact = pair_hashes(*(pc.utf8_normalize(rows[side], "NFC").to_pylist() for side in run_files.SIDES))
-    return [in_direction(keys, rows, merged) for keys in (exact, text_keys(rows, "pair"))]
+    def rows(self, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """All their columns or these, a piece at a time."""
+        names = {old: new for old, new in self._names.items() if new in columns or not columns}
+        start = 0
+        for batch in self._old.batches(list(names)):
+            stays, start = self.stays[start : start + len(batch)], start + len(batch)
+            rows = pa.table(batch if stays.all() else batch.filter(stays))
+            rows = rows.rename_columns(list(names.values()))
+            for name, value in self._labels.items():
+                rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
+            if len(rows):
+                yield rows
+
+    def tokens(self) -> Iterator[pa.Table]:
+        """Their token losses, as far as the run has them."""
+        for batch in self._old.batches(name=run_files.TOKENS):
+            yield pa.table(batch.filter(self.stays[self._old.numbering.indices(batch["line"])]))

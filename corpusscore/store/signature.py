@@ -1,6 +1,6 @@
 """A run's signature: the inputs and settings that it is made from, and whether two starts agree."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,8 @@ class RunChanged(UsageError):
 
 
 def make_signature(
-    corpus: Corpus, trusted: Corpus | None, against: list[Path], settings: Settings, hardware: Hardware
-) -> Signature:
+    corpus: Corpus, trusted: Corpus | None, against: Sequence[Path], settings: Settings, hardware: Hardware
+) -> dict[str, Any]:
     """The signature of a run that starts now, as JSON."""
     return {
         "package_version": __version__,
@@ -59,11 +59,6 @@ def require_same(folder: Path, stored: Signature, now: Signature) -> None:
         raise RunChanged(
             folder, changes, bool(is_grown) and stored["input"]["options"] == now["input"]["options"]
         )
-
-
-def model_hashes(signature: Signature) -> dict[str, Any]:
-    """The entries that identify a model's files."""
-    return {name: value for name, value in signature.items() if "hash" in name}
 
 
 def _changes(stored: Signature, now: Signature) -> Iterator[str]:

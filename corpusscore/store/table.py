@@ -1,10 +1,8 @@
-"""Rank the scored parts and join them into the table. Only a few numbers a pair are ever held at once."""
+"""The table's columns and counts, the pairs that keep their token losses, and the writer of both files."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpusscore import run_files
-from corpusscore.atomic import replacing
-from corpusscore.checksums import read_checked
-from corpusscore.io.shards import bytes_table, read_table
-from corpusscore.progress import progress
-from corpusscore.rank.verdicts import STATUS_EVIDENCE, Verdicts
+from corpusscore.rank.verdicts import STATUS_EVIDENCE
 from corpusscore.reasons import SCORED
-from corpusscore.store.duplicate_ranks import level_copies
 from corpusscore.text.ragged import Floats
 
 TOKEN_COLUMNS = [
@@ -50,8 +42,6 @@ LEADING_COLUMNS = (
 TOKEN_GROUP_ROWS = 4096
 # Fewer would swell the table's footer, which every view reads.
 TABLE_GROUP_ROWS = 8192
-# Mixed language pairs are put in order at least so many lines at a time.
-MERGED_ROWS = 1000
 _STRONGEST = max(STATUS_EVIDENCE.values())
 
 
@@ -113,9 +103,9 @@ class TableCounts:
     statuses: Counter[str] = field(default_factory=Counter)
 
     def add(self, rows: pa.Table) -> None:
-        self.reasons.update(_counts(pc.list_flatten(rows["reasons"])))
-        self.first_reasons.update(_counts(pc.list_element(rows["reasons"].filter(rows["flagged"]), 0)))
-        self.statuses.update(_counts(rows["status"]))
+        self.reasons.update(value_counts(pc.list_flatten(rows["reasons"])))
+        self.first_reasons.update(value_counts(pc.list_element(rows["reasons"].filter(rows["flagged"]), 0)))
+        self.statuses.update(value_counts(rows["status"]))
 
     def for_manifest(self) -> dict[str, Any]:
         return {
@@ -124,31 +114,6 @@ class TableCounts:
             "first_reasons": dict(self.first_reasons.most_common()),
             "statuses": dict(self.statuses.most_common()),
         }
-
-
-def write_table(parts: Mapping[int, Path], pairs: int, run: Path) -> TableCounts:
-    """Write the table and the token losses. `parts` has the file of each scored shard, by its first line."""
-    paths = [parts[line] for line in sorted(parts)]
-    first = min(parts)  # 1, unless they are added to a run
-    evidence, notable_lines, schema = _gather(paths, first, pairs)
-    suspicion = level_copies(paths, first, evidence) if run_files.CORPUS in schema.names else None
-    ranks = ranks_of(evidence, suspicion)
-    counts = TableCounts()
-    with ExitStack() as stack:
-        table_path, tokens_path = stack.enter_context(
-            replacing(run / run_files.TABLE, run / run_files.TOKENS)
-        )
-        table_file = stack.enter_context(GroupWriter(table_path, TABLE_GROUP_ROWS))
-        tokens_file = stack.enter_context(GroupWriter(tokens_path, TOKEN_GROUP_ROWS))
-        advance = stack.enter_context(progress("Ranking", pairs))
-        for part in _in_input_order(parts, schema, first + pairs - 1):
-            lines = part["line"].to_numpy()
-            table_file.write(_table_rows(part, ranks[lines - first], evidence[lines - first]))
-            kept = in_spread(lines, pairs) | np.isin(lines, notable_lines)
-            tokens_file.write(part.select(["line", *TOKEN_COLUMNS]).filter(kept))
-            counts.add(part)
-            advance(len(part))
-    return counts
 
 
 def evidence_of(rows: pa.Table | pa.RecordBatch) -> Floats:
@@ -169,42 +134,11 @@ def ranks_of(evidence: np.ndarray, suspicion: np.ndarray | None = None) -> np.nd
     return ranks
 
 
-def _gather(parts: Sequence[Path], first: int, pairs: int) -> tuple[np.ndarray, np.ndarray, pa.Schema]:
-    """Each pair's evidence, the lines that keep their token losses for being notable, and all the columns."""
-    evidence = np.full(pairs, np.nan, np.float32)
-    top_pairs, schema = TopPairs(), pa.schema([])
-    for content in map(read_checked, parts):
-        rows = bytes_table(content, NOTABLE_COLUMNS)
-        evidence[rows["line"].to_numpy() - first] = rows["evidence"].to_numpy()
-        top_pairs = top_pairs.joined(rows)
-        # The models of different language pairs may not have the same signals.
-        schema = pa.unify_schemas([schema, pa.ipc.open_stream(content).schema])
-    assert top_pairs.rows is not None and not np.isnan(evidence).any(), (
-        "the parts must give every pair its evidence"
-    )
-    return evidence, top_pairs.rows["line"].to_numpy(), schema
-
-
-def _in_input_order(parts: Mapping[int, Path], schema: pa.Schema, last: int) -> Iterator[pa.Table]:
-    """The rows of all the parts. Those of mixed language pairs wait until all earlier lines are read."""
-    held: list[pa.Table] = []
-    start = min(parts)
-    for first, following in pairwise([*sorted(parts), last + 1]):
-        held.append(read_table(parts[first]))
-        if following <= min(last, start + MERGED_ROWS):
-            continue
-        cuts = [(rows, int(np.searchsorted(rows["line"], following))) for rows in held]
-        ready = [schema.empty_table(), *(rows[:cut] for rows, cut in cuts)]
-        joined = pa.concat_tables(ready, promote_options="default")
-        yield joined.sort_by("line") if len(held) > 1 else joined
-        held, start = [rows[cut:] for rows, cut in cuts if cut < len(rows)], following
-
-
-def _table_rows(part: pa.Table, ranks: np.ndarray, evidence: np.ndarray) -> pa.Table:
-    part = part.drop_columns("score").append_column("score", pa.array(Verdicts(evidence, []).score))
-    part = part.append_column("rank", pa.array(ranks, pa.int64())).drop_columns(["evidence", *TOKEN_COLUMNS])
-    labels = [name for name in run_files.LABELS if name in part.column_names]
-    return part.select(list(dict.fromkeys([*LEADING_COLUMNS, *labels, *part.column_names])))
+def numbered(names: pa.Array | pa.ChunkedArray, numbers: dict[Any, int]) -> np.ndarray:
+    """The number of each name. `numbers` gains the new ones, in the order in which they come."""
+    distinct = names.unique()
+    own = [numbers.setdefault(name, len(numbers)) for name in distinct.to_pylist()]
+    return np.array(own, np.uint32)[np.asarray(pc.index_in(names, distinct))]
 
 
 def with_columns(rows: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
@@ -215,7 +149,7 @@ def with_columns(rows: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     return rows
 
 
-def _counts(names: pa.ChunkedArray) -> dict[str, int]:
+def value_counts(names: pa.Array | pa.ChunkedArray) -> dict[str, int]:
     return {each["values"]: each["counts"] for each in pc.value_counts(names).to_pylist()}
 
 

@@ -1,4 +1,4 @@
-"""The unfinished work of a run: all that a later start needs, beside the input.
+"""The unfinished work of `score`: the new run's files so far, and all that a later start goes on from.
 
 Each file appears whole or not at all, and has a checksum, since a power cut can still empty or zero it.
 """
@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,15 @@ import numpy as np
 
 from corpusscore import run_files
 from corpusscore.atomic import TEMPORARY_PREFIX
-from corpusscore.checksums import (
-    CHECKSUMS_FILE,
-    read_sealed,
-    verify_folder,
-    write_checksums,
-    write_sealed,
-)
+from corpusscore.checksums import CHECKSUMS_FILE, read_sealed, verify_folder, write_checksums, write_sealed
 from corpusscore.errors import DamagedFile
 from corpusscore.findings import Finding
 from corpusscore.guards.profile import Profile
-from corpusscore.guards.survey import Survey
+from corpusscore.guards.survey import Survey, guard_results
+from corpusscore.io.shards import Partition
 from corpusscore.progress import say
+from corpusscore.store.manifest import from_json, to_json
+from corpusscore.store.numbering import Numbering
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Plan:
 
     signature: Mapping[str, Any]
     shard_pairs: int
+    kept_lines: int  # the numbers that the run has given, if this is its update
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,10 @@ class Tested:
 
 
 class Workspace:
-    """The folder of a run's unfinished work."""
+    """The folder of a run's unfinished work. It is the stage of the new run too."""
 
     def __init__(self, run: Path) -> None:
         self.path = run / run_files.UNFINISHED
-        self._seconds = self.path / "seconds.json"
 
     def plan(self) -> Plan | None:
         """The stored plan, or None if there is nothing to go on from."""
@@ -65,27 +62,27 @@ class Workspace:
             say(f"{path} is another release's, whose work this one cannot use. The run starts again.")
         return None
 
-    def store_plan(self, plan: Plan) -> None:
-        write_sealed(self.path / run_files.PLAN, asdict(plan))
+    def begin(self, plan: Plan) -> None:
+        """Put the plan in the place of any earlier work."""
+        self.discard(self.path)
+        self.path.mkdir()
+        write_sealed(self.path / run_files.PLAN, to_json(plan))
 
-    def partition(self, name: str) -> "PartitionWork":
-        return PartitionWork(self.path / name)
+    def discard(self, *folders: Path) -> None:
+        """Delete these folders, each in one step that a kill cannot divide."""
+        for folder in filter(Path.exists, folders):
+            shutil.rmtree(folder.rename(self.path.with_name(f"{TEMPORARY_PREFIX}discarded")))
 
     def has_fitted(self) -> bool:
         """Whether any language pair has a scorer that was fitted or tested."""
-        return any(
-            work.fitted.exists() or work.scored.exists() for work in map(PartitionWork, self.path.glob("*"))
-        )
+        fitted = (path for name in run_files.FOLDERS for path in (self.path / name).rglob(CHECKSUMS_FILE))
+        return any(fitted) or any(self.path.glob("*/tested.json"))
 
     def seconds(self) -> dict[str, float]:
         try:
-            return read_sealed(self._seconds)
+            return read_sealed(self.path / run_files.SECONDS)
         except DamagedFile:
             return {}
-
-    def add_seconds(self, stage: str, seconds: float) -> None:
-        stages = self.seconds()
-        write_sealed(self._seconds, {**stages, stage: round(stages.get(stage, 0) + seconds, 2)})
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -94,22 +91,19 @@ class Workspace:
             yield
         finally:
             with suppress(OSError):
-                self.add_seconds(stage, time.monotonic() - started)
+                seconds = self.seconds()
+                seconds[stage] = round(seconds.get(stage, 0) + time.monotonic() - started, 2)
+                write_sealed(self.path / run_files.SECONDS, seconds)
 
 
 class PartitionWork:
     """The results of one language pair's stages. A stage is done if its result is there."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.guarded = path / "guarded"  # a file for each shard, until the survey is stored
-        self.fitted = path / "fitted"  # renamed into place, so it exists only once fitting is done
-        self.scored = path / "scored"  # a file for each shard
-        self._survey, self._tested = path / "survey", path / "tested.json"
-
-    def discard(self) -> None:
-        """Delete it all, in one step that a kill cannot divide."""
-        shutil.rmtree(self.path.rename(self.path.parent.with_name(f"{TEMPORARY_PREFIX}discarded")))
+    def __init__(self, workspace: Workspace, partition: Partition) -> None:
+        self.path, self._partition = workspace.path / partition.languages.name, partition
+        self.guarded = self.path / "guarded"  # a file for each shard, until the survey is stored
+        self.scored = self.path / "scored"  # a file for each shard
+        self._survey, self._tested = self.path / "survey", self.path / "tested.json"
 
     def survey(self) -> Survey | None:
         if not (self._survey / CHECKSUMS_FILE).exists():
@@ -124,21 +118,27 @@ class PartitionWork:
 
     def store_survey(self, survey: Survey) -> None:
         self._survey.mkdir(exist_ok=True)
-        # Through a Python file, since numpy's own writing hides the cause when a disk is full.
+        # Through Python's files, since numpy's own writing hides the cause when a disk is full.
         (self._survey / "faults").write_bytes(survey.faults.data)
-        write_sealed(
-            self._survey / "findings.json", {"findings": [each.to_json() for each in survey.findings]}
-        )
+        for name in ("exact", "near"):
+            with (self._survey / name).open("wb") as file:
+                file.writelines(each.tobytes() for each in guard_results(self._partition, self.guarded, name))
+        write_sealed(self._survey / "findings.json", {"findings": to_json(survey.findings)})
         survey.profile.save(self._survey)
         write_checksums(self._survey)
         shutil.rmtree(self.guarded)
+
+    def fill(self, keys: np.ndarray, numbering: Numbering) -> None:
+        """Put what the survey found into these pairs' rows of the run's `KEYS`."""
+        rows = numbering.indices(self._partition.numbers("line"))
+        for name in ("exact", "near", "faults"):
+            keys[name][rows] = np.fromfile(self._survey / name, keys.dtype[name])
 
     def tested(self) -> Tested | None:
         """Raises DamagedFile, also if it is missing beside scores, whose models nothing else identifies."""
         if not (self._tested.exists() or self.scored.exists()):
             return None
-        stored = read_sealed(self._tested)
-        return Tested(**{**stored, "findings": tuple(map(Finding.from_json, stored["findings"]))})
+        return from_json(Tested, read_sealed(self._tested))
 
     def store_tested(self, tested: Tested) -> None:
-        write_sealed(self._tested, {**vars(tested), "findings": [each.to_json() for each in tested.findings]})
+        write_sealed(self._tested, to_json(tested))

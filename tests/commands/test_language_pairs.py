@@ -11,7 +11,7 @@ import pytest
 import corpusscore
 from corpusscore.errors import UsageError
 from corpusscore.rank.signals.catalogue import SIGNALS
-from corpusscore.store import table as table_module
+from corpusscore.store import ranking
 from tests.support.reading import lines_of
 from tests.support.runs import command, manifest_of, score, table_of, watch_parts
 from tests.support.sample import good_pairs, in_han
@@ -44,7 +44,7 @@ def downloads(tmp_path_factory):
 @pytest.fixture(scope="module")
 def many(downloads, tiny_config):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_module, "MERGED_ROWS", 2)
+        patch.setattr(ranking, "MERGED_ROWS", 2)
         assert score(downloads, "-o", downloads.with_name("run"), "--config", tiny_config) == 0
     return corpusscore.load(downloads.with_name("run"))
 

@@ -16,8 +16,8 @@ from sklearn.metrics import f1_score
 
 import corpusscore
 from corpusscore import CorpusScoreError
-from corpusscore.commands import learn as learn_module
 from corpusscore.review import review as review_module
+from corpusscore.store import replacement
 from tests.support.made_runs import Pair, learnable_pairs, make_run, review_by_truth
 from tests.support.runs import command, listing, manifest_of, sample_lines, score, table_of, write_sides
 
@@ -241,20 +241,20 @@ def test_without_marks_there_is_nothing_to_learn(run):
     assert "already holds" in repr(run.learn(undo=True))
 
 
-@pytest.mark.parametrize("step", ["write_report", "set_edited_views_aside"])
+@pytest.mark.parametrize("step", ["write_manifest", "copy_permissions"])
 def test_a_run_that_is_stopped_while_it_learns_opens_whole(real_run, monkeypatch, step):
     drop_the_short(real_run)
     first = real_run.table.flagged.sum()
     with monkeypatch.context() as patched:
-        patched.setattr(learn_module, step, lambda *_: sys.exit())
+        patched.setattr(replacement, step, lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             real_run.learn()
     run = corpusscore.load(real_run.path)
-    assert (run.table.flagged.sum() == first) == (step == "write_report")
+    assert (run.table.flagged.sum() == first) == (step == "write_manifest")
     assert f"{run.table.flagged.sum():,} flagged" in repr(run)
     run.learn(undo=True)
     assert corpusscore.load(run.path).table.flagged.sum() == first
-    assert not list(run.path.glob("run.next*")) + list(run.path.glob("*.edited*"))
+    assert not list(run.path.glob(".next")) + list(run.path.glob("*.edited*"))
 
 
 def test_an_open_run_follows_another_processs_learning_which_needs_no_torch(real_run):

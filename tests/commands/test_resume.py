@@ -57,7 +57,7 @@ def again(stopped, sample_corpus, tiny_config):
 
 
 def test_an_unfinished_run_does_not_pass_for_a_finished_one(stopped, tmp_path, capsys):
-    assert sorted(path.name for path in stopped.iterdir()) == ["model", "unfinished"]
+    assert sorted(path.name for path in stopped.iterdir()) == ["unfinished"]
     assert command("show", stopped) == command("export", stopped, tmp_path / "clean.tsv") == 2
     assert capsys.readouterr().err.count("is not finished") == 2
     with pytest.raises(corpusscore.CorpusScoreError, match="is not finished"):
@@ -68,7 +68,7 @@ def test_it_goes_on_elsewhere_with_other_workers(
     stopped, again, sample_corpus, sample_run, tmp_path, monkeypatch
 ):
     moved = [shutil.copy(path, tmp_path) for path in sample_corpus]
-    model, stored = listing(stopped / "model"), watch_parts(monkeypatch)
+    model, stored = listing(stopped / "unfinished" / "model"), watch_parts(monkeypatch)
     for step in ("survey_partition", "draw_sample", "fit_scorer"):
         monkeypatch.setattr(steps, step, fail)
     assert again("--workers", 3, "--precision", "auto", corpus=moved) == 0
@@ -94,11 +94,11 @@ def test_a_part_that_a_power_cut_left_empty_is_made_again(stopped, again, monkey
 
 
 def test_a_full_disk_is_explained_and_survived(stopped, again, sample_run, monkeypatch, capsys):
-    def no_room(folder, path):
+    def no_room(folder):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "write_report", no_room)
+        patch.setattr(steps, "write_views", no_room)
         assert again() == 2
     assert "give the same command again" in capsys.readouterr().err
     assert command("show", stopped) == 2

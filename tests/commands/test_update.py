@@ -8,7 +8,6 @@ from random import Random
 import pytest
 
 import corpusscore
-from corpusscore.commands import updated_run
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.store import replacement
 from tests.support.reading import lines_of
@@ -157,7 +156,7 @@ def test_a_kill_leaves_the_old_run_or_the_new_one_whole(base, update, monkeypatc
 
     add(base, "c.en-zh.tsv")
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
-        patch.setattr(updated_run, "write_manifest", stop)
+        patch.setattr(replacement, "write_manifest", stop)
         update()
     assert is_whole(710)
     moves, move = itertools.count(), shutil.move
@@ -165,7 +164,7 @@ def test_a_kill_leaves_the_old_run_or_the_new_one_whole(base, update, monkeypatc
         patch.setattr(
             replacement.shutil,
             "move",
-            lambda old, new: stop() if "unfinished" not in str(new) and next(moves) == 5 else move(old, new),
+            lambda old, new: stop() if next(moves) == 5 else move(old, new),
         )
         update()
     assert is_whole(750) and not (base / "run/unfinished").exists()

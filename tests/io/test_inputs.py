@@ -79,7 +79,7 @@ def test_run_folders_are_left_out_and_named(desk):
     assert not desk.open(desk / "in").findings
 
     shutil.copytree(Path(__file__).parents[1] / "formats/1/run", desk / "in/finished")
-    desk.save("in/stopped/unfinished/files.json", "[]")
+    desk.save("in/stopped/unfinished/plan.json", "[]")
     desk.save("in/new/mine.tsv", lines_of(PAIRS))
     found = desk.open(desk / "in")
     assert found.pairs == PAIRS and "finished/, new/, stopped/" in found.findings["skipped"]

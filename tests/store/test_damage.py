@@ -209,13 +209,13 @@ def test_damaged_work_is_done_again(unfinished, intact, rescore, tmp_path, seed,
     fits, random = [], Random(seed)
 
     def fit_as_before(sample, settings, hardware, folder):
-        fits.append(shutil.copytree(unfinished / "model", folder, dirs_exist_ok=True))
+        fits.append(shutil.copytree(unfinished / "unfinished/model", folder, dirs_exist_ok=True))
         return load_scorer(folder, settings, hardware)
 
     monkeypatch.setattr(steps, "fit_scorer", fit_as_before)
     scored = watch_parts(monkeypatch)
     names = sorted(listing(unfinished))
-    one_of_the_model = random.choice([name for name in names if name.startswith("model/")])
+    one_of_the_model = random.choice([name for name in names if "model/" in name])
     for number, name in enumerate([one_of_the_model, *(name for name in names if "model/" not in name)]):
         run = shutil.copytree(unfinished, tmp_path / str(number))
         kind = "flipped" if seed and not name.endswith(".json") else random.choice(DAMAGES[:-1])
@@ -226,8 +226,8 @@ def test_damaged_work_is_done_again(unfinished, intact, rescore, tmp_path, seed,
         rescore(run)
         assert table_of(run).equals(table_of(intact)), (name, kind)
         assert manifest_of(run)["files"] == manifest_of(intact)["files"], (name, kind)
-        starts_again = name.startswith("model/") or name.endswith(("plan.json", "tested.json"))
+        starts_again = "model/" in name or name.endswith(("plan.json", "tested.json"))
         assert (bool(fits), bool(scored)) == (starts_again, starts_again or "scored/" in name), (name, kind)
-        costs_nothing = name.startswith("input/") or name.endswith(("files.json", "seconds.json"))
+        costs_nothing = "input/" in name or name.endswith("seconds.json")
         assert name in capsys.readouterr().err or costs_nothing, (name, kind)
         assert not RunFolder(run).damaged_files() and command("export", run, "-") == 0

@@ -8,7 +8,16 @@ import sys
 import pytest
 
 from corpusscore import run_files
-from tests.support.runs import command, listing, manifest_of, score, small_corpus, table_of, write_sides
+from tests.support.runs import (
+    command,
+    listing,
+    manifest_of,
+    score,
+    small_corpus,
+    table_of,
+    watch_parts,
+    write_sides,
+)
 
 HOLD_THE_LOCK = """
 import pathlib, sys
@@ -82,6 +91,16 @@ def test_overwrite_keeps_the_old_run_if_the_new_input_or_model_is_bad(finished, 
     assert score_small("--model", tmp_path / "misspelt", "--overwrite") == 2
     assert score(*write_sides(tmp_path, b"One\nTwo\n", b"Eins\n"), "-o", finished, "--overwrite") == 2
     assert listing(finished) == before
+
+
+def test_the_old_run_stays_whole_until_the_new_one_is(finished, score_small, monkeypatch):
+    before = listing(finished)
+    with monkeypatch.context() as patch:
+        watch_parts(patch, stop_after=0)
+        assert score_small("--overwrite") == 130
+    assert before.items() <= listing(finished).items() and command("show", finished) == 0
+    assert score_small("--overwrite") == 0 and len(table_of(finished)) == 40
+    assert not (finished / "model").exists()
 
 
 def test_a_file_of_the_run_cannot_be_its_input(finished, capsys):

@@ -8,11 +8,11 @@ import pytest
 from corpusscore.checksums import write_checked
 from corpusscore.errors import UsageError
 from corpusscore.io.shards import table_bytes
-from corpusscore.store import groups
+from corpusscore.store import groups, ranking
 from corpusscore.store import table as table_module
-from corpusscore.store.folder import RunFolder
+from corpusscore.store.folder import NO_VALUE, RunFolder
 from corpusscore.store.manifest import Group, Manifest
-from corpusscore.store.table import LEADING_COLUMNS, ranks_of, write_table
+from corpusscore.store.table import LEADING_COLUMNS, ranks_of
 
 PAIRS, PART = 600, 70
 
@@ -20,7 +20,8 @@ PAIRS, PART = 600, 70
 def made_up_rows(pairs=PAIRS):
     random = np.random.default_rng(0)
     evidence = random.normal(size=pairs).round(1).astype(np.float32)  # with many ties
-    flagged = evidence > 1
+    evidence -= np.float32(1.05)
+    flagged = evidence >= 0
     lines = np.arange(1, pairs + 1)
     rows = {name: np.zeros(pairs) for name in LEADING_COLUMNS if name != "rank"}
     rows |= {
@@ -57,16 +58,15 @@ def rows(monkeypatch):
 @pytest.fixture
 def folder(rows, tmp_path, monkeypatch):
     """The parts are those of three language pairs, whose rows are mixed."""
-    monkeypatch.setattr(table_module, "MERGED_ROWS", 50)
+    monkeypatch.setattr(ranking, "MERGED_ROWS", 50)
     parts, owners = {}, np.random.default_rng(0).choice(3, PAIRS, p=[0.8, 0.19, 0.01])
     for own in (rows.filter(owners == owner) for owner in range(3)):
         for part in (own.slice(start, PART) for start in range(0, len(own), PART)):
             line = part["line"][0].as_py()
             parts[line] = tmp_path / f"part-{line}"
             write_checked(parts[line], table_bytes(part))
-    tally = write_table(parts, PAIRS, tmp_path)
-    counts = (tally.reasons, tally.first_reasons, tally.statuses)
-    return RunFolder(tmp_path, Manifest("made up", PAIRS, tally.first_reasons.total(), *counts))
+    folder = RunFolder(tmp_path, Manifest("made up", PAIRS))
+    return folder.staged(**ranking.write_table(folder, parts).for_manifest())
 
 
 def worst_first(rows, reason=None):
@@ -148,7 +148,7 @@ def test_a_column_of_urls_is_counted_by_host_unasked(rows, folder):
     (hosts,) = groups.count_groups(folder, None)
     assert (hosts.column, hosts.by_host, hosts.other_pairs, len(hosts.groups)) == ("url", True, 0, 4)
     assert group(rows, "site1.example", lambda line: line > 9 and line % 3 == 1) in hosts.groups
-    assert hosts.groups[-1] == group(rows, groups.NO_VALUE, lambda line: line <= 9)
+    assert hosts.groups[-1] == group(rows, NO_VALUE, lambda line: line <= 9)
 
 
 def test_large_groups_are_exact_among_more_than_can_be_tracked(rows, folder, monkeypatch):
