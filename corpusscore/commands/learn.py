@@ -17,23 +17,22 @@ from corpusscore.review.first_ranking import rewrite_table
 from corpusscore.review.review import Marks, Review
 from corpusscore.review.taught_models import TaughtModel, models_to_teach
 from corpusscore.store import ownership
-from corpusscore.store.comparison import compare
+from corpusscore.store.comparison import with_tallies
 from corpusscore.store.decisions import adopt
 from corpusscore.store.folder import RunFolder
-from corpusscore.store.groups import count_groups
 from corpusscore.store.manifest import Learnt
 from corpusscore.store.merging import KeptRows
 from corpusscore.store.replacement import replace_run
 from corpusscore.store.table import evidence_of
 from corpusscore.text.hashing import hash_files
 from corpusscore.text.ragged import Floats
-from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing, print_learning
-from corpusscore.views.outliers import write_outliers
-from corpusscore.views.report import write_report
+from corpusscore.views.learning import LearnSummary, describe_learning, describe_undoing
+from corpusscore.views.printer import print_document
+from corpusscore.views.report import write_views
 
 
 def run(options: LearnOptions) -> int:
-    print_learning(learn(RunFolder(options.run), options))
+    print_document(learn(RunFolder(options.run), options))
     return 0
 
 
@@ -75,22 +74,6 @@ def learnt_again(folder: RunFolder, old: RunFolder, kept: KeptRows) -> RunFolder
     return _reranked(folder, evidence, _record(review, marks, lesson, evidence >= 0))
 
 
-def with_tallies(folder: RunFolder) -> RunFolder:
-    """The staged run with its flagged pairs by group, corpus and language pair, and the noise left."""
-    corpora, language_pairs = compare(folder)
-    return folder.staged(
-        groups=count_groups(folder, folder.manifest.signature["settings"]["group_by"]),
-        noise_left=folder.estimate_noise_left(),
-        corpora=corpora,
-        language_pairs=language_pairs,
-    )
-
-
-def write_views(folder: RunFolder, review: Review | None = None) -> None:
-    write_outliers(folder, folder.stage / run_files.OUTLIERS)
-    write_report(folder, folder.stage / run_files.REPORT, review)
-
-
 def _marks_to_learn(review: Review) -> Marks:
     marks = review.marks()
     if not len(marks):
@@ -127,7 +110,7 @@ def _replace_ranking(
     folder, run = review.folder, review.folder.table_path.parent
     stage = Path(mkdtemp(prefix=TEMPORARY_PREFIX, dir=run))
     staged = with_tallies(_reranked(folder.staged(stage), evidence, learnt))
-    write_views(staged, review)
+    write_views(staged, stage / run_files.OUTLIERS, stage / run_files.REPORT, review)
     set_edited_views_aside(folder)
     kept, lessons = ownership.owned_files(run), {model.name for model in models if model.name}
     replace_run(run, stage, staged.manifest, kept | lessons if learnt else kept - lessons)

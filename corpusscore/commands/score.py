@@ -22,7 +22,7 @@ from corpusscore.commands.language_pairs import (
     make_tasks,
     mean_self_test,
 )
-from corpusscore.commands.learn import learnt_again, set_edited_views_aside, with_tallies, write_views
+from corpusscore.commands.learn import learnt_again, set_edited_views_aside
 from corpusscore.commands.load import Run
 from corpusscore.commands.mendable import try_mending, with_advice
 from corpusscore.commands.options import ScoreOptions
@@ -45,6 +45,7 @@ from corpusscore.rank.self_test import run_self_test
 from corpusscore.rank.stored import MIN_PAIRS
 from corpusscore.rank.verdicts import THRESHOLD
 from corpusscore.stopping import tidying_before_stop
+from corpusscore.store.comparison import with_tallies
 from corpusscore.store.folder import KEYS, RunFolder
 from corpusscore.store.manifest import Manifest
 from corpusscore.store.ownership import owned_files
@@ -54,6 +55,7 @@ from corpusscore.store.signature import OTHER_MODEL, RunChanged
 from corpusscore.store.temporary import temporary_run
 from corpusscore.store.workspace import PartitionWork, Plan, Tested
 from corpusscore.text.display import counted
+from corpusscore.views.report import write_views
 from corpusscore.views.terminal import print_summary
 
 
@@ -102,7 +104,7 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
                     work.discard(work.path)
                 raise
             with work.timing("views"):
-                write_views(folder)
+                write_views(folder, work.path / run_files.OUTLIERS, work.path / run_files.REPORT)
             kept = run.models_in_folder()
             if run.update:
                 set_edited_views_aside(run.update.old)

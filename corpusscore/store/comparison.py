@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from corpusscore.guards.duplicates import members_by_key
 from corpusscore.run_files import CORPUS
 from corpusscore.store.folder import RunFolder, or_no_value
+from corpusscore.store.groups import count_groups
 from corpusscore.store.manifest import Tally
 from corpusscore.store.table import numbered
 
@@ -20,7 +21,18 @@ OTHERS = "(others)"
 PARTNERS_NAMED = 3
 
 
-def compare(folder: RunFolder) -> tuple[tuple[Tally, ...], tuple[Tally, ...]]:
+def with_tallies(folder: RunFolder) -> RunFolder:
+    """The staged run with its flagged pairs by group, corpus and language pair, and the noise left."""
+    corpora, language_pairs = _compare(folder)
+    return folder.staged(
+        groups=count_groups(folder, folder.manifest.signature["settings"]["group_by"]),
+        noise_left=folder.estimate_noise_left(),
+        corpora=corpora,
+        language_pairs=language_pairs,
+    )
+
+
+def _compare(folder: RunFolder) -> tuple[tuple[Tally, ...], tuple[Tally, ...]]:
     """A tally for each corpus, and one for each language pair. Of either, none if there is only one."""
     if not folder.label_columns:
         return (), ()

@@ -94,7 +94,7 @@ def test_a_part_that_a_power_cut_left_empty_is_made_again(stopped, again, monkey
 
 
 def test_a_full_disk_is_explained_and_survived(stopped, again, sample_run, monkeypatch, capsys):
-    def no_room(folder):
+    def no_room(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:

@@ -11,7 +11,7 @@ import corpusscore
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.store import replacement
 from tests.support.reading import lines_of
-from tests.support.runs import command, listing, score
+from tests.support.runs import command, listing, manifest_of, score
 from tests.support.sample import good_pairs, in_han
 
 ENGLISH, GERMAN = good_pairs()
@@ -144,6 +144,12 @@ def test_a_refit_is_due_once_most_pairs_are_new(base, update):
     assert "refit_due" not in kinds(update())
     add(base, "more.en-de.tsv", PAIRS[1000:1700])
     assert "refit_due" in kinds(update())
+
+
+def test_the_encoder_is_no_longer_advised_once_a_language_that_it_lacks_is_added(base, update):
+    assert "English and German" in manifest_of(base / "run")["encoder_advice"]
+    add(base, "c.en-qaa.tsv", CORPORA["c.en-zh.tsv"])
+    assert not manifest_of(update().path)["encoder_advice"]
 
 
 def test_a_kill_leaves_the_old_run_or_the_new_one_whole(base, update, monkeypatch):

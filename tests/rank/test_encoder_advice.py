@@ -8,32 +8,25 @@ import pytest
 
 from corpusscore.findings import Finding
 from corpusscore.hardware import Hardware
-from corpusscore.io.corpus import open_corpus
-from corpusscore.io.options import InputOptions
 from corpusscore.rank import encoder_advice as advising
 from corpusscore.store.folder import RunFolder
 from corpusscore.views.summary import summarise
-from tests.support.runs import partition_of
 
 
 @pytest.fixture
-def advice(tmp_path, sample_corpus, monkeypatch):
-    def advise(suffixes, copies=1, cores=1):
+def advice(sample_corpus, monkeypatch):
+    def advise(tags, copies=1, cores=1):
         monkeypatch.setattr(advising, "available_cores", lambda: cores)
-        paths = [tmp_path / f"corpus.{suffix}" for suffix in suffixes]
-        for path, side in zip(paths, sample_corpus, strict=True):
-            path.write_bytes(Path(side).read_bytes() * copies)
-        corpus = open_corpus(paths, InputOptions(), tmp_path / "spool")
-        return advising.encoder_advice([partition_of(corpus, tmp_path / f"{copies}-{cores}")], Hardware())
+        sides = [Path(side).read_text(errors="replace").split("\n") for side in sample_corpus]
+        sampled = [[side[row] for row in advising.sampled_rows(2500)] for side in sides]
+        return advising.encoder_advice([tags], sampled, 2500 * copies, Hardware())
 
     return advise
 
 
-@pytest.mark.parametrize(
-    ("suffixes", "known"), [(("en", "nb"), "Norwegian Bokmål"), (("src", "tgt"), "German")]
-)
-def test_languages_are_those_declared_or_else_those_read(advice, suffixes, known):
-    assert f"It knows English and {known}," in advice(suffixes)
+@pytest.mark.parametrize(("tags", "known"), [(("en", "nb"), "Norwegian Bokmål"), ((None, None), "German")])
+def test_languages_are_those_declared_or_else_those_read(advice, tags, known):
+    assert f"It knows English and {known}," in advice(tags)
 
 
 def test_there_is_no_advice_for_a_language_that_the_encoder_lacks(advice):
