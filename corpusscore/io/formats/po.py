@@ -1,24 +1,21 @@
 """gettext catalogues: a pair for each message, and for each of its plural forms.
 
-Each entry is cut out of the text and parsed alone, so a broken one costs only itself, and an export can copy
-the rest exactly. polib is of no use here: it leaves octal and hex escapes as they are.
+polib is of no use here: it leaves octal and hex escapes as they are, and one broken entry stops it.
 """
 
 import gettext
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import PurePath
-from typing import IO
 
 import numpy as np
 
-from corpusscore.io.chunk import TEXT_SEPARATOR, Chunk
+from corpusscore.io.chunk import TEXT_SEPARATOR
+from corpusscore.io.formats.units import Unit, UnitReader
 from corpusscore.io.languages import language_of_catalogue, language_tag, pair_in_name, primary, settle
 from corpusscore.io.lines import SURROGATE, TextFile, changed_while_read
-from corpusscore.io.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.io.reader import Keep, Layout, Row
 from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
 from corpusscore.text.display import counted
@@ -39,22 +36,13 @@ _ESCAPED = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True))
 Fields = dict[str | int, str]  # an entry's strings, by keyword or by the number of their plural form
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """One entry as the file has it, from its comments to the blank lines after it, and its pairs."""
-
-    text: str
-    line: int  # of its msgid
-    rows: list[Row]
-
-
-class PoReader(Reader):
+class PoReader(UnitReader):
     """A PO file, which is held in memory."""
 
     def __init__(self, text: TextFile, reading: Reading) -> None:
         self.text, self.reading = text, reading
         entries = list(_entries(text.whole()))
-        first = next((self._fields(lines) for lines, line in entries if line), None) or {}
+        first = next((self._fields(entry.text) for entry in entries if entry.line), None) or {}
         stated = re.findall(r"(?m)^([\w-]+): *(.*)$", "" if first.get("msgid") else first.get(0, ""))
         header = {name.lower(): value.strip() for name, value in stated}
         found = _languages(header, text.file.first_name)
@@ -63,12 +51,13 @@ class PoReader(Reader):
         # A catalogue that names no source language is still turned by --source-lang with its own.
         self._turned = bool(found[1]) and source == primary(found[1] or "") != target
         self._singular = _singular_form(header.get("plural-forms", ""))
-        self.entries = [_Entry("".join(lines), at, self._rows(lines) if at else []) for lines, at in entries]
+        self._entries = entries
+        self._rows_at = {entry.line: self._parsed(entry.text) for entry in entries if entry.line}
         sides = ("msgstr", "msgid") if self._turned else ("msgid", "msgstr")
         self.layout = Layout(
             "po", f"gettext PO in {text.form.encoding.upper()}", languages, sides, _META_NAMES
         )
-        if fuzzy := sum(row.cells[2] == "fuzzy" for entry in self.entries for row in entry.rows):
+        if fuzzy := sum(row.cells[2] == "fuzzy" for rows in self._rows_at.values() for row in rows):
             reading.note(
                 "fuzzy",
                 f"{text.name} has {counted(fuzzy, 'fuzzy translation')}, often made for another source. They "
@@ -76,31 +65,21 @@ class PoReader(Reader):
                 "first.",
             )
 
-    def rows(self) -> Iterator[Chunk]:
-        return batched((row for entry in self.entries for row in entry.rows), _META_NAMES)
+    def pieces(self) -> Iterator[Unit]:
+        return iter(self._entries)
 
-    def locate(self, index: int) -> str:
-        return next(islice(self.locations(), index, None))
-
-    def locations(self) -> Iterator[str]:
-        return (f"{self.text.name}:{entry.line}" for entry in self.entries for _ in entry.rows)
+    def rows_of(self, unit: Unit) -> list[Row]:
+        return self._rows_at.get(unit.line, [])
 
     def whole_entries(self, keep: Keep) -> Keep:
         """The kept pairs less the plural forms beside a dropped one, without which `ngettext` would fail."""
-        entries = np.repeat(np.arange(len(self.entries)), [len(each.rows) for each in self.entries])
-        if len(keep) != len(entries):
+        if len(keep) != len(lines := np.array(self.lines)):
             raise changed_while_read(self.text.name)
-        return ~np.isin(entries, entries[~keep])
+        return ~np.isin(lines, lines[~keep])
 
-    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
-        """Write the catalogue without the entries that have a dropped pair."""
-        kept = iter(self.whole_entries(keep).tolist())
-        texts = (entry.text for entry in self.entries if all(list(islice(kept, len(entry.rows)))))
-        sink.write(self.text.form.bom + self.text.encoded("".join(texts)))
-
-    def _fields(self, lines: list[str]) -> Fields | None:
+    def _fields(self, entry: str) -> Fields | None:
         """An entry's strings, or None if it is broken."""
-        text = _NO_FIELD.sub(r"\1", "".join(lines)).rstrip()
+        text = _NO_FIELD.sub(r"\1", entry).rstrip()
         fields: Fields = {}
         at = 0
         while found := _FIELD.match(text, at):
@@ -117,9 +96,9 @@ class PoReader(Reader):
         form = self.text.form
         return data.decode(form.encoding if len(form.newline) == 1 else "utf-8", "surrogateescape")
 
-    def _rows(self, lines: list[str]) -> list[Row]:
-        whole = SURROGATE.sub("\ufffd", "".join(lines))
-        if (fields := self._fields(lines)) is None:
+    def _parsed(self, entry: str) -> list[Row]:
+        whole = SURROGATE.sub("\ufffd", entry)
+        if (fields := self._fields(entry)) is None:
             words = " ".join(line.strip() for line in _LINE.findall(whole) if not line.startswith("#"))
             return [Row(words.strip(), "", Fault.MALFORMED, [None] * len(_META_NAMES), whole)]
         flags, comments, places = (
@@ -133,10 +112,8 @@ class PoReader(Reader):
         rows = []
         for form in forms if texts["msgid"] else ():
             # A language with one form has it for many things more often than for one.
-            keys = (
-                "msgid" if not plural or (form == self._singular and len(forms) > 1) else "msgid_plural",
-                form,
-            )
+            is_singular = not plural or (form == self._singular and len(forms) > 1)
+            keys = "msgid" if is_singular else "msgid_plural", form
             source, target = (texts[key] for key in (keys[::-1] if self._turned else keys))
             meta = texts.get("msgctxt"), str(form) * plural, state if texts[form] else "untranslated", *notes
             fault = Fault.UNDECODABLE if any(texts[key] != fields[key] for key in keys) else None
@@ -144,8 +121,8 @@ class PoReader(Reader):
         return rows
 
 
-def _entries(text: str) -> Iterator[tuple[list[str], int]]:
-    """The lines of each entry, and the number of its msgid's, or 0 if it is obsolete or only comments."""
+def _entries(text: str) -> Iterator[Unit]:
+    """Each entry, from its comments to the blank lines after it. Its line is its msgid's, or else 0."""
     lines: list[str] = []
     seen: set[str] = set()
     first = 0
@@ -157,13 +134,13 @@ def _entries(text: str) -> Iterator[tuple[list[str], int]]:
         if (keyword in ("msgctxt", "msgid") and "msgid" in seen) or (
             is_comment and not keyword and not continues and "msgstr" in seen
         ):
-            yield lines, first
+            yield Unit("".join(lines), first)
             lines, seen, first = [], set(), 0
         lines.append(line)
         seen.update([keyword] if keyword else [])
         if not is_comment and line.strip() and (not first or keyword == "msgid"):
             first = number
-    yield lines, first
+    yield Unit("".join(lines), first)
 
 
 def _singular_form(plural_forms: str) -> int:

@@ -1,23 +1,21 @@
-"""TMX translation memories, and the choice of two among their languages, which XLIFF shares."""
+"""TMX translation memories, and the choice of two among their languages, which XLIFF and WMT share."""
 
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import IO
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from corpusscore.errors import InputError
-from corpusscore.findings import Finding
-from corpusscore.io.chunk import Chunk
 from corpusscore.io.formats.inline_codes import read_sides
-from corpusscore.io.formats.xml_units import Unit, XmlFile, salvaged_text
+from corpusscore.io.formats.units import Unit, UnitReader
+from corpusscore.io.formats.xml_units import parse_unit, salvaged_text, xml_pieces
 from corpusscore.io.languages import LanguagePair, best_matches, distance, primary, tidy
 from corpusscore.io.lines import TextFile
 from corpusscore.io.options import InputOptions
-from corpusscore.io.reader import Keep, Layout, Reader, Row, batched
+from corpusscore.io.reader import Layout, Row
 from corpusscore.io.reading import Reading
 from corpusscore.text.display import counted, printable
 
@@ -25,155 +23,128 @@ from corpusscore.text.display import counted, printable
 _VARIANT_TAG = re.compile(r"""<(?:[\w.-]+:)?tuv\s[^<>]*?(?<![\w-])lang\s*=\s*["']\s*([\w-]+)""")
 _COMMENT = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?\]\]>", re.DOTALL)
 # The attributes and properties of the first units become columns.
-_SAMPLE_UNITS = 1_000
-_MAX_PROPERTIES = 30
+_SAMPLE_UNITS, _MAX_PROPERTIES = 1_000, 30
 _ALTERNATIVES = "alternatives"
+_LISTED_TAGS = 40
 
 _tidy = lru_cache(maxsize=1024)(tidy)
-
-_LISTED_TAGS = 40
 
 Tags = tuple[str, ...]  # those of one unit, in order
 
 
-@dataclass(frozen=True)
-class SideVariants:
+class SideVariants(NamedTuple):
     """Which of a unit's variants are its sides, by index."""
 
     source: int | None
     target: int | None
-    alternatives: tuple[int, ...]  # that match a side as well as the one taken
+    alternatives: tuple[int, ...] = ()  # that match a side as well as the one taken
 
 
-class TmxReader(Reader):
-    """A TMX file, with a pair in each unit."""
+class TmxReader(UnitReader):
+    """A TMX file, with a pair in each unit. If it has no two languages, each unit has its own."""
 
-    def __init__(self, file: TextFile, reading: Reading) -> None:
-        self.xml, self.reading, self.options = XmlFile(file, "tu"), reading, reading.options
-        self.lines = array("q")
+    def __init__(self, text: TextFile, reading: Reading) -> None:
+        self.text, self.reading, self.lines, options = text, reading, array("q"), reading.options
         tag_counts: Counter[Tags] = Counter()
         first_lines: dict[Tags, int] = {}
         names: dict[str, str] = {}
-        declared = None
-        for unit in self.xml.units():
-            text = _COMMENT.sub("", unit.text) if "<!" in unit.text else unit.text
-            tags = tuple(map(_tidy, _VARIANT_TAG.findall(text)))
+        declared = ""
+        for unit in self.units():
+            xml = _COMMENT.sub("", unit.text) if "<!" in unit.text else unit.text
+            tags = tuple(map(_tidy, _VARIANT_TAG.findall(xml)))
             tag_counts[tags] += 1
             first_lines.setdefault(tags, unit.line)
             self.lines.append(unit.line)
-            declared = unit.context.get("srclang")
-            if len(self.lines) <= _SAMPLE_UNITS and (tree := self.xml.parse(unit)[0]) is not None:
+            declared = _tidy(unit.context.get("srclang", ""))
+            if len(self.lines) <= _SAMPLE_UNITS and (tree := parse_unit(unit, text.name)[0]) is not None:
                 names |= _properties(tree)
-            elif "id" not in names and "tuid" in text[: text.find(">")]:
+            elif "id" not in names and "tuid" in xml[: xml.find(">")]:
                 names["id"] = ""
-
         if self.lines and not any(tag_counts):
-            raise InputError(f"{file.name} has no <tuv> with an xml:lang, so its sides cannot be told apart.")
-        self._first, self._varies = self.options.source_lang or (declared and tidy(declared)), False
-        source, target = self._languages = reading.choose(
-            "languages", lambda: self._choose(tag_counts, declared)
-        )
-        self._varies = bool(reading.choose("languages_vary", lambda: self._varies))
-        self._choices = {tags: self._variants(tags) for tags in tag_counts}
-        reading.findings += self._review(tag_counts, first_lines, source, target)
+            raise InputError(f"{text.name} has no <tuv> with an xml:lang, so its sides cannot be told apart.")
+
+        def guess() -> LanguagePair:
+            try:
+                return choose_languages(tag_counts, declared, options, text.name)
+            except InputError:
+                if _have_own_pairs(tag_counts, options):
+                    return None, None
+                raise
+
+        self._languages, self._first = reading.choose("languages", guess), options.source_lang or declared
+        self._varies = not any(self._languages)
+        self._choices = {tags: choose_variants(tags, *self._direction(tags)) for tags in tag_counts}
         meta_names = sorted(names, key=lambda name: name != "id")[:_MAX_PROPERTIES]
         if any(choice.alternatives for choice in self._choices.values()) and _ALTERNATIVES not in meta_names:
             meta_names.append(_ALTERNATIVES)
-        sides = tuple(primary(tag or "") for tag in (source, target))
+        sides = tuple(primary(tag or "") for tag in self._languages)
         both = (tags for tags, choice in self._choices.items() if self._varies and choice.target is not None)
         directions = tuple(dict.fromkeys(map(self._direction, both)))
-        self.layout = Layout("tmx", "TMX", (source, target), sides, tuple(meta_names), directions)
+        self.layout = Layout("tmx", "TMX", self._languages, sides, tuple(meta_names), directions)
+        self._review(tag_counts, first_lines)
 
-    def rows(self) -> Iterator[Chunk]:
-        return batched(map(self.row, self.xml.units()), self.layout.meta_names)
+    def pieces(self) -> Iterator[str | Unit]:
+        return xml_pieces(self.text, "tu")
 
-    def locate(self, index: int) -> str:
-        return f"{self.xml.file.name}:{self.lines[index]}"
+    def pairs_in(self, unit: Unit) -> int:
+        return 1
 
-    def count(self) -> int:
-        return len(self.lines)
-
-    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
-        self.xml.copy(keep, sink)
-
-    def _choose(self, tag_counts: Counter[Tags], declared: str | None) -> LanguagePair:
-        """The file's two languages, or none if each unit has its own two."""
-        options = self.options
-        try:
-            return choose_languages(tag_counts, declared and tidy(declared), options, self.xml.file.name)
-        except InputError:
-            pairs = {frozenset(map(primary, tags)) for tags in tag_counts}
-            wanted = {primary(tag) for tag in (options.source_lang, options.target_lang) if tag}
-            is_open = len(wanted) < 2 and wanted <= frozenset().union(*pairs)
-            self._varies = is_open and max(map(len, pairs)) == 2 and sum(len(two) == 2 for two in pairs) > 1
-            if not self._varies:
-                raise
-        return None, None
+    def rows_of(self, unit: Unit) -> list[Row]:
+        tree, fault = parse_unit(unit, self.text.name)
+        names, options = self.layout.meta_names, self.reading.options
+        if tree is None:
+            return [Row(salvaged_text(unit), "", fault, [None] * (len(names) + 2 * self._varies), unit.text)]
+        variants = tree.findall("tuv")
+        tags = tuple(_tidy(variant.get("xml:lang") or variant.get("lang") or "") for variant in variants)
+        choice = self._choices.get(tags) or choose_variants(tags, *self._direction(tags))
+        sides = [None if at is None else variants[at].find("seg") for at in (choice.source, choice.target)]
+        (source, target), lost_code = read_sides(tree, sides, options)
+        properties = _properties(tree) if names else {}
+        if choice.alternatives:
+            texts, _ = read_sides(tree, [variants[at].find("seg") for at in choice.alternatives], options)
+            others = (f"{tags[at]}: {text}" for at, text in zip(choice.alternatives, texts, strict=True))
+            properties[_ALTERNATIVES] = " | ".join(others)
+        languages = self._direction(tags) if self._varies else ()
+        return [Row(source, target, fault or lost_code, [*map(properties.get, names), *languages], unit.text)]
 
     def _direction(self, tags: Tags) -> LanguagePair:
-        """The languages of one unit. The source that the options or the file name goes first."""
+        """The languages of one unit. The source that the options or the header name goes first."""
         if not self._varies:
             return self._languages
-        last = self.options.target_lang
+        last = self.reading.options.target_lang
         ordered = sorted(tags, key=lambda tag: (_is_in(tag, last), not _is_in(tag, self._first)))
         source = next(iter(ordered), None)
         return source, next((tag for tag in ordered if not _is_in(tag, source)), None)
 
-    def _variants(self, tags: Tags) -> SideVariants:
-        return choose_variants(tags, *self._direction(tags))
-
-    def row(self, unit: Unit) -> Row:
-        tree, fault = self.xml.parse(unit)
-        names = self.layout.meta_names
-        if tree is None:
-            return Row(salvaged_text(unit), "", fault, [None] * (len(names) + 2 * self._varies), unit.text)
-        variants = tree.findall("tuv")
-        tags = tuple(_tidy(variant.get("xml:lang") or variant.get("lang") or "") for variant in variants)
-        choice = self._choices.get(tags) or self._variants(tags)
-        sides = [None if at is None else variants[at].find("seg") for at in (choice.source, choice.target)]
-        (source, target), lost_code = read_sides(tree, sides, self.options)
-        properties = _properties(tree) if names else {}
-        if choice.alternatives:
-            texts, _ = read_sides(
-                tree, [variants[at].find("seg") for at in choice.alternatives], self.options
-            )
-            others = (f"{tags[at]}: {text}" for at, text in zip(choice.alternatives, texts, strict=True))
-            properties[_ALTERNATIVES] = " | ".join(others)
-        languages = self._direction(tags) if self._varies else ()
-        return Row(source, target, fault or lost_code, [*map(properties.get, names), *languages], unit.text)
-
-    def _review(
-        self, tag_counts: Counter[Tags], first_lines: dict[Tags, int], source: str | None, target: str | None
-    ) -> Iterator[Finding]:
-        name = self.xml.file.name
-        choices: dict[Tags, SideVariants] = self._choices
+    def _review(self, tag_counts: Counter[Tags], first_lines: dict[Tags, int]) -> None:
+        name, choices, note = self.text.name, self._choices, self.reading.note
         if doubled := [tags for tags in tag_counts if choices[tags].alternatives]:
             which = dict.fromkeys(tags[at] for tags in doubled for at in choices[tags].alternatives)
-            yield Finding(
+            note(
                 "alternatives",
                 f"{name} has alternative translations ({', '.join(which)}) in "
                 f"{counted(sum(tag_counts[tags] for tags in doubled), 'unit')}, the first at line "
                 f"{first_lines[doubled[0]]}. The first variant was read; meta_alternatives holds the others.",
             )
-        unread = dict.fromkeys(
+        if unread := dict.fromkeys(
             tag
             for tags, choice in choices.items()
             for at, tag in enumerate(tags)
             if at not in (choice.source, choice.target, *choice.alternatives)
-        )
-        if unread:
-            yield Finding(
+        ):
+            note(
                 "alternatives",
                 f"{name} also has text in {printable(', '.join(unread))}, which was not read. "
                 "--source-lang and --target-lang choose among these alternatives; a TMX export keeps all.",
             )
+        source, target = self._languages
         if source and not target:
-            yield Finding("one_language", f"{name} has text in {source} only, so every target is empty.")
+            note("one_language", f"{name} has text in {source} only, so every target is empty.")
 
 
 def choose_languages(
-    tag_counts: Counter[Tags], declared: str | None, options: InputOptions, name: str
-) -> tuple[str | None, str | None]:
+    tag_counts: Counter[Tags], declared: str, options: InputOptions, name: str
+) -> LanguagePair:
     """The source and target languages of a translation memory.
 
     `tag_counts` counts the units by their tags, and `declared` is the source language that the file names.
@@ -185,7 +156,7 @@ def choose_languages(
             raise _refusal(tag_counts, name, f"has no text in {wanted}")
     if not source:
         others = _other_than(target, tags)
-        if declared and (named := [tag for tag in others if primary(tag) == primary(declared)]):
+        if named := [tag for tag in others if _is_in(tag, declared)]:
             others = named if len(set(map(primary, tags))) > 1 else [named[0]]
             others = [declared] if declared in named and _occur_together(named, tag_counts) else others
         elif not target and len(set(map(primary, tags))) == 2:
@@ -202,6 +173,14 @@ def choose_variants(tags: Tags, source: str | None, target: str | None) -> SideV
     targets = [at for at in targets if at not in sources[:1]]
     alternatives = tuple(at for at in dict.fromkeys(sources[1:] + targets[1:]) if at not in targets[:1])
     return SideVariants(next(iter(sources), None), next(iter(targets), None), alternatives)
+
+
+def _have_own_pairs(tag_counts: Counter[Tags], options: InputOptions) -> bool:
+    """Whether the units are in several pairs of languages, among which the options do not choose."""
+    pairs = {frozenset(map(primary, tags)) for tags in tag_counts}
+    wanted = {primary(tag) for tag in (options.source_lang, options.target_lang) if tag}
+    is_open = len(wanted) < 2 and wanted <= frozenset().union(*pairs)
+    return is_open and max(map(len, pairs)) == 2 and sum(len(two) == 2 for two in pairs) > 1
 
 
 def _is_in(tag: str, language: str | None) -> bool:

@@ -1,19 +1,18 @@
 """XLIFF 1.2 and 2, for reading only: a pair for each segment."""
 
 import re
-from array import array
 from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from corpusscore.io.chunk import Chunk
 from corpusscore.io.formats.inline_codes import read_sides
 from corpusscore.io.formats.tmx import SideVariants, Tags, choose_languages, choose_variants
-from corpusscore.io.formats.xml_units import Unit, XmlFile, salvaged_text
+from corpusscore.io.formats.units import Unit, UnitReader
+from corpusscore.io.formats.xml_units import parse_unit, salvaged_text, xml_pieces
 from corpusscore.io.languages import LanguagePair, primary, settle, tidy
 from corpusscore.io.lines import TextFile
 from corpusscore.io.options import InputOptions
-from corpusscore.io.reader import Layout, Reader, Row, batched
+from corpusscore.io.reader import Layout, Row
 from corpusscore.io.reading import Reading
 from corpusscore.text.display import counted
 
@@ -25,13 +24,13 @@ _WITHOUT_CODES = InputOptions(inline_codes="drop")
 _Segment = tuple[Element | None, Element | None, str | None, str | None]
 
 
-class XliffReader(Reader):
+class XliffReader(UnitReader):
     """An XLIFF file, with a pair in each segment."""
 
     def __init__(self, text: TextFile, reading: Reading) -> None:
-        self.xml, self.reading, self._lines = XmlFile(text, "trans-unit|unit"), reading, array("q")
+        self.text, self.reading = text, reading
         tag_counts, untranslatable = Counter[Tags](), 0
-        for unit in self.xml.units():
+        for unit in self.units():
             tag_counts[_tags(unit)] += 1
             untranslatable += not _is_translatable(unit)
         # A run that took such units for pairs has numbered them, and must go on doing so.
@@ -53,44 +52,35 @@ class XliffReader(Reader):
         languages = reading.choose("languages", guess)
         self._choices = {tags: choose_variants(tags, *languages) for tags in declared}
         # For a file that does not declare both its languages, beside others that do.
-        self._usual = self._choices.get(first, SideVariants(0, 1, ()))
+        self._usual = self._choices.get(first, SideVariants(0, 1))
         sides = tuple(primary(tag or "") for tag in languages)
         self.layout = Layout("xliff", "XLIFF", languages, sides, _META_NAMES)
 
-    def rows(self) -> Iterator[Chunk]:
-        return batched(self._each_row(), _META_NAMES)
+    def pieces(self) -> Iterator[str | Unit]:
+        return xml_pieces(self.text, "trans-unit|unit")
 
-    def locate(self, index: int) -> str:
-        if not self._lines:
-            self.count()
-        return f"{self.xml.file.name}:{self._lines[index]}"
+    def can_copy(self) -> bool:
+        return False
 
-    def _each_row(self) -> Iterator[Row]:
-        lines = array("q")
-        for unit in filter(_is_translatable if self._skips else None, self.xml.units()):
-            for row in self._rows_of(unit):
-                lines.append(unit.line)
-                yield row
-        self._lines = lines
-
-    def _rows_of(self, unit: Unit) -> Iterator[Row]:
-        tree, fault = self.xml.parse(unit)
+    def rows_of(self, unit: Unit) -> list[Row]:
+        if self._skips and not _is_translatable(unit):
+            return []
+        tree, fault = parse_unit(unit, self.text.name)
         original = unit.context.get("original")
         if tree is None:
-            yield Row(salvaged_text(unit), "", fault, (None, None, None, original), unit.text)
-            return
-        choice = self._choices.get(_tags(unit), self._usual)
+            return [Row(salvaged_text(unit), "", fault, (None, None, None, original), unit.text)]
+        choice, rows = self._choices.get(_tags(unit), self._usual), []
         for *sides, segment, state in _segments_2(tree) if tree.tag == "unit" else _segments_1(tree):
             chosen = [None if at is None else sides[at] for at in (choice.source, choice.target)]
             (source, target), lost_code = read_sides(tree, chosen, self.reading.options)
-            yield Row(
-                source, target, fault or lost_code, (tree.get("id"), segment, state, original), unit.text
-            )
+            cells = tree.get("id"), segment, state, original
+            rows.append(Row(source, target, fault or lost_code, cells, unit.text))
+        return rows
 
 
 def _is_translatable(unit: Unit) -> bool:
     own = _TRANSLATE.match(unit.text)
-    return (own[1] if own else unit.translate) != "no"
+    return (own[1] if own else unit.context.get("translate")) != "no"
 
 
 def _tags(unit: Unit) -> Tags:
