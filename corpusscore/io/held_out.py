@@ -15,8 +15,8 @@ from corpusscore.io.formats.inline_codes import read_sides
 from corpusscore.io.formats.jsonl import DECODER
 from corpusscore.io.formats.po import PoReader
 from corpusscore.io.formats.recognition import container_of, format_of
-from corpusscore.io.formats.wmt_segments import WmtFile
-from corpusscore.io.formats.xml_units import XmlFile, salvaged_text
+from corpusscore.io.formats.wmt_segments import segments_in
+from corpusscore.io.formats.xml_units import parse_unit, salvaged_text, xml_pieces
 from corpusscore.io.headers import find_header
 from corpusscore.io.inputs import find_inputs
 from corpusscore.io.lines import TextFile, open_text
@@ -74,11 +74,12 @@ def _text_records(text: TextFile) -> Iterator[Record]:
             raise
         format = "json"
     if format == "wmt":
-        return ([segment.text] for segment in WmtFile(text).segments)
+        return ([segment.text] for segment in segments_in(text))
     if format == "po":
-        return (row[:2] for entry in PoReader(text, Reading(InputOptions())).entries for row in entry.rows)
+        chunks = PoReader(text, Reading(InputOptions())).rows()
+        return (pair for chunk in chunks for pair in zip(chunk.sources, chunk.targets, strict=True))
     if format in ("tmx", "xliff"):
-        return _units(XmlFile(text, "tu|trans-unit|unit"))
+        return _units(text)
     if format == "xml":
         return ([each] for each in texts_in_xml(text.whole()))
     return _json_records(text.whole()) if format in ("json", "jsonl") else map(strings_in, _rows(text))
@@ -117,16 +118,16 @@ def _test_names(names: Sequence[str], where: str, readable: Container[str]) -> l
     return list(tests)
 
 
-def _units(xml: XmlFile) -> Iterator[Record]:
+def _units(text: TextFile) -> Iterator[Record]:
     """Each unit's segments, with and without their inline codes: the corpus may have them either way."""
     ways = [InputOptions(inline_codes=codes) for codes in INLINE_CODES]
-    for unit in xml.units():
-        if (tree := xml.parse(unit)[0]) is None:
+    for unit in (each for each in xml_pieces(text, "tu|trans-unit|unit") if not isinstance(each, str)):
+        if (tree := parse_unit(unit, text.name)[0]) is None:
             yield [salvaged_text(unit)]
         else:
             sides = [each for each in tree.iter() if each.tag in ("seg", "source", "target")]
             sides += [each for each in tree.iter("mrk") if each.get("mtype") == "seg"]
-            yield [text for options in ways for text in read_sides(tree, sides, options)[0]]
+            yield [each for options in ways for each in read_sides(tree, sides, options)[0]]
 
 
 def _json_records(text: str) -> Iterator[Record]:

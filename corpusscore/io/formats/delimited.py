@@ -1,8 +1,8 @@
 """Text tables: TSV, CSV, and lines with `|||` or another mark between their sides."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import accumulate, count
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class DelimitedReader(LineReader):
         rows, hints = [cells for cells, _, _ in records], int(bool(stated_separator(sample)))
         self.table = reading.settle(Table, lambda: find_table(rows, reading, text.file, inherited, hints))
         self.skipped_lines = sum(spanned for _, _, spanned in records[: self.table.skipped_rows])
-        self._further_lines: dict[int, int] | None = None  # of the rows that span several, by index
+        # For each line that goes on with a row, that row's index. It is known after one pass.
+        self._continued: list[int] | None = None if self.dialect.quoted else []
 
         separator = self.dialect.separator.strip(" ")
         if separator == "\t":
@@ -54,33 +55,28 @@ class DelimitedReader(LineReader):
         records = self.dialect.records(
             (line for each in self._blocks() for line in each.with_faults()), widths
         )
-        further: dict[int, int] = {}
-        done = 0
+        continued, done = [], 0
         for batch in batches_of(records, lambda record: sum(map(len, record[0]))):
-            further |= {at: spanned - 1 for at, (_, _, spanned) in enumerate(batch, done) if spanned > 1}
-            faults = {at: fault for at, (_, fault, _) in enumerate(batch) if fault}
-            yield _gather([cells for cells, _, _ in batch], faults, self.dialect, self.table)
+            rows, faults, spans = zip(*batch, strict=True)
+            continued += [at for at, lines in enumerate(spans, done) if lines > 1 for _ in range(lines - 1)]
+            found = {at: fault for at, fault in enumerate(faults) if fault}
+            yield _gather(list(rows), found, self.dialect, self.table)
             done += len(batch)
-        self._further_lines = further
+        self._continued = continued
 
     def locate(self, index: int) -> str:
-        return super().locate(index + sum(more for at, more in self._spanning().items() if at < index))
-
-    def locations(self) -> Iterator[str]:
-        further = self._spanning()
-        return map(super().locate, accumulate((1 + further.get(at, 0) for at in count()), initial=0))
+        return super().locate(index + bisect_left(self._continued_rows(), index))
 
     def kept_lines(self, keep: Keep) -> Keep:
-        further = self._spanning()
-        if max(further, default=-1) >= len(keep):
+        rows = np.array(self._continued_rows(), np.int64)
+        if rows.max(initial=-1) >= len(keep):
             raise changed_while_read(self.text.name)
-        rows = np.repeat(np.fromiter(further, np.int64), np.fromiter(further.values(), np.int64))
         return np.insert(keep, rows, keep[rows])
 
-    def _spanning(self) -> dict[int, int]:
-        if self.dialect.quoted and self._further_lines is None:
+    def _continued_rows(self) -> list[int]:
+        if self._continued is None:
             self.count()
-        return self._further_lines or {}
+        return self._continued or []
 
     def _blocks(self) -> Iterator[Lines]:
         skip = self.skipped_lines

@@ -26,7 +26,7 @@ _ENOUGH_ROWS, _ALL_QUOTED_ROWS = 3, 10
 
 _OPENING = re.compile(r' *"')
 _UP_TO_QUOTE = re.compile(r'(?:[^"]++|"")*+')
-_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 # A separator of a writer's own making, such as ||, => or <sep>, with any spaces that are part of it.
 _HOME_MADE = re.compile(r" ?(?:[|#@=>~*^+&%$§¦:;/\\_-]{2,}+|[§¦→⇒\x1f]|<\w+>|\[[A-Z]+\]) ?")
 
@@ -180,9 +180,11 @@ def _fit(
 def _shows_quoting(quoted: Dialect, text: TextFile, options: InputOptions) -> bool:
     """Whether the first rows that have quotes, wherever they are, follow CSV's rules, and one needs to."""
     separator, rows = quoted.separator, quoted.rows(sample := text.sample())
+    cell = rf'(?:{_QUOTED_CELL.pattern}|[^"{separator}]*+)'
+    strict_row = re.compile(rf"(?:{cell}[{separator}])*+{cell}")
     width, shown = usual_width(rows), False
     for lines, cells in islice(_rows_with_quotes(quoted, text), SAMPLE_LINES):
-        if not _is_strictly_quoted("\n".join(lines), cells):
+        if not strict_row.fullmatch("\n".join(lines)):
             return False
         # A quote was doubled, or the row has its cells only if a separator or a line break is inside one.
         mends = len(cells) == width and any(line.count(separator) + 1 != width for line in lines)
@@ -205,17 +207,6 @@ def _rows_with_quotes(quoted: Dialect, text: TextFile) -> Iterator[tuple[list[st
         texts = [line for line, _ in islice(again, spanned)]
         if '"' in texts[0] and fault != Fault.TOO_LONG:
             yield texts, cells
-
-
-def _is_strictly_quoted(text: str, cells: Sequence[str]) -> bool:
-    """Whether writing the cells out again, in quotes where they need them or had them, gives the text."""
-    at = 0
-    for cell in cells:
-        written = '"' + cell.replace('"', '""') + '"' if '"' in cell or text.startswith('"', at) else cell
-        if not text.startswith(written, at):
-            return False
-        at += len(written) + 1
-    return True
 
 
 def _looking_ahead(ahead: deque[Line], rest: Iterator[Line]) -> Iterator[str]:

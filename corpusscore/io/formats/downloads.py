@@ -44,7 +44,7 @@ _LISTED_CHARACTERS = 200
 class Part:
     """One file that holds both sides, or a source's and a target's, by their names in the folder."""
 
-    files: tuple[str, ...]
+    files: Sequence[str]
     corpus: str
     options: Mapping[str, Any] = field(default_factory=dict)  # of `InputOptions`, for this part alone
 

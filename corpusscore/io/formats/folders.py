@@ -1,9 +1,10 @@
 """Open the corpora of a folder, a zip or a list, each in its own languages. What is no corpus is skipped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import PurePosixPath
+from functools import partial
+from posixpath import dirname
 from typing import Any
 
 from corpusscore.errors import InputError
@@ -52,16 +53,10 @@ def open_folder(
 ) -> PartsReader:
     """Read the files in the order given, as the `listed` parts or else as found. `skipped` are not given."""
     if reading.is_stored:
-        stored = reading.choices
-        found = {
-            name: Part(**{**each, "files": tuple(each["files"])}) for name, each in stored["found"].items()
-        }
-        readers = {
-            name: _open_part(
-                files, part, Reading(replace(reading.options, **part.options), stored["parts"][name])
-            )
-            for name, part in found.items()
-        }
+        found = {name: Part(**each) for name, each in reading.choices["found"].items()}
+        readers, refusals = _open_each(files, list(found.values()), reading.options, reading.choices["parts"])
+        for refusal in refusals:
+            raise refusal
         return PartsReader(readers, "file", reading, found)
     chosen = {name for part in listed for name in part.files}
     tests = {name: files[name] for name in held_out_among(files) if name not in chosen}
@@ -133,18 +128,6 @@ def _goes_with(text: TextFile, others: Sequence[TextFile]) -> bool:
     )
 
 
-def _open_part(files: Files, part: Part, reading: Reading, inherited: Sequence[str] = ()) -> Reader:
-    """The part's reader, with the languages of a folder such as en-de if it has found none."""
-    if len(part.files) == 2:  # columns are meant for the tables
-        reading.options = replace(reading.options, source_column=None, target_column=None)
-    reader = open_files([files[name] for name in part.files], reading, inherited)
-    if not (any(reader.layout.languages) or reader.layout.directions):
-        reader.layout = replace(
-            reader.layout, languages=pair_in_path(str(PurePosixPath(part.files[0]).parent))
-        )
-    return reader
-
-
 def _open_each(
     files: Files, parts: Sequence[Part], options: InputOptions, earlier: Mapping[str, Any]
 ) -> tuple[dict[str, Reader], list[NoCorpus]]:
@@ -153,35 +136,43 @@ def _open_each(
     readers, refusals = {}, []
     inherited: Sequence[str] = ()
     for part in parts:
+        opened = partial(_open_part, files, part, earlier.get(part.name, {}), inherited)
+        is_settled = part.name in earlier or part.options.keys() & {"source_lang", "target_lang"}
         own = replace(options, **part.options)
         try:
-            if part.name in earlier:
-                reader = _open_part(files, part, Reading(own, earlier[part.name]))
-            elif may_differ and not part.options.keys() & {"source_lang", "target_lang"}:
-                reader = _open_as_declared(files, part, own, inherited)
-            else:
-                reader = _open_part(files, part, Reading(own), inherited)
+            readers[part.name] = reader = (
+                _as_declared(opened, own) if may_differ and not is_settled else opened(own)
+            )
         except NoCorpus as error:
             refusals.append(error)
             continue
-        readers[part.name] = reader
         if isinstance(reader, DelimitedReader) and reader.table.header_row:
             inherited = reader.table.names
     return readers, refusals
 
 
-def _open_as_declared(files: Files, part: Part, options: InputOptions, inherited: Sequence[str]) -> Reader:
-    """The part in its own languages, unless it states none, or the options choose among its columns."""
+def _open_part(
+    files: Files, part: Part, choices: dict[str, Any], inherited: Sequence[str], options: InputOptions
+) -> Reader:
+    """The part's reader, with the languages of a folder such as en-de if it has found none."""
+    if len(part.files) == 2:  # columns are meant for the tables
+        options = replace(options, source_column=None, target_column=None)
+    reader = open_files([files[name] for name in part.files], Reading(options, dict(choices)), inherited)
+    if not (any(reader.layout.languages) or reader.layout.directions):
+        reader.layout = replace(reader.layout, languages=pair_in_path(dirname(part.files[0])))
+    return reader
+
+
+def _as_declared(opened: Callable[[InputOptions], Reader], options: InputOptions) -> Reader:
+    """A part in its own languages, unless it states none, or the options choose among its columns."""
     declared = None
     with suppress(InputError):
-        declared = _open_part(
-            files, part, Reading(replace(options, source_lang=None, target_lang=None)), inherited
-        )
+        declared = opened(replace(options, source_lang=None, target_lang=None))
     if not (declared and all(declared.layout.languages)):
-        return _open_part(files, part, Reading(options), inherited)
+        return opened(options)
     if not _has_languages(declared, options):
         with suppress(InputError):
-            chosen = _open_part(files, part, Reading(options), inherited)
+            chosen = opened(options)
             return chosen if {*chosen.layout.sides} != {*declared.layout.sides} else declared
     return declared
 

@@ -1,7 +1,8 @@
 """Two lists, a DataFrame or a Hugging Face Dataset, as a Parquet file whose row i is the input's row i."""
 
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice
 from typing import IO, Any
 
@@ -15,6 +16,8 @@ from corpusscore.io.lines import SURROGATE
 from corpusscore.io.reader import BATCH_ROWS, as_cell
 
 _EXPECTED = "Give one or two paths, two lists of sentences, a DataFrame or a Dataset."
+# The surrogates that stand for no undecodable byte.
+_NO_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 def name_of(inputs: Sequence[Any]) -> str:
@@ -22,7 +25,11 @@ def name_of(inputs: Sequence[Any]) -> str:
     if len(inputs) == 2:
         return "the two lists"
     return (
-        "the Dataset" if _is_dataset(inputs[0]) else "the DataFrame" if _is_frame(inputs[0]) else "the table"
+        "the Dataset"
+        if _is_dataset(inputs[0])
+        else "the DataFrame"
+        if isinstance(inputs[0], pd.DataFrame)
+        else "the table"
     )
 
 
@@ -30,56 +37,42 @@ def write_parquet(inputs: Sequence[Any], sink: IO[bytes]) -> None:
     """Write two sequences, or one table, as Parquet."""
     if len(inputs) == 1 and _is_dataset(inputs[0]):
         rows = inputs[0].with_format("arrow")  # which follows any selection or shuffle
-        write_tables(iter(rows.iter(BATCH_ROWS)), rows[:0].schema, sink)
-        return
-    table = _table_of_sides(*inputs) if len(inputs) == 2 else _table_of(inputs[0])
-    write_tables(_slices(table), table.schema, sink)
+    else:
+        rows = _table_of_sides(*inputs) if len(inputs) == 2 else _table_of(inputs[0])
+    write_tables(
+        (rows[at : at + BATCH_ROWS] for at in range(0, len(rows), BATCH_ROWS)), rows[:0].schema, sink
+    )
 
 
 def _is_dataset(value: Any) -> bool:
     return "datasets" in sys.modules and isinstance(value, sys.modules["datasets"].Dataset)
 
 
-def _is_frame(value: Any) -> bool:
-    return isinstance(value, pd.DataFrame)
-
-
-def _slices(table: pa.Table) -> Iterator[pa.Table]:
-    return (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
-
-
 def _table_of_sides(*sides: Any) -> pa.Table:
-    for side in sides:
-        unordered = isinstance(side, Mapping | Set | str | bytes) or _is_frame(side) or _is_dataset(side)
-        if unordered or not isinstance(side, Iterable):
-            raise UsageError(f"A {type(side).__name__} cannot be one side of a corpus. {_EXPECTED}")
-    sources, targets = (side.to_pylist() if hasattr(side, "to_pylist") else list(side) for side in sides)
+    sources, targets = map(_sentences, sides)
     if len(sources) != len(targets):
         message = f"The lists differ in length: {len(sources):,} sources and {len(targets):,} targets."
         raise UnequalLines(message, len(sources), len(targets))
-    for values in (sources, targets):
-        for number, value in () if _is_text(values) else enumerate(values, 1):
-            if not isinstance(value, str | bytes) and isinstance(value, Iterable):
+    return pa.table({"source": sources, "target": targets})
+
+
+def _sentences(side: Any) -> pa.Array:
+    """One side, without the line ends that `readlines` leaves on all lines, or all but a file's last."""
+    is_unordered = isinstance(side, Mapping | Set | str | bytes | pd.DataFrame) or _is_dataset(side)
+    if is_unordered or not isinstance(side, Iterable):
+        raise UsageError(f"A {type(side).__name__} cannot be one side of a corpus. {_EXPECTED}")
+    texts = values = side.to_pylist() if hasattr(side, "to_pylist") else list(side)
+    if set(map(type, values)) != {str}:
+        for number, value in enumerate(values, 1):
+            if isinstance(value, Iterable) and not isinstance(value, str | bytes):
                 raise UsageError(
                     f"Item {number} of a list is a {type(value).__name__}, where a sentence belongs."
                 )
-    return pa.table({"source": _texts(_without_ends(sources)), "target": _texts(_without_ends(targets))})
-
-
-def _without_ends(values: list[Any]) -> list[Any]:
-    """The sentences without the line ends that `readlines` leaves on all lines, or all but a file's last."""
-    unended = (
-        value for value in values if isinstance(value, str | bytes) and value[-1:] not in ("\n", b"\n")
-    )
-    return values if len(list(islice(unended, 2))) > 1 else list(map(_without_end, values))
-
-
-def _without_end(value: Any) -> Any:
-    if isinstance(value, str) and value.endswith("\n"):
-        return value[:-1].removesuffix("\r")
-    if isinstance(value, bytes) and value.endswith(b"\n"):
-        return value[:-1].removesuffix(b"\r")
-    return value
+        texts = list(map(_text, values))
+    unended = (text for text in texts if text is not None and text[-1:] != "\n")
+    if len(list(islice(unended, 2))) < 2:
+        texts = [text[:-1].removesuffix("\r") if text and text[-1] == "\n" else text for text in texts]
+    return _text_array(texts)
 
 
 def _table_of(value: Any) -> pa.Table:
@@ -87,7 +80,7 @@ def _table_of(value: Any) -> pa.Table:
         return value
     if isinstance(value, Mapping) and value and all(map(_is_dataset, value.values())):
         raise UsageError(f"Choose one split of the DatasetDict: {', '.join(map(str, value))}.")
-    if not _is_frame(value):
+    if not isinstance(value, pd.DataFrame):
         raise UsageError(f"One {type(value).__name__} is not a corpus. {_EXPECTED}")
     columns = [(name, value.iloc[:, at]) for at, name in enumerate(value.columns)]
     index = value.index
@@ -111,34 +104,23 @@ def _column(values: Any) -> pa.Array:
 def _mixed(values: list[Any]) -> pa.Array:
     keys = dict.fromkeys(key for value in values if isinstance(value, dict) for key in value)
     if not keys:
-        return _texts(values)
+        return _text_array(list(map(_text, values)))
     fields = [
         _mixed([value.get(key) if isinstance(value, dict) else None for value in values]) for key in keys
     ]
     return pa.StructArray.from_arrays(fields, list(map(str, keys)))
 
 
-def _texts(values: list[Any]) -> pa.Array:
-    """Strings, or bytes if some are not text: the reader then finds which."""
-    cells = (
-        values
-        if _is_text(values)
-        else [value if isinstance(value, str | bytes) else _cell(value) for value in values]
-    )
+def _text_array(texts: list[str | None]) -> pa.Array:
+    """Strings, or bytes if some are not Unicode: the reader then finds which."""
     try:
-        return pa.array(cells, pa.large_string())
-    except (UnicodeError, pa.ArrowInvalid):
-        encoded = [
-            b"\xff".join(map(str.encode, SURROGATE.split(cell))) if isinstance(cell, str) else cell
-            for cell in cells
-        ]
+        return pa.array(texts, pa.large_string())
+    except UnicodeError:
+        encoded = [text and _NO_BYTE.sub("\udcff", text).encode(errors="surrogateescape") for text in texts]
         return pa.array(encoded, pa.large_binary())
 
 
-def _is_text(values: list[Any]) -> bool:
-    """Whether all the values are strings, so that none needs a look of its own."""
-    return set(map(type, values)) == {str}
-
-
-def _cell(value: Any) -> str | None:
+def _text(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
     return None if pd.api.types.is_scalar(value) and pd.isna(value) else as_cell(value)

@@ -1,4 +1,4 @@
-"""Documents that are a series of units, as TMX, XLIFF and PO are.
+"""Documents that are a series of units, as TMX, XLIFF, PO and a JSON array are.
 
 Each unit is cut out of the text and parsed alone, so a broken one costs only itself, and an export can copy
 the rest exactly.
@@ -16,7 +16,7 @@ from corpusscore.io.reader import Keep, Reader, Row, batched
 
 
 class Unit(NamedTuple):
-    """A translation unit or a catalogue's entry, as the file has it."""
+    """A translation unit, a catalogue's entry or an array's element, as the file has it."""
 
     text: str
     line: int = 0
@@ -32,8 +32,9 @@ class UnitReader(Reader):
     def pieces(self) -> Iterator[str | Unit]:
         """The whole text in order: the units, and what lies between them."""
 
-    @abstractmethod
-    def rows_of(self, unit: Unit) -> Sequence[Row]: ...
+    def rows_of(self, unit: Unit) -> Sequence[Row]:
+        """The pairs of a unit. A reader that parses many at once has its own `rows` and `pairs_in`."""
+        raise NotImplementedError
 
     def pairs_in(self, unit: Unit) -> int:
         return len(self.rows_of(unit))
@@ -55,7 +56,10 @@ class UnitReader(Reader):
     def count(self) -> int:
         return len(self.lines)
 
-    def copy(self, keep: Keep, sink: IO[bytes], edit: Callable[[int, str], str] | None = None) -> None:
+    def copy(self, keep: Keep, sink: IO[bytes]) -> None:
+        self.copy_edited(keep, sink, lambda _, unit: unit)
+
+    def copy_edited(self, keep: Keep, sink: IO[bytes], edit: Callable[[int, str], str]) -> None:
         """Write the file without the units that have a dropped pair, and the white space before each.
 
         `edit` takes the number from 1 of a kept unit's last pair, and its text, and gives what to write.
@@ -68,7 +72,7 @@ class UnitReader(Reader):
             else:
                 first, done = done, done + self.pairs_in(piece)
                 if all(keep[first:done]):
-                    written, before = before + (edit(done, piece.text) if edit else piece.text), ""
+                    written, before = before + edit(done, piece.text), ""
                 else:
                     written, before = before.rstrip(" \t\r\n"), ""
             sink.write(self.text.encoded(written))

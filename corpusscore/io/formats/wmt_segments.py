@@ -5,10 +5,9 @@ No parser reads the SGML, whose text holds bare `&` and `<`. So all three are sc
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from html import unescape
-from typing import IO
+from typing import NamedTuple
 
 from corpusscore.errors import InputError
 from corpusscore.io.files import NoCorpus
@@ -21,11 +20,14 @@ SOURCE, REFERENCE, HYPOTHESIS = "source", "reference", "hypothesis"
 
 _ROLES = {"src": SOURCE, "srcset": SOURCE, "ref": REFERENCE, "refset": REFERENCE}
 _ROLES |= {"hyp": HYPOTHESIS, "tstset": HYPOTHESIS}
-_NAMES = "|".join(sorted({*WMT_ROOTS, *_ROLES, "collection", "supplemental", "doc", "seg"}))
-_TAG = re.compile(
-    rf"""<!--.*?(?:-->|\Z)|<(/?)({_NAMES})(?=[\s/>])((?:[^<>"]++|"[^"<]*+")*+)>""", re.IGNORECASE | re.DOTALL
+_NAMES = "|".join(sorted({*WMT_ROOTS, *_ROLES, "collection", "supplemental", "doc"}))
+# A comment, a tag, or a whole segment. One that lacks its end tag stops where another or its document does.
+_TOKEN = re.compile(
+    rf"""<!--.*?(?:-->|\Z) | <(?:(?P<seg>seg)|(?P<slash>/?)(?P<name>{_NAMES}))(?=[\s/>])
+    (?P<attributes>(?:[^<>"]++|"[^"<]*+")*+)>
+    (?(seg)(?:(?<=/>)|(?P<text>.*?)(?:</seg\s*>|(?P<unclosed>)(?=<seg[\s>]|</(?:p|doc)\s*>|\Z))))""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-_SEGMENT_END = re.compile(r"<(/seg\s*>|seg[\s>]|/(?:p|doc)\s*>)|\Z", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""(?<![\w:-])([\w:-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""")
 _ESCAPED = re.compile(
     r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[\dA-Fa-f]{1,6});", re.DOTALL
@@ -36,72 +38,46 @@ _WRAPPING = re.compile(r"(?<![ \t])[ \t]*+\r?\n\s*")
 Key = tuple[str, str, str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """One `<seg>`: a source sentence, or one translation of it."""
+class Segment(NamedTuple):
+    """One `<seg>`, or a line of plain text: a source sentence, or one translation of it."""
 
     text: str
-    key: Key
-    role: str
-    language: str  # "" if the file does not say
-    author: str | None  # the translator or the system
-    document: dict[str, str]  # its attributes
-    line: int
-    span: tuple[int, int]  # in the file's text
     fault: Fault | None
+    line: int
+    span: tuple[int, int] = (0, 0)  # in the file's text
+    key: Key = ("", "", "", -1)
+    document: Mapping[str, str] = {}  # its attributes
+    role: str = SOURCE
+    language: str = ""  # if the file says
+    author: str | None = None  # the translator or the system
 
 
-class WmtFile:
-    """A file of segments, which is held in memory."""
-
-    def __init__(self, file: TextFile) -> None:
-        self.xml, self._text = file, file.whole()
-        self.segments = list(_segments(self._text, file.name))
-        if not self.segments:
-            raise NoCorpus(f"{file.name} has no <seg>, so it is not in WMT's SGML or XML.")
-
-    def copy(self, dropped: Container[tuple[int, int]], sink: IO[bytes]) -> None:
-        """Write the file without the segments at these spans and the white space before each."""
-        pieces, done = [], 0
-        for start, end in (segment.span for segment in self.segments if segment.span in dropped):
-            pieces.append(self._text[done:start].rstrip(" \t\r\n"))
-            done = end
-        sink.write(self.xml.form.bom + self.xml.encoded("".join([*pieces, self._text[done:]])))
-
-
-def _segments(text: str, name: str) -> Iterator[Segment]:
+def segments_in(file: TextFile) -> Iterator[Segment]:
     within: dict[str, dict[str, str]] = {}  # the open elements' attributes, outermost first
     seen: Counter[tuple[object, ...]] = Counter()
-    at, line, counted_to = 0, 1, 0
-    while tag := _TAG.search(text, at):
-        at, element, is_empty = tag.end(), (tag[2] or "").lower(), tag[0].endswith("/>")
-        if tag[1]:
-            within.pop(element, None)
-        elif element == "seg":
-            end = _SEGMENT_END.search(text, at)
-            assert end
-            closed = is_empty or (end[1] or "").lower().startswith("/seg")
-            content, bad_bytes = SURROGATE.subn("\ufffd", "" if is_empty else text[at : end.start()])
-            at = at if is_empty else end.end() if closed else end.start()
-            line, counted_to = line + text.count("\n", counted_to, tag.start()), tag.start()
-            if "supplemental" in within:  # what the translators were shown, such as a glossary
-                continue
-            role, language, author = _speaker(within)
-            document = within.get("doc", {})
+    text, line, counted_to = file.whole(), 1, 0
+    for token in _TOKEN.finditer(text):
+        if token["slash"]:
+            within.pop(token["name"].lower(), None)
+        elif token["name"] and not token[0].endswith("/>"):
+            within[token["name"].lower()] = _attributes(token["attributes"])
+        elif token["seg"] and "supplemental" not in within:  # what the translators were shown
+            line, counted_to = line + text.count("\n", counted_to, token.start()), token.start()
+            content, bad_bytes = SURROGATE.subn("\ufffd", token["text"] or "")
+            fault = Fault.UNDECODABLE if bad_bytes else None if token["unclosed"] is None else Fault.MALFORMED
+            speaker, document = _speaker(within), within.get("doc", {})
             place = (
                 within.get("collection", {}).get("id", ""),
                 document.get("docid") or document.get("id", ""),
-                _attributes(tag[3]).get("id", ""),
+                _attributes(token["attributes"]).get("id", ""),
             )
-            key = (*place, seen[role, language, author, place])
-            seen[role, language, author, place] += 1
-            fault = Fault.UNDECODABLE if bad_bytes else None if closed else Fault.MALFORMED
-            span = (tag.start(), at)
-            yield Segment(_plain(content), key, role, language, author, document, line, span, fault)
-        elif element and not is_empty:
-            within[element] = _attributes(tag[3])
+            key = (*place, seen[speaker, place])
+            seen[speaker, place] += 1
+            yield Segment(_plain(content), fault, line, token.span(), key, document, *speaker)
     if unclosed := [element for element in within if element in WMT_ROOTS]:
-        raise InputError(f"{name} is cut short: its <{unclosed[0]}> is never closed.")
+        raise InputError(f"{file.name} is cut short: its <{unclosed[0]}> is never closed.")
+    if not seen:
+        raise NoCorpus(f"{file.name} has no <seg>, so it is not in WMT's SGML or XML.")
 
 
 def _speaker(within: dict[str, dict[str, str]]) -> tuple[str, str, str | None]:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -36,7 +36,6 @@ _STRICT = re.compile(rb"""((?:xmlns[:\w]*|Type)=["'])http://purl\.oclc\.org/ooxm
 
 def open_workbook(file: InputFile, reading: Reading) -> Reader:
     """The reader of a workbook's one sheet of pairs, or of its several."""
-    _refuse_entities(file)
     if reading.is_stored:
         stored = reading.choices.get("parts") or {reading.choices["title"]: reading.choices}
         sheets = [SheetReader(file, title, Reading(reading.options, own)) for title, own in stored.items()]
@@ -49,68 +48,66 @@ def open_workbook(file: InputFile, reading: Reading) -> Reader:
 
 
 def _find_sheets(file: InputFile, reading: Reading) -> list["SheetReader"]:
-    with _opened(file) as workbook:
-        visible = {sheet.title: sheet.sheet_state == "visible" for sheet in workbook.worksheets}
-        samples = {sheet.title: list(islice(_cells(sheet), SAMPLE_LINES)) for sheet in workbook.worksheets}
-    filled = [title for title, sample in samples.items() if sample]
     sheets, errors = [], []
-    for title in filter(visible.get, filled):
-        try:
-            sheets.append(SheetReader(file, title, Reading(reading.options), samples[title]))
-        except InputError as error:
-            errors.append(error)
+    with _opened(file) as workbook:
+        filled = [sheet for sheet in workbook.worksheets if any(_cells(sheet))]
+        for sheet in (each for each in filled if each.sheet_state == "visible"):
+            try:
+                sheets.append(SheetReader(file, sheet.title, Reading(reading.options), _cells(sheet)))
+            except InputError as error:
+                errors.append(error)
     if not sheets:
         raise errors[0] if errors else NoCorpus(f"{file.name} holds no pairs: its visible sheets are empty.")
     # Beside a sheet with a header, one without is more likely notes than pairs.
     sheets = [sheet for sheet in sheets if sheet.table.header_row] or sheets
-    for title in filled:
-        if all(title != sheet.title for sheet in sheets):
-            cause = "it is hidden, or no table of pairs"
-            reading.note("skipped", f'The sheet "{title}" of {file.name} was not read: {cause}.')
+    for title in (each.title for each in filled if all(each.title != sheet.title for sheet in sheets)):
+        cause = "it is hidden, or no table of pairs"
+        reading.note("skipped", f'The sheet "{title}" of {file.name} was not read: {cause}.')
     return sheets
 
 
 def every_row(file: InputFile) -> Iterator[list[str]]:
     """The rows of all the sheets, which need not hold pairs."""
-    _refuse_entities(file)
     with _opened(file) as workbook:
         for sheet in workbook.worksheets:
             yield from _cells(sheet)
 
 
 class SheetReader(Reader):
-    """One sheet, with a pair in each row."""
+    """One sheet, with a pair in each row. A new reading needs its `cells`."""
 
     def __init__(
-        self, file: InputFile, title: str, reading: Reading, sample: Sequence[list[str]] = ()
+        self, file: InputFile, title: str, reading: Reading, cells: Iterable[list[str]] = ()
     ) -> None:
         self.file, self.reading, self.title = file, reading, reading.choose("title", lambda: title)
-        self.table = reading.settle(Table, lambda: self._find_table(sample))
+        self._place = f'{file.name}, sheet "{title}",'
+
+        def guess() -> Table:
+            sample = list(islice(cells, SAMPLE_LINES))
+            width = max(map(len, sample))
+            rows = [row + [""] * (width - len(row)) for row in sample]
+            table = find_table(rows, reading, replace(file, name=self._place))
+            width = max(map(len, cells), default=0)  # a column of remarks may start further down
+            return replace(table, names=table.names + ("",) * (width - len(table.names)))
+
+        self.table = reading.settle(Table, guess)
         self.layout = self.table.layout("xlsx", f'the sheet "{title}"')
 
-    def _find_table(self, sample: Sequence[list[str]]) -> Table:
-        width = max(map(len, sample))
-        rows = [row + [""] * (width - len(row)) for row in sample]
-        table = find_table(
-            rows, self.reading, replace(self.file, name=f'{self.file.name}, sheet "{self.title}",')
-        )
-        if len(sample) == SAMPLE_LINES:  # a column of remarks may start further down
-            with _opened(self.file) as workbook:
-                width = max(map(len, _cells(workbook[self.title])), default=width)
-        return replace(table, names=table.names + ("",) * (width - len(table.names)))
-
     def rows(self) -> Iterator[Chunk]:
-        return batched(self._each_row(), self.layout.meta_names)
+        table = self.table
+
+        def pair(cells: list[str]) -> Row:
+            cells += [""] * (len(table.names) - len(cells))
+            return Row(
+                cells[table.source], cells[table.target], None, [cells[at] for at in table.meta.values()]
+            )
+
+        with _opened(self.file) as workbook:
+            body = islice(_cells(workbook[self.title]), table.skipped_rows, None)
+            yield from batched(map(pair, body), self.layout.meta_names)
 
     def locate(self, index: int) -> str:
-        return f'{self.file.name}, sheet "{self.title}", row {self.table.skipped_rows + index + 1}'
-
-    def _each_row(self) -> Iterator[Row]:
-        table, width = self.table, len(self.table.names)
-        with _opened(self.file) as workbook:
-            for row in islice(_cells(workbook[self.title]), self.table.skipped_rows, None):
-                row += [""] * (width - len(row))
-                yield Row(row[table.source], row[table.target], None, [row[at] for at in table.meta.values()])
+        return f"{self._place} row {self.table.skipped_rows + index + 1}"
 
 
 def _cells(sheet: Any) -> Iterator[list[str]]:
@@ -157,6 +154,10 @@ def _opened(file: InputFile) -> Iterator[Any]:
 def _transitional(file: InputFile) -> IO[bytes]:
     """The workbook, or for Strict Open XML a copy in the usual namespaces, which alone openpyxl knows."""
     with opened_zip(file) as archive:
+        for name in (name for name in archive.namelist() if name.endswith(".xml")):
+            with archive.open(name) as part:
+                if b"<!DOCTYPE" in part.read(_PROLOG_BYTES).replace(b"\0", b""):
+                    raise InputError(f"{file.name} declares a DTD in {name}, as no spreadsheet program does.")
         with archive.open("xl/workbook.xml") as part:
             if not _STRICT.search(part.read(MIB)):
                 return file.path.open("rb")
@@ -167,11 +168,3 @@ def _transitional(file: InputFile) -> IO[bytes]:
                     sink.write(_STRICT.sub(lambda found: found[1] + _USUAL[found[2]], part.read(MIB)))
                     shutil.copyfileobj(part, sink)
     return copy
-
-
-def _refuse_entities(file: InputFile) -> None:
-    with opened_zip(file) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as stream:
-                if name.endswith(".xml") and b"<!DOCTYPE" in stream.read(_PROLOG_BYTES).replace(b"\0", b""):
-                    raise InputError(f"{file.name} declares a DTD in {name}, as no spreadsheet program does.")

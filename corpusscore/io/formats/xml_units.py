@@ -37,7 +37,7 @@ def root_of(start: str) -> str | None:
 def xml_pieces(text: TextFile, unit_names: str) -> Iterator[str | Unit]:
     """The whole text in order. The elements whose names match the pattern `unit_names` are its units."""
     contexts: list[dict[str, str]] = [{}]  # within each open element
-    line = 1
+    line, withheld = 1, 0  # the lines that the parser has not seen
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         if len(contexts) > MAX_XML_DEPTH:
@@ -53,18 +53,22 @@ def xml_pieces(text: TextFile, unit_names: str) -> Iterator[str | Unit]:
     if hasattr(parser, "SetReparseDeferralEnabled"):  # or a file's languages may arrive after its units
         parser.SetReparseDeferralEnabled(False)
     for piece, is_unit in _cut(text, unit_names):
-        if not (is_unit or piece.isspace()):  # a blank line before the declaration is common, and harmless
+        if is_unit or piece.isspace():  # a blank line before the declaration is common, and harmless
+            withheld += piece.count("\n")
+        else:
             try:
                 parser.Parse(piece.replace("&", "&amp;").encode("utf-8", "replace"), False)
             except expat.ExpatError as error:
                 cause = f"the XML is broken outside its units: {expat.ErrorString(error.code)}"
-                raise InputError(f"{text.name}:{line}: {cause}.") from None
+                raise InputError(f"{text.name}:{withheld + error.lineno}: {cause}.") from None
         yield Unit(piece, line, contexts[-1]) if is_unit else piece
-        line += piece.count("\n")
+        last, line = line, line + piece.count("\n")
     try:
         parser.Parse(b"", True)
     except expat.ExpatError:
-        raise InputError(f"{text.name} is cut short: the XML stops at line {line}, unclosed.") from None
+        raise InputError(
+            f"{text.name} is cut short, or a tag or comment at line {last} is never closed."
+        ) from None
 
 
 def parse_unit(unit: Unit, name: str) -> tuple[Element | None, Fault | None]:
