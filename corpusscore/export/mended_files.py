@@ -104,7 +104,7 @@ def copy_mended(
     with guarded(corpus, sinks, notes or Notes(), escape_formulas) as sinks:
         if isinstance(reader, TmxReader):
             edit = partial(edit_unit, reader)
-            reader.xml.copy(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
+            reader.copy_edited(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
         elif corpus.sides:
             for name, side, sink in zip(SIDES, corpus.sides, sinks, strict=True):
                 _copy_edited(side, records(side), keep, _ChangesByPair(corpus, name), edit_line, sink)

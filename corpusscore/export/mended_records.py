@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial, reduce
 from itertools import chain
@@ -14,7 +15,7 @@ from corpusscore.io.chunk import EXCHANGE_BREAK
 from corpusscore.io.formats.delimited import DelimitedReader
 from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.formats.tmx import TmxReader
-from corpusscore.io.formats.xml_units import Unit
+from corpusscore.io.formats.units import Unit
 from corpusscore.io.records.prompts import Prompts
 from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.io.separators import JSON_STRING
@@ -88,7 +89,7 @@ def _written_as(reader: DelimitedReader, text: str, old_cell: str) -> str:
 
 def json_editor(reader: JsonLinesReader) -> Edit:
     # A copy of the prompts, since the reader's own are in the middle of a pass.
-    return partial(_edit_json, reader, reader.prompts and Prompts.restore(reader.prompts.describe()))
+    return partial(_edit_json, reader, reader.prompts and replace(reader.prompts))
 
 
 def _edit_json(reader: JsonLinesReader, prompts: Prompts | None, line: str, change: Change) -> str | None:
@@ -152,7 +153,7 @@ def _value(found: re.Match[str]) -> str:
 
 def edit_unit(reader: TmxReader, unit: str, change: Change) -> str | None:
     """The TMX unit with the side's segment mended between its inline codes, or failing that as plain text."""
-    encoding = reader.xml.form.encoding
+    encoding = reader.text.form.encoding
 
     def escaped(text: str) -> str:
         return html.escape(text, quote=False).encode(encoding, "xmlcharrefreplace").decode(encoding)
@@ -174,9 +175,7 @@ def edit_unit(reader: TmxReader, unit: str, change: Change) -> str | None:
                 yield unit[: found.start(1)] + edit(found[1]) + unit[found.end(1) :]
 
     side = SIDES.index(change.side)
-    return next(
-        (each for each in edited() if reader.row(Unit(each, 0, {}, "yes"))[side] == change.after), None
-    )
+    return next((each for each in edited() if reader.rows_of(Unit(each))[0][side] == change.after), None)
 
 
 def _places_after(change: Change) -> list[int]:

@@ -53,9 +53,3 @@ class Chunk:
                     if at < 2:
                         self.faults[row] = self.faults.get(row, Fault.TOO_LONG) | Fault.TOO_LONG
         return self
-
-    def extend(self, other: "Chunk") -> None:
-        self.faults.update({index + len(self): fault for index, fault in other.faults.items()})
-        self.sources.extend(other.sources)
-        self.targets.extend(other.targets)
-        self.meta.update(other.meta)

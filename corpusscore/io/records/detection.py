@@ -287,16 +287,17 @@ def _as_records(prompts: Prompts, rows: Rows, shape: str) -> bool:
 
 def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
     """The wording that most of the first pairs have, or their tags. Other corpora cost only a glance."""
-    first = Chunk(1, [], [])
+    first: list[tuple[str, str]] = []
+    prompts, size = Prompts(is_plain=True), 0
     for chunk in rows():
-        first.extend(chunk)
-        if len(first) >= FIRST_PAIRS or sum(map(len, first.sources)) > MAX_RECORD_BYTES:
+        prompts.has_negatives = bool(shape) and any(name.lower() in VERDICTS for name in chunk.meta)
+        first += zip(chunk.sources, chunk.targets, strict=True)
+        for at in chunk.faults:
+            first[at - len(chunk)] = "", ""
+        if len(first) >= FIRST_PAIRS or (size := size + sum(map(len, chunk.sources))) > MAX_RECORD_BYTES:
             break
-    has_negatives = bool(shape) and any(name.lower() in VERDICTS for name in first.meta)
-    prompts = Prompts(is_plain=True, has_negatives=has_negatives)
-    drawn = Random(0).sample(range(len(first)), min(len(first), PAIRS_OF_A_KIND))
-    sound = [at for at in drawn if at not in first.faults and first.sources[at].strip()]
-    exchanges = [Exchange("", _ends(first.sources[at]), _ends(first.targets[at])) for at in sound]
+    drawn = Random(0).sample(first, min(len(first), PAIRS_OF_A_KIND))
+    exchanges = [Exchange("", _ends(source), _ends(target)) for source, target in drawn if source.strip()]
     answers = sum(answer_in(each.reply) != each.reply for each in exchanges)
     prompts.has_answers = answers > (0 if shape else MIN_WORDED_SHARE * len(exchanges))
     if _may_share_wording([each.prompt for each in exchanges]):
@@ -307,7 +308,11 @@ def _as_plain_pairs(rows: Rows, shape: str | None) -> Prompts | None:
     if _may_share_wording([prompts.translation(each.reply)[0] for each in exchanges]):
         reply = _reply_template(prompts, exchanges)
         prompts.reply = reply if _has_words(reply) else Template()
-    return prompts if prompts.templates or prompts.reply or prompts.has_answers or has_negatives else None
+    return (
+        prompts
+        if prompts.templates or prompts.reply or prompts.has_answers or prompts.has_negatives
+        else None
+    )
 
 
 def _may_share_wording(texts: Sequence[str]) -> bool:
