@@ -148,7 +148,7 @@ def test_a_refit_is_due_once_most_pairs_are_new(base, update):
 
 def test_the_encoder_is_no_longer_advised_once_a_language_that_it_lacks_is_added(base, update):
     assert "English and German" in manifest_of(base / "run")["encoder_advice"]
-    add(base, "c.en-qaa.tsv", CORPORA["c.en-zh.tsv"])
+    add(base, "c.en-ps.tsv", CORPORA["c.en-zh.tsv"])
     assert not manifest_of(update().path)["encoder_advice"]
 
 
