@@ -48,7 +48,7 @@ INFORMING = frozenset({"control_characters", "decoration", "duplicate", "overflo
 class Fault(IntFlag):
     """What the guards can find in a pair. A corpus's faults are one uint32 array of these bits.
 
-    Only an unfinished run stores them, so their values may change between releases.
+    Only the release that stored them reads them, so their values may change between releases.
     """
 
     UNDECODABLE = auto()

@@ -179,10 +179,11 @@ class RunFolder:
             ]
         return reopen_corpus({**mended["input"], "files": files}, self.spool)
 
-    def batches(
-        self, columns: Sequence[str] | None = None, name: str = run_files.TABLE
-    ) -> Iterator[pa.RecordBatch]:
-        """The table, or the token losses, in input order, a piece at a time."""
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The table in input order, a piece at a time."""
+        return self.batches_of(run_files.TABLE, columns)
+
+    def batches_of(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         with self._files.parquet(name) as file:
             for group in range(file.num_row_groups):
                 yield from file.read_row_group(group, columns, use_threads=False).to_batches()

@@ -68,5 +68,5 @@ class KeptRows:
 
     def tokens(self) -> Iterator[pa.Table]:
         """Their token losses, as far as the run has them."""
-        for batch in self._old.batches(name=run_files.TOKENS):
+        for batch in self._old.batches_of(run_files.TOKENS):
             yield pa.table(batch.filter(self.stays[self._old.numbering.indices(batch["line"])]))

@@ -18,15 +18,17 @@ from corpusscore.text.hashing import pair_hashes
 OUT, ORDINARY, DECIDED, NAMED = range(4)
 
 
-def repeat_keys(folder: RunFolder, kind: str, wanted: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """A hash for each of the `wanted` pairs, equal for repeats of this kind in the same two languages."""
+def _repeat_keys(folder: RunFolder, kind: str, wanted: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """A hash for each of the `wanted` pairs, equal for repeats of this kind in the same direction."""
     keys, start = np.zeros(len(wanted), np.uint64), 0
     sides = [kind] if kind in SIDES else SIDES
     with progress(f"Finding repeats of a {kind}", len(wanted)) as advance:
         for batch in folder.batches([*sides, *folder.label_columns]):
             own = slice(start, start + len(batch))
             rows = batch.filter(wanted[own])
-            keys[own][wanted[own]] = in_direction(text_keys(rows, kind), rows, folder)
+            numbers, turned = folder.languages_of(rows)
+            directions = (2 * numbers + turned).astype(np.uint64)
+            keys[own][wanted[own]] = combine_keys(_text_keys(rows, kind), directions)
             start += len(batch)
             advance(len(batch))
     return keys
@@ -41,19 +43,13 @@ def find_repeats(
     sets = np.zeros((len(kinds), len(claims)), np.uint32)
     wanted = claims != OUT
     for kind, firsts in zip(kinds, sets, strict=True):
-        _name_sets(repeat_keys(folder, kind, wanted), wanted, firsts)
+        _name_sets(_repeat_keys(folder, kind, wanted), wanted, firsts)
     repeats = np.zeros(len(claims), bool)
     _walk(sets, claims, best_first, np.zeros(sets.shape, bool), repeats)
     return repeats
 
 
-def in_direction(keys: NDArray[np.uint64], rows: Rows, folder: RunFolder) -> NDArray[np.uint64]:
-    """The rows' keys, now equal only within one direction of one language pair."""
-    numbers, turned = folder.languages_of(rows)
-    return combine_keys(keys, (2 * numbers + turned).astype(np.uint64))
-
-
-def text_keys(rows: Rows, kind: str) -> NDArray[np.uint64]:
+def _text_keys(rows: Rows, kind: str) -> NDArray[np.uint64]:
     """A hash for each row, equal for repeats of this kind."""
     if kind in SIDES:
         texts = rows[kind].to_pylist()
