@@ -1,7 +1,5 @@
 """The reference model's shape, and its weights before training, which come from co-occurrence counts."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -68,7 +66,7 @@ def initial_transformer(
 ) -> Transformer:
     """The model before training, which already predicts from the last token and the source nearby."""
     width, vocabulary = config.width, config.target_vocabulary
-    vectors = token_vectors(examples, vocabulary, width, rng)
+    source, target, output = token_vectors(examples, vocabulary, width, rng)
     counts = np.bincount(examples.targets.trimmed(head=1).values, minlength=vocabulary) + 0.5
 
     def normal(shape: torch.Size) -> Tensor:
@@ -78,9 +76,9 @@ def initial_transformer(
         return start + NOISE * normal(start.shape)
 
     weights = {
-        "encoder.embedding.weight": with_noise(vectors.source) * EMBEDDING_GAIN,
-        "decoder.embedding.weight": with_noise(vectors.target) * EMBEDDING_GAIN,
-        "output.weight": with_noise(vectors.output) * OUTPUT_GAIN * width**-0.5,
+        "encoder.embedding.weight": with_noise(source) * EMBEDDING_GAIN,
+        "decoder.embedding.weight": with_noise(target) * EMBEDDING_GAIN,
+        "output.weight": with_noise(output) * OUTPUT_GAIN * width**-0.5,
         "output.bias": torch.tensor(np.log(counts / counts.sum()), dtype=torch.float32),
     }
     for name, unset in Transformer(config).weights().items():
@@ -98,20 +96,12 @@ def initial_transformer(
     return Transformer.from_weights(config, weights)
 
 
-@dataclass(frozen=True)
-class TokenVectors:
+def token_vectors(examples: Examples, vocabulary: int, width: int, rng: np.random.Generator) -> list[Tensor]:
     """The starting embeddings of the encoder, the decoder and the output projection.
 
-    Each is float32 [vocabulary, width], with entries of about 1, or zeros where the counts say nothing.
+    Their products tell how a token goes with a source token, and with the token before it. Each is float32
+    [vocabulary, width], with entries of about 1, or zeros where the counts say nothing.
     """
-
-    source: Tensor
-    target: Tensor
-    output: Tensor
-
-
-def token_vectors(examples: Examples, vocabulary: int, width: int, rng: np.random.Generator) -> TokenVectors:
-    """Embeddings whose products tell how a token goes with a source token, and with the token before it."""
     frequencies = np.bincount(examples.targets.values, minlength=vocabulary)
     common = np.argsort(-frequencies, kind="stable")[:COUNTED_TYPES]
     # One more row and column gather the other tokens.
@@ -129,8 +119,7 @@ def token_vectors(examples: Examples, vocabulary: int, width: int, rng: np.rando
 
     table = torch.cat([translation.mul_(TRANSLATION_WEIGHT), succession], dim=1)
     output, inputs = _factorise(table, width, rng)
-    source, target = inputs.split(size)
-    return TokenVectors(*(_normalised(vectors)[rows] for vectors in (source, target, output)))
+    return [_normalised(vectors)[rows] for vectors in (*inputs.split(size), output)]
 
 
 def _alignment_counts(examples: Examples, counted: np.ndarray, rows: np.ndarray, size: int) -> Tensor:

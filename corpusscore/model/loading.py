@@ -23,16 +23,19 @@ CONVERTERS = {
 }
 
 
-def load_model(settings: Settings, languages: LanguagePair) -> Translator:
-    """The model that the settings name, from the first language to the second."""
-    assert settings.model is not None
+def load_model(settings: Settings, languages: LanguagePair, is_reverse: bool = False) -> Translator:
+    """The settings' `model`, from the first language to the second, or else their `reverse_model`."""
+    name, step = (settings.reverse_model, -1) if is_reverse else (settings.model, 1)
+    assert name is not None
+    source_lang, target_lang = languages[::step]
     return load_translator(
-        settings.model,
-        source_lang=languages[0],
-        target_lang=languages[1],
-        source_prefix=settings.source_prefix,
+        name,
+        source_lang=source_lang,
+        target_lang=target_lang,
+        source_prefix=None if is_reverse else settings.source_prefix,
         prompt=settings.prompt,
-        tokenizer=settings.tokenizer,
+        tokenizer=settings.tokenizer[::step],
+        is_reverse=is_reverse,
     )
 
 

@@ -15,7 +15,7 @@ from corpusscore.model.inference.engine import Engine
 from corpusscore.model.inference.findings import clamp_findings, stock_findings
 from corpusscore.model.inference.losses import Losses
 from corpusscore.model.inference.overflow import MIN_PAIRS, avoid_overflow
-from corpusscore.model.loading import load_translator
+from corpusscore.model.loading import load_model
 from corpusscore.model.reference import is_reference, load_reference
 from corpusscore.model.tokenizer import ReferenceTokenizer
 from corpusscore.model.translator import Translator
@@ -116,22 +116,7 @@ def load_models(
             )
         forward = load_reference(folder)
     else:
-        assert settings.model is not None
-        forward = load_translator(
-            settings.model,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            source_prefix=settings.source_prefix,
-            prompt=settings.prompt,
-            tokenizer=settings.tokenizer,
-        )
+        forward = load_model(settings, (source_lang, target_lang))
         if settings.reverse_model:
-            reverse = load_translator(
-                settings.reverse_model,
-                source_lang=target_lang,
-                target_lang=source_lang,
-                prompt=settings.prompt,
-                tokenizer=settings.tokenizer[::-1],
-                is_reverse=True,
-            )
+            reverse = load_model(settings, (source_lang, target_lang), is_reverse=True)
     return Models(forward, reverse, settings.max_length, hardware)

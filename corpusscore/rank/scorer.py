@@ -74,6 +74,8 @@ class NoiseScorer(Judge):
             "tokenizer_hash": forward.tokenizer_hash,
             LESSONS_HASH: lessons_hash(self.lessons),
         }
+        if self.encoder:
+            hashes["encoder_hash"] = self.encoder.engine.files_hash
         return {**hashes, "reverse_model_hash": reverse.model_hash} if reverse else hashes
 
 

@@ -113,9 +113,9 @@ def test_counts_ignore_what_one_pair_alone_shows(translator):
     sources, targets = [*SOURCES, "0", *"1" * 9], [*TARGETS, "2", *"3" * 9]
     tokenizer = translator.tokenizer
     examples = Examples.of(tokenizer.encode(sources, targets), tokenizer, np.arange(len(sources)))
-    vectors = initialisation.token_vectors(examples, len(tokenizer), 32, np.random.default_rng(0))
+    source, *_ = initialisation.token_vectors(examples, len(tokenizer), 32, np.random.default_rng(0))
     zero, one = (tokenizer.processor.encode(digit)[-1] for digit in "01")
-    assert not vectors.source[zero].any() and vectors.source[one].any()
+    assert not source[zero].any() and source[one].any()
 
 
 def test_tokens_beyond_the_counted_ones_are_learnt_too(tmp_path, monkeypatch):

@@ -205,7 +205,7 @@ def test_broken_encoders_get_messages(tmp_path):
 
 
 def test_a_run_that_is_stopped_and_resumed_encodes_each_sentence_once(
-    tmp_path, sample_corpus, tiny_config, monkeypatch, read
+    tmp_path, sample_corpus, tiny_config, monkeypatch, read, capsys
 ):
     sources, targets = sample_lines(sample_corpus, 900)
     # The last shards have the sources of the first, beside other targets.
@@ -230,6 +230,9 @@ def test_a_run_that_is_stopped_and_resumed_encodes_each_sentence_once(
         watch_parts(patch, then=stop)
         assert score(*words) == 130
     before = len(read)
+    save_tiny(tmp_path / "tiny", layer_norm_eps=0.1)
+    assert score(*words) == 2 and "the model's files have changed" in capsys.readouterr().err
+    save_tiny(tmp_path / "tiny")
     assert score(*words) == 0
     assert len(read) > before and set(read.values()) == {1}
     assert table_of(tmp_path / "run").to_pandas().query("status == 'ok'").similarity.notna().all()
