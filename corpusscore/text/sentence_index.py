@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
-from corpusscore.text.characters import DENSE, DIGIT, LETTER, UNSPACED, UPPER, characters, pack
+from corpusscore.text.characters import DENSE, DIGIT, LETTER, UNSPACED, UPPER, Characters, characters, pack
 from corpusscore.text.hashing import Keys, extended, slot_of, tabulate
+from corpusscore.text.ragged import Ragged
 
 # What a letter and a word add to a text's weight, so that scripts weigh alike.
 LETTER_WEIGHT, WORD_WEIGHT, UNSPACED_WEIGHT, SYLLABLE_WEIGHT, HAN_WEIGHT = 2, 6, 3, 5, 8
@@ -48,7 +49,7 @@ class SentenceIndex(NamedTuple):
 
 
 def letters_of(texts: Sequence[str]) -> Letters:
-    return Letters(*_fold(*pack(texts), *characters(), _weights()))
+    return _fold(pack(texts), characters(), _weights())
 
 
 def index_sentences(sentences: Sequence[str], paragraphs: Sequence[str]) -> SentenceIndex:
@@ -149,13 +150,8 @@ def _weights() -> NDArray[np.uint8]:
 
 
 @compiled()
-def _fold(
-    codes: NDArray[np.uint32],
-    starts: NDArray[np.int64],
-    classes: NDArray[np.uint16],
-    folded: NDArray[np.uint32],
-    weights: NDArray[np.uint8],
-) -> tuple[NDArray[np.uint32], NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+def _fold(texts: Ragged, table: Characters, weights: NDArray[np.uint8]) -> Letters:
+    (codes, starts), (classes, folded) = texts, table
     letters, breaks = np.empty(len(codes), np.uint32), np.empty(len(codes) + 1, np.uint8)
     kept_starts, totals = np.zeros(len(starts), np.int64), np.zeros(len(starts) - 1, np.int64)
     kept = 0
@@ -176,4 +172,4 @@ def _fold(
             kept, total, before, gap = kept + 1, total + weights[code], kind, _SAME_WORD
         kept_starts[text + 1], totals[text] = kept, total * has_letter
     breaks[kept] = _CLAUSE_BREAK
-    return letters[:kept], breaks[: kept + 1], kept_starts, totals
+    return Letters(letters[:kept], breaks[: kept + 1], kept_starts, totals)

@@ -77,21 +77,12 @@ class WordCounts(NamedTuple):
 
 def split_words(texts: Sequence[str] | Ragged) -> Words:
     """The words of each text, given as strings or as packed code points."""
-    text = texts if isinstance(texts, Ragged) else pack(texts)
-    roles, plain = _tables()
-    hashes = np.empty((3, len(text.values)), np.uint32)
-    shapes = np.empty(len(text.values), np.uint8)
-    starts, spans = np.zeros(len(text.starts), np.int64), np.empty((len(text.values), 2), np.int32)
-    _split(text.values, text.starts, roles, plain, characters().classes, hashes, shapes, spans, starts)
-    keys, forms, endings = hashes[:, : starts[-1]].copy()
-    return Words(keys, starts, forms, endings, shapes[: starts[-1]].copy(), spans[: starts[-1]].copy())
+    return _split(texts if isinstance(texts, Ragged) else pack(texts), *_tables(), characters().classes)
 
 
 def count_words(texts: Sequence[str]) -> WordCounts:
     """The words of running text in each text. In a script without spaces, a few letters count as one."""
-    counts = WordCounts(*np.zeros((2, len(texts)), np.int64))
-    _count_words(*pack(texts), characters().classes, *counts)
-    return counts
+    return _count_words(pack(texts), characters().classes)
 
 
 def count_spaced_words(texts: "Sequence[str] | pa.Array") -> NDArray[np.int64]:
@@ -146,16 +137,12 @@ def _tables() -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
 
 @compiled()
 def _split(
-    codes: NDArray[np.uint32],
-    text_starts: NDArray[np.int64],
-    roles: NDArray[np.uint8],
-    plain: NDArray[np.uint32],
-    kinds: NDArray[np.uint16],
-    hashes: NDArray[np.uint32],
-    shapes: NDArray[np.uint8],
-    spans: NDArray[np.int32],
-    starts: NDArray[np.int64],
-) -> None:
+    texts: Ragged, roles: NDArray[np.uint8], plain: NDArray[np.uint32], kinds: NDArray[np.uint16]
+) -> Words:
+    codes, text_starts = texts
+    keys, forms, endings = np.empty((3, len(codes)), np.uint32)
+    shapes, spans = np.empty(len(codes), np.uint8), np.empty((len(codes), 2), np.int32)
+    starts = np.zeros(len(text_starts), np.int64)
     count = np.uint64(0)
     for text in range(len(text_starts) - 1):
         own = codes[text_starts[text] : text_starts[text + 1]]
@@ -187,23 +174,22 @@ def _split(
             if clustered:
                 stem = (whole + cluster * 40503) & _MASK
             cluster = whole if clustered else 0
-            hashes[0, count] = stem
-            hashes[1, count] = 0 if role == _DIGIT else (whole + capital) & _MASK
-            hashes[2, count] = (ending + capital) & _MASK
+            keys[count] = stem
+            forms[count] = 0 if role == _DIGIT else (whole + capital) & _MASK
+            endings[count] = (ending + capital) & _MASK
             shapes[count] = NUMBER if role == _DIGIT else MARK if role == _SIGN else capital
             spans[count, 1] = at
             count += _ONE
         starts[text + 1] = count
+    used = starts[-1]
+    keys, forms, endings = keys[:used].copy(), forms[:used].copy(), endings[:used].copy()
+    return Words(keys, starts, forms, endings, shapes[:used].copy(), spans[:used].copy())
 
 
 @compiled()
-def _count_words(
-    codes: NDArray[np.uint32],
-    starts: NDArray[np.int64],
-    classes: NDArray[np.uint16],
-    words: NDArray[np.int64],
-    plain_words: NDArray[np.int64],
-) -> None:
+def _count_words(texts: Ragged, classes: NDArray[np.uint16]) -> WordCounts:
+    codes, starts = texts
+    words, plain_words = np.zeros((2, len(starts) - 1), np.int64)
     for text in range(len(words)):
         end = starts[text + 1]
         seen = previous = letter_runs = unspaced = 0
@@ -225,3 +211,4 @@ def _count_words(
             previous = kind
         words[text] += unspaced // UNSPACED_LETTERS_PER_WORD
         plain_words[text] += unspaced // UNSPACED_LETTERS_PER_WORD
+    return WordCounts(words, plain_words)
