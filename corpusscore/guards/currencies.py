@@ -84,7 +84,7 @@ def may_have_amounts(source: TextScan, target: TextScan) -> NDArray[np.bool_]:
         words, numbers = side.words, np.flatnonzero(side.words.shapes == NUMBER)
         rows = np.searchsorted(words.starts, numbers, "right") - 1
         rows, at = rows[suspects[rows]], numbers[suspects[rows]]
-        steps, moves = np.array([[-1], [1]]), np.True_
+        steps, moves = np.array([[-1], [1]]), np.ones(len(at), bool)
         for _ in range(3):
             at = np.clip(at + steps * moves, words.starts[rows], words.starts[rows + 1] - 1)
             moves = np.isin(side.packed.values[side.packed.starts[rows] + words.spans[at, 0]], _BETWEEN)

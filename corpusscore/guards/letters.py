@@ -214,7 +214,7 @@ def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
     for text in range(len(found)):
         holds = False
         for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
-            holds |= is_sought[code]
+            holds |= bool(is_sought[code])
         found[text] = holds
     return found
 
@@ -291,7 +291,7 @@ def _mean_nats(surprisals: Floats, trigrams: Ragged) -> Floats:
     for text in range(len(nats)):
         own, total = trigrams.values[trigrams.starts[text] : trigrams.starts[text + 1]], 0.0
         for bucket in own:
-            total += surprisals[bucket]
+            total += float(surprisals[bucket])
         nats[text] = total / max(len(own), 1)
     return nats
 

@@ -176,12 +176,12 @@ def _scan(texts: Ragged, signs: NDArray[np.int64], folded: NDArray[np.uint32]) -
     """The arrays of a `TextScan`. It masks where it could branch, since words end unpredictably."""
     found, last_text = np.zeros((7, len(texts.starts) - 1), np.int64), np.full(TRIGRAM_SLOTS, -1, np.int32)
     for text in range(found.shape[1]):
-        codes = texts.values[texts.starts[text] : texts.starts[text + 1]]
+        codes: NDArray[np.uint32] = texts.values[texts.starts[text] : texts.starts[text + 1]]
         seen = letters = digits = runs = size = trigram = echo = longest_echo = 0
         before, previous = _SPACE, signs[_SPACE]
         for code in codes:
-            sign, form = signs[code], np.int64(folded[code])
-            is_letter = -np.int64(sign & LETTERS != 0)
+            sign, form = signs[code], int(folded[code])
+            is_letter = -int(sign & LETTERS != 0)
             letters = (letters ^ form & is_letter) * (1 + (_FNV_PRIME - 1 & is_letter))
             if sign & DIGITS:
                 digits = (digits ^ form) * _FNV_PRIME
@@ -189,7 +189,7 @@ def _scan(texts: Ragged, signs: NDArray[np.int64], folded: NDArray[np.uint32]) -
             runs += sign & ~previous & _NOT_A_SPACE != 0
             width = 1 + (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
             trigram, slot = next_trigram(trigram, form)
-            echo = (echo + width) & -np.int64(last_text[slot] == text)
+            echo = (echo + width) & -int(last_text[slot] == text)
             last_text[slot], longest_echo = text, max(longest_echo, echo)
             before, previous, size = code, sign, size + width
         seen |= previous >> _FIRST & signs[_SPACE] >> _SECOND

@@ -151,7 +151,8 @@ def _weights() -> NDArray[np.uint8]:
 
 @compiled()
 def _fold(texts: Ragged, table: Characters, weights: NDArray[np.uint8]) -> Letters:
-    (codes, starts), (classes, folded) = texts, table
+    codes: NDArray[np.uint32] = texts.values
+    starts, (classes, folded) = texts.starts, table
     letters, breaks = np.empty(len(codes), np.uint32), np.empty(len(codes) + 1, np.uint8)
     kept_starts, totals = np.zeros(len(starts), np.int64), np.zeros(len(starts) - 1, np.int64)
     kept = 0

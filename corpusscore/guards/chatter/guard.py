@@ -90,8 +90,8 @@ class SideChatter:
                 if max(evidence_of(kinds, "\n" in texts[row])) >= SIGN
                 and max(phrase_evidence(texts[row], partners[row])) >= SIGN
             )
-        best = ((row, *max(self.remarks(texts[row], partners[row]), default=(0.0, None))) for row in rows)
-        return {row: fragment for row, evidence, fragment in best if fragment and evidence >= ENOUGH}
+        best = {row: max(self.remarks(texts[row], partners[row]), default=None) for row in rows}
+        return {row: found[1] for row, found in best.items() if found and found[0] >= ENOUGH}
 
     def remarks(self, text: str, partner: str) -> Iterator[tuple[float, Fragment]]:
         """The fragments of a text that may be a model's words, each after the evidence that it is chatter."""
