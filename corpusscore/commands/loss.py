@@ -3,7 +3,7 @@
 import io
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from corpusscore.commands.model_input import as_trained_on, for_losses
 from corpusscore.commands.options import HardwareRequest, LossOptions
 from corpusscore.errors import InputError
+from corpusscore.io.chunk import Chunk
 from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus, stream_pairs
 from corpusscore.io.languages import LanguagePair
 from corpusscore.model.encoded import Tokenizer
@@ -30,16 +31,17 @@ def run(options: LossOptions) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # for the target's tokens, whatever the locale
     settings, reading = options.settings, options.reading
+    chunks: Iterable[Chunk]
     with tempfile.TemporaryDirectory(prefix="corpusscore-") as spool:
         if list(options.corpus) == ["-"]:
             piped = stream_pairs(sys.stdin.buffer, reading, revise=for_losses(settings))
             stream = load_stream(settings, (reading.source_lang, reading.target_lang), options.hardware)
-            pairs, chunks = None, iter(chunk for chunk, _ in piped)
+            pairs, chunks = None, (chunk for chunk, _ in piped)
         else:
             corpus, prefix = as_trained_on(open_corpus(options.corpus, reading, Path(spool)), settings)
             pairs, languages = _count_pairs(corpus), (corpus.source_lang, corpus.target_lang)
             stream = load_stream(replace(settings, source_prefix=prefix), languages, options.hardware)
-            chunks = iter(corpus.chunks(stream.chunk_pairs))
+            chunks = corpus.chunks(stream.chunk_pairs)
         with progress("Scoring", pairs) as advance:
             for scores in stream.scores(chunks, advance):
                 lines = _format_lines(scores, options.format, options.per_token, stream.translator.tokenizer)

@@ -71,7 +71,7 @@ def split_sides(
     # OpenNMT starts on <s> and pads with <blank>.
     is_toolkits = controls.add_source_eos or controls.decoder_start_token == "<s>"
     from_transformers = not is_toolkits and (config.zero_start or "<pad>" in source.ids)
-    tags, target_tags, findings = leading_tags(request, source)[0], [], []
+    tags, target_tags, findings = leading_tags(request, source)[0], list[str](), []
     if start is None or (from_transformers and config.embedding_norm):
         kind = "names no start token" if start is None else "is a BART or an mBART"
         needs = f"{request.name} {kind}, so each line must hold its own start, end and language tokens"

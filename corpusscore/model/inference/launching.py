@@ -40,10 +40,14 @@ class Pass:
     """One forward pass over some pairs, of which only the `distinct` ones reach the model."""
 
     def __init__(self, encoded: Encoded, advance: Advance = lambda pairs: None) -> None:
-        firsts, self.places = distinct_pairs(encoded)
-        self.distinct = encoded.select(firsts)
+        self.encoded = encoded
+        self.firsts, self.places = distinct_pairs(encoded)
         self.launched: list[tuple[np.ndarray, Transfer]] = []  # each batch's rows, and its losses
         self._advance, self._untold = advance, np.bincount(self.places)
+
+    @property
+    def distinct(self) -> Encoded:
+        return self.encoded.select(self.firsts)
 
     def add(self, rows: np.ndarray, losses: Transfer) -> None:
         self.launched.append((rows, losses))
@@ -54,7 +58,7 @@ class Pass:
         """The losses of the distinct pairs."""
         order = np.concatenate([np.zeros(0, np.int64), *(rows for rows, _ in self.launched)])
         values = np.concatenate([np.zeros(0, np.float32), *(losses.wait() for _, losses in self.launched)])
-        lengths = self.distinct.result_lengths[order]
+        lengths = self.encoded.result_lengths[self.firsts[order]]
         return Losses.of(Ragged(values, starts_of(lengths)).select(np.argsort(order)))
 
 
@@ -65,14 +69,15 @@ def launch(replicas: list[Replica], passes: Sequence[Pass], batch_tokens: int) -
     batches = []
     for each in passes:
         each.launched.clear()
-        batches += [(each, rows) for rows in plan_batches(*each.distinct.stack_lengths, batch_tokens, taper)]
+        sources, targets = (lengths[each.firsts] for lengths in each.encoded.stack_lengths)
+        batches += [(each, rows) for rows in plan_batches(sources, targets, batch_tokens, taper)]
     idle: SimpleQueue[Replica] = SimpleQueue()
     for replica in replicas:
         idle.put(replica)
     caller = copy_context()  # which says whether messages are shown
 
     def work(batch: tuple[Pass, np.ndarray]) -> Transfer:
-        replica, encoded = idle.get(), batch[0].distinct.select(batch[1])
+        replica, encoded = idle.get(), batch[0].encoded.select(batch[0].firsts[batch[1]])
         try:
             return Transfer(caller.copy().run(replica.within_memory, encoded))
         finally:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from tokenizers import Tokenizer, normalizers
 from torch import nn
 
@@ -118,11 +119,11 @@ def _load(checkpoint: Checkpoint) -> Bert:
     transformer = _transformer(checkpoint, config)
     rows = transformer.config.position_rows
     room = int(min(limit or of_tokens.get("model_max_length") or rows, rows)) - len(head) - len(tail)
-    dense = [_dense(checkpoint, folder) for folder in dense_folders]
-    width = len(dense[-1][0].weight) if dense else transformer.config.width
+    dense = nn.Sequential(*(_dense(checkpoint, folder) for folder in dense_folders))
+    width = len(dense(torch.zeros(transformer.config.width, dtype=torch.float32)))
     # A model's card is often edited, and changes no vector.
     files_hash = hash_files(path for path in checkpoint.found if path.name != CARD)
-    return Bert(transformer, tokenizer, head, tail, room, pooling, nn.Sequential(*dense), width, files_hash)
+    return Bert(transformer, tokenizer, head, tail, room, pooling, dense, width, files_hash)
 
 
 def _require(condition: object) -> None:

@@ -14,6 +14,7 @@ from corpusscore.io.prompt import Prompt
 from corpusscore.model.encoded import Encoded, Prompted
 from corpusscore.model.pretrained.auto.tokenizer import frame_of, segmenter_of, usual_names
 from corpusscore.model.pretrained.request import ModelRequest
+from corpusscore.model.pretrained.segmenters import MARK
 from corpusscore.model.pretrained.tokenizer import Side
 from corpusscore.text.ragged import Ragged, lengths_of
 
@@ -140,7 +141,11 @@ def prompt_tokenizer(
         side = side if _ids(side, before)[: len(start)] == start else replace(side, head=start)
         prompting = PromptTokenizer(side, positions, _end_of_text(tokenizer), before, after)
     side.segmenter.spellings |= usual_names(tokenizer, prompting.end)
-    return prompting
+    # No piece reaches over a control token, so what comes before the last one is tokenised once for all.
+    whole = side.segmenter.wording(prompting.before)
+    rest = whole[max(whole.rfind(MARK) - 1, 0) :]
+    head = [*side.head, *_ids(side, whole)[: -len(_ids(side, rest))]]
+    return replace(prompting, side=replace(side, head=head), before=rest)
 
 
 def _default_prompt(request: ModelRequest) -> Prompt:
