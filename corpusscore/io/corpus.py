@@ -190,13 +190,11 @@ class Corpus:
         reader, given = self.reader, {each.part: each.file.name for each in self.inputs.files}
         assert isinstance(reader, PartsReader)
 
-        def within(name: str) -> Iterator[str]:
-            files = sorted(reader.found[name].files, key=len, reverse=True)
-            for place in reader.parts[name].locations():
-                file = next(file for file in files if place.startswith(given[file]))
-                yield as_text(file + place.removeprefix(given[file]))
+        def within(name: str, file: str) -> Iterator[str]:
+            folder = len(given[file]) - len(file)
+            yield from (as_text(place[folder:]) for place in reader.parts[name].locations())
 
-        return {as_text(name): within(name) for name in reader.found}
+        return {as_text(name): within(name, part.files[0]) for name, part in reader.found.items()}
 
     def revised(self, revise: Revision) -> Self:
         """A copy that reads its prompts in another way."""

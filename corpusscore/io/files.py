@@ -102,9 +102,9 @@ class InputFile:
 
 
 def read_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """The stream's content, decompressed if need be, in blocks of one to two `BLOCK_BYTES`."""
+    """The content, decompressed if need be, in blocks of `BLOCK_BYTES`, so that no code unit is cut."""
     start = stream.read(_ZSTD_FEED_BYTES)
-    kind = _compression_of(start)
+    kind = next((kind for kind, magic in _MAGIC.items() if magic.match(start)), None)
     size = {None: BLOCK_BYTES, "zstd": _ZSTD_FEED_BYTES}.get(kind, _FEED_BYTES)
     pieces = chain([start], iter(lambda: stream.read(size), b""))
     if kind is None:
@@ -188,10 +188,6 @@ def unreadable(name: str, error: OSError) -> InputError:
     return InputError(f"{name} cannot be read: {error.strerror or error}.")
 
 
-def _compression_of(start: bytes) -> str | None:
-    return next((kind for kind, magic in _MAGIC.items() if magic.match(start)), None)
-
-
 def _decompressed(pieces: Iterable[bytes], kind: str) -> Iterator[bytes]:
     decoder = None
     for data in pieces:
@@ -218,17 +214,13 @@ def _decoder(kind: str) -> Any:
 
 
 def _regrouped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    held: list[bytes] = []
-    size = 0
+    held = bytearray()
     for piece in pieces:
-        for start in range(0, len(piece), BLOCK_BYTES):
-            held.append(piece[start : start + BLOCK_BYTES])
-            size += len(held[-1])
-            if size >= BLOCK_BYTES:
-                yield b"".join(held)
-                held, size = [], 0
-    if size:
-        yield b"".join(held)
+        held += piece
+        while len(held) >= BLOCK_BYTES:
+            yield bytes(held[:BLOCK_BYTES])
+            del held[:BLOCK_BYTES]
+    yield from filter(None, [bytes(held)])
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:

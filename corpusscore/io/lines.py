@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain, starmap
@@ -107,17 +107,9 @@ class TextForm:
         """The error handler that never fails. It is `lossless` where that can be."""
         return "replace" if len(self.newline) > 1 else self.lossless
 
-    def content(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """The blocks without the byte order mark, and cut between code units."""
-        width, skip, rest = len(self.newline), len(self.bom), b""
-        for block in blocks:
-            block, skip = rest + block[skip:], 0
-            whole = len(block) - len(block) % width
-            block, rest = block[:whole], block[whole:]
-            if block:
-                yield block
-        if rest:
-            yield rest
+    def content(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """A file's blocks without the byte order mark."""
+        return filter(None, chain([next(blocks, b"")[len(self.bom) :]], blocks))
 
     def ends(self, data: bytes) -> NDArray[np.int64]:
         """The offset after each line end."""
@@ -126,9 +118,7 @@ class TextForm:
         return (np.flatnonzero(units == np.frombuffer(self.newline, units.dtype)[0]) + 1) * width
 
     def last_end(self, data: bytes) -> int:
-        if len(self.newline) == 1:
-            return data.rfind(self.newline) + 1
-        return int(self.ends(data).max(initial=0))
+        return data.rfind(self.newline) + 1 if len(self.newline) == 1 else int(self.ends(data).max(initial=0))
 
     def split(self, data: bytes) -> list[bytes]:
         """The lines, each with its end."""
@@ -136,7 +126,7 @@ class TextForm:
         lines = [data[start:end] for start, end in zip([0, *ends], [*ends, len(data)], strict=True)]
         return lines if lines[-1] else lines[:-1]
 
-    def runs(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    def runs(self, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
         """A file's whole lines with True, and the start of a line that is over the limit with False."""
         held: list[bytes] = []
         size = 0
