@@ -30,6 +30,7 @@ _SUSPECT_RATIO = 20
 BLOCK_BYTES = MIB
 SUFFIXES = {".gz": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 
+_MAGIC_BYTES = 12
 _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b\x08"),
     "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
@@ -102,13 +103,13 @@ class InputFile:
 
 
 def read_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """The content, decompressed if need be, in blocks of `BLOCK_BYTES`, so that no code unit is cut."""
-    start = stream.read(_ZSTD_FEED_BYTES)
+    """The content, decompressed if need be, in blocks of about `BLOCK_BYTES` that cut no code unit."""
+    start = stream.read(_MAGIC_BYTES)
     kind = next((kind for kind, magic in _MAGIC.items() if magic.match(start)), None)
     size = {None: BLOCK_BYTES, "zstd": _ZSTD_FEED_BYTES}.get(kind, _FEED_BYTES)
-    pieces = chain([start], iter(lambda: stream.read(size), b""))
+    pieces = filter(None, chain([start + stream.read(size)], iter(lambda: stream.read(size), b"")))
     if kind is None:
-        yield from _regrouped(pieces)
+        yield from pieces
         return
     try:
         yield from _regrouped(_decompressed(pieces, kind))

@@ -250,10 +250,10 @@ class TextFile:
             ends = self.form.ends(block)
             if line + len(ends) > len(keep):
                 raise changed_while_read(self.name)
-            lengths = np.diff(ends, prepend=0, append=len(block))
-            kept = np.repeat(padded[line : line + len(lengths)], lengths)
-            sink.write(np.frombuffer(block, np.uint8)[kept].tobytes())
-            line, open_line = line + len(ends), bool(lengths[-1])
+            turns = np.flatnonzero(np.diff(padded[line : line + len(ends) + 1], prepend=False, append=False))
+            spans = np.concatenate([[0], ends, [len(block)]])[turns].reshape(-1, 2).tolist()
+            sink.write(b"".join([block[start:stop] for start, stop in spans]))
+            line, open_line = line + len(ends), len(block) not in ends[-1:]
         if line + open_line != len(keep):
             raise changed_while_read(self.name)
         if open_line and keep[-1] and not last:

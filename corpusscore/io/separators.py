@@ -6,6 +6,8 @@ Python's `open()` and Java's `readLine()` split at a lone CR, `splitlines()` at 
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from corpusscore.io.lines import TextFile, TextForm
 
 _BESIDE_CR = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
@@ -23,8 +25,15 @@ _STRING_OR_SEPARATOR = {
 
 def has_separator(lines: bytes, form: TextForm) -> bool:
     """Whether whole lines hold a separator other than their own ends."""
-    marks = (character.encode(form.encoding, "ignore") for character in LINE_SEPARATORS[1:])
-    if not any(mark and mark[-1] in lines and mark in lines for mark in marks):  # far quicker than decoding
+    marks, raw = (
+        (each.encode(form.encoding, "ignore") for each in LINE_SEPARATORS[1:]),
+        np.frombuffer(lines, "u1"),
+    )
+    # To look for the last two bytes of each is far quicker than to decode.
+    if not any(
+        mark[-1] in lines and (len(mark) == 1 or ((raw[:-1] == mark[-2]) & (raw[1:] == mark[-1])).any())
+        for mark in filter(None, marks)
+    ):
         return False
     text = lines.decode(form.encoding, "replace")
     if form.line_end == "\n" and text.count("\r") > text.count("\r\n") + text.endswith("\r"):

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import IO, Any
 
-from corpusscore.io.files import BLOCK_BYTES
 from corpusscore.io.lines import TextForm
 from corpusscore.io.options import MAX_RECORD_BYTES
 from corpusscore.io.separators import has_separator, without_separators
 from corpusscore.text.display import counted
 
+# Single records are gathered into so much. A whole block is more, and is not copied for that.
+_BUFFER_BYTES = 65_536
 # The start of a cell that a spreadsheet would run. A plain number such as -0.5 is none.
 _FORMULA = re.compile(r"\s*+(?![-+]?+\d*+[.,]?+\d*+(?:[eE][-+]?\d++)?+\s*+\Z)[-+=@]")
 _SPACED = "Wrote a space for the line separators in {}.", "line"
@@ -55,7 +56,7 @@ class Guard(io.RawIOBase):
     _held, _open_cell = b"", ""
 
     def opened(self) -> IO[bytes]:
-        return io.BufferedWriter(self, BLOCK_BYTES)
+        return io.BufferedWriter(self, _BUFFER_BYTES)
 
     def writable(self) -> bool:
         return True

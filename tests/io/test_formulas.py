@@ -26,7 +26,7 @@ def export(found, path, escape):
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), (",", "utf-16")])
 def test_a_copied_table_says_so_or_is_guarded(desk, any_block_size, monkeypatch, separator, encoding):
-    monkeypatch.setattr("corpusscore.io.sinks.BLOCK_BYTES", 4)
+    monkeypatch.setattr("corpusscore.io.sinks._BUFFER_BYTES", 4)
     content = table(ROWS, separator).encode(encoding)
     found = desk.read("a.csv", content)
     (note,) = export(found, desk / "out.csv", escape=False)
