@@ -29,7 +29,8 @@ from corpusscore.io.corpus import Corpus, open_corpus, reopen_corpus
 from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.options import InputOptions
 from corpusscore.io.outputs import open_outputs
-from corpusscore.io.writing import Output
+from corpusscore.io.sinks import Notes
+from corpusscore.io.writing import Output, guarded
 from corpusscore.progress import showing_progress
 from corpusscore.text.display import counted, printable
 from corpusscore.text.hashing import hash_files
@@ -197,8 +198,8 @@ def _copied(corpus: Corpus, copy: Callable[[list[IO[bytes]]], object], folder: P
     """The corpus, with what `copy` writes in place of its files or of its zip's members."""
     files = [side.file for side in corpus.sides] if corpus.sides else [corpus.inputs.files[0].file]
     paths = [folder / str(at) for at in range(len(files))]
-    with open_outputs(paths) as sinks:
-        copy(sinks)
+    with open_outputs(paths) as sinks, guarded(corpus, sinks, Notes()) as own:
+        copy(own)
     places: dict[Path, Path] = {}
     for file, path in zip(files, paths, strict=True):
         place = places.setdefault(file.path, path.with_suffix(".zip") if file.member else path)

@@ -24,8 +24,7 @@ from corpusscore.io.lines import TextFile
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.outputs import CONVERTED, is_stream
 from corpusscore.io.reader import Keep, LineReader
-from corpusscore.io.sinks import Notes
-from corpusscore.io.writing import Output, guarded, kept_chunks
+from corpusscore.io.writing import Output, kept_chunks
 from corpusscore.run_files import SIDES
 from corpusscore.text.display import spreadsheet_cell
 
@@ -84,35 +83,28 @@ def write_log(corpus: MendedCorpus, keep: Keep, sink: IO[bytes]) -> None:
 def write_mended(corpus: MendedCorpus, keep: Keep, output: Output) -> None:
     """Write the kept pairs. In the input's own format, all but the mended text stays as it is."""
     if output.is_own_format and can_edit(corpus):
-        with output.opened() as sinks:
-            copy_mended(corpus, keep, sinks, output.notes, output.escape_formulas)
+        with output.copying() as sinks:
+            copy_mended(corpus, keep, sinks)
         return
     output.convert(kept_chunks(corpus.as_written(), keep))
     if output.is_own_format:
         output.notes.add("The parts were joined and written anew, with the columns that the table shows.")
 
 
-def copy_mended(
-    corpus: MendedCorpus,
-    keep: Keep,
-    sinks: Sequence[IO[bytes]],
-    notes: Notes | None = None,
-    escape_formulas: bool = False,
-) -> None:
-    """Copy the kept pairs with their changes, if `can_edit`."""
+def copy_mended(corpus: MendedCorpus, keep: Keep, sinks: Sequence[IO[bytes]]) -> None:
+    """Copy the kept pairs with their changes to `guarded` sinks, if `can_edit`."""
     reader, changes = corpus.reader, _ChangesByPair(corpus)
-    with guarded(corpus, sinks, notes or Notes(), escape_formulas) as sinks:
-        if isinstance(reader, TmxReader):
-            edit = partial(edit_unit, reader)
-            reader.copy_edited(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
-        elif corpus.sides:
-            for name, side, sink in zip(SIDES, corpus.sides, sinks, strict=True):
-                _copy_edited(side, records(side), keep, _ChangesByPair(corpus, name), edit_line, sink)
-        elif isinstance(reader, DelimitedReader | JsonLinesReader):
-            own = partial(edit_row, reader) if isinstance(reader, DelimitedReader) else json_editor(reader)
-            _copy_edited(reader.text, records_of(reader, len(keep)), keep, changes, own, sinks[0])
-        else:
-            _copy_edited_rows(corpus, keep, sinks[0])
+    if isinstance(reader, TmxReader):
+        edit = partial(edit_unit, reader)
+        reader.copy_edited(keep, sinks[0], lambda pair, unit: with_changes(unit, changes.of(pair), edit))
+    elif corpus.sides:
+        for name, side, sink in zip(SIDES, corpus.sides, sinks, strict=True):
+            _copy_edited(side, records(side), keep, _ChangesByPair(corpus, name), edit_line, sink)
+    elif isinstance(reader, DelimitedReader | JsonLinesReader):
+        own = partial(edit_row, reader) if isinstance(reader, DelimitedReader) else json_editor(reader)
+        _copy_edited(reader.text, records_of(reader, len(keep)), keep, changes, own, sinks[0])
+    else:
+        _copy_edited_rows(corpus, keep, sinks[0])
 
 
 def can_edit(corpus: Corpus) -> bool:

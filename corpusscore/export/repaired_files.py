@@ -21,8 +21,7 @@ from corpusscore.io.formats.jsonl import JsonLinesReader
 from corpusscore.io.lines import TextForm
 from corpusscore.io.outputs import check_outputs, check_writable, input_paths, is_stream, open_outputs
 from corpusscore.io.reader import BATCH_ROWS, Keep
-from corpusscore.io.sinks import Notes
-from corpusscore.io.writing import Output, guarded
+from corpusscore.io.writing import Output
 from corpusscore.reasons import Fault
 
 Line = TypeVar("Line")
@@ -68,8 +67,8 @@ def write_repair(corpus: Corpus, realignment: Realignment, paths: RepairPaths) -
     def write(keep: Keep, outputs: Sequence[Path]) -> Sequence[str]:
         output = Output(corpus, outputs)
         if output.is_own_format and can_rearrange(corpus):
-            with output.opened() as sinks:
-                copy_arranged(corpus, rows, keep, sinks, output.notes, with_blanks=False)
+            with output.copying() as sinks:
+                copy_arranged(corpus, rows, keep, sinks, with_blanks=False)
         elif realignment.changes_nothing:
             output.write(keep)
         else:
@@ -101,31 +100,25 @@ def can_rearrange(corpus: Corpus) -> bool:
 
 
 def copy_arranged(
-    corpus: Corpus,
-    rows: Arrangement,
-    keep: Keep,
-    sinks: Sequence[IO[bytes]],
-    notes: Notes | None = None,
-    with_blanks: bool = True,
+    corpus: Corpus, rows: Arrangement, keep: Keep, sinks: Sequence[IO[bytes]], with_blanks: bool = True
 ) -> None:
-    """Copy the kept rows, if `can_rearrange`.
+    """Copy the kept rows to `guarded` sinks, if `can_rearrange`.
 
     `with_blanks` keeps two files in step, by a blank line beside each line that has no partner.
     """
-    with guarded(corpus, sinks, notes or Notes()) as sinks:
-        if corpus.sides:
-            for text, sizes, sink in zip(corpus.sides, rows.sizes, sinks, strict=True):
-                space = " ".encode(text.form.encoding)
-                joined = (
-                    (space.join(each.content for each in own), own[-1].end if own else text.form.newline)
-                    for own in compress(_grouped(records(text), sizes), keep)
-                    if own or with_blanks
-                )
-                _write(joined, text.form, sink)
-        else:
-            reader = corpus.reader
-            assert isinstance(reader, DelimitedReader | JsonLinesReader)
-            _write(_arranged_records(corpus, reader, rows, keep), reader.text.form, sinks[0])
+    if corpus.sides:
+        for text, sizes, sink in zip(corpus.sides, rows.sizes, sinks, strict=True):
+            space = " ".encode(text.form.encoding)
+            joined = (
+                (space.join(each.content for each in own), own[-1].end if own else text.form.newline)
+                for own in compress(_grouped(records(text), sizes), keep)
+                if own or with_blanks
+            )
+            _write(joined, text.form, sink)
+    else:
+        reader = corpus.reader
+        assert isinstance(reader, DelimitedReader | JsonLinesReader)
+        _write(_arranged_records(corpus, reader, rows, keep), reader.text.form, sinks[0])
 
 
 def _write(lines: Iterable[tuple[bytes, bytes]], form: TextForm, sink: IO[bytes]) -> None:

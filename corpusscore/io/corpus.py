@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
@@ -217,7 +217,7 @@ class Corpus:
         """As JSON, what `reopen_corpus` needs and what was chosen. Only "path" values depend on place."""
         layout = self.reader.layout
         return {
-            "files": [dict(entry) for entry in self._described_files],
+            "files": [each.describe() for each in self.inputs.files],
             "folder": {"path": str(self.inputs.folder)} if self.inputs.folder else None,
             **({"listed_in": {"path": str(listed.absolute())}} if (listed := self.inputs.listed_in) else {}),
             "options": self.options.describe(),
@@ -227,10 +227,6 @@ class Corpus:
             "target_lang": self.target_lang,
             "resolved": json.loads(json.dumps(self.reader.reading.choices)),
         }
-
-    @cached_property
-    def _described_files(self) -> list[dict[str, Any]]:
-        return [each.describe() for each in self.inputs.files]
 
 
 def open_corpus(
@@ -317,11 +313,7 @@ def stream_pairs(
 
 def _reading_after(earlier: Mapping[str, Any], found: Inputs, options: InputOptions) -> Reading:
     hashes = {entry["part"]: entry["hash"] for entry in earlier["files"]}
-    same = {
-        each.part
-        for each in found.files
-        if each.part in hashes and each.describe()["hash"] == hashes[each.part]
-    }
+    same = {each.part for each in found.files if each.part in hashes and each.hash == hashes[each.part]}
     stored = earlier["resolved"]
     parts = {
         name: stored["parts"][name] for name, part in stored["found"].items() if same >= {*part["files"]}

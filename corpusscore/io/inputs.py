@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from shutil import copyfileobj
 from typing import IO, Any
@@ -43,15 +43,16 @@ class Input:
         if _state(self.file) != self.state:
             raise changed_while_read(self.file.name)
 
+    @cached_property
+    def hash(self) -> str:
+        content = _content_hash(self.file)
+        self.check_unchanged()
+        return content
+
     def describe(self) -> dict[str, Any]:
         path = self.file.path.name if self.copied else str(self.file.path)
-        described = {"path": path, "hash": _content_hash(self.file), "bytes": self.state[0]}
-        self.check_unchanged()
-        return described | {
-            "first_read": {"path": self.file.first_name},
-            "copied": self.copied,
-            "part": self.part,
-        }
+        read = {"first_read": {"path": self.file.first_name}, "copied": self.copied, "part": self.part}
+        return {"path": path, "hash": self.hash, "bytes": self.state[0], **read}
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def find_again(description: Mapping[str, Any], spool: Path, moved: Sequence[Path
         name = first_name if entry["copied"] and not moved else str(path)
         file = InputFile(path.absolute(), name, first_name)
         found.append(Input(file, _state(file), entry["copied"] and not moved, entry["part"]))
-        if found[-1].state[0] != entry["bytes"] or _content_hash(file) != entry["hash"]:
+        if found[-1].state[0] != entry["bytes"] or found[-1].hash != entry["hash"]:
             if found[-1].copied:
                 raise DamagedFile(f"{path}, the run's copy of {name}, is damaged. Score the corpus again.")
             raise InputError(

@@ -148,11 +148,10 @@ def open_outputs(outputs: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
     with replacing(*files) as temporaries, ExitStack() as stack:
         places, sinks = dict(zip(files, temporaries, strict=True)), []
         for path in outputs:
-            sink: IO[bytes] = (
-                sys.stdout.buffer
-                if str(path) == STANDARD_STREAM
-                else stack.enter_context(_open_sink(places.get(path, path), path))
-            )
+            if str(path) == STANDARD_STREAM:
+                sink: IO[bytes] = sys.stdout.buffer
+            else:
+                sink = stack.enter_context(_open_sink(places.get(path, path), path))
             packer = compressing(sink, path.suffix)
             sinks.append(stack.enter_context(packer) if packer else sink)
         yield sinks

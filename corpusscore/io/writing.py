@@ -130,26 +130,19 @@ def guarded(
     corpus: Corpus, sinks: Sequence[IO[bytes]], notes: Notes, escape_formulas: bool = False
 ) -> Iterator[list[IO[bytes]]]:
     """The sinks for pairs in the corpus's own format, in which every reader will find the same lines."""
-    reader = (
-        next(iter(corpus.reader.parts.values())) if isinstance(corpus.reader, PartsReader) else corpus.reader
-    )
-    format, texts = (
-        reader.layout.format,
-        corpus.sides or [reader.text if isinstance(reader, LineReader) else None],
-    )
+    reader = corpus.reader
+    reader = next(iter(reader.parts.values())) if isinstance(reader, PartsReader) else reader
+    texts: Sequence[TextFile | None] = [reader.text] if isinstance(reader, LineReader) else corpus.sides or []
     texts = reader.files if isinstance(reader, WmtReader) and len(sinks) == 2 else texts
-    forms = [text.form if isinstance(text, TextFile) else None for text in texts]
-    with_lf = any(form and form.line_end == "\n" for form in forms)
+    format, with_lf = reader.layout.format, any(text and text.form.line_end == "\n" for text in texts)
     delimiter = reader.dialect.separator if isinstance(reader, DelimitedReader) and format != "bars" else None
     with ExitStack() as stack:
-        yield [
-            stack.enter_context(
-                Guard(sink, notes, form, format, with_lf, delimiter, escape_formulas).opened()
-            )
-            if form
-            else sink
-            for form, sink in zip(forms, sinks, strict=True)
-        ]
+        own = list(sinks)
+        for at, text in enumerate(texts):
+            if text:
+                guard = Guard(sinks[at], notes, text.form, format, with_lf, delimiter, escape_formulas)
+                own[at] = stack.enter_context(guard.opened())
+        yield own
 
 
 def kept_chunks(corpus: Corpus, keep: Keep) -> Iterator[Chunk]:
