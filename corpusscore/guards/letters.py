@@ -20,6 +20,7 @@ from corpusscore.compiled import compiled
 from corpusscore.guards.alphabets import alphabet_of, folded, scripts_of_tag
 from corpusscore.guards.language_id import CHARACTERS_READ, identify
 from corpusscore.guards.normalisation import composed
+from corpusscore.guards.scan import TextScan
 from corpusscore.io.identifier import known_group, language_group
 from corpusscore.text.characters import LETTER, UPPER, characters, pack
 from corpusscore.text.ragged import Floats, Ragged
@@ -122,10 +123,10 @@ class SideLetters:
             return np.full(texts.row_count, bool(self.language))
         return _oddness(self._surprisals, _trigrams(texts), self.usual) > self.limit
 
-    def misread(self, texts: Sequence[str], partners: Sequence[str], packed: Ragged) -> list[int]:
+    def misread(self, side: TextScan, partners: Sequence[str]) -> list[int]:
         """The rows of the texts with a character that is rare here, which another decoding makes usual."""
-        rows = np.flatnonzero(holding(packed, self._is_rare)).tolist() if self.counts else []
-        return [row for row in rows if self.misreading(texts[row], partners[row])]
+        rows = np.flatnonzero(side.holding(self._is_rare)).tolist() if self.counts else []
+        return [row for row in rows if self.misreading(side.texts[row], partners[row])]
 
     def misreading(self, text: str, partner: str) -> Pages | None:
         """The pages that explain a text's rare letters. A word that its partner has too proves nothing."""
@@ -205,18 +206,6 @@ class SideLetters:
 
     def _is_clear(self, seen: str, meant: str) -> bool:
         return seen.islower() and self._uses(seen) <= max(MAX_STRAY_USES, self._uses(meant) / CLEAR_RATIO)
-
-
-@compiled()
-def holding(texts: Ragged, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """True for each text with a code point that is sought."""
-    found = np.zeros(len(texts.starts) - 1, np.bool_)
-    for text in range(len(found)):
-        holds = False
-        for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
-            holds |= bool(is_sought[code])
-        found[text] = holds
-    return found
 
 
 def _count(texts: Sequence[str]) -> dict[str, int]:

@@ -66,7 +66,7 @@ class Profile:
         """Add to the faults that the other guards found in a chunk."""
         faults, same_letters, sides = guarded.faults, guarded.same_letters, (guarded.source, guarded.target)
         for letters, side, other in zip(self.letters, sides, sides[::-1], strict=True):
-            for row in letters.misread(side.texts, other.texts, side.packed):
+            for row in letters.misread(side, other.texts):
                 if not faults[row] & _SETTLED_LETTERS.value:
                     faults[row] |= Fault.MOJIBAKE.value
         copied = self.translated_words.copied_in(*sides, faults & _SETTLED_COPIES.value == 0)

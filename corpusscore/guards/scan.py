@@ -79,6 +79,10 @@ class TextScan:
         """True for each text that holds any of these kinds of character."""
         return np.asarray(self.holds & bits != 0)
 
+    def holding(self, is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """True for each text with a code point that is sought. None of ASCII may be."""
+        return _holding(self.packed, self.size > self.packed.lengths, is_sought)
+
     def key(self) -> NDArray[np.uint64]:
         """A hash that is equal where the `plain_text` differs only in case, punctuation and spacing."""
         return combine_keys(self.letter_key, self.digit_key)
@@ -109,11 +113,18 @@ def code_points(text: str, among: frozenset[str]) -> str:
 @compiled()
 def combine_keys(first: NDArray[np.uint64], second: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """A hash of two hashes, in that order, for each entry."""
-    keys = np.empty(len(first), np.uint64)
-    for index in range(len(keys)):
-        # Mixing the first on its own keeps two equal hashes from cancelling each other.
-        keys[index] = extended(extended(np.uint64(0), first[index]), second[index])
-    return keys
+    # Mixing the first on its own keeps two equal hashes from cancelling each other.
+    return np.array([extended(extended(np.uint64(0), first[at]), second[at]) for at in range(len(first))])
+
+
+@compiled()
+def _holding(texts: Ragged, found: NDArray[np.bool_], is_sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    for text in np.flatnonzero(found):
+        holds = False
+        for code in texts.values[texts.starts[text] : texts.starts[text + 1]]:
+            holds |= bool(is_sought[code])
+        found[text] = holds
+    return found
 
 
 @cache

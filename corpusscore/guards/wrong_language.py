@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from corpusscore.guards.addresses import without_addresses
 from corpusscore.guards.alphabets import scripts_of_tag
 from corpusscore.guards.language_id import CHARACTERS_READ
-from corpusscore.guards.letters import SideLetters, holding
+from corpusscore.guards.letters import SideLetters
 from corpusscore.guards.markup import without_tags
 from corpusscore.guards.normalisation import plain_text
 from corpusscore.guards.placeholders import without_placeholders
@@ -67,8 +67,8 @@ def _may_be_in_another_script(side: TextScan, scripts: frozenset[str]) -> NDArra
     if not scripts:
         return np.zeros(len(side.texts), bool)
     is_own, is_foreign = _script_tables(scripts)
-    suspects = holding(side.packed, is_foreign)
-    return suspects if LATIN in scripts else suspects | (side.having(LETTERS) & ~holding(side.packed, is_own))
+    suspects = side.holding(is_foreign)
+    return suspects if LATIN in scripts else suspects | (side.having(LETTERS) & ~side.holding(is_own))
 
 
 @cache
