@@ -37,9 +37,9 @@ SHARD_PAIRS = 4096
 FIRST_SHARD_PAIRS, GROWTH = 1024, 1 / 4
 # Rows that average more bytes than this count as that many more pairs.
 PAIR_BYTES = 500
-# So much is dealt at a time, so that each of hundreds of mixed language pairs gets more than a few rows. It
-# also bounds what is held to put their rows back in order.
-DEALT_BYTES = 32 << 20
+# So much is dealt at a time for each language pair, so that it gets more than a few rows, and so much in all,
+# which also bounds what is held to put mixed rows back in order.
+DEALT_BYTES, MAX_DEALT_BYTES = 8 << 20, 32 << 20
 
 # The sources and the targets in UTF-8, the reader's faults, and the other columns by their names in a shard.
 _Encoded = tuple[list[bytes], list[bytes], Mapping[int, Fault], Mapping[str, Sequence[str | None]]]
@@ -64,11 +64,10 @@ def shard_corpus(
     writers = [_ShardWriter(folder / str(number), shard_pairs or SHARD_PAIRS) for number in range(len(pairs))]
     with progress("Reading") as advance:
         tables = _tables(_encoded(corpus, with_rest, with_locations), corpus.first_line, index, advance)
-        for batch in batches_of(tables, lambda each: each[0].nbytes, DEALT_BYTES):
-            rows, owners = (
-                pa.concat_tables(own for own, _ in batch),
-                np.concatenate([own for _, own in batch]),
-            )
+        dealt_bytes = min(DEALT_BYTES * len(pairs), MAX_DEALT_BYTES)
+        for batch in batches_of(tables, lambda each: each[0].nbytes, dealt_bytes):
+            rows = pa.concat_tables(table for table, _ in batch)
+            owners = np.concatenate([numbers for _, numbers in batch])
             rows = rows.take(arrow_numbers(owners.argsort(kind="stable"))) if index else rows
             for writer, size in zip(writers, np.bincount(owners).tolist(), strict=False):
                 writer.write(rows[:size])
