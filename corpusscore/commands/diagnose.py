@@ -15,7 +15,7 @@ from corpusscore.debug.diagnosis.candidates import Candidates, Lines, LossScan, 
 from corpusscore.debug.diagnosis.conclusion import ActivationPeaks, Diagnosis, conclude, guessing_findings
 from corpusscore.debug.diagnosis.embeddings import Embeddings
 from corpusscore.debug.diagnosis.pair import ExaminedModel, PairExaminer, examined_row, unexamined_row
-from corpusscore.debug.diagnosis.report import diagnosis_lines
+from corpusscore.debug.diagnosis.report import diagnosis_document
 from corpusscore.debug.wording import strict_json
 from corpusscore.errors import UsageError
 from corpusscore.findings import Finding
@@ -28,6 +28,7 @@ from corpusscore.settings import Settings
 from corpusscore.store.diagnosis import SCHEMA, store_diagnosis
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Fit
+from corpusscore.views.printer import print_document
 
 # When more pairs than this are non-finite, the model is at fault, and a sample shows where.
 MAX_NONFINITE = 500
@@ -40,7 +41,7 @@ def run(options: DiagnoseOptions) -> int:
     if options.json:
         print(json.dumps(strict_json(diagnosis.to_json()), indent=2))
     else:
-        print(*diagnosis_lines(diagnosis, max(options.top, len(options.line))), sep="\n")
+        print_document(diagnosis_document(diagnosis, max(options.top, len(options.line))))
     return 0
 
 

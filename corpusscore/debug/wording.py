@@ -1,8 +1,10 @@
 """Numbers, lists and JSON as `diagnose` and the Watchdog write them."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 # More names than this in a sentence are not read.
 MAX_NAMES_SHOWN = 5
@@ -13,6 +15,14 @@ def format_number(value: float) -> str:
     if math.isnan(value):
         return "NaN"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def distinct(items: Iterable[Item], key: Callable[[Item], object]) -> list[Item]:
+    """The first item of each key."""
+    firsts: dict[object, Item] = {}
+    for item in items:
+        firsts.setdefault(key(item), item)
+    return list(firsts.values())
 
 
 def listed(names: Sequence[object]) -> str:

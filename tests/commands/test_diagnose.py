@@ -99,7 +99,7 @@ def test_each_pair_is_shown_with_its_text_as_text(checkpoint, tmp_path, diagnose
         b"A \x1b[31m cat\tEine Katze\n" + b"Good day\tGuten Tag\n" * 30 + b"Bad \xff\tSchlecht\n"
     )
     words = path, "--model", checkpoint, "--line", 1, "--line", 32
-    assert "source: A \\x1b[31m cat target: Eine Katze" in diagnose(*words)
+    assert "source A \\x1b[31m cat target Eine Katze" in diagnose(*words)
     first, second = diagnose(*words, "--json")["pairs"]
     assert (first["source"], first["target"], second["target"]) == (
         "A \x1b[31m cat",

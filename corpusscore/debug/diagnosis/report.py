@@ -1,44 +1,35 @@
-"""A diagnosis as plain text."""
+"""A diagnosis as a user reads it, with the answer first."""
 
 import math
-import shutil
-import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 from corpusscore.debug.diagnosis.conclusion import Diagnosis, LayerPeak
 from corpusscore.debug.tracing import FP16_LIMIT
 from corpusscore.debug.wording import format_number
-from corpusscore.text.display import counted, printable, share, shortened
+from corpusscore.text.display import counted, printable, share
+from corpusscore.views.document import Example, Section, unshaded
+from corpusscore.views.printer import Document
 
-MAX_WIDTH = 110
 # Characters of each side. --json has them all.
 TEXT_SHOWN = 200
 
 
-def diagnosis_lines(diagnosis: Diagnosis, pairs_shown: int) -> Iterator[str]:
-    """The lines to print, with the answer first."""
+def diagnosis_document(diagnosis: Diagnosis, pairs_shown: int) -> Document:
     model, table = diagnosis.model, diagnosis.table
-    yield _wrapped(f"Examined {counted(len(table), 'pair')} with {model.description}, in {model.precision}.")
-    yield ""
-    yield from map(_wrapped, diagnosis.verdict)
-    yield from (_wrapped(finding.message) for finding in diagnosis.findings)
-    rows = table.select(["line", "cause", "grad_norm"]).to_pylist()
-    shown = sorted(range(len(rows)), key=lambda row: _urgency(rows[row]))[:pairs_shown]
-    if shown:
-        yield ""
-    for row in shown:
-        sentences = " ".join(table["explanation"][row].as_py())
-        yield _wrapped(f"Line {rows[row]['line']}: {sentences}", indent="  ")
-        for side in ("source", "target"):
-            yield f"    {side}: {printable(shortened(table[side][row].as_py(), TEXT_SHOWN))}"
-    if len(rows) > len(shown):
-        yield f"And {len(rows) - len(shown):,} more, which --json lists."
-    if diagnosis.layers:
-        yield ""
-        yield from _layer_table(diagnosis.layers)
-    yield ""
-    yield from map(_wrapped, diagnosis.advice)
+    urgency = list(map(_urgency, table.select(["cause", "grad_norm"]).to_pylist()))
+    shown = [table[row : row + 1] for row in sorted(range(len(table)), key=urgency.__getitem__)[:pairs_shown]]
+    more = f"And {len(table) - len(shown):,} more, which --json lists." * (len(table) > len(shown))
+    findings = (finding.message for finding in diagnosis.findings)
+    return Document(
+        printable(f"Examined {counted(len(table), 'pair')} with {model.description}, in {model.precision}."),
+        Section(lines=[*map(printable, [*diagnosis.verdict, *findings])]),
+        Section("Pairs", examples=[_example(*row.to_pylist()) for row in shown], footnote=more),
+        Section(
+            f"Peak activations of these pairs in fp32, against fp16's limit of {format_number(FP16_LIMIT)}",
+            rows=list(map(_layer_row, diagnosis.layers)),
+        ),
+        Section("Advice", bullets=list(map(printable, diagnosis.advice))),
+    )
 
 
 def _urgency(row: dict[str, Any]) -> tuple[int, float]:
@@ -49,20 +40,12 @@ def _urgency(row: dict[str, Any]) -> tuple[int, float]:
     return row["cause"] is None, -norm if math.isfinite(norm) else -math.inf
 
 
-def _layer_table(layers: list[LayerPeak]) -> Iterator[str]:
-    limit = format_number(FP16_LIMIT)
-    yield f"Peak activations over these pairs, in fp32, against the fp16 limit of {limit}:"
-    width = max(len(layer.layer) for layer in layers)
-    for layer in layers:
-        where = layer.module.removeprefix(layer.layer).lstrip(".")
-        place = f"line {layer.line}" + (f", {where}" if where else "")
-        mark = "  overflows" if layer.peak > FP16_LIMIT else ""
-        numbers = f"{format_number(layer.peak):>11} {share(layer.peak, FP16_LIMIT):>9}"
-        yield f"  {layer.layer:<{width}} {numbers}  {place}{mark}"
+def _example(row: dict[str, Any]) -> Example:
+    sides = unshaded(TEXT_SHOWN, source=row["source"], target=row["target"])
+    return Example(f"line {row['line']}", sides, remark=printable(" ".join(row["explanation"])))
 
 
-def _wrapped(text: str, indent: str = "") -> str:
-    width = min(shutil.get_terminal_size((MAX_WIDTH, 0)).columns, MAX_WIDTH)
-    return textwrap.fill(
-        printable(text), width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-    )
+def _layer_row(layer: LayerPeak) -> list[str]:
+    where = layer.module.removeprefix(layer.layer).lstrip(".")
+    place = f"line {layer.line}{where and ', '}{where}" + "  overflows" * (layer.peak > FP16_LIMIT)
+    return [layer.layer, format_number(layer.peak), share(layer.peak, FP16_LIMIT), place]

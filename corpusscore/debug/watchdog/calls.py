@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -122,7 +123,9 @@ class Call:
         stand_ins = {name: widened(buffer).clone() for name, buffer in model.named_buffers()}
         for name, weight in model.named_parameters():
             stand_ins[name] = widened(weight).requires_grad_(weight.requires_grad)
-        with ExitStack() as stack, _no_collectives(), torch.enable_grad():
+        with ExitStack() as stack, torch.enable_grad():
+            # The class is changed, since the user's function may hold a wrapper that we never saw.
+            stack.enter_context(patch.object(DistributedDataParallel, "forward", _pass_on))
             stack.callback(saved_randomness(self.device))
             self._restore_randomness()
             # What `functional_call` uses. That would cover one forward pass, and not the user's function.
@@ -185,21 +188,8 @@ def _repacked(value: Any, change: Callable[[Tensor], Tensor] = lambda tensor: te
     return value
 
 
-@contextmanager
-def _no_collectives() -> Iterator[None]:
-    """Let DistributedDataParallel only pass calls on. Otherwise it would wait for the other ranks.
-
-    The class is changed, not an instance, since the user's function may hold a wrapper that we never saw.
-    """
-
-    def pass_on(wrapper: DistributedDataParallel, *args: Any, **kwargs: Any) -> Any:
-        if wrapper.device_ids:
-            args, kwargs = _repacked((args, kwargs), lambda tensor: tensor.to(wrapper.device))
-        return wrapper.module(*args, **kwargs)
-
-    original = DistributedDataParallel.forward
-    DistributedDataParallel.forward = pass_on  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        DistributedDataParallel.forward = original  # type: ignore[method-assign]
+def _pass_on(wrapper: DistributedDataParallel, *args: Any, **kwargs: Any) -> Any:
+    """A `forward` for DistributedDataParallel that does not wait for the other ranks."""
+    if wrapper.device_ids:
+        args, kwargs = _repacked((args, kwargs), lambda tensor: tensor.to(wrapper.device))
+    return wrapper.module(*args, **kwargs)

@@ -12,13 +12,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore import run_files
 from corpusscore.arguments import as_path
+from corpusscore.io.corpus import open_corpus
+from corpusscore.io.options import InputOptions
+from corpusscore.store.folder import RunFolder
 
 # A side is known by its start, which is as long as the first of these that it has characters for.
 START_LENGTHS = (32, 12, 5, 1)
@@ -33,6 +36,9 @@ CHUNK_PAIRS = 10_000
 Pair = tuple[str, str]
 # A sample's texts, each under the name of its column.
 Fields = Mapping[str, str]
+# The fields into which a pair is written. In each, the SLOTS stand for its sides: no squeezed text has them.
+Template = tuple[tuple[str, str], ...]
+SLOTS = " \t"
 
 
 class CorpusText:
@@ -40,10 +46,6 @@ class CorpusText:
 
     def __init__(self, given: Any) -> None:
         """`given` is a run, its folder, or what `score` takes, with two sides as a tuple."""
-        from corpusscore.io.corpus import open_corpus
-        from corpusscore.io.options import InputOptions
-        from corpusscore.store.folder import RunFolder
-
         if hasattr(type(given), "worst"):  # a Run, whose class lies above this package
             given = given.path
         is_path = isinstance(given, str | os.PathLike)
@@ -115,35 +117,21 @@ def _starts_of(pair: Pair) -> list[str]:
     return marks
 
 
-class _Template(NamedTuple):
-    """How a pair is written into a sample: fields, each in pieces, of which 0 and 1 stand for the sides."""
-
-    fields: tuple[tuple[str, tuple[str | int, ...]], ...]
-
-    def filled(self, pair: Pair) -> dict[str, str]:
-        return {
-            name: "".join(pair[piece] if isinstance(piece, int) else piece for piece in pieces)
-            for name, pieces in self.fields
-        }
-
-
-def _template_of(sample: Fields, pair: Pair) -> _Template | None:
+def _template_of(sample: Fields, pair: Pair) -> Template | None:
     """What a sample has around the sides of a pair, if it holds both."""
-    fields: dict[str, list[str | int]] = {name: [text] for name, text in sample.items()}
+    text = "\n".join(sample.values())
     # The longer side goes first, since it may hold the other.
-    for side in (0, 1) if len(pair[0]) >= len(pair[1]) else (1, 0):
-        places = (
-            (pieces, at, piece)
-            for pieces in fields.values()
-            for at, piece in enumerate(pieces)
-            if isinstance(piece, str) and pair[side] in piece
-        )
-        if not pair[side] or (place := next(places, None)) is None:
+    for side, slot in sorted(zip(pair, SLOTS, strict=True), key=lambda each: -len(each[0])):
+        if not side or side not in text:
             return None
-        pieces, at, piece = place
-        before, _, after = piece.partition(pair[side])
-        pieces[at : at + 1] = before, side, after
-    return _Template(tuple((name, tuple(pieces)) for name, pieces in fields.items() if len(pieces) > 1))
+        text = text.replace(side, slot, 1)
+    fields = zip(sample, text.split("\n"), strict=True)
+    return tuple((name, form) for name, form in fields if form != sample[name])
+
+
+def _gives(template: Template, pair: Pair, sample: Fields, fits: Callable[[str, str], bool]) -> bool:
+    sides = str.maketrans(dict(zip(SLOTS, pair, strict=True)))
+    return all(name in sample and fits(form.translate(sides), sample[name]) for name, form in template)
 
 
 class LineFinder:
@@ -152,7 +140,7 @@ class LineFinder:
     def __init__(self, corpus: CorpusText, as_tokenised: Callable[[str], str]) -> None:
         """`as_tokenised` gives what is left of a text that has been encoded and decoded."""
         self._corpus, self._as_tokenised = corpus, as_tokenised
-        self._templates: Counter[_Template] = Counter()
+        self._templates: Counter[Template] = Counter()
 
     def find(self, samples: Sequence[Fields]) -> list[list[int]]:
         """For each sample, the lines that have its pair: none, one, or several copies."""
@@ -173,21 +161,18 @@ class LineFinder:
             lines = self._fitting(sample, own, str.__eq__)
             if not lines and self._templates:
                 altered = {line: tokenised(line) for line in own}
-                lines = self._fitting(sample, altered, str.__eq__) or self._fitting(
-                    sample, altered, str.startswith
-                )
+                for fits in (str.__eq__, str.startswith):
+                    lines = lines or self._fitting(sample, altered, fits)
             # Pairs that differ only in what the model never saw cannot be told apart.
             found.append(lines if len({pairs[line] for line in lines}) == 1 else [])
         return found
 
     def _learn_templates(self, samples: Sequence[Fields], options: Sequence[Mapping[int, Pair]]) -> None:
-        seen: dict[Pair, _Template] = {}
+        seen: dict[Pair, Template] = {}
         for sample, own in zip(samples, options, strict=True):
-            text = "\n".join(sample.values())
-            inside = [pair for pair in own.values() if pair[0] in text and pair[1] in text]
-            longest = max(inside, key=lambda pair: len(pair[0]) + len(pair[1]), default=None)
-            if longest and (template := _template_of(sample, longest)):
-                seen[longest] = template
+            inside = {pair: template for pair in own.values() if (template := _template_of(sample, pair))}
+            if longest := max(inside, key=lambda pair: len(pair[0]) + len(pair[1]), default=None):
+                seen[longest] = inside[longest]
         counts = Counter(seen.values())
         self._templates.update({each: n for each, n in counts.items() if n >= MIN_PAIRS_OF_A_TEMPLATE})
 
@@ -196,14 +181,6 @@ class LineFinder:
     ) -> list[int]:
         """The lines that give the sample, under the commonest template with which any does."""
         for template, _ in self._templates.most_common():
-            lines = [
-                line
-                for line, pair in options.items()
-                if all(
-                    name in sample and fits(text, sample[name])
-                    for name, text in template.filled(pair).items()
-                )
-            ]
-            if lines:
+            if lines := [line for line, pair in options.items() if _gives(template, pair, sample, fits)]:
                 return lines
         return []

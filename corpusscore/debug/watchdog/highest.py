@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 from corpusscore.debug.watchdog.history import Sample, Step
-from corpusscore.debug.wording import format_number
+from corpusscore.debug.wording import distinct, format_number
 
 MAX_KEPT = 1000
 # A step's usual loss is the median of the steps this far to either side. With as many before it as after it,
@@ -62,7 +62,4 @@ class HighestLosses:
 
 def highest_first(losses: Iterable[HighLoss], count: int) -> list[HighLoss]:
     """The `count` highest. A sample that came in several epochs is there once, at its highest."""
-    unique: dict[object, HighLoss] = {}
-    for each in sorted(losses, key=lambda each: -each[0]):
-        unique.setdefault(each[1].identity, each)
-    return list(unique.values())[:count]
+    return distinct(sorted(losses, key=lambda each: -each[0]), lambda each: each[1].identity)[:count]

@@ -11,11 +11,12 @@ from corpusscore.atomic import write_text
 from corpusscore.debug.watchdog.causes import BLAMED, attribute
 from corpusscore.debug.watchdog.evidence import Evidence
 from corpusscore.debug.watchdog.history import Sample, Step
-from corpusscore.debug.watchdog.listing import described, lines_of, list_highest, write_lines
+from corpusscore.debug.watchdog.listing import Samples, list_highest
 from corpusscore.debug.watchdog.origins import Origins
 from corpusscore.debug.watchdog.suspects import lesser_suspects
 from corpusscore.debug.wording import (
     MAX_NAMES_SHOWN,
+    distinct,
     format_number,
     listed,
     strict_json,
@@ -57,15 +58,11 @@ class Incident:
     @property
     def lines(self) -> list[Any]:
         """The suspects' lines, the likeliest first, with those of their copies."""
-        return lines_of(self.suspects, self.doubt)
+        return Samples("", self.suspects, self.doubt).lines
 
     def __str__(self) -> str:
-        parts = [*self.sentences]
-        if self.suspects:
-            parts.append("Suspects, the likeliest first:")
-            parts += described(self.suspects, MAX_NAMES_SHOWN)
-        if self.doubt:
-            parts.append(self.doubt)
+        title = "\n".join([*self.sentences, *["Suspects, the likeliest first:"] * bool(self.suspects)])
+        parts = [repr(Samples(title, self.suspects, self.doubt, MAX_NAMES_SHOWN))]
         if self.folder is not None:
             parts.append(f"The incident is in {self.folder}.")
             if self.lines and not self.doubt and all(isinstance(line, Integral) for line in self.lines):
@@ -108,7 +105,7 @@ def explain_incident(incident: Incident, evidence: Evidence, origins: Origins) -
     """A bare incident with its cause and its suspects."""
     verdict, steps = attribute(evidence), evidence.steps
     lesser = [] if verdict.conclusive else lesser_suspects(steps)
-    suspects = _distinct([*verdict.blamed, *lesser])[: len(verdict.blamed) + MAX_LESSER_SUSPECTS]
+    suspects = distinct([*verdict.blamed, *lesser], _line_of)[: len(verdict.blamed) + MAX_LESSER_SUSPECTS]
     # One search for all that the incident and its files will name.
     latest = [sample for step in steps for sample in step.samples][-MAX_LOOKED_UP:]
     origins.search([*suspects, *steps[-1].samples, *latest, *(sample for _, sample in evidence.highest)])
@@ -127,7 +124,7 @@ def explain_incident(incident: Incident, evidence: Evidence, origins: Origins) -
         precision=first.precision if first else None,
         fp32_clean=not first.fp32.stage if first else None,
         only_padding=bool(first and first.only_padding),
-        suspects=_distinct(suspects),
+        suspects=distinct(suspects, _line_of),
         samples=list(map(origins.located, steps[-1].samples)),
         doubt=(verdict.futile if suspects else None) or doubt,
     )
@@ -149,18 +146,14 @@ def save_incident(incident: Incident, evidence: Evidence, origins: Origins, pare
             rows.append(f"{each.step}\t{each.rank}\t{line}\t{loss}\n")
     stored = strict_json({**asdict(incident), "steps": steps})
     write_text(folder / "incident.json", json.dumps(stored, indent=1) + "\n")
-    write_lines(folder / SUSPECTS_FILE, incident.sentences[:2], incident.suspects, incident.doubt)
+    Samples("\n".join(incident.sentences[:2]), incident.suspects, incident.doubt).save(folder / SUSPECTS_FILE)
     list_highest(origins, HIGHEST_SAVED, evidence.highest).save(folder / "highest_losses.txt")
     write_text(folder / "losses.tsv", "".join(rows))
     return incident
 
 
-def _distinct(suspects: list[Sample]) -> list[Sample]:
-    """The first suspect of each line."""
-    unique: dict[object, Sample] = {}
-    for each in suspects:
-        unique.setdefault(each.identity if each.line is None else str(each.line), each)
-    return list(unique.values())
+def _line_of(sample: Sample) -> object:
+    return sample.identity if sample.line is None else str(sample.line)
 
 
 def _token_sentences(evidence: Evidence, blamed: list[Sample], origins: Origins) -> list[str]:

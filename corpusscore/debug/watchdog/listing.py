@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self, overload
 
 from corpusscore.arguments import as_path
@@ -12,11 +11,10 @@ from corpusscore.atomic import write_text
 from corpusscore.debug.watchdog.highest import HighLoss, highest_first
 from corpusscore.debug.watchdog.history import Sample, Step
 from corpusscore.debug.watchdog.origins import MISNUMBERED, Origins
-from corpusscore.debug.wording import format_number, listed
+from corpusscore.debug.wording import distinct, format_number, listed
 from corpusscore.errors import UsageError
 from corpusscore.text.display import ELLIPSIS, printable
 
-MAX_SAMPLES_SHOWN = 50
 # A longer text loses its middle, since the sentence may be at the end of a prompt.
 MAX_CHARACTERS_SHOWN = 200
 
@@ -37,16 +35,25 @@ class Samples(Sequence[Sample]):
     _title: str
     _samples: list[Sample]
     doubt: str | None
+    _shown: int = 50
 
     @property
     def lines(self) -> list[Any]:
         """Their lines in order, with those of their copies, for `drop_lines`."""
-        return lines_of(self._samples, self.doubt)
+        known = (each for each in self._samples if each.line is not None and self.doubt not in MISNUMBERED)
+        return distinct((line for each in known for line in (each.line, *each.copies)), str)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `corpusscore export --drop-lines`, with each sample's text as a comment."""
+        rows = [f"# {printable(each)}" for each in (*self._title.split("\n"), self.doubt) if each]
+        held = "# " if self.doubt else ""  # doubtful lines are comments too
+        for each in self._samples:
+            first = f"# {each.name}" if each.line is None else held + printable(str(each.line))
+            rows.append(f"{first}  # step {each.step}: {each.reason}")
+            rows += [f"{held}{line}  # the same text" for line in each.copies]
+            rows += [f"#   {text}" for text in _texts(each)]
         try:
-            write_lines(as_path(path), [self._title], self._samples, self.doubt)
+            write_text(as_path(path), "\n".join(rows) + "\n")
         except OSError as error:
             raise UsageError(f"cannot write {path}: {error.strerror}.") from None
 
@@ -58,12 +65,17 @@ class Samples(Sequence[Sample]):
     @overload
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Sample | Self:
-        return (
-            replace(self, _samples=self._samples[index]) if isinstance(index, slice) else self._samples[index]
-        )
+        found = self._samples[index]
+        return replace(self, _samples=found) if isinstance(found, list) else found
 
     def __repr__(self) -> str:
-        parts = [self._title, *described(self._samples, MAX_SAMPLES_SHOWN)]
+        parts = [self._title]
+        for each in self._samples[: self._shown]:
+            copies = f" (also at {listed(each.copies)})" if each.copies else ""
+            parts.append(f"  {printable(each.name)}{copies}, step {each.step:,}: {each.reason}")
+            parts += [f"    {text}" for text in _texts(each)]
+        if len(self) > self._shown:
+            parts.append(f"  and {len(self) - self._shown:,} more")
         return "\n".join([*parts, self.doubt] if self.doubt else parts)
 
 
@@ -88,35 +100,6 @@ def list_highest(origins: Origins, count: int, losses: list[HighLoss]) -> Sample
     samples, doubt = origins.describe([sample for _, sample in highest_first(losses, count)])
     title = "The highest losses, for what was usual at the time:"
     return Samples(title, samples, doubt if samples else NO_SAMPLE_LOSSES)
-
-
-def lines_of(samples: Sequence[Sample], doubt: str | None) -> list[Any]:
-    if doubt in MISNUMBERED:
-        return []
-    lines = (line for each in samples if each.line is not None for line in (each.line, *each.copies))
-    return list({str(line): line for line in lines}.values())
-
-
-def described(samples: Sequence[Sample], limit: int) -> Iterator[str]:
-    """Lines of text on the first samples."""
-    for each in samples[:limit]:
-        copies = f" (also at {listed(each.copies)})" if each.copies else ""
-        yield f"  {printable(each.name)}{copies}, step {each.step:,}: {each.reason}"
-        yield from (f"    {text}" for text in _texts(each))
-    if len(samples) > limit:
-        yield f"  and {len(samples) - limit:,} more"
-
-
-def write_lines(path: Path, heading: Sequence[str], samples: Sequence[Sample], doubt: str | None) -> None:
-    """Write the samples' lines. A sample without one is a comment, and so are all under a `doubt`."""
-    rows = [f"# {printable(sentence)}" for sentence in (*heading, doubt) if sentence]
-    held = "# " if doubt else ""
-    for each in samples:
-        first = f"# {each.name}" if each.line is None else held + printable(str(each.line))
-        rows.append(f"{first}  # step {each.step}: {each.reason}")
-        rows += [f"{held}{line}  # the same text" for line in each.copies]
-        rows += [f"#   {text}" for text in _texts(each)]
-    write_text(path, "\n".join(rows) + "\n")
 
 
 def _texts(sample: Sample) -> list[str]:

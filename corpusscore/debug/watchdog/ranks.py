@@ -1,13 +1,16 @@
 """What the watchdog needs to know of a distributed run: its ranks, and whether DeepSpeed drives it."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from corpusscore.errors import UsageError
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 DEEPSPEED = (
     "the watchdog does not work under DeepSpeed, which keeps the gradients to itself and may take the step "
@@ -46,16 +49,12 @@ class Ranks:
         distributed.all_reduce(total, group=self._group)
         return total.tolist()
 
-    def gathered(self, value: Any) -> list[Any]:
-        """Every rank's value on the first rank, and nothing on the others."""
+    def on_first(self, function: Callable[[list[Part]], Result], own: Part) -> Result:
+        """What the first rank makes of every rank's part. The function must not raise."""
         if self.count == 1:
-            return [value]
-        values = [None] * self.count if self.rank == 0 else None
-        distributed.gather_object(value, values, group=self._group, group_dst=0)
-        return values or []
-
-    def from_first(self, value: Any) -> Any:
-        box = [value]
-        if self.count > 1:
-            distributed.broadcast_object_list(box, group=self._group, group_src=0)
+            return function([own])
+        parts: Any = [None] * self.count if self.rank == 0 else None
+        distributed.gather_object(own, parts, group=self._group, group_dst=0)
+        box: Any = [parts and function(parts)]
+        distributed.broadcast_object_list(box, group=self._group, group_src=0)
         return box[0]

@@ -1,8 +1,10 @@
 """The Watchdog as a callback for the Hugging Face Trainer. `Watchdog.for_trainer` adds it."""
 
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils.data import Dataset, IterableDataset
@@ -28,21 +30,20 @@ class WatchdogCallback(TrainerCallback):
 
     def __init__(self, trainer: Any, start: Callable[..., Recorder], check: Callable, log: Log) -> None:
         self._trainer, self._start, self._check, self._log = trainer, start, check, log
-        self._replaced: dict[str, Any] = {}  # what the instance itself had under each name, if anything
+        self._wrappers = ExitStack()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer, rows = self._trainer, None
         with self._log.catching("number the Trainer's rows"):
             rows = _number_rows(kwargs["train_dataloader"], trainer)
-        self._unwrap()  # a run that raised never reached its end
+        self._wrappers.close()  # a run that raised never reached its end
         self._wrap(self._start(trainer.model, trainer.accelerator.scaler, state.global_step, rows))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._unwrap()
+        self._wrappers.close()
 
     def _wrap(self, recorder: Recorder) -> None:
         trainer = self._trainer
-        self._replaced = {name: vars(trainer).get(name) for name in ("training_step", "compute_loss")}
         training_step, compute_loss = trainer.training_step, trainer.compute_loss
         is_trl = any(kind.__module__.startswith("trl.") for kind in type(trainer).__mro__)
         # A new hook at each call would have a compiled model compiled again.
@@ -65,15 +66,9 @@ class WatchdogCallback(TrainerCallback):
             result = recorder.run(watched, args, kwargs, lines, rows)
             return result.loss if isinstance(result, TokenLosses) else result
 
-        trainer.training_step, trainer.compute_loss = watched_step, watched_loss
-
-    def _unwrap(self) -> None:
-        for name, own in self._replaced.items():
-            if own is None:
-                delattr(self._trainer, name)
-            else:
-                setattr(self._trainer, name, own)
-        self._replaced = {}
+        self._wrappers.enter_context(
+            patch.multiple(trainer, training_step=watched_step, compute_loss=watched_loss)
+        )
 
 
 def _with_token_losses(model: torch.nn.Module, compute_loss: Callable, *args: Any, **kwargs: Any) -> Any:

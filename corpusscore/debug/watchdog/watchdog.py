@@ -5,6 +5,8 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import chain
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -101,17 +103,15 @@ class Watchdog:
             raise UsageError(f"scaler must be a GradScaler, and is a {type(scaler).__name__}")
         if on_trip not in ("raise", "warn", "skip"):
             raise UsageError(f"on_trip is {on_trip!r}: it must be 'raise', 'warn' or 'skip'")
-        if not isinstance(history, int) or history < 1:
-            raise UsageError(f"history is {history!r}: it must be a number of steps, 1 or more")
-        if not (loss_spike > 1 and gradient_spike > 1):
+        if not all(isinstance(factor, Real) and float(factor) > 1 for factor in (loss_spike, gradient_spike)):
             raise UsageError("loss_spike and gradient_spike must be above 1; math.inf switches one off")
         refuse_deepspeed(model)
         self.incidents: list[Incident] = []
         self._on_trip, self._log = on_trip, Log()
         self._folder = None if folder is None else Path(folder)
         self._corpus = None if corpus is None else CorpusText(corpus)
-        self._new_history = partial(History, history, loss_spike, gradient_spike)
-        self._start(model, scaler, first_step - 1)
+        self._new_history = partial(History, whole_number("history", history), loss_spike, gradient_spike)
+        self._start(model, scaler, whole_number("first_step", first_step, minimum=0) - 1)
 
     @classmethod
     def for_trainer(cls, trainer: Any, **options: Any) -> Self:
@@ -250,18 +250,20 @@ class Watchdog:
 
     def _examine(self, trigger: str, step: Step, calls: list[Call]) -> Incident:
         """The incident of the last step, which the first rank works out and sends to the others."""
-        ranks, origins = self._recorder.ranks, self._recorder.origins
         evidence = Evidence(trigger, list(self._history.steps), self._highest.top(HIGHEST_SAVED))
         evidence.collect(self._recorder.model, calls, self._calm, self._log)
-        incident = bare_incident(trigger, step)
-        if gathered := ranks.gathered(evidence):
+
+        def explained(parts: list[Evidence]) -> tuple[Incident, bool]:
+            incident, whole = bare_incident(trigger, step), evidence
             with self._log.catching("explain the incident"):
-                evidence = reduce(Evidence.joined, gathered)
-                incident = explain_incident(incident, evidence, origins)
+                whole = reduce(Evidence.joined, parts)
+                incident = explain_incident(incident, whole, self._recorder.origins)
                 if self._folder is not None:
                     with self._log.catching("write the incident"):
-                        incident = save_incident(incident, evidence, origins, self._folder)
-        incident, damaged = ranks.from_first((incident, evidence.weights_are_damaged))
+                        incident = save_incident(incident, whole, self._recorder.origins, self._folder)
+            return incident, whole.weights_are_damaged
+
+        incident, damaged = self._recorder.ranks.on_first(explained, evidence)
         step.cause = incident.cause
         self._losses_are_own = not damaged and incident.cause != "code"
         return incident
@@ -269,13 +271,9 @@ class Watchdog:
     def _ask(self, own: list, answer: Callable[[list], Samples], all_ranks: bool) -> Samples:
         """The answer to a user's question, from this rank's records or from those of all."""
         ranks = self._recorder.ranks
-        if all_ranks:
-            records = [record for part in ranks.gathered(own) for record in part]
-            samples = ranks.from_first(answer(records) if ranks.rank == 0 else None)
-        else:
-            samples = answer(own)
-            if ranks.count > 1:
-                self._log.warn_once(ONE_RANK.format(rank=ranks.rank, count=ranks.count))
+        samples = ranks.on_first(lambda parts: answer([*chain(*parts)]), own) if all_ranks else answer(own)
+        if ranks.count > 1 and not all_ranks:
+            self._log.warn_once(ONE_RANK.format(rank=ranks.rank, count=ranks.count))
         if samples.doubt:  # for a program that takes the lines unread
             self._log.warn_once(samples.doubt)
         return samples
