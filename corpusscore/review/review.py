@@ -5,8 +5,6 @@ the decided beginning of that order is a fair sample. It follows from the run al
 it.
 """
 
-import itertools
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -98,7 +96,7 @@ class Review:
         self.in_test_set, self.unjudged = np.concatenate(in_test_set), np.concatenate(unjudged)
         self.index = PairIndex(hashes)
         self._order, self._counts = self._random_order()
-        self._reading = threading.Lock()
+        self._known: tuple[NDArray[np.int64], Features] | None = None
         self._carried: tuple[dict[int, Decision], dict[int, Decision]] = {}, {}
 
     @property
@@ -179,39 +177,28 @@ class Review:
         places = {pair: at for at, pair in enumerate(hashes[marks.indices[:taught]].tolist())}
         rows = np.array([places.get(pair, -1) for pair in hashes[marks.sample].tolist()], np.int64)
         if (rows >= 0).any():
+            marked, bad = self.features_at(marks.indices[:taught]), marks.bad[:taught]
             sample_flagged[rows >= 0] = flags_when_left_out(
-                self.inputs.scales,
-                self.features_at(marks.indices[:taught]),
-                marks.bad[:taught],
-                rows[rows >= 0],
-                lean,
+                self.inputs.scales, marked, bad, rows[rows >= 0], lean
             )
         return estimate_shares(self.bands, flagged, kept, marks.verdicts, marks.sample, sample_flagged)
 
     def features_at(self, indices: NDArray[np.int64]) -> Features:
         """The features of these pairs. Each is read from the table once at most."""
-        with self._reading:
-            missing = sorted(set(indices.tolist()) - self._places.keys())
-            for start in range(0, len(missing), POOL_PAIRS):
-                own = missing[start : start + POOL_PAIRS]
-                rows = first_rows(self.folder, self.folder.numbering.lines(own), self.inputs.columns)
-                places = zip(own, itertools.count(len(self._read)), strict=False)
-                self._read = Features.concatenate([self._read, self.inputs.features(rows)])
-                self._places.update(places)
-            return self._read.select(np.array([self._places[at] for at in indices.tolist()], np.int64))
+        # One tuple, replaced whole, since the live view asks from two threads.
+        known, features = self._known or (self._order, self._pool)
+        if len(missing := np.setdiff1d(indices, known)):
+            parts = np.array_split(self.folder.numbering.lines(missing), -(-len(missing) // POOL_PAIRS))
+            read = [
+                self.inputs.features(first_rows(self.folder, part, self.inputs.columns)) for part in parts
+            ]
+            known, features = self._known = np.append(known, missing), Features.concatenate([features, *read])
+        order = known.argsort()
+        return features.select(order[known.searchsorted(indices, sorter=order)])
 
     @cached_property
     def _pool(self) -> Features:
         return self.inputs.features(self._pool_rows)
-
-    @cached_property
-    def _read(self) -> Features:
-        return self._pool
-
-    @cached_property
-    def _places(self) -> dict[int, int]:
-        """Where each pair is in `_read`."""
-        return {index: at for at, index in enumerate(self._order.tolist())}
 
     def _random_order(self) -> tuple[NDArray[np.int64], Floats]:
         """The indices of the pool, in order, and how many pairs of the corpus each stands for."""

@@ -19,7 +19,7 @@ FINDINGS_OF_A_KIND = 5
 # What `isolated` puts around text. A user's own are spelt out, so a terminal can do without these.
 ISOLATES = "\u2066\u2067\u2069"
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U0001e900-\U0001e95f]")
-_FIGURE = re.compile(r"(of )?[<>\d,.%]*")
+_FIGURE = re.compile(r"(of )?[-+<>\d,.%e]*")
 
 
 class Stretch(NamedTuple):

@@ -2,10 +2,11 @@
 
 import re
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from corpusscore.views.shading import END_MARK, LEGENDS, css_colour
 
@@ -22,31 +23,21 @@ def render(template: str, **values: Any) -> str:
 
 def source_of(*names: str) -> str:
     """Style sheets or scripts as they stand, end to end."""
-    environment = _environment()
-    assert environment.loader
-    return "\n".join(environment.loader.get_source(environment, name)[0] for name in names)
+    return "\n".join((files("corpusscore.views") / "templates" / name).read_text("utf-8") for name in names)
 
 
 def _with_code(message: str) -> Markup:
     """A message, with its `commands` set as code."""
-    parts = re.split("`([^`]+)`", message)
-    return Markup().join(
-        Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts)
-    )
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
 
 
 def _with_line_links(message: str) -> Markup:
-    """A finding, with each line or range of lines that it names as a link for the page's script."""
-    pieces, done = [], 0
-    for named in _NAMED_LINES.finditer(message):
-        for each in _RANGE.finditer(message, *named.span()):
-            link = Markup('<a href="#pairs" data-lines="%s">%s</a>') % (
-                " to ".join(filter(None, each.groups())),
-                each[0],
-            )
-            pieces += [_with_code(message[done : each.start()]), link]
-            done = each.end()
-    return Markup().join([*pieces, _with_code(message[done:])])
+    """The same, with each line or range of lines that it names as a link for the page's script."""
+
+    def link(lines: re.Match[str]) -> str:
+        return f'<a href="#pairs" data-lines="{" to ".join(filter(None, lines.groups()))}">{lines[0]}</a>'
+
+    return Markup(_NAMED_LINES.sub(lambda named: _RANGE.sub(link, named[0]), _with_code(message)))
 
 
 @cache
