@@ -60,12 +60,10 @@ def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
     """The diagnosis of a run's pairs, which is saved in the run. Options that are not given are the run's."""
     folder = RunFolder(options.inputs[0])
     manifest, reading = folder.manifest, options.reading
-    number = _choose_fit(folder, options) if manifest.fits else None
-    fit = None if number is None else manifest.fits[number]
+    number = _choose_fit(folder, options) if manifest.fits else 0
+    fit = folder.fits[number]
     own, own_precision = _own_settings(folder, fit), manifest.signature["precision"]
-    tags = manifest.source_lang, manifest.target_lang
-    if fit:
-        tags = fit.languages.source, fit.languages.target
+    tags = fit.languages.source, fit.languages.target
 
     given = {name: value for name, value in vars(options.settings).items() if value not in (None, ())}
     settings = replace(Settings(max_length=own.max_length) if "model" in given else own, **given)
@@ -75,8 +73,10 @@ def diagnose_run(options: DiagnoseOptions) -> Diagnosis:
     hardware = replace(options.hardware, precision=precision).resolve()
     translator = load_model(settings, languages)
 
-    changed = translator.model_hash != (fit.hashes if fit else manifest.signature).get("model_hash")
-    as_scored = (settings, languages, precision) == (own, tags, own_precision) and not (changed or fit)
+    changed = translator.model_hash != fit.hashes.get("model_hash")
+    as_scored = (settings, languages, precision) == (own, tags, own_precision) and not (
+        changed or manifest.fits
+    )
     read = partial(read_run, folder, number)
     candidates = Candidates(read, manifest.pairs, translator, settings.max_length)
     diagnosis = _diagnose(candidates, hardware, options, folder if as_scored else None)
@@ -163,10 +163,10 @@ def _choose_fit(folder: RunFolder, options: DiagnoseOptions) -> int:
     return numbers[0]
 
 
-def _own_settings(folder: RunFolder, fit: Fit | None) -> Settings:
-    """The settings that load the run's model again, or that of one language pair among many."""
+def _own_settings(folder: RunFolder, fit: Fit) -> Settings:
+    """The settings that load the model of one of the run's language pairs again."""
     stored = folder.manifest.signature["settings"]
-    if (fit or folder.manifest).fitted.startswith(STATISTICS):  # the model is a pretrained one
+    if fit.fitted.startswith(STATISTICS):  # the model is a pretrained one
         names = ("model", "source_prefix", "prompt", "max_length")
         return Settings(**{name: stored[name] for name in names}, tokenizer=tuple(stored["tokenizer"]))
-    return Settings(model=str(folder.folder_of(fit) if fit else folder.fitted_folder))
+    return Settings(model=str(folder.folder_of(fit)))

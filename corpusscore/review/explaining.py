@@ -10,16 +10,16 @@ from corpusscore.store.folder import RunFolder
 from corpusscore.text.ragged import Ragged
 
 
-def explainer_of(folder: RunFolder) -> Explainer:
-    return _ManyExplainers(folder) if folder.manifest.fits else Explainer(folder.fitted_folder)
-
-
-class _ManyExplainers(Explainer):
-    """An explainer for each language pair. One is loaded at a time."""
+class RunExplainer:
+    """An `Explainer` for each language pair. One is loaded at a time."""
 
     def __init__(self, run: RunFolder) -> None:
-        super().__init__(run.fitted_folder)
-        self._run = run
+        self._run, self._loaded = run, dict[tuple[int, bool], Explainer]()
+
+    @property
+    def has_model(self) -> bool:
+        """A folder given with --model lies outside the run, and may be gone."""
+        return self._run.fitted_folder.is_dir()
 
     def oddities(self, rows: pa.Table) -> list[list[str]]:
         found: dict[int, list[str]] = {}
@@ -34,6 +34,10 @@ class _ManyExplainers(Explainer):
 
     def _shares(self, rows: pa.Table) -> Iterator[tuple[Explainer, np.ndarray]]:
         numbers, turned = self._run.fits_of(rows)
-        for number, is_turned in sorted(set(zip(numbers.tolist(), turned.tolist(), strict=True))):
-            explainer = Explainer(self._run.folder_of(self._run.manifest.fits[number]), is_turned)
+        for key in sorted(set(zip(numbers.tolist(), turned.tolist(), strict=True))):
+            number, is_turned = key
+            explainer = self._loaded.get(key) or Explainer(
+                self._run.folder_of(self._run.fits[number]), is_turned
+            )
+            self._loaded = {key: explainer}
             yield explainer, np.flatnonzero((numbers == number) & (turned == is_turned))

@@ -1,6 +1,6 @@
 """Hand a run's lesson on to the models that scored it, so that `filter` and later runs follow it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ class TaughtModel:
 
     folder: Path
     name: str | None  # its lessons' file within the run, if the model is the run's own
-    languages: str | None  # its language pair, among many
+    languages: str  # the name of its language pair
     earlier: tuple[Lesson, ...]  # those that the run was scored under
 
     def teach(self, lesson: Lesson | None) -> None:
@@ -27,36 +27,29 @@ class TaughtModel:
         if lesson is None:
             return save_lessons(self.folder, self.earlier)
         groups = [name for name in lesson.scales if name.startswith(group_input(LANGUAGES, ""))]
-        own = lesson.settled({name: name == group_input(LANGUAGES, self.languages or "") for name in groups})
+        own = lesson.settled({name: name == group_input(LANGUAGES, self.languages) for name in groups})
         return save_lessons(self.folder, [*self.earlier, own])
 
 
 def models_to_teach(folder: RunFolder, outside: bool) -> list[TaughtModel]:
     """The run's own models, and with `outside` those that `--model` named too."""
     models = []
-    for fitted, languages, hashes in _fits(folder):
-        path, is_own = folder.table_path.parent / fitted, not Path(fitted).is_absolute()
-        if is_own and fitted.startswith(run_files.STATISTICS):
+    for fit in folder.fits:
+        # A model may face the other way than the input, and then its own name is not the group's.
+        source, target = (*fit.languages.forward, *fit.languages.backward)[0]
+        (number,), _ = LanguageIndex(folder.language_pairs).look_up([source], [target])
+        path, languages = folder.table_path.parent / fit.fitted, folder.language_pairs[number].name
+        is_own = not Path(fit.fitted).is_absolute()
+        if is_own and fit.fitted.startswith(run_files.STATISTICS):
             if outside:
                 raise UsageError(
                     "--into-model needs a model from `corpusscore train`, and this is a checkpoint."
                 )
         elif is_own and path.is_dir():
-            models.append(TaughtModel(path, f"{fitted}/{run_files.LESSONS}", languages, ()))
+            models.append(TaughtModel(path, f"{fit.fitted}/{run_files.LESSONS}", languages, ()))
         elif outside:
-            models.append(TaughtModel(path, None, languages, _scored_under(path, hashes)))
+            models.append(TaughtModel(path, None, languages, _scored_under(path, fit.hashes)))
     return models
-
-
-def _fits(folder: RunFolder) -> Iterator[tuple[str, str | None, Mapping[str, Any]]]:
-    manifest = folder.manifest
-    if not manifest.fits:
-        yield manifest.fitted, None, manifest.signature
-    for fit in manifest.fits:
-        # A model may face the other way than the input, and then its own name is not the group's.
-        source, target = (*fit.languages.forward, *fit.languages.backward)[0]
-        (number,), _ = LanguageIndex(folder.language_pairs).look_up([source], [target])
-        yield fit.fitted, folder.language_pairs[number].name, fit.hashes
 
 
 def _scored_under(model: Path, hashes: Mapping[str, Any]) -> tuple[Lesson, ...]:

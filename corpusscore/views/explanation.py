@@ -82,8 +82,7 @@ def explain_rows(viewer: PairViewer, rows: pa.Table, words: Sequence[ScoredWords
     """For each row, what the guards saw, any shift, the pieces or words at fault and what else is unusual."""
     folder, scored = viewer.folder, np.asarray(pc.is_valid(rows["loss"]))
     shifts = sorted((each for each in folder.manifest.findings if each.kind == "shift"), key=_first_line)
-    # A folder given with --model lies outside the run, and may be gone.
-    has_norms = scored.any() and folder.fitted_folder.is_dir()
+    has_norms = scored.any() and viewer.explainer.has_model
     oddities = iter(viewer.explainer.oddities(rows.filter(scored)) if has_norms else ())
     unmatched = [_unmatched_spans(side) for side in words]
     said = []

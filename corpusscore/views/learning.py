@@ -14,7 +14,7 @@ from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Manifest
 from corpusscore.text.display import command_line, counted, printable, share
 from corpusscore.views.document import Section
-from corpusscore.views.printer import Document, print_document
+from corpusscore.views.printer import Document
 from corpusscore.views.summary import estimate_sentences, export_command
 
 # With so many marks, of which such a share went against the first flags, a user has marked only corrections.
@@ -38,9 +38,6 @@ class LearnSummary(Document):
         headline, *sentences = map(printable, said)
         super().__init__(headline, Section(bullets=sentences), then)
         self.marks, self.flagged, self.flagged_before = marks, now.flagged, before.flagged
-
-
-print_learning = print_document
 
 
 def describe_learning(

@@ -53,9 +53,3 @@ def _deal(scratch: Path, columns: list[str], batch: pa.RecordBatch) -> None:
     for part, own in groupby(rows, lambda row: row[0] // RANKS_PER_FILE):
         with (scratch / f"{part:09d}").open("ab") as file:
             file.write("".join(f"{text}\n" for _, text in own).encode())
-
-
-def write_outliers(folder: RunFolder, path: Path) -> None:
-    with writing_outliers(folder, path) as add:
-        for batch in folder.batches([*_COLUMNS, "flagged", *folder.shown_columns]):
-            add(batch)

@@ -13,7 +13,7 @@ from corpusscore.errors import UsageError
 from corpusscore.io.language_pairs import UNSTATED
 from corpusscore.rank.explaining import SIGNALS_READ
 from corpusscore.rank.signals.catalogue import SIGNALS
-from corpusscore.review.explaining import explainer_of
+from corpusscore.review.explaining import RunExplainer
 from corpusscore.run_files import CORPUS, LABELS, LOCATION, META_PREFIX, PIECES, SIDES
 from corpusscore.store.decisions import content_hashes, decisions_to_show
 from corpusscore.store.folder import LANGUAGES, RunFolder
@@ -65,7 +65,7 @@ class PairViewer:
             raise UsageError(f"shade must be words or loss, not {shade!r}.")
         self.folder = folder
         self.scale = WORD_SCALE if shade == "words" else loss_scale(folder)
-        self.explainer = explainer_of(folder)
+        self.explainer = RunExplainer(folder)
 
     def at(
         self, lines: Iterable[int], characters: int = SIDE_CHARACTERS, only_stored: bool = False

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from hashlib import sha256
 from heapq import nlargest
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -186,8 +185,3 @@ def _points(points: pa.Table, kept_from: np.ndarray) -> list[tuple[float, ...]]:
     tokens, loss, flagged = (points[name].to_numpy() for name in ("target_tokens", "loss", "flagged"))
     columns = tokens, loss.astype(float).round(2), kept_from, flagged.astype(int)
     return list(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def write_report(folder: RunFolder, path: Path, review: Review | None = None) -> None:
-    with TemporaryDirectory() as scratch:
-        write_views(folder, Path(scratch, "outliers"), path, review)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusscore.rank.explaining import Explainer
 from corpusscore.rank.reason_lists import has_reason
 from corpusscore.rank.unmatched import LIKELY
+from corpusscore.review.explaining import RunExplainer
 from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats, Ragged, Starts, starts_of
 from corpusscore.text.words import MARK, split_words
@@ -56,11 +56,8 @@ def stored_lists(rows: pa.Table, name: str) -> Ragged:
     return Ragged(np.asarray(pc.list_flatten(lists)), starts_of(lengths))
 
 
-def scored_words(rows: pa.Table, explainer: Explainer | None) -> list[ScoredWords]:
-    """The source's and the target's words, of rows with their tokens. Without `explainer`, only the stored.
-
-    A folder given with --model lies outside the run. If it is gone, only the stored scores are left.
-    """
+def scored_words(rows: pa.Table, explainer: RunExplainer | None) -> list[ScoredWords]:
+    """Both sides' words, of rows with their tokens. Without an explainer, only stored scores are known."""
     sides, scored = [], np.asarray(pc.is_valid(rows["loss"]))
     swapped = has_reason(rows["reasons"], "swapped")
     for name in SIDES:
@@ -69,7 +66,7 @@ def scored_words(rows: pa.Table, explainer: Explainer | None) -> list[ScoredWord
         sides.append(ScoredWords(words.starts, words.spans, words.shapes == MARK, unmatched, known))
         own = np.flatnonzero(scored & ~swapped)
         _fill(sides[-1], own, stored.select(own))
-    if explainer is None or not explainer.folder.is_dir():
+    if explainer is None or not explainer.has_model:
         return sides
     missing = scored & ~(sides[0].known & sides[1].known)
     # The words of a swapped pair have their translations, once the sides are back in place.

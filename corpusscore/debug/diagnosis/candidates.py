@@ -40,14 +40,12 @@ class NumberedPairs(NamedTuple):
     faults: np.ndarray  # uint32
 
 
-def read_run(folder: RunFolder, fit: int | None, lines: Lines) -> Iterator[NumberedPairs]:
-    """The pairs of a run's table, or those of one of its `fits`, in the direction of that model."""
+def read_run(folder: RunFolder, fit: int, lines: Lines) -> Iterator[NumberedPairs]:
+    """The pairs of one of a run's `fits`, in the direction of that model."""
     columns = ["line", "source", "target", "status", *folder.label_columns]
     for rows in folder.batches(columns) if lines is None else [folder.rows(sorted(lines), columns)]:
-        turned = np.zeros(0, bool)
-        if fit is not None:
-            numbers, turned = folder.fits_of(rows)
-            rows, turned = rows.filter(numbers == fit), turned[numbers == fit]
+        numbers, turned = folder.fits_of(rows)
+        rows, turned = rows.filter(numbers == fit), turned[numbers == fit]
         sources, targets = rows["source"].to_pylist(), rows["target"].to_pylist()
         for row in np.flatnonzero(turned).tolist():
             sources[row], targets[row] = targets[row], sources[row]
