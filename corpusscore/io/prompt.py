@@ -62,7 +62,3 @@ class Prompt:
 
         before, after = (_LANGUAGE_FIELD.sub(name, part) for part in self.template.split(SOURCE))
         return before, after
-
-    def fill(self, source: str, source_lang: str | None = None, target_lang: str | None = None) -> str:
-        """The prompt for one sentence, whose own braces stay as they are."""
-        return source.join(self.around(source_lang, target_lang))

@@ -6,7 +6,7 @@ from corpusscore.io.prompt import Prompt
 
 def test_only_the_three_fields_are_filled():
     prompt = Prompt('{"from": "{source_lang}", "text": "{source}"} {0} {name} into {target_lang}')
-    filled = prompt.fill("a {target_lang} \\1 {source}", "en-GB", "deu_Latn")
+    filled = "a {target_lang} \\1 {source}".join(prompt.around("en-GB", "deu_Latn"))
     assert filled == '{"from": "English", "text": "a {target_lang} \\1 {source}"} {0} {name} into German'
 
 
@@ -45,4 +45,4 @@ def test_a_template_that_cannot_be_meant_is_refused(template, message):
 
 def test_an_unknown_language_names_its_option():
     with pytest.raises(UsageError, match="Add --target-lang"):
-        Prompt("{target_lang}: {source}").fill("Hi", "en", None)
+        Prompt("{target_lang}: {source}").around("en", None)

@@ -49,6 +49,8 @@ _FEW_RECORDS = 12
 # Plain pairs are searched for wording among so many first ones, if the ends of a few of those hint at some.
 FIRST_PAIRS = 20_000
 _GLANCED_ROWS, _GLANCED_CHARACTERS = 200, 3
+# What most replies have shows in so many.
+_GLANCED_REPLIES = 500
 LISTED_LINES = 5
 # Such as "between English and German", or "English to German, or German to English".
 _EITHER_WAY = re.compile(
@@ -123,9 +125,8 @@ class RecordKinds:
                 self.unworded.offer(*exchange[:3])
             if kind.template == BARE:
                 system = kind, exchange.system[:END_CHARACTERS]
-                self.systems[
-                    system if system in self.systems or len(self.systems) < MAX_TEMPLATES else (kind, "…")
-                ] += 1
+                is_listed = system in self.systems or len(self.systems) < MAX_TEMPLATES
+                self.systems[system if is_listed else (kind, "…")] += 1
 
     def _add_kind(self, kind: Kind, name: str) -> None:
         if len(self.kinds) == MAX_KINDS:
@@ -147,9 +148,7 @@ class RecordKinds:
             prompts.directions |= {kind: [stated] for kind in wordings}
             return
         translating = {kind: each for kind, each in wordings.items() if self._translates(kind, each)}
-        if not (
-            translating or prompts.directions or prompts.is_given
-        ):  # they may be noisy, or in two close languages
+        if not (translating or prompts.directions or prompts.is_given):  # noisy, or in two close languages
             translating = {
                 kind: each
                 for kind, each in wordings.items()
@@ -331,7 +330,7 @@ def _has_words(template: Template) -> bool:
 
 def _reply_template(prompts: Prompts, exchanges: Sequence[Exchange]) -> Template:
     """The wording that most replies have, such as tags, a label or a space. Of several, the longest."""
-    read = list(map(prompts.read, exchanges))
+    read = list(map(prompts.read, exchanges[:_GLANCED_REPLIES]))
     sentences, replies = [each[1] for each in read], [each[2] for each in read]
     found = find_shared(replies, sentences) if len(replies) >= MIN_SENTENCES else []
     usual = (
@@ -364,15 +363,11 @@ def _add_templates(prompts: Prompts, exchanges: list[Exchange], *, is_first: boo
     """Add the templates that several of these have, and say whether any is new."""
     sides = [each.prompt for each in exchanges], [prompts.translation(each.reply)[0] for each in exchanges]
     if prompts.is_plain:
-        found = [
-            each
-            for each in find_shared(*sides)
-            if each.asks or each.is_tags or (is_first and _has_words(each))
-        ]
+        shared = find_shared(*sides)
+        found = [each for each in shared if each.asks or each.is_tags or (is_first and _has_words(each))]
     else:
-        found = [
-            each for each, count in find_templates(*sides).items() if count > (len(exchanges) > _FEW_RECORDS)
-        ]
+        least = 2 if len(exchanges) > _FEW_RECORDS else 1
+        found = [each for each, count in find_templates(*sides).items() if count >= least]
     new = [template for template in found if template not in prompts.templates]
     prompts.add(new[: MAX_TEMPLATES - len(prompts.templates)])
     return bool(new) and len(prompts.templates) < MAX_TEMPLATES
@@ -398,13 +393,10 @@ def _as_told(found: LanguagePair, options: InputOptions, is_only: bool) -> Langu
     source, target = options.source_lang, options.target_lang
     if is_only:
         return settle(found, options)
-    if source and target:
-        return (
-            (target, source)
-            if [primary(tag or "") for tag in found] == [primary(target), primary(source)]
-            else (source, target)
-        )
-    return found
+    if not (source and target):
+        return found
+    is_back = [primary(tag or "") for tag in found] == [primary(target), primary(source)]
+    return (target, source) if is_back else (source, target)
 
 
 def _ends(text: str) -> str:

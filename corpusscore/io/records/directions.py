@@ -1,10 +1,11 @@
 """Which way records translate: from the languages that their wording names, and from their text."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 from corpusscore.io.identifier import NO_LANGUAGE, identifier, known_group, language_group, likelihoods
 from corpusscore.io.languages import LanguagePair
@@ -44,28 +45,24 @@ class Wording:
     @property
     def stays_in_one_language(self) -> bool:
         """Whether most pairs read as one language, unless they are said to be in two that may look alike."""
-        may_look_alike = len(self.names) == 2 and (
-            _is_same(*self.names) or not all(map(known_group, self.names))
-        )
-        if may_look_alike or self.has_columns:
+        names = self.names
+        if self.has_columns or (len(names) == 2 and (_is_same(*names) or not all(map(known_group, names)))):
             return False
-        return 2 * sum(_is_same(source, target) for (source, _), (target, _) in self._guesses) > len(
-            self.pairs
-        )
+        return 2 * sum(_is_same(one, other) for (one, _), (other, _) in self._guesses) > len(self.pairs)
 
     @cached_property
-    def votes(self) -> Counter[LanguagePair]:
-        return Counter(filter(None, (self._vote(*pair) for pair in self.readings if not _is_same(*pair))))
+    def votes(self) -> list[LanguagePair | None]:
+        """The direction that each pair shows, if any."""
+        return [None if _is_same(*pair) else self._vote(*pair) for pair in self.readings]
 
     @property
     def is_one_way(self) -> bool:
         """Whether the wording asks for one direction, and under each system prompt for the same."""
-        by_system: dict[str, Counter[LanguagePair]] = defaultdict(Counter)
-        for system, pair in zip(self.systems, self.readings, strict=True):
-            if not _is_same(*pair) and (vote := self._vote(*pair)):
-                by_system[system][vote] += 1
-        leads = (votes.most_common(1)[0] for votes in by_system.values())
-        return self.asks_one_way and len({pair for pair, count in leads if count >= MIN_OWN_VOTES}) <= 1
+        counts = Counter(compress(zip(self.systems, self.votes, strict=True), self.votes))
+        leads = {
+            system: vote for (system, vote), count in counts.most_common()[::-1] if count >= MIN_OWN_VOTES
+        }
+        return self.asks_one_way and len({*leads.values()}) <= 1
 
     def _vote(self, source: str | None, target: str | None) -> LanguagePair | None:
         if len(self.names) == 2:
@@ -89,7 +86,7 @@ def find_directions(
     # A language keeps the tag under which any wording names it.
     tags = {language_group(name): name for wording in wordings for name in wording.names}
     tags = {label: name for name, label in aliases.items()} | tags
-    votes = [_respelt(wording, tags) for wording in wordings]
+    votes = [Counter(_respelt(vote, each.names, tags) for vote in each.votes if vote) for each in wordings]
     found = [_voted(each, wording.is_one_way) for each, wording in zip(votes, wordings, strict=True)]
     usual = Counter(known)
     for wording, directions in zip(wordings, found, strict=True):
@@ -116,14 +113,9 @@ def likeliest(
     return max(range(len(directions)), key=fit)
 
 
-def _respelt(wording: Wording, tags: Mapping[str, str]) -> Counter[LanguagePair]:
-    votes: Counter[LanguagePair] = Counter()
-    for pair, count in wording.votes.items():
-        source, target = (
-            tag and (tag if tag in wording.names else tags.get(language_group(tag), tag)) for tag in pair
-        )
-        votes[source, target] += count
-    return votes
+def _respelt(vote: LanguagePair, names: Sequence[str], tags: Mapping[str, str]) -> LanguagePair:
+    source, target = (tag and (tag if tag in names else tags.get(language_group(tag), tag)) for tag in vote)
+    return source, target
 
 
 def _voted(votes: Counter[LanguagePair], is_one_way: bool) -> list[LanguagePair]:
@@ -160,7 +152,7 @@ def _like_the_others(
 def _aliases(wordings: Sequence[Wording]) -> dict[str, str]:
     labels: dict[str, Counter[str]] = {}
     for wording in wordings:
-        for direction, _ in wording.votes.most_common(1):
+        for direction, _ in Counter(filter(None, wording.votes)).most_common(1):
             for side, tag in enumerate(direction):
                 if tag and not known_group(tag):
                     read = (label for pair in wording.readings if (label := pair[side]))

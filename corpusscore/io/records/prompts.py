@@ -1,9 +1,10 @@
 """How a file's records are read: the sentence in each prompt, its reply, and their languages."""
 
+import json
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field, fields, replace
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -36,7 +37,6 @@ from corpusscore.text.translation_words import speaks_of_translating
 BARE, ITS_OWN = -1, -2
 
 _QUOTED = re.compile(rf"[{QUOTES}].*[{QUOTES}]\.?", re.DOTALL)
-_SWITCHES = ("is_given", "sentence_in_system", "is_plain", "has_answers", "has_negatives")
 
 
 class Kind(NamedTuple):
@@ -85,9 +85,8 @@ class Prompts:
     takes_chats: bool = True  # a chat of several exchanges is a pair, which it is not for a loss alone
 
     def __post_init__(self) -> None:
-        self._order: list[tuple[int, Template]] = []
-        self.add([])
         self._chosen = array("H")  # where the text must show the direction, which is slow to ask twice
+        self.add([])
 
     def add(self, templates: Iterable[Template]) -> None:
         """Add templates. Of all that fit a prompt, the one with the most wording counts."""
@@ -95,29 +94,21 @@ class Prompts:
         self._order = sorted(enumerate(self.templates), key=lambda entry: -len(entry[1]))
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "templates": [list(astuple(template)) for template in self.templates],
-            "reply": list(astuple(self.reply)),
-            "directions": [
-                [kind.template, list(kind.names), kind.instructs, list(map(list, directions))]
-                for kind, directions in self.directions.items()
-            ],
-            "aliases": self.aliases,
-            "reply_mark": astuple(self.reply_mark),
-            **{name: getattr(self, name) for name in _SWITCHES},
-        }
+        """The fields as JSON, with each template as a list."""
+        stored = {each.name: getattr(self, each.name) for each in fields(self)}
+        stored["directions"] = [(*kind, pairs) for kind, pairs in self.directions.items()]
+        return dict(json.loads(json.dumps(stored, default=astuple)))
 
     @classmethod
-    def restore(cls, resolved: Mapping[str, Any]) -> Self:
-        directions = {
+    def restore(cls, stored: Mapping[str, Any]) -> Self:
+        found = {name: value for name, value in stored.items() if name != "languages"}
+        found |= {name: Template(*found.get(name, ())) for name in ("reply", "reply_mark")}
+        found["templates"] = [Template(*each) for each in stored["templates"]]
+        found["directions"] = {
             Kind(template, tuple(names), instructs): list(map(tuple, pairs))
-            for template, names, instructs, pairs in resolved["directions"]
+            for template, names, instructs, pairs in stored["directions"]
         }
-        templates = [Template(*each) for each in resolved["templates"]]
-        reply = Template(*resolved["reply"])
-        switches = {name: resolved[name] for name in _SWITCHES if name in resolved}
-        mark = Template(*resolved.get("reply_mark", ()))
-        return cls(templates, reply, directions, resolved["aliases"], mark, **switches)
+        return cls(**found)
 
     def pairs(self, chunks: Iterable[Chunk], *, again: bool = True) -> Iterator[Chunk]:
         """The chunks with the sentences in place of the prompts. `again` says that they start the file."""

@@ -107,7 +107,8 @@ def history_in(cell: str) -> list[tuple[str, str]] | None:
         history = [(prompt, reply) for prompt, reply in json.loads(cell, strict=False)]
     except (ValueError, TypeError, RecursionError):
         return None
-    return history if all(isinstance(text, str) for pair in history for text in pair) else None
+    is_text = all(isinstance(text, str) and not SURROGATE.search(text) for pair in history for text in pair)
+    return history if is_text else None
 
 
 def answer_in(reply: str) -> str:
@@ -187,8 +188,6 @@ def _decoded(value: Any, opening: str) -> Any:
     if isinstance(value, bytes):
         value = value.decode("utf-8", "surrogateescape")
     if isinstance(value, str) and value.startswith(opening) and ('"role"' in value or '"from"' in value):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value, strict=False)
-        except (ValueError, RecursionError):
-            pass
     return value

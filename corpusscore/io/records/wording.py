@@ -4,9 +4,12 @@ What many sentences begin with is shared too, so the replies decide: wording is 
 """
 
 import re
+import sys
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from corpusscore.io.contents import length_agreement
@@ -30,6 +33,8 @@ MAX_BRIEF_WORDS = 8
 MAX_GROWTH = 2.5
 
 _WORD_CHARACTERS = 40
+# By `is_opening`, the way to read a text. Read backwards, an ending is a beginning.
+_WAYS = slice(None, None, -1), slice(None)
 _STOPS = ".!?。！？।؟"
 # The kinds of mark that part wording from a sentence. A translation may change a mark within its kind.
 _KINDS = ("\n", ":：", QUOTES, "<>", "[]{}()（）【】", "=→|#*", "-–—", TAG, _STOPS)
@@ -59,6 +64,7 @@ _LABEL = re.compile(
 _INNER_LABEL = re.compile(r"\n\s*([^\n:：]{1,200}[:：]|[^\n]{1,200}(?=\n))")
 # Tokens such as 2de, en-de and __opt_tgt_de, which are no words of a sentence.
 _CODES = re.compile(r"(?:(?:[a-z]{2,3}-[a-z]{2}|\S*?(?:[_｟]|\d[a-z]{2})\S*+)(?: |\Z))++")
+_LINE_END = re.compile(r"[^\S\n]*+(?:\n|\Z)")
 _INNER_TAG = re.compile(r"</?\w+>")
 
 
@@ -76,9 +82,6 @@ class _Edge:
     piece: str
     is_opening: bool
     mark: str = ""  # the kind of mark between it and the rest, if there is one
-
-    def is_on(self, text: str) -> bool:
-        return text.startswith(self.piece) if self.is_opening else text.endswith(self.piece)
 
     def off(self, rest: _Rest) -> _Rest:
         size = len(self.piece)
@@ -149,10 +152,19 @@ def _is_set_off(template: Template) -> bool:
 def _peel(rests: list[_Rest], template: Template, found: Counter[Template], depth: int) -> list[_Rest]:
     """Add the templates that go on from this one to `found`, and return the texts that have none of them."""
     remaining = dict(enumerate(rests))
+    # Sorted by an end, the texts that have a piece there stand together.
+    ends = [sorted((rest.text[way], at) for at, rest in enumerate(rests)) for way in _WAYS]
+
+    def having(edge: _Edge) -> dict[int, _Rest]:
+        texts, piece = ends[edge.is_opening], edge.piece[_WAYS[edge.is_opening]]
+        own = texts[bisect_left(texts, (piece,)) : bisect_left(texts, (piece + chr(sys.maxunicode),))]
+        if edge.mark == "\n":  # not the texts whose line goes on
+            own = [(text, at) for text, at in own if _LINE_END.match(text, len(piece))]
+        return {at: rests[at] for at in sorted(at for _, at in own) if at in remaining}
+
     for edges in (_marked_edges, _unmarked_edges) if depth else ():
-        for edge, only in edges(remaining):
-            among = remaining if only is None else {only} & remaining.keys()
-            own = {at: remaining[at] for at in among if edge.is_on(remaining[at].text)}
+        for edge in edges(list(remaining.values())):
+            own = having(edge)
             if not own or not _is_wording(edge, list(own.values()), remaining.values(), template):
                 continue
             inner, peeled = edge.within(template, own.values()), {edge.off(own[at]): at for at in own}
@@ -260,17 +272,14 @@ def _leaves_enough(insides: Sequence[str], own: Collection[_Rest]) -> bool:
     return MAX_GROWTH * len(left.encode()) >= len(replies)
 
 
-def _marked_edges(rests: Mapping[int, _Rest]) -> list[tuple[_Edge, int | None]]:
-    """The pieces that a mark sets off, the commonest first, and then those that leave the best fit.
-
-    An instruction that only one of many texts has comes with that text's key, to spare a search of all.
-    """
+def _marked_edges(rests: Sequence[_Rest]) -> list[_Edge]:
+    """The pieces that a mark sets off, the commonest first, and then those that leave the best fit."""
     counts: Counter[_Edge] = Counter()
-    misfits: dict[_Edge, tuple[int, int]] = {}
-    for at, rest in rests.items():
-        for edge in dict.fromkeys((*_outermost(rest.text), *_instructions(rest), *_outer_lines(rest.text))):
+    misfits: dict[_Edge, int] = {}
+    for rest in rests:
+        for edge in dict.fromkeys(_outer_pieces(rest)):
             counts[edge] += 1
-            misfits[edge] = abs(len(rest.text) - len(edge.piece) - len(rest.other)), at
+            misfits[edge] = abs(len(rest.text) - len(edge.piece) - len(rest.other))
     likely = (
         edge
         for edge, count in counts.items()
@@ -278,38 +287,26 @@ def _marked_edges(rests: Mapping[int, _Rest]) -> list[tuple[_Edge, int | None]]:
         or _LABEL.fullmatch(edge.piece)
         or asks(edge.piece)
     )
-    ranked = sorted(likely, key=lambda edge: (-counts[edge], misfits[edge][0]))
-    return [
-        (edge, misfits[edge][1] if counts[edge] == 1 and len(rests) > FEW_RECORDS else None)
-        for edge in ranked
-    ]
+    return sorted(likely, key=lambda edge: (-counts[edge], misfits[edge]))
 
 
-def _outermost(text: str) -> list[_Edge]:
-    return [edge for edges in (_openings(text), _closings(text)) if (edge := next(edges, None))]
+def _outer_pieces(rest: _Rest) -> Iterator[_Edge]:
+    """What may be wording at either end of a text: its shortest piece, its instruction, and its line.
 
-
-def _outer_lines(text: str) -> list[_Edge]:
-    if "\n" not in text:
-        return []
-    lines = (
-        _Edge(text.partition("\n")[0].strip(), True, "\n"),
-        _Edge(text.rpartition("\n")[2].strip(), False, "\n"),
-    )
-    return [edge for edge in lines if len(edge.piece) <= MAX_PIECE_CHARACTERS]
-
-
-def _instructions(rest: _Rest) -> Iterator[_Edge]:
-    """The pieces that reach a language or a word for translating, and then a colon that the reply lacks."""
-    if not asks(rest.text):
-        return
-    for edges in (_openings(rest.text), _closings(rest.text)):
-        asking = [edge for edge in edges if asks(edge.piece)]
+    An instruction reaches a language or a word for translating, and then a colon that the reply lacks.
+    """
+    text = rest.text
+    yield from (edge for edges in (_openings, _closings) for edge in islice(edges(text), 1))
+    for edges in (_openings, _closings) if asks(text) else ():
+        asking = [edge for edge in edges(text) if asks(edge.piece)]
         reaching = [edge for edge in asking if speaks_of_translating(edge.piece)] or asking
         if reaching and reaching[0].is_opening and reaching[0].mark == _STOPS:
             firm = [edge for edge in reaching if edge.mark in _FIRM and edge.is_untranslated([rest])]
             reaching = firm or reaching
         yield from reaching[:1]
+    for is_opening, line in ((True, text.partition("\n")[0]), (False, text.rpartition("\n")[2])):
+        if line != text and len(line := line.strip()) <= MAX_PIECE_CHARACTERS:
+            yield _Edge(line, is_opening, "\n")
 
 
 def _openings(text: str) -> Iterator[_Edge]:
@@ -328,32 +325,32 @@ def _closings(text: str) -> Iterator[_Edge]:
             yield _Edge(piece, False, "\n" if is_line else _KIND_OF.get(piece[0], _STOPS))
 
 
-def _unmarked_edges(remaining: Mapping[int, _Rest]) -> Iterator[tuple[_Edge, None]]:
+def _unmarked_edges(rests: Sequence[_Rest]) -> Iterator[_Edge]:
     """The runs of words that texts share from their first word on, or back from their last."""
-    rests = list(remaining.values())
     for is_opening in (True, False):
-        # Read backwards, an ending is a beginning.
-        way = slice(None, None, 1 if is_opening else -1)
-        groups: dict[str, list[str]] = {}
-        for text in (rest.text[way] for rest in rests):
-            groups.setdefault(_up_to_next_word(text, 0), []).append(text)
+        way = _WAYS[is_opening]
+        groups: dict[str, list[tuple[str, _Rest]]] = {}
+        for rest in rests:
+            groups.setdefault(_up_to_next_word(text := rest.text[way], 0), []).append((text, rest))
         for run, texts in groups.items():
             if not run or (len(texts) < MIN_SENTENCES and not (is_opening and speaks_of_translating(run))):
                 continue
             runs = [run]
             while len(run) < MAX_PIECE_CHARACTERS and len(texts) >= MIN_SENTENCES:
-                longer = Counter(_up_to_next_word(text, len(run)) for text in texts if text.startswith(run))
+                longer = Counter(
+                    _up_to_next_word(text, len(run)) for text, _ in texts if text.startswith(run)
+                )
                 run, count = longer.most_common(1)[0]
                 if count < NEARLY_ALL * len(texts) or run == runs[-1]:
                     break
                 runs.append(run)
             # The sentence keeps its own full stop.
             edges = [_Edge(run[way].lstrip("" if is_opening else _STOPS + " "), is_opening) for run in runs]
-            own = [rest for rest in rests if edges[-1].is_on(rest.text)]
-            if len(edges) > 1 and own and edges[-1].is_echoed(own, own, MOST):
+            own = [rest for text, rest in texts if text.startswith(runs[-1])]
+            if len(edges) > 1 and edges[-1].is_echoed(own, own, MOST):
                 # The run goes on into the sentences, so the wording ends with its last word that asks.
                 edges = [edge for edge in edges if asks(edge.piece[way].rpartition(" ")[2][way])] or edges
-            yield edges[-1], None
+            yield edges[-1]
 
 
 def _up_to_next_word(text: str, start: int) -> str:

@@ -168,8 +168,9 @@ def test_a_chat_runs_in_the_direction_of_its_first_exchange_and_in_one_language_
 def test_a_history_holds_earlier_exchanges(desk):
     records = [{"instruction": prompt, "output": reply, "history": []} for prompt, reply in EXCHANGES]
     records[4]["history"], records[5]["history"] = [EXCHANGES[0]], "none"
+    records[6]["history"] = json.dumps([("Half a character: \ud83d", "Ein halbes Zeichen")])
     found = desk.read("a.jsonl", json_lines(records))
-    assert (found.pairs[4], found.faults) == (joined([PAIRS[0], PAIRS[4]]), {6: "unjudged"})
+    assert (found.pairs[4], found.faults) == (joined([PAIRS[0], PAIRS[4]]), {6: "unjudged", 7: "unjudged"})
 
 
 @pytest.mark.parametrize(
