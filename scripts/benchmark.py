@@ -3,7 +3,6 @@
 commands  times every command, through the command line and through Python
 scale     splits the cost of a large run into serial work, the model and the rest
 score     times `score` beside OpusFilter
-check     times `check`, and OpusFilter's nearest rules
 update    times `score --update` beside the first run, and `compare`
 kills     kills runs at random moments, and resumes them
 losses    times a checkpoint's losses beside CTranslate2 and a transformers loop

@@ -27,6 +27,10 @@ def test_every_command_is_timed(tiny_config):
     assert timed == ["check", "repair", "score", "show", "export", "learn", "filter", "loss"]
 
 
+def test_runs_killed_at_random_moments_resume_to_the_same_files():
+    assert "2 of 2 killed runs resumed" in benchmark("kills", *SAMPLE, "--kills", "2")
+
+
 @pytest.mark.parametrize("damage", ["none", "lost", "null", "nan"])
 def test_a_documented_column_that_is_not_filled_is_named(sample_run, tmp_path, damage):
     path = Path(shutil.copy(sample_run / "scores.parquet", tmp_path))

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from benchmarks import corpora
 from benchmarks.columns import verify_columns
+from benchmarks.peers import opusfilter_check
 from benchmarks.processes import CORPUSSCORE, REPOSITORY, Cost, measure
 from benchmarks.tables import megabytes, print_header, print_row
 
@@ -62,6 +63,9 @@ class Bench:
         if command == "score":
             verify_columns(self.folder / "run", self.checkout)
         return cost
+
+    def time_peer(self) -> Cost:
+        return opusfilter_check(self.arguments.opusfilter, self._files, self.folder)
 
     def _check(self) -> Call:
         code = f"corpusscore.check(*{self._files}, to={self._outputs}, fail_on=[], overwrite=True)"
@@ -153,6 +157,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--pairs", type=int, nargs="+", default=[2000, 100_000], help="the sizes")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="time this one too, in turns")
+    parser.add_argument("--opusfilter", type=Path, metavar="ENV", help="time its rules too, on the text")
     parser.add_argument("--rounds", type=int, default=1, help="the fastest counts")
     parser.add_argument("--preset", help="for `score`")
     parser.add_argument("--config", type=lambda name: Path(name).resolve(), help="for `score`")
@@ -177,6 +182,8 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
             if timed := [cost for cost in costs if cost]:
                 best = [min(timed[n :: len(benches)], key=lambda cost: cost.seconds) for n, _ in checkouts]
                 print_row(kind, size, f"`{command}`", interface, *_cells(size, *best))
+        if arguments.opusfilter and kind == "text":
+            print_row(kind, size, "OpusFilter's rules", "cli", *_cells(size, benches[0].time_peer()))
 
 
 def _cells(pairs: int, own: Cost, other: Cost | None = None) -> list[object]:

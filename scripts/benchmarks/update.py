@@ -41,17 +41,8 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
 
     for name, own in (("first", pairs[:split]), ("added", pairs[split:])):
         corpora.write_sides(own, work / "data" / name, languages)
-        timed(
-            f"`score`, {name}",
-            len(own),
-            "score",
-            "data",
-            "-o",
-            "run",
-            "--update",
-            "--preset",
-            arguments.preset,
-        )
+        options = ["-o", "run", "--update", "--preset", arguments.preset]
+        timed(f"`score`, {name}", len(own), "score", "data", *options)
         _write_repeated(RunFolder(work / "run"), arguments.compared, work / name)
     timed("`compare`", arguments.compared, "compare", "first", "added", "--after", "--max-score 0.3")
 

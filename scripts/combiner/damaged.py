@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from combiner.kinds import plant_widely
-from combiner.sets import Corpus, Pair, read_lines, read_pairs
+from combiner.sets import Corpus, Pair, read_corpus, read_lines
 from planting import CLEAN
 
 CATALOGUE_LANGUAGES = ("ja", "zh_Hans", "ko", "th", "fi", "ar")
@@ -32,20 +32,20 @@ def _good_text(data: Path, published: list[Corpus]) -> dict[str, list[Pair]]:
     clean, formats = data / "clean", data / "formats"
     (mixed,) = (corpus for corpus in published if corpus.name == "planted/mixed.en-ps")
     chinese = [line.split(" ||| ") for line in read_lines(formats / "fastalign/zhen.src-tgt")]
-    europarl = read_pairs(formats / "bpe/europarl.bpe", "en", "de")
+    europarl = read_corpus(formats / "bpe/europarl.bpe", "en", "de")
     texts = {
-        "captions": read_pairs(clean / "captions-train", "en", "de"),
-        "captions fr": read_pairs(formats / "moses/multi30k-val.lc.norm.tok", "en", "fr"),
-        "news": read_pairs(clean / "news", "en", "de"),
-        "tatoeba": read_pairs(clean / "tatoeba", "en", "de"),
+        "captions": read_corpus(clean / "captions-train", "en", "de"),
+        "captions fr": read_corpus(formats / "moses/multi30k-val.lc.norm.tok", "en", "fr"),
+        "news": read_corpus(clean / "news", "en", "de"),
+        "tatoeba": read_corpus(clean / "tatoeba", "en", "de"),
         "mixed": [pair for pair, label in zip(mixed.pairs, mixed.labels, strict=True) if label == CLEAN],
         "chinese": [(source.replace(" ", ""), target) for source, target in chinese],
         "europarl": [(source.replace("@@ ", ""), target.replace("@@ ", "")) for source, target in europarl],
     }
     for languages in ("en-th", "en-ps", "en-ar", "en-ru", "en-de", "de-th", "ru-ar"):
-        texts[f"ntrex {languages}"] = read_pairs(clean / "ntrex", *languages.split("-"))
+        texts[f"ntrex {languages}"] = read_corpus(clean / "ntrex", *languages.split("-"))
     for stem, source, target in _MORE_CLEAN:
-        texts[stem.replace("-", " ")] = read_pairs(clean / stem, source, target)
+        texts[stem.replace("-", " ")] = read_corpus(clean / stem, source, target)
     for name, rows in (("news", slice(9000, 13000)), ("tatoeba", slice(90000, 160000, 20))):
         chance = Random(0)
         texts[f"{name} dialect"] = [(text, _in_dialect(text, chance)) for _, text in texts[name][rows]]

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from random import Random
 
-from benchmarks.corpora import Pair, read_lines
+from benchmarks.corpora import Pair, read_lines, read_pairs
 from planting import CLEAN, plant
 
 UNKNOWN = "unknown"  # the label is ambiguous
@@ -78,8 +78,8 @@ def given_sets(data: Path) -> list[Corpus]:
     return [*published, *clean, *_small(published, clean)]
 
 
-def read_pairs(stem: Path, source: str, target: str) -> list[Pair]:
-    return list(zip(read_lines(Path(f"{stem}.{source}")), read_lines(Path(f"{stem}.{target}")), strict=True))
+def read_corpus(stem: Path, *languages: str) -> list[Pair]:
+    return read_pairs([Path(f"{stem}.{language}") for language in languages])
 
 
 def _published(data: Path) -> Iterator[Corpus]:
@@ -101,7 +101,7 @@ def _published(data: Path) -> Iterator[Corpus]:
 
 def _clean(data: Path) -> Iterator[Corpus]:
     for stem, source, target in _CLEAN:
-        pairs, family = read_pairs(data / "clean" / stem, source, target), stem.partition("-")[0]
+        pairs, family = read_corpus(data / "clean" / stem, source, target), stem.partition("-")[0]
         corpus = Corpus(f"clean/{family}.{source}-{target}", frozenset([family]), pairs, [CLEAN] * len(pairs))
         yield corpus.part(corpus.name, CLEAN_PAIRS)
 

@@ -88,9 +88,8 @@ def prove(hardware: Hardware, repository: Path, work: Path) -> bool:
         except Exception as error:
             traceback.print_exc()
             found = [Row(name, result=type(error).__name__, passed=False)]
-        print(
-            *found, sep="\n", file=sys.stderr, flush=True
-        )  # in case the machine is taken away before the end
+        # In case the machine is taken away before the end.
+        print(*found, sep="\n", file=sys.stderr, flush=True)
         rows += found
         torch.cuda.empty_cache()
     _print_table(rows, hardware, time.monotonic() - started)

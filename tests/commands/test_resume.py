@@ -1,8 +1,6 @@
 import errno
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +14,6 @@ from corpusscore.hardware import Hardware
 from corpusscore.rank.models import Models
 from corpusscore.store import signature
 from tests.support.runs import (
-    ON_THE_CPU,
     command,
     listing,
     manifest_of,
@@ -25,8 +22,6 @@ from tests.support.runs import (
     table_of,
     watch_parts,
 )
-
-SCRIPT = Path(__file__).parents[2] / "scripts" / "kill_and_resume.py"
 
 
 def fail(*arguments):
@@ -177,14 +172,6 @@ def test_an_input_that_changes_during_the_run_is_noticed(
     monkeypatch.setattr(steps, "score_shards", edit_and_score)
     assert score(source, target, "-o", tmp_path / "run", "--model", sample_model) == 2
     assert "changed while it was being" in capsys.readouterr().err
-
-
-def test_runs_killed_at_random_moments_resume_to_the_same_files(sample_corpus, tiny_config, tmp_path):
-    corpus = small_corpus(tmp_path, sample_corpus, 1100)
-    options = ["--kills", "2", "--", "--config", tiny_config, *ON_THE_CPU]
-    result = subprocess.run([sys.executable, SCRIPT, *corpus, *options], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "2 of 2 killed runs resumed" in result.stdout
 
 
 @pytest.mark.parametrize("remedy", [("--precision", "fp32"), ("--device", "cpu")])
