@@ -30,9 +30,10 @@ def write_checked(path: Path, content: bytes) -> None:
 
 def read_checked(path: Path) -> bytes:
     """What `write_checked` wrote. Raises DamagedFile, since a power cut can still empty or zero it."""
-    stored, size = path.read_bytes(), xxh3_128().digest_size
-    if xxh3_128_digest(content := stored[:-size]) != stored[-size:]:
-        raise DamagedFile(f"{path} is damaged.")
+    with path.open("rb") as file:
+        content = file.read(max(path.stat().st_size - xxh3_128().digest_size, 0))
+        if xxh3_128_digest(content) != file.read():
+            raise DamagedFile(f"{path} is damaged.")
     return content
 
 

@@ -29,6 +29,7 @@ from corpusscore.model.reference import is_reference
 from corpusscore.progress import say
 from corpusscore.rank.scorer import NoiseScorer, load_scorer
 from corpusscore.rank.stored import models_within
+from corpusscore.settings import Settings
 from corpusscore.store import ownership
 from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import REMEDY, Fit
@@ -78,9 +79,9 @@ class OpenRun:
             settings = self.settings
             if self.corpus.language_pairs:
                 settings = settings_for(settings, fit.languages, self.corpus.language_pairs)
-            if settings.model:
-                folder = self.finished.folder_of(fit) if needs_fit(settings) else Path(settings.model)
-                self.require_models_of(fit, load_scorer(folder, settings, self.hardware))
+            folder = self.finished.folder_of(fit) if needs_fit(settings) else Path(str(settings.model))
+            if settings.model or (settings.encoder and folder.is_dir()):
+                self.load_scorer(folder, settings, fit)
         for name, damage in self.finished.damaged_files().items():
             # People annotate the views and delete the model, and the run can do without either.
             if name in (run_files.TABLE, run_files.TOKENS):
@@ -131,10 +132,14 @@ class OpenRun:
             (self.workspace.path / run_files.SPOOL).mkdir(exist_ok=True)
             path.replace(self.workspace.path / run_files.SPOOL / path.name)
 
-    def require_models_of(self, fit: Fit, scorer: NoiseScorer) -> None:
-        """Raise RunChanged unless the scorer's models have the files that they had for this fit."""
-        if any(fit.hashes.get(key, value) != value for key, value in scorer.hashes().items()):
+    def load_scorer(self, folder: Path, settings: Settings, fit: Fit | None) -> NoiseScorer:
+        """The scorer in `folder`. Raises RunChanged unless it has the files of an earlier `fit`."""
+        scorer = load_scorer(folder, settings, self.hardware)
+        if not settings.model:
+            scorer = replace(scorer, lessons=())  # what marks have taught it applies after the first ranking
+        if fit and any(fit.hashes.get(key, value) != value for key, value in scorer.hashes().items()):
             raise RunChanged(self.out, [OTHER_MODEL])
+        return scorer
 
     def models_in_folder(self) -> set[str]:
         """The files of an earlier run that this one reads as its model, and so must leave."""

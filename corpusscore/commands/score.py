@@ -40,7 +40,7 @@ from corpusscore.progress import say, showing_progress
 from corpusscore.rank.encoder_advice import encoder_advice, sampled_rows
 from corpusscore.rank.fitting import fit_scorer
 from corpusscore.rank.sample import Sample, draw_sample
-from corpusscore.rank.scorer import NoiseScorer, load_scorer
+from corpusscore.rank.scorer import NoiseScorer
 from corpusscore.rank.self_test import run_self_test
 from corpusscore.rank.stored import MIN_PAIRS
 from corpusscore.rank.verdicts import THRESHOLD
@@ -190,12 +190,8 @@ def _resume(
         tested = None
     if not (task.known or (folder / CHECKSUMS_FILE).exists()):
         return None, None
-    scorer = load_scorer(folder, task.settings, run.hardware)
-    if run.update and (fit := run.update.fit_of(task.partition.languages)):
-        if task.settings.model:
-            run.require_models_of(fit, scorer)
-        else:
-            scorer = replace(scorer, lessons=())  # what marks have taught it applies after the first ranking
+    fit = run.update and run.update.fit_of(task.partition.languages)
+    scorer = run.load_scorer(folder, task.settings, fit)
     if tested and tested.hashes != scorer.hashes():
         if not (run.job.overwrite or run.update):
             raise RunChanged(run.out, [OTHER_MODEL])

@@ -3,7 +3,7 @@
 Only a few numbers a pair are ever held at once.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from corpusscore import run_files
-from corpusscore.checksums import read_checked
 from corpusscore.guards.duplicates import add_duplicate_faults, members_by_key
 from corpusscore.io.shards import bytes_table, read_table
 from corpusscore.progress import progress
@@ -89,16 +88,22 @@ def _gather(
     """The evidence of the parts' pairs, the notable among their lines, and the columns of the table."""
     evidence, top_pairs = np.full(folder.manifest.pairs, np.nan, np.float32), TopPairs()
     schema = next(kept.rows()).schema if kept and kept.pairs else pa.schema([("rank", pa.int64())])
-    for content in (read_checked(parts[line]) for line in sorted(parts)):
-        rows = bytes_table(content, NOTABLE_COLUMNS)
+    for line in sorted(parts):
+        rows, own = _peek(parts[line], NOTABLE_COLUMNS)
         evidence[folder.numbering.indices(rows["line"])] = rows["evidence"].to_numpy()
         top_pairs = top_pairs.joined(rows)
-        # The models of different language pairs may not have the same signals.
-        schema = pa.unify_schemas([schema, pa.ipc.open_stream(content).schema])
+        schema = pa.unify_schemas([schema, own])  # the models of two language pairs may differ in signals
     labels = (name for name in run_files.LABELS if name in schema.names)
     names = dict.fromkeys([*LEADING_COLUMNS, *labels, *schema.names])
     fields = [schema.field(name) for name in names if name not in ("evidence", *TOKEN_COLUMNS)]
     return evidence, np.sort(top_pairs.rows["line"] if top_pairs.rows else []), pa.schema(fields)
+
+
+def _peek(part: Path, columns: Sequence[str]) -> tuple[pa.Table, pa.Schema]:
+    """A few of a part's columns, and its whole schema. The rest is neither read nor, as yet, checked."""
+    with pa.memory_map(str(part)) as file:
+        content = file.read_buffer()
+        return bytes_table(content, columns), pa.ipc.open_stream(content).schema
 
 
 def _compare_copies(
@@ -118,7 +123,7 @@ def _compare_copies(
     corpus_of, fit_of = np.zeros(len(keys), np.uint32), np.zeros(len(keys), np.uint16)
     if is_labelled:
         columns, corpora = ["line", *run_files.LABELS], dict[str, int]()
-        added = (read_table(path, columns) for path in parts.values())
+        added = (_peek(path, columns)[0] for path in parts.values())
         for rows in chain(kept.rows(columns) if kept else (), added):
             own = folder.numbering.indices(rows["line"])
             corpus_of[own], fit_of[own] = numbered(rows[run_files.CORPUS], corpora), folder.fits_of(rows)[0]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -145,7 +147,8 @@ def with_columns(rows: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """The rows with other values in these columns, of the types that they had."""
     for name, values in columns.items():
         field = rows.schema.field(name)
-        rows = rows.set_column(rows.column_names.index(name), field, pa.array(values).cast(field.type))
+        values = values if isinstance(values, pa.ChunkedArray) else pa.array(values)
+        rows = rows.set_column(rows.schema.get_field_index(name), field, values.cast(field.type))
     return rows
 
 
@@ -154,39 +157,57 @@ def value_counts(names: pa.Array | pa.ChunkedArray) -> dict[str, int]:
 
 
 class GroupWriter:
-    """A Parquet writer with the first rows' schema, in groups of at least `group_rows`."""
+    """A Parquet writer with the first rows' schema, in groups of at least `group_rows`.
+
+    A thread encodes each group while the caller prepares the next.
+    """
 
     def __init__(self, path: Path, group_rows: int) -> None:
         self.path, self.group_rows = path, group_rows
-        self.writer: pq.ParquetWriter | None = None
-        self.waiting: list[pa.Table] = []
+        self._writer: pq.ParquetWriter | None = None
+        self._waiting: list[pa.Table] = []
+        self._thread = ThreadPoolExecutor(1)
+        self._written = self._thread.submit(lambda: None)
 
     def __enter__(self) -> "GroupWriter":
         return self
 
     def __exit__(self, error_type: type | None, *error: object) -> None:
-        try:
-            if self.waiting and error_type is None:
+        with ExitStack() as ending:  # which runs its steps last to first
+            ending.callback(lambda: self._writer and self._writer.close())
+            ending.callback(self._thread.shutdown)
+            if error_type is None:
                 self._flush()
-        finally:
-            if self.writer is not None:
-                self.writer.close()
+                self._written.result()
 
     def write(self, rows: pa.Table) -> None:
-        self.waiting.append(rows)
-        if sum(map(len, self.waiting)) >= self.group_rows:
+        self._waiting.append(rows)
+        if sum(map(len, self._waiting)) >= self.group_rows:
             self._flush()
 
     def _flush(self) -> None:
-        rows, self.waiting = pa.concat_tables(self.waiting), []
-        if self.writer is None:
-            # Text and floats seldom repeat, and statistics for all columns would swell the footer.
-            self.writer = pq.ParquetWriter(
-                self.path,
-                rows.schema,
-                compression="zstd",
-                use_dictionary=["status"],
-                write_statistics=["line", "rank", "score"],
-                write_page_checksum=True,
-            )
-        self.writer.write_table(rows)
+        if not self._waiting:
+            return
+        rows, self._waiting = pa.concat_tables(self._waiting), []
+        self._written.result()
+        self._writer = self._writer or _parquet_writer(self.path, rows.schema)
+        self._written = self._thread.submit(self._writer.write_table, rows)
+
+
+def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # To compress the signals would save a fifth of the table, and make it twice as slow to read.
+    codecs = {
+        each.name + ".list.element" * pa.types.is_list(each.type): "none"
+        if pa.types.is_floating(each.type)
+        else "zstd"
+        for each in schema
+    }
+    # Text and floats seldom repeat, and statistics for all columns would swell the footer.
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression=codecs,
+        use_dictionary=["status"],
+        write_statistics=["line", "rank", "score"],
+        write_page_checksum=True,
+    )
