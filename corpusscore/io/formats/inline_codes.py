@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from corpusscore.io.lines import SURROGATE
@@ -20,13 +20,13 @@ _BREAK_TYPE = re.compile(r"(?:\w+[:-])?(?:lb|pb|cb|br|tab|line-?break)", re.IGNO
 _BREAK = re.compile(r"(?:\s|</?(?:br|lb|w:br|tab)\b[^<>]*>|\\[nrt]|\\(?:line|par|tab)\b)++", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class _Code:
-    """One inline code."""
+class _Piece(NamedTuple):
+    """A stretch of a segment's text, or one inline code."""
 
     text: str
-    stands_alone: bool  # as a placeholder does, and not as one of two tags
-    is_break: bool
+    is_code: bool = False
+    stands_alone: bool = False  # as a placeholder does, and not as one of two tags
+    is_break: bool = False
 
 
 def read_sides(
@@ -39,7 +39,7 @@ def read_sides(
     pieces = [[] if side is None else reading.pieces(side) for side in sides]
     texts = [_joined(side, options.inline_codes) for side in pieces]
     counts = {
-        sum(isinstance(piece, _Code) and piece.stands_alone and not piece.is_break for piece in side)
+        sum(piece.stands_alone and not piece.is_break for piece in side)
         for side, text in zip(pieces, texts, strict=True)
         if text.strip()
     }
@@ -55,48 +55,46 @@ class _Reading:
         self._free = (number for number in count(1) if f"{{{number}}}" not in text)
         self._numbers: dict[tuple[bool, str | int], int] = {}
 
-    def pieces(self, side: Element) -> list[str | _Code]:
+    def pieces(self, side: Element) -> list[_Piece]:
         self._unnamed = count()
         self._opened: dict[str | None, int] = {}
         return list(self._within(side))
 
-    def _within(self, element: Element) -> Iterator[str | _Code]:
-        yield element.text or ""
+    def _within(self, element: Element) -> Iterator[_Piece]:
+        yield _Piece(element.text or "")
         for child in element:
             if child.tag == "cp":
-                yield _character(child)
+                yield _Piece(_character(child))
             elif child.tag in _CODES:
                 yield self._code(child)
             elif child.tag in _AROUND:
                 number = self._number(child, stands_alone=False)
-                yield _Code(self._native(child, "Start") or f"<g{number}>", False, False)
+                yield _Piece(self._native(child, "Start") or f"<g{number}>", is_code=True)
                 yield from self._within(child)
-                yield _Code(self._native(child, "End") or f"</g{number}>", False, False)
+                yield _Piece(self._native(child, "End") or f"</g{number}>", is_code=True)
             elif child.get("mtype") != "x-sdl-deleted":
                 yield from self._within(child)
-            yield child.tail or ""
+            yield _Piece(child.tail or "")
 
-    def _code(self, code: Element) -> _Code:
+    def _code(self, code: Element) -> _Piece:
         native = _content(code) or self._native(code)
         types = filter(None, map(code.get, ("type", "ctype", "subType")))
         if code.tag == "lb" or any(map(_BREAK_TYPE.fullmatch, types)) or _BREAK.fullmatch(native):
-            return _Code(native.strip(), True, True)
+            return _Piece(native.strip(), is_code=True, stands_alone=True, is_break=True)
         if code.tag in _ALONE:
-            return _Code(native or f"{{{self._number(code, stands_alone=True)}}}", True, False)
+            return _Piece(
+                native or f"{{{self._number(code, stands_alone=True)}}}", is_code=True, stands_alone=True
+            )
         link = next(filter(None, map(code.get, ("i", "rid", "startRef", "id"))), None)
         if code.tag in _CLOSING or code.get("pos") in ("end", "close"):
             number = self._opened.pop(link, None) or self._number(code, stands_alone=False)
-            return _Code(native or f"</g{number}>", False, False)
+            return _Piece(native or f"</g{number}>", is_code=True)
         self._opened[link] = self._number(code, stands_alone=False)
-        return _Code(native or f"<g{self._opened[link]}>", False, False)
+        return _Piece(native or f"<g{self._opened[link]}>", is_code=True)
 
     def _native(self, code: Element, end: str = "") -> str:
         """What the original has in the code's place, where an attribute says so."""
-        stated = (
-            code.get(f"disp{end}"),
-            code.get(f"equiv{end}"),
-            code.get("equiv-text") if not end else None,
-        )
+        stated = map(code.get, (f"disp{end}", f"equiv{end}", f"equiv{end}-text"))
         return next(filter(None, (self._data.get(code.get(f"dataRef{end}", "")), *stated)), "")
 
     def _number(self, code: Element, *, stands_alone: bool) -> int:
@@ -106,17 +104,15 @@ class _Reading:
         return self._numbers[key]
 
 
-def _joined(pieces: Sequence[str | _Code], inline_codes: str | None) -> str:
+def _joined(pieces: Sequence[_Piece], inline_codes: str | None) -> str:
     """The pieces as one text, with a space wherever words would otherwise run together."""
     if inline_codes == CODES_AS_FIRST_READ:
-        return "".join(piece for piece in pieces if isinstance(piece, str))
+        return "".join(piece.text for piece in pieces if not piece.is_code)
     parts: list[str] = []
     apart = left_out = False
-    for piece in pieces:
-        is_break = isinstance(piece, _Code) and piece.is_break
-        text = piece if isinstance(piece, str) else "" if inline_codes == "drop" else piece.text
-        if not text:
-            apart, left_out = apart or is_break, left_out or (isinstance(piece, _Code) and piece.stands_alone)
+    for text, is_code, stands_alone, is_break in pieces:
+        if not text or (is_code and inline_codes == "drop"):
+            apart, left_out = apart or is_break, left_out or stands_alone
             continue
         meeting = parts[-1][-1] + text[0] if parts else " "
         if (apart or is_break or (left_out and meeting.isalnum())) and not any(map(str.isspace, meeting)):

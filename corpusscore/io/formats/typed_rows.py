@@ -76,12 +76,13 @@ def typed_chunk(batch: Batch, size: int, table: Table) -> Chunk:
 
     labels: dict[str, Sequence[Any]] = {}
     if table.translations:
-        rows = _first_two(table.translations["keys"], column, size)
-        tags = {key: language_of(key) for key in table.translations["keys"]}
-        sources, targets = ([row[side][1] for row in rows] for side in (0, 1))
-        labels = {
-            name: [tags.get(row[at][0]) for row in rows] for at, name in enumerate((SOURCE_LANG, TARGET_LANG))
-        }
+        keys = table.translations["keys"]
+        tags = list(map(language_of, keys))
+        # A row's sides are its first two filled keys. Each comes with its language.
+        rows = zip(*map(column, keys), strict=True)
+        filled = ([*compress(zip(tags, row, strict=True), row), (None, ""), (None, "")] for row in rows)
+        sides = zip(*((*row[0], *row[1]) for row in filled), strict=True)
+        labels[SOURCE_LANG], sources, labels[TARGET_LANG], targets = map(list, sides)
     elif table.records == CHAT:
         exchanges = map(exchange_in, *map(column, dict.fromkeys((source, target))))
         labels[SYSTEM], sources, targets, labels[PROBLEM] = map(list, zip(*exchanges, strict=True))
@@ -90,14 +91,8 @@ def typed_chunk(batch: Batch, size: int, table: Table) -> Chunk:
     faults: dict[int, Fault] = {}
     sources, targets = ([cell or "" for cell in as_cells(side, faults)] for side in (sources, targets))
     meta = {name: as_cells(column(table.names[at]), {}) for name, at in table.meta.items()}
-    return Chunk(
-        UNNUMBERED,
-        sources,
-        targets,
-        faults,
-        meta,
-        {name: as_cells(each, {}) for name, each in labels.items()},
-    )
+    cells = {name: as_cells(each, {}) for name, each in labels.items()}
+    return Chunk(UNNUMBERED, sources, targets, faults, meta, cells)
 
 
 def as_cells(values: Sequence[Any], faults: dict[int, Fault]) -> list[str | None]:
@@ -140,24 +135,8 @@ def _varying_keys(
         if any(len(row) > 2 for row in rows):
             return None
     directions = list(dict.fromkeys(tuple(map(language_of, row)) for row in rows if len(row) == 2))
-    used = {key for row in rows for key in row}
-    return (
-        {"keys": [key for key in keys if key in used], "directions": directions}
-        if len(directions) > 1
-        else None
-    )
-
-
-def _first_two(
-    keys: Sequence[str], column: Callable[[str], list[Any]], size: int
-) -> list[list[tuple[str, Any]]]:
-    """For each row, its filled keys with their values, and then two that stand for missing sides."""
-    rows: list[list[tuple[str, Any]]] = [[] for _ in range(size)]
-    for key in keys:
-        values = column(key)
-        for row, value in compress(zip(rows, values, strict=True), values):
-            row.append((key, value))
-    return [[*row, ("", ""), ("", "")] for row in rows]
+    used = sorted({key for row in rows for key in row}, key=keys.index)
+    return {"keys": used, "directions": directions} if len(directions) > 1 else None
 
 
 def _flattened(row: dict[str, Any], depth: int) -> dict[str, Any]:

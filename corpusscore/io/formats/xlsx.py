@@ -84,7 +84,8 @@ class SheetReader(Reader):
 
         def guess() -> Table:
             sample = list(islice(cells, SAMPLE_LINES))
-            width = max(map(len, sample))
+            if (width := max(map(len, sample))) < 2:
+                raise NoCorpus(f"{self._place} does not hold two sides: it has only one column.")
             rows = [row + [""] * (width - len(row)) for row in sample]
             table = find_table(rows, reading, replace(file, name=self._place))
             width = max(map(len, cells), default=0)  # a column of remarks may start further down

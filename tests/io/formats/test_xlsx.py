@@ -6,7 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from corpusscore.errors import UsageError
+from corpusscore.errors import InputError, UsageError
 from tests.support.reading import PAIRS
 
 
@@ -45,6 +45,14 @@ def test_every_sheet_of_pairs_is_read_and_the_others_are_named(desk):
     )
     assert found.pairs == PAIRS and found.meta == {"sheet": list("AAABBB")}
     assert '"Notes"' in found.findings["skipped"]
+
+
+def test_a_sheet_of_one_column_holds_no_pairs(desk):
+    notes = [["Made in May."], ["Checked in June."]]
+    found = desk.open(workbook(desk / "a.xlsx", Notes=notes, A=PAIRS))
+    assert found.pairs == PAIRS and '"Notes"' in found.findings["skipped"]
+    with pytest.raises(InputError, match='sheet "Notes", does not hold two sides'):
+        desk.open(workbook(desk / "b.xlsx", Notes=notes))
 
 
 def test_a_column_that_starts_far_down_a_sheet_is_read(desk):

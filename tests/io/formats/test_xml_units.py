@@ -145,6 +145,17 @@ def test_a_cut_file_is_refused(desk, lost):
         desk.read("a.tmx", tmx_of(*UNITS)[:-lost])
 
 
+def test_a_comment_that_never_ends_is_refused_with_its_line(desk):
+    with pytest.raises(InputError, match="comment at line 4 is never closed"):
+        desk.read("a.tmx", tmx_of(UNITS[0], "<!-- old", *UNITS))
+
+
+def test_an_embedded_original_may_be_larger_than_a_unit(desk, monkeypatch):
+    monkeypatch.setattr("corpusscore.io.formats.xml_units.MAX_RECORD_BYTES", 1 << 20)
+    original = "<internal-file>" + "QUJD" * (1 << 20) + "</internal-file>"
+    assert desk.read("a.tmx", tmx_of(original, *UNITS)).pairs == PAIRS
+
+
 def test_no_entity_is_fetched_or_expanded(desk):
     secret, dtd = desk.save("secret.txt", "SECRET"), desk.save("a.dtd", '<!ENTITY far "SECRET">')
     declarations = (
