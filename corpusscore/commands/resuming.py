@@ -103,7 +103,7 @@ class OpenRun:
                 say(f"Resuming the unfinished run in {self.out}.")
                 return plan
             except RunChanged:
-                if not (self.job.overwrite or self.update) and any(self.workspace.path.glob("*/*")):
+                if not (self.job.overwrite or self.update) and self.workspace.has_results():
                     raise
         is_costly = is_pretrained(self.settings) or bool(self.settings.encoder)
         plan = Plan(self.signature, choose_shard_pairs(self.hardware, is_costly), kept_lines)

@@ -103,6 +103,10 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
                 if not work.has_fitted():  # so that the corrected command is not taken for another run
                     work.discard(work.path)
                 raise
+            except KeyboardInterrupt:
+                if not work.has_results():
+                    work.discard(work.path)
+                raise
             with work.timing("views"):
                 write_views(folder, work.path / run_files.OUTLIERS, work.path / run_files.REPORT)
             kept = run.models_in_folder()

@@ -73,6 +73,10 @@ class Workspace:
         for folder in filter(Path.exists, folders):
             shutil.rmtree(folder.rename(self.path.with_name(f"{TEMPORARY_PREFIX}discarded")))
 
+    def has_results(self) -> bool:
+        """Whether any stage has stored something that a later start could use."""
+        return any(self.path.glob("*/*"))
+
     def has_fitted(self) -> bool:
         """Whether any language pair has a scorer that was fitted or tested."""
         fitted = (path for name in run_files.FOLDERS for path in (self.path / name).rglob(CHECKSUMS_FILE))
