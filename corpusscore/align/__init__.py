@@ -8,7 +8,7 @@ within a long pair, along a `piece_path`. The rest aligns lines:
 3. `fine_path` finds the exact links in windows along that path. A `link_scorer` adds the words of a
    `glossary` to the sketches, and a `lattice` turns its scores into probabilities.
 4. `shifts` reports the stretches of links whose offset is not 0, for `check` and `score`.
-5. `realigning` gives every line an outcome from the same links, and `repaired_files` writes the result.
+5. `realigning` arranges every line in a row by the same links, for `repair` and `--mend`.
 
 A link pairs a source line with a target line, or two lines of one side with one of the other. Its offset is
 the target line less the source line. Evidence is a log likelihood ratio in nats, of translations against

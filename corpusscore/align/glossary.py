@@ -5,7 +5,6 @@ with dozens of candidates in a microsecond. It keeps only the translations that 
 wrong pair in the sample is no evidence for itself.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,14 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.lexicon import AFTER, OCCURRENCES, Lexicon, fit_lexicon
-from corpusscore.align.sides import MAX_EXCERPT_CHARACTERS
-from corpusscore.align.sketches import Evidence
+from corpusscore.align.sketches import Evidence, Integers
 from corpusscore.compiled import compiled
-from corpusscore.text.ragged import Floats
-from corpusscore.text.words import Words, split_words
+from corpusscore.text.ragged import Floats, Ragged
 
-# No translation can be learnt from fewer pairs than this.
-MIN_PAIRS = 40
 # Words are known by the low bits of their key. Sharing a slot only adds a little noise.
 SLOTS = 1 << 19
 # One pair adds at most 1 to a link for each time that it holds both words.
@@ -49,8 +44,8 @@ class Items(NamedTuple):
     """Lines or sentences, single or joined. Item i has the words `keys[begins[i]:ends[i]]`."""
 
     keys: NDArray[np.uint32]
-    begins: NDArray[np.int64]
-    ends: NDArray[np.int64]
+    begins: Integers
+    ends: Integers
 
 
 @dataclass(frozen=True)
@@ -60,80 +55,47 @@ class Glossary:
     forward: Translations
     backward: Translations
     # For each side, by slot: a number that a word shares with its usual translation, or -1.
-    classes: tuple[NDArray[np.int64], NDArray[np.int64]]
+    classes: tuple[Integers, Integers]
 
-    def score_band(
-        self, sources: Words, targets: Words, offsets: range, shape: tuple[int, int] = (1, 1)
-    ) -> Evidence:
-        """The words' evidence [i, k] for a link of `shape` from source i and target i + offsets[k]."""
-        source, target = (
-            Items(words.keys, words.starts[:-span], words.starts[span:])
-            for words, span in zip((sources, targets), shape, strict=True)
-        )
-        rows, width = np.arange(len(source.begins)), len(offsets)
-        forward = word_evidence(self.forward, source, target, rows + offsets.start, width)
-        # A row for each target that the band names, even beyond the ends, with its sources from the first.
-        named = np.arange(offsets.start, len(rows) + offsets.stop)
-        backward, is_there = (
-            np.zeros((len(named), width), np.float32),
-            (named >= 0) & (named < len(target.ends)),
-        )
-        named = named[is_there]
-        target = Items(target.keys, target.begins[named], target.ends[named])
-        backward[is_there] = word_evidence(self.backward, target, source, named - offsets[-1], width)
-        return (forward + backward[rows[:, None] + np.arange(width), np.arange(width)[::-1]]) / 2
+    def score_band(self, sources: Items, targets: Items, offsets: Integers) -> Evidence:
+        """The words' evidence [i, k] for source i and target i + offsets[k], which are a range."""
+        rows, width = np.arange(len(sources.begins)), len(offsets)
+        forward = word_evidence(self.forward, sources, targets, rows + offsets[0], width)
+        firsts = np.arange(len(targets.begins)) - offsets[-1]
+        backward = word_evidence(self.backward, targets, sources, firsts, width)[:, ::-1]
+        return (forward + backward[np.add.outer(rows, offsets).clip(0, len(firsts) - 1), range(width)]) / 2
 
 
-def fit_glossary(sources: Words, targets: Words) -> Glossary:
-    """The glossary of a lexicon that is fitted to these pairs."""
-    return glossary_of(fit_lexicon(sources.stems, targets.stems))
+def fit_glossary(sources: Ragged, targets: Ragged) -> Glossary:
+    """The glossary of a lexicon that is fitted to these pairs of stems."""
+    return glossary_of(fit_lexicon(sources, targets))
 
 
 def glossary_of(lexicon: Lexicon) -> Glossary:
     """The firm links of a lexicon of stems."""
     links = lexicon.all_links()
     firm = links.counts[:, AFTER] >= MIN_COUNT
-    source_slots, target_slots = ((keys[firm] % SLOTS).astype(np.int32) for keys in links[:2])
-    keys, sides = np.divmod(lexicon.word_table, 4)
+    sources, targets = ((keys[firm] % SLOTS).astype(np.int32) for keys in links[:2])
+    keys, sides = np.divmod(lexicon.word_table.astype(np.int64), 4)
     source_counts, target_counts = (
-        np.bincount(
-            (keys % SLOTS).astype(int), lexicon.words[:, OCCURRENCES] * (sides == side), SLOTS
-        ).astype(np.float32)
+        np.bincount(keys % SLOTS, lexicon.words[:, OCCURRENCES] * (sides == side), SLOTS).astype(np.float32)
         for side in (1, 2)
     )
-    counts = links.counts[firm, AFTER]
-    return Glossary(
-        _translations(source_slots, target_slots, counts, source_counts, target_counts),
-        _translations(target_slots, source_slots, counts, target_counts, source_counts),
-        _classes(source_slots, target_slots, counts, source_counts, target_counts),
+    counts, of_source, of_target = links.counts[firm, AFTER], source_counts[sources], target_counts[targets]
+    telling = (of_source < CLASS_FREQUENCY * source_counts.sum()) & (
+        of_target < CLASS_FREQUENCY * target_counts.sum()
     )
-
-
-def words_of(texts: Sequence[str]) -> Words:
-    """The words at the beginning of each text."""
-    return split_words([text[:MAX_EXCERPT_CHARACTERS] for text in texts])
-
-
-def _classes(
-    sources: NDArray[np.int32],
-    targets: NDArray[np.int32],
-    counts: Floats,
-    source_counts: Floats,
-    target_counts: Floats,
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """`Glossary.classes`. Link by link, strongest first, a word without a class takes its partner's."""
-    of_source, of_target = source_counts[sources], target_counts[targets]
-    agreement = counts / np.sqrt(of_source * of_target)
-    telling = np.maximum(of_source / source_counts.sum(), of_target / target_counts.sum()) < CLASS_FREQUENCY
-    links = np.flatnonzero(telling & (agreement >= CLASS_AGREEMENT))
-    source_classes, target_classes = np.full((2, SLOTS), -1, np.int64)
-    for number, link in enumerate(links[np.argsort(-counts[links], kind="stable")].tolist()):
-        source, target = sources[link], targets[link]
-        if source_classes[source] < 0:
-            source_classes[source] = number if target_classes[target] < 0 else target_classes[target]
-        if target_classes[target] < 0:
-            target_classes[target] = source_classes[source]
-    return source_classes, target_classes
+    close = np.flatnonzero(telling & (counts >= CLASS_AGREEMENT * np.sqrt(of_source * of_target)))
+    close = close[np.argsort(counts[close], kind="stable")]  # a word's strongest link is assigned last
+    source_classes, target_classes = np.full((2, SLOTS), -1)
+    target_classes[targets[close]] = np.arange(len(close))
+    source_classes[sources[close]] = target_classes[targets[close]]
+    target_classes[targets[close]] = source_classes[sources[close]]
+    return Glossary(
+        _translations(sources, targets, counts, source_counts, target_counts),
+        _translations(targets, sources, counts, target_counts, source_counts),
+        (source_classes, target_classes),
+    )
 
 
 def _translations(
@@ -159,7 +121,7 @@ def _translations(
 
 @compiled()
 def word_evidence(
-    direction: Translations, given: Items, other: Items, firsts: NDArray[np.int64], width: int
+    direction: Translations, given: Items, other: Items, firsts: Integers, width: int
 ) -> Evidence:
     """[i, k]: the log ratio of IBM model 1 to the unigram model, for item `firsts[i] + k` given item i."""
     evidence = np.zeros((len(given.begins), width), np.float32)

@@ -1,155 +1,119 @@
-"""The link scorer, which weighs sketches and words together, with weights learnt from the corpus at hand."""
+"""The link scorer, which weighs the sketches and the words of lines together."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.align.coarse_path import SAMPLE_SEGMENT_LINES
-from corpusscore.align.glossary import MIN_PAIRS, Glossary, fit_glossary, words_of
-from corpusscore.align.sides import Sides
+from corpusscore.align.glossary import Glossary, Items, fit_glossary
+from corpusscore.align.sides import Side, Sides
 from corpusscore.align.sketches import (
     IMPOSSIBLE,
     Doubles,
     Evidence,
+    Integers,
     Sketches,
     SketchScorer,
+    is_blank,
     join_with_next,
 )
-from corpusscore.text.words import MARK, PLAIN, Words
+from corpusscore.text.ragged import Ragged
+from corpusscore.text.words import MARK, PLAIN, split_words
 
-# One sample segment in this many is kept from the glossary, to show how it does on unseen lines.
-HELD_OUT_EVERY = 5
-MAX_HELD_OUT_PAIRS = 3000
-# For the sketches, the words and a constant. Both kinds of evidence count some things twice.
-ASSUMED_WEIGHTS = (0.7, 0.3, -0.5)
-WEIGHT_PRECISIONS = (25.0, 100.0, 2.0)
-# Bounds on the share of pairs that are in step and yet no translations.
-MIN_NOISE, MAX_NOISE = 0.02, 0.5
+# Both kinds of evidence count some things twice, and neighbours share words and punctuation too.
+SKETCH_WEIGHT, WORD_WEIGHT, BIAS = 0.75, 0.45, -1.5
+# Where they share more, the bias falls until this share of so many neighbours has evidence against it.
+NEIGHBOURS_REFUSED, NEIGHBOURS_TRIED = 0.8, 500
 # The share of breaks in a split line that look like the middle of a sentence.
 MID_SENTENCE = 0.5
 # A stray heading or page number has one loose end too, so one alone counts for no more than this.
 MAX_FOR_ONE_LOOSE_END = 2.0
 
 
-class LineFeatures(NamedTuple):
-    """The sketches and the words of consecutive lines of one side."""
+class Lines(NamedTuple):
+    """Some lines of one side."""
 
     sketches: Sketches
-    words: Words
+    stems: Ragged
+    loose: NDArray[np.bool_]  # [line, 2]: whether it ends without punctuation, and begins in lower case
+    hashes: Integers  # which are equal where the texts are
 
-    def loose_ends(self) -> NDArray[np.bool_]:
-        """Which lines end without punctuation, and which begin with a word in lower case, as [2, lines]."""
-        shapes, starts = np.append(self.words.shapes, MARK), self.words.starts
-        return np.stack([shapes[starts[1:] - 1] != MARK, shapes[starts[:-1]] == PLAIN])
+    @staticmethod
+    def of(side: Side, lines: Integers) -> "Lines":
+        texts = side.texts(lines)
+        words = split_words(texts)
+        shapes = np.append(words.shapes, MARK)
+        loose = np.column_stack([shapes[words.starts[1:] - 1] != MARK, shapes[words.starts[:-1]] == PLAIN])
+        return Lines(side.sketches[lines], words.stems, loose, np.fromiter(map(hash, texts), np.int64))
+
+    def select(self, rows: Integers) -> "Lines":
+        return Lines(self.sketches[rows], self.stems.select(rows), self.loose[rows], self.hashes[rows])
+
+    def items(self, span: int) -> tuple[Sketches, Items]:
+        """Each line alone, or with a `span` of 2 joined with the next."""
+        keys, starts = self.stems
+        ends = starts.take(np.arange(len(self.hashes)) + span, mode="clip")
+        return self.sketches if span == 1 else join_with_next(self.sketches), Items(keys, starts[:-1], ends)
 
 
 @dataclass(frozen=True)
 class LinkScorer:
-    """The evidence for links between lines. Without a glossary it rests on the sketches alone."""
+    """The evidence for links between lines."""
 
     sketch_scorer: SketchScorer
-    glossary: Glossary | None = None
-    weights: tuple[float, ...] = ASSUMED_WEIGHTS
-    noise: float = MIN_NOISE
-    # For each side, the share of lines with each of `LineFeatures.loose_ends`.
-    loose_shares: tuple[tuple[float, ...], ...] = ((0.3, 0.3), (0.3, 0.3))
+    glossary: Glossary
+    loose_shares: tuple[Doubles, ...]  # for each side, the share of lines with each of `Lines.loose`
+    bias: float = 0.0
+
+    @classmethod
+    def fit(cls, sides: Sides, sketch_scorer: SketchScorer, sample: Integers) -> Self:
+        """Learn from a sample of pairs, which may be empty."""
+        both = distinct_pairs(sides, sample)
+        shares = tuple((lines.loose.sum(axis=0) + 1) / (len(lines.loose) + 3) for lines in both)
+        scorer = cls(sketch_scorer, fit_glossary(*(lines.stems for lines in both)), shares)
+        rows = np.arange(1, len(both[0].hashes), 1 + len(both[0].hashes) // NEIGHBOURS_TRIED)
+        neighbours = scorer.score_band(both[0].select(rows - 1), both[1].select(rows), np.arange(1))
+        return replace(
+            scorer, bias=min(BIAS, -float(np.quantile(np.append(neighbours, 0), NEIGHBOURS_REFUSED)))
+        )
 
     def score_band(
-        self, sources: LineFeatures, targets: LineFeatures, offsets: range, shape: tuple[int, int] = (1, 1)
+        self, sources: Lines, targets: Lines, offsets: Integers, shape: tuple[int, int] = (1, 1)
     ) -> Evidence:
         """The evidence [i, k] for a link of `shape` from source i and target i + offsets[k]."""
-        of_sketches, of_words = self.parts(sources, targets, offsets, shape)
-        weighed = self.weights[0] * of_sketches + self.weights[1] * of_words + self.weights[2]
-        return np.where(of_sketches > IMPOSSIBLE, weighed, of_sketches)
-
-    def parts(
-        self, sources: LineFeatures, targets: LineFeatures, offsets: range, shape: tuple[int, int] = (1, 1)
-    ) -> tuple[Evidence, Evidence]:
-        """The sketches' part and the words' part of `score_band`, before they are weighed."""
-        source, target = (
-            lines.sketches if span == 1 else join_with_next(lines.sketches)
-            for lines, span in zip((sources, targets), shape, strict=True)
-        )
-        of_sketches = self.sketch_scorer.score_band(source, target, np.arange(offsets.start, offsets.stop))
-        if self.glossary is None:
-            return of_sketches, np.zeros_like(of_sketches)
-        return of_sketches, self.glossary.score_band(sources.words, targets.words, offsets, shape)
-
-    def score_breaks(self, lines: LineFeatures, side: int) -> Evidence:
-        """For each line but the last, the evidence in its own side that the next line continues it."""
-        shares = np.array(self.loose_shares[side])[:, None]
-        loose = lines.loose_ends()
-        ratios = 1 - MID_SENTENCE + MID_SENTENCE * loose / shares
-        both = ratios[0, :-1] * ratios[1, 1:]
-        capped = np.where(loose[0, :-1] & loose[1, 1:], both, np.minimum(both, MAX_FOR_ONE_LOOSE_END))
-        return np.log(capped).astype(np.float32)
-
-
-def fit_link_scorer(
-    sides: Sides, sketch_scorer: SketchScorer, pairs: Mapping[tuple[str, str], Sequence[int]]
-) -> LinkScorer:
-    """A link scorer learnt from a sample, as far as its size allows.
-
-    `pairs` gives the source and target line of each pair in the sample, in the corpus's order.
-    """
-    every = max(HELD_OUT_EVERY, len(pairs) // MAX_HELD_OUT_PAIRS)
-    seen: list[tuple[str, str]] = []
-    unseen: list[tuple[str, str]] = []
-    for index, pair in enumerate(pairs):
-        (unseen if index // SAMPLE_SEGMENT_LINES % every == every - 1 else seen).append(pair)
-    if len(seen) < MIN_PAIRS:
-        return LinkScorer(sketch_scorer)
-
-    def lines_of(chosen: Sequence[tuple[str, str]]) -> list[LineFeatures]:
-        return [
-            LineFeatures(
-                sketches[[pairs[pair][side] for pair in chosen]], words_of([pair[side] for pair in chosen])
+        (source, source_words), (target, target_words) = sources.items(shape[0]), targets.items(shape[1])
+        of_sketches = self.sketch_scorer.score_band(source, target, offsets)
+        of_words = self.glossary.score_band(source_words, target_words, offsets)
+        evidence = SKETCH_WEIGHT * of_sketches + WORD_WEIGHT * of_words + self.bias
+        if shape[0] == 2:
+            evidence += self._score_breaks(sources, 0)[:, None]
+        if shape[1] == 2:
+            evidence += self._score_breaks(targets, 1).take(
+                np.add.outer(range(len(source)), offsets), mode="clip"
             )
-            for side, sketches in enumerate((sides.sources, sides.targets))
-        ]
+        return np.where(of_sketches > IMPOSSIBLE, evidence, of_sketches)
 
-    sources, targets = lines_of(seen)
-    shares = tuple(
-        tuple((side.loose_ends().sum(axis=1) + 1) / (len(seen) + 3)) for side in (sources, targets)
-    )
-    scorer = LinkScorer(sketch_scorer, fit_glossary(sources.words, targets.words), loose_shares=shares)
-    if len(unseen) < MIN_PAIRS:
-        return scorer
-    sources, targets = lines_of(unseen)
-    of_sketches, of_words = scorer.parts(sources, targets, range(-1, 2))
-    weights, noise = _fit_weights(np.stack([of_sketches, of_words, np.ones_like(of_words)], axis=2)[1:-1])
-    return replace(scorer, weights=weights, noise=noise)
+    def _score_breaks(self, lines: Lines, side: int) -> Doubles:
+        """The evidence that each line is continued by the next. A blank or a repeat is no half of one."""
+        ratios = 1 - MID_SENTENCE + MID_SENTENCE * lines.loose / self.loose_shares[side]
+        both, blank = ratios[:-1, 0] * ratios[1:, 1], is_blank(lines.sketches)
+        capped = np.where(
+            lines.loose[:-1, 0] & lines.loose[1:, 1], both, both.clip(max=MAX_FOR_ONE_LOOSE_END)
+        )
+        is_whole = blank[:-1] | blank[1:] | (lines.hashes[:-1] == lines.hashes[1:])
+        return np.append(np.where(is_whole, IMPOSSIBLE, np.log(capped)), IMPOSSIBLE)
 
 
-def _fit_weights(features: Evidence) -> tuple[tuple[float, ...], float]:
-    """The weights and the share of noise, by logistic regression of partners against neighbours.
+def distinct_pairs(sides: Sides, sample: Integers) -> list[Lines]:
+    """The sources and the targets of a sample without repeats, which would make a translation look firm.
 
-    `features` is [line, the target before its partner, the partner or the target after it, feature].
+    Of consecutive pairs that share a side, the middle one stands for all: it is right even if they are a line
+    out of step.
     """
-    is_partner, counts = np.array([0.0, 1.0, 0.0]), np.array([0.5, 1.0, 0.5])
-    assumed, precisions = np.array(ASSUMED_WEIGHTS), np.diag(WEIGHT_PRECISIONS)
-    weights, noise = assumed, 0.1
-
-    def odds_at(weights: Doubles) -> Doubles:
-        return noise + (1 - noise) * np.exp(np.clip(features @ weights, -200, 200))
-
-    def cost(weights: Doubles) -> float:
-        odds, change = odds_at(weights), weights - assumed
-        return (
-            counts * (np.log1p(odds) - is_partner * np.log(odds))
-        ).sum() + change @ precisions @ change / 2
-
-    for _ in range(12):
-        odds = odds_at(weights)
-        gradients = (features * (1 - noise / odds)[:, :, None]).reshape(-1, len(weights))
-        chances = odds / (1 + odds)
-        gradient = (counts * (is_partner - chances)).ravel() @ gradients - precisions @ (weights - assumed)
-        curvature = gradients.T * (counts * chances * (1 - chances)).ravel() @ gradients + precisions
-        step = np.linalg.solve(curvature, gradient)
-        # The classes are nearly separable, where a whole Newton step can overshoot wildly.
-        weights = min((weights + size * step for size in (1, 0.3, 0.1, 0.01, 0)), key=cost)
-        noise = float(np.clip(np.mean(noise / odds_at(weights)[:, 1]), MIN_NOISE, MAX_NOISE))
-    return tuple(weights.tolist()), noise
+    both, kept = list(map(Lines.of, sides, sample)), np.arange(sample.shape[1])
+    for lines in both:
+        firsts = np.flatnonzero(np.diff(lines.hashes[kept], prepend=-1, append=-1))  # no hash is -1
+        kept = kept[(firsts[:-1] + firsts[1:]) // 2]
+    kept = kept[np.sort(np.unique(both[0].hashes[kept] * 31 + both[1].hashes[kept], return_index=True)[1])]
+    return [lines.select(kept) for lines in both]

@@ -103,9 +103,9 @@ class Aligner:
     def fit(cls, pairs: Pairs, rows: Sequence[int]) -> Self:
         """Learn from the first of these rows: divide them by lengths alone, then by what that has taught."""
         ratio = float(np.median(np.log(lengths_of(pairs[1]) / lengths_of(pairs[0]))))
-        aligner = cls(fit_glossary(split_words([""]), split_words([""])), ratio, has_words=False)
+        aligner = cls(fit_glossary(_stems([]), _stems([])), ratio, has_words=False)
         linked = aligner.divide(pairs, _blocks(pairs, rows)[0].tolist()).links()
-        return cls(fit_glossary(*map(split_words, linked.texts(pairs))), ratio)
+        return cls(fit_glossary(*map(_stems, linked.texts(pairs))), ratio)
 
     def divide(self, pairs: Pairs, rows: Sequence[int]) -> Pieces:
         """The pieces of these rows, of which there is at least one."""

@@ -1,6 +1,6 @@
 """What becomes of every line in a repair, and the rows that the lines then make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import accumulate, pairwise
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.coarse_path import find_coarse_path
-from corpusscore.align.fine_path import SURE, find_fine_path, in_order
-from corpusscore.align.sides import SOURCE, TARGET, LineRange, Sides
+from corpusscore.align.fine_path import SURE, Stretch, find_fine_path, in_order
+from corpusscore.align.sides import SOURCE, TARGET, Sides
 from corpusscore.align.sketches import is_blank
 
 LineOutcomes = NDArray[np.uint8]
@@ -37,6 +37,13 @@ class Arrangement:
     def is_pair(self) -> NDArray[np.bool_]:
         return self.outcomes >= LineOutcome.PAIRED.value
 
+    @property
+    def changes_nothing(self) -> bool:
+        return bool((self.sizes == 1).all())
+
+    def count(self, outcome: LineOutcome) -> int:
+        return int((self.outcomes == outcome.value).sum())
+
     def numbers(self, side: int) -> Iterator[str]:
         """Each row's lines of one side, from 1, such as "12" or "12+13"."""
         sizes = self.sizes[side].tobytes()
@@ -44,90 +51,35 @@ class Arrangement:
             yield f"{last - 1}+{last}" if size == 2 else str(last) if size else ""
 
 
-@dataclass(frozen=True)
-class Realignment:
-    """The outcome of every line. The kept lines of the two sides, once joined, pair off in order."""
-
-    sources: LineOutcomes
-    targets: LineOutcomes
-
-    @property
-    def outcomes(self) -> tuple[LineOutcomes, LineOutcomes]:
-        return self.sources, self.targets
-
-    @property
-    def kept(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        return self.sources >= LineOutcome.PAIRED.value, self.targets >= LineOutcome.PAIRED.value
-
-    @property
-    def changes_nothing(self) -> bool:
-        changes = (LineOutcome.NO_PARTNER, LineOutcome.UNSURE, LineOutcome.JOINED)
-        return all(self.count(outcome) == (0, 0) for outcome in changes)
-
-    def count(self, outcome: LineOutcome) -> tuple[int, int]:
-        """How many source lines, and how many target lines, have this outcome."""
-        return int((self.sources == outcome.value).sum()), int((self.targets == outcome.value).sum())
-
-    def ranges(self, side: int, outcome: LineOutcome) -> Iterator[LineRange]:
-        """The runs of lines of one side that have this outcome."""
-        matching = self.outcomes[side] == outcome.value
-        edges = np.flatnonzero(np.diff(matching, prepend=False, append=False)).tolist()
-        return zip(edges[::2], edges[1::2], strict=True)
-
-    def arranged(self) -> Arrangement:
-        """The rows. Before each pair come the sources that were set aside there, and then the targets."""
-        sources, targets = (side[~_follows_a_join(side)] for side in self.outcomes)
-        source_kept, target_kept = (side >= LineOutcome.PAIRED.value for side in (sources, targets))
-        places = 3 * np.cumsum(source_kept) - source_kept, 3 * np.cumsum(target_kept)[~target_kept] + 1
-        order = np.argsort(np.concatenate(places), kind="stable")
-        outcomes = np.concatenate([sources, targets[~target_kept]])[order]
-        sizes = np.zeros((2, len(order)), np.uint8)
-        sizes[SOURCE, order < len(sources)] = 1 + (sources == LineOutcome.JOINED.value)
-        has_target = (order >= len(sources)) | (outcomes >= LineOutcome.PAIRED.value)
-        sizes[TARGET, has_target] = 1 + (targets == LineOutcome.JOINED.value)
-        outcomes[sizes[TARGET] == 2] = LineOutcome.JOINED
-        return Arrangement(sizes, outcomes)
-
-    def with_doubtful_pairs(self, sides: Sides) -> "Realignment":
-        """The same with more pairs, for a scorer to judge.
-
-        Between two sure pairs, lines pair off if the sides have equally many, or else stay as they were.
-        """
-        sources, targets = outcomes = self.sources.copy(), self.targets.copy()
-        gaps = [
-            np.cumsum(kept & ~_follows_a_join(side)) for side, kept in zip(outcomes, self.kept, strict=True)
+def realign(sides: Sides, workers: int, with_doubtful: bool = False) -> Arrangement:
+    """The rows of a repair. Only sure links pair lines anew, unless a scorer will judge the doubtful too."""
+    blank = [is_blank(side.sketches) for side in sides]
+    if sides.spare_blanks:
+        inner, kept = Sides(*(side.without_blanks() for side in sides)), [~own for own in blank]
+    else:
+        inner, kept = sides, [np.ones_like(own) for own in blank]
+    outcomes = [np.zeros(len(side), np.uint8) for side in sides]
+    if all(map(len, inner)):
+        wanted = np.ones(len(inner.source), bool)
+        stretches = find_fine_path(find_coarse_path(inner, workers), wanted, SURE, workers)
+        # A row takes consecutive lines, so two that have a blank between them cannot be joined.
+        source_next, target_next = (np.roll(own, -1)[own] for own in kept)
+        stretches = [
+            each
+            for each in in_order(stretches)
+            if not each.is_join
+            or (source_next[each.start] if each.shape[SOURCE] == 2 else target_next[each.target_start])
         ]
-        spare = [
-            ~kept & ~is_blank(side)
-            for side, kept in zip((sides.sources, sides.targets), self.kept, strict=True)
-        ]
-        counts = [np.bincount(gap[own], minlength=gap[-1] + 1) for gap, own in zip(gaps, spare, strict=True)]
-        is_even, common = (counts[SOURCE] == counts[TARGET]) & (counts[SOURCE] > 0), min(map(len, outcomes))
-        source_gaps, target_gaps = (gap[:common] for gap in gaps)
-        in_place = (source_gaps == target_gaps) & ~is_even[source_gaps]
-        in_place &= ~self.kept[SOURCE][:common] & ~self.kept[TARGET][:common]
-        for side, gap, own in zip(outcomes, gaps, spare, strict=True):
-            side[own & is_even[gap]] = side[:common][in_place] = LineOutcome.UNCONFIRMED
-        return Realignment(sources, targets)
+        outcomes[SOURCE][kept[SOURCE]], outcomes[TARGET][kept[TARGET]] = _outcomes(
+            stretches, *map(len, inner)
+        )
+    if with_doubtful:
+        _pair_doubtful(outcomes, blank)
+    return _arranged(outcomes)
 
 
-def _follows_a_join(outcomes: LineOutcomes) -> NDArray[np.bool_]:
-    return np.roll(outcomes == LineOutcome.JOINED.value, 1)
-
-
-def realign(sides: Sides, workers: int) -> Realignment:
-    """The outcome of every line. Only sure links pair lines anew."""
-    sources, targets = (np.zeros(len(side), np.uint8) for side in (sides.sources, sides.targets))
-    if sides.padded:
-        without_blanks = realign(sides.without_blanks(), workers)
-        sources[~is_blank(sides.sources)], targets[~is_blank(sides.targets)] = without_blanks.outcomes
-    elif len(sources) and len(targets):
-        _fill_outcomes(sides, workers, sources, targets)
-    return Realignment(sources, targets)
-
-
-def _fill_outcomes(sides: Sides, workers: int, sources: LineOutcomes, targets: LineOutcomes) -> None:
-    stretches = in_order(find_fine_path(find_coarse_path(sides, workers), [(0, len(sources))], SURE, workers))
+def _outcomes(stretches: Sequence[Stretch], *lines: int) -> tuple[LineOutcomes, LineOutcomes]:
+    sources, targets = (np.zeros(count, np.uint8) for count in lines)
     for stretch in stretches:
         sources[stretch.start : stretch.stop] = LineOutcome.PAIRED
         targets[stretch.target_start : stretch.target_stop] = LineOutcome.PAIRED
@@ -143,3 +95,37 @@ def _fill_outcomes(sides: Sides, workers: int, sources: LineOutcomes, targets: L
         outcome = LineOutcome.UNCONFIRMED if in_place else LineOutcome.UNSURE
         for gap in gaps:
             gap[:spare] = gap[len(gap) - spare :] = outcome
+    return sources, targets
+
+
+def _pair_doubtful(outcomes: Sequence[LineOutcomes], blank: Sequence[NDArray[np.bool_]]) -> None:
+    """Between two sure pairs, lines pair off if the sides have equally many, or else stay as they were."""
+    kept = [side >= LineOutcome.PAIRED.value for side in outcomes]
+    gaps = [np.cumsum(own & ~_follows_a_join(side)) for side, own in zip(outcomes, kept, strict=True)]
+    spare = [~kept[side] & ~blank[side] for side in (SOURCE, TARGET)]
+    counts = [np.bincount(gap[own], minlength=gap[-1] + 1) for gap, own in zip(gaps, spare, strict=True)]
+    is_even, common = (counts[SOURCE] == counts[TARGET]) & (counts[SOURCE] > 0), min(map(len, outcomes))
+    source_gaps, target_gaps = (gap[:common] for gap in gaps)
+    in_place = (source_gaps == target_gaps) & ~is_even[source_gaps]
+    in_place &= ~kept[SOURCE][:common] & ~kept[TARGET][:common]
+    for side, gap, own in zip(outcomes, gaps, spare, strict=True):
+        side[own & is_even[gap]] = side[:common][in_place] = LineOutcome.UNCONFIRMED
+
+
+def _arranged(of_lines: Sequence[LineOutcomes]) -> Arrangement:
+    """Kept lines pair off in order. Before each pair come the sources set aside there, then the targets."""
+    sources, targets = (side[~_follows_a_join(side)] for side in of_lines)
+    source_kept, target_kept = (side >= LineOutcome.PAIRED.value for side in (sources, targets))
+    places = 3 * np.cumsum(source_kept) - source_kept, 3 * np.cumsum(target_kept)[~target_kept] + 1
+    order = np.argsort(np.concatenate(places), kind="stable")
+    outcomes = np.concatenate([sources, targets[~target_kept]])[order]
+    sizes = np.zeros((2, len(order)), np.uint8)
+    sizes[SOURCE, order < len(sources)] = 1 + (sources == LineOutcome.JOINED.value)
+    has_target = (order >= len(sources)) | (outcomes >= LineOutcome.PAIRED.value)
+    sizes[TARGET, has_target] = 1 + (targets == LineOutcome.JOINED.value)
+    outcomes[sizes[TARGET] == 2] = LineOutcome.JOINED
+    return Arrangement(sizes, outcomes)
+
+
+def _follows_a_join(outcomes: LineOutcomes) -> NDArray[np.bool_]:
+    return np.roll(outcomes == LineOutcome.JOINED.value, 1)

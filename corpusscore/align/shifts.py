@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusscore.align.coarse_path import EAGER_SWITCH_COST, find_coarse_path
+from corpusscore.align.coarse_path import find_coarse_path
 from corpusscore.align.fine_path import LIKELIER_THAN_NOT, MIN_SUPPORT, Stretch, bridged, find_fine_path
-from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
-from corpusscore.align.sketches import is_blank
+from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, read_sides, stored_side
+from corpusscore.align.sketches import Integers, Sketches, is_blank
 from corpusscore.findings import Finding
 from corpusscore.io.corpus import Corpus, UnequalLines
 from corpusscore.io.lines import TextFile
 from corpusscore.io.shards import Partition
 from corpusscore.text.display import command_line, counted, printable, shortened
 
-# Only the first slip is wanted, so only the first segments out of step are aligned, and only this far.
-MAX_SEGMENTS_TRIED, PARTING_REACH_LINES = 20, 200
+# Only the first slip is wanted, so only so many lines before the first changes of offset are aligned.
+MAX_CHANGES_TRIED, PARTING_REACH_LINES = 20, 200
 # With links for less than this share of one such reach, those that there are may be chance.
 MIN_LINKED = 0.1
 LINES_SHOWN_BEFORE, LINES_SHOWN_AFTER, CHARACTERS_SHOWN = 1, 2, 90
@@ -36,22 +36,28 @@ MIN_SUSPECT_LINES, REACH_LINES = 3, 16
 DOUBTFUL_LINES = 3
 
 
-def find_shifts(partition: Partition, sketches: NDArray[np.uint8], workers: int) -> list[Finding]:
+def find_shifts(partition: Partition, sketches: Sketches, workers: int) -> list[Finding]:
     """One finding for each shifted stretch, in order, with the partition's pairs numbered from 1."""
-    sides = Sides(sketches[:, SOURCE], sketches[:, TARGET], partition.sides)
-    lines = len(sides.sources)
-    if lines <= MIN_SUPPORT:
-        return []
-    if lines <= MAX_LINES_READ_WHOLE:
-        coarse, suspects = find_coarse_path(sides, workers), [(0, lines)]
-    else:
-        coarse = find_coarse_path(sides, workers, EAGER_SWITCH_COST)
-        moved = (each for each in coarse.segments if each.offset and len(each) >= MIN_SUSPECT_LINES)
-        suspects = [(segment.start - REACH_LINES, segment.stop + REACH_LINES) for segment in moved]
-    stretches = find_fine_path(coarse, suspects, LIKELIER_THAN_NOT, workers)
-    return _findings(
-        bridged(stretch for stretch in stretches if stretch.is_firm or stretch.offset == 0), lines
-    )
+    shards = [(shard.path, len(shard.rows)) for shard in partition.shards]
+    sides = Sides(*(stored_side(sketches[:, at], name, shards) for at, name in enumerate(SIDE_NAMES)))
+    return _shifts(sides, workers) if partition.pairs > MIN_SUPPORT else []
+
+
+def _shifts(sides: Sides, workers: int) -> list[Finding]:
+    coarse = find_coarse_path(sides, workers, eager=True)
+    starts, stops, offsets = coarse.segments
+    suspect = (offsets != 0) & (stops - starts >= MIN_SUSPECT_LINES)
+    wanted = _lines_within(starts[suspect] - REACH_LINES, stops[suspect] + REACH_LINES, len(sides.source))
+    wanted |= len(wanted) <= MAX_LINES_READ_WHOLE
+    stretches = find_fine_path(coarse, wanted, LIKELIER_THAN_NOT, workers)
+    return _findings(bridged(each for each in stretches if each.is_firm or each.offset == 0), len(wanted))
+
+
+def _lines_within(starts: Integers, stops: Integers, lines: int) -> NDArray[np.bool_]:
+    within = np.zeros(lines, bool)
+    for start, stop in zip(starts.clip(0), stops, strict=True):
+        within[start:stop] = True
+    return within
 
 
 def in_the_input(shifts: Sequence[Finding], partition: Partition) -> Sequence[Finding]:
@@ -113,9 +119,11 @@ def explain_unequal(corpus: Corpus, error: UnequalLines, workers: int = 1) -> st
     )
     if not (error.source_lines and error.target_lines):
         return f"{counts} An empty file cannot be aligned."
-    sides = sketch_sides(corpus, workers)
-    line, description = _describe_padding(sides, names) if sides.padded else _first_slip(sides, workers)
-    shown = [] if line is None else list(_lines_around(sides, names, line))
+    with read_sides(corpus, workers) as sides:
+        line, description = (
+            _describe_padding(sides, names) if sides.spare_blanks else _first_slip(sides, workers)
+        )
+        shown = [] if line is None else list(_lines_around(sides, names, line))
     remedy = ["To write them realigned, run:", f"  {_repair_command(corpus, corpus.sides)}"]
     return "\n".join([counts, description, *shown, _MEND_ADVICE, *remedy])
 
@@ -131,27 +139,18 @@ def _explain_parts(corpus: Corpus, workers: int) -> Iterator[str]:
 
 def _describe_padding(sides: Sides, names: list[str]) -> tuple[int, str]:
     """The first line (from 0) that is blank on one side only, and a sentence about it."""
-    longer, shorter = (TARGET, SOURCE) if sides.last_offset > 0 else (SOURCE, TARGET)
-    blank = [is_blank(sketches) for sketches in (sides.sources, sides.targets)]
-    common = min(map(len, blank))
-    line = int(np.append(blank[SOURCE][:common] != blank[TARGET][:common], True).argmax())
-    surplus = int(blank[longer].sum() - blank[shorter].sum())
-    return line, f"They part at line {line + 1:,}. {names[longer]} has {surplus:,} more blank lines."
+    source, target = (is_blank(side.sketches[: min(map(len, sides))]) for side in sides)
+    line, spare = int(np.append(source != target, True).argmax()), sides.spare_blanks
+    return line, f"They part at line {line + 1:,}. {names[spare > 0]} has {abs(spare):,} more blank lines."
 
 
 def _first_slip(sides: Sides, workers: int) -> tuple[int | None, str]:
     """The first line (from 0) that is not paired in place, if it can be told, and a sentence about it."""
-    coarse, lines = find_coarse_path(sides, workers), len(sides.sources)
-    moved = [segment for segment in coarse.segments if segment.offset or segment.unaligned][
-        :MAX_SEGMENTS_TRIED
-    ]
-    wanted = [
-        (segment.start - PARTING_REACH_LINES, min(segment.stop, segment.start + REACH_LINES))
-        for segment in moved
-    ]
-    stretches = find_fine_path(
-        coarse, [*wanted, (lines - PARTING_REACH_LINES, lines)], LIKELIER_THAN_NOT, workers
-    )
+    coarse, lines = find_coarse_path(sides, workers), len(sides.source)
+    changes = np.unique([0, *coarse.segments.starts, *coarse.segments.stops])[:MAX_CHANGES_TRIED]
+    changes = np.append(changes, lines)
+    wanted = _lines_within(changes - PARTING_REACH_LINES, changes + REACH_LINES, lines)
+    stretches = find_fine_path(coarse, wanted, LIKELIER_THAN_NOT, workers)
     if sum(stretch.links for stretch in stretches) < MIN_LINKED * min(lines, PARTING_REACH_LINES):
         return None, "No stretch of one looks like a translation of the other, so where they part is unknown."
     before, after = next(pair for pair in pairwise(stretches) if pair[1].offset or pair[1].is_join)
@@ -172,7 +171,7 @@ def _describe_slip(sides: Sides, line: int, after: Stretch) -> str:
         what = f"{suspect} and the next seem to be one line on the other side"
     elif spare > 1:
         what = f"{spare:,} lines from {suspect} have no partner"
-    elif is_blank((sides.sources, sides.targets)[side][line : line + 1])[0]:
+    elif is_blank(sides[side].sketches[line : line + 1])[0]:
         what = f"{suspect} is blank, and has no partner"
     else:
         what = f"{suspect} has no partner"
@@ -180,14 +179,12 @@ def _describe_slip(sides: Sides, line: int, after: Stretch) -> str:
 
 
 def _lines_around(sides: Sides, names: list[str], line: int) -> Iterator[str]:
-    start = max(line - LINES_SHOWN_BEFORE, 0)
-    stops = [min(line + 1 + LINES_SHOWN_AFTER, len(side)) for side in (sides.sources, sides.targets)]
-    (texts,) = sides.excerpts([((start, stops[0]), (start, stops[1]))])
-    for name, lines in zip(names, texts, strict=True):
+    start, stop = max(line - LINES_SHOWN_BEFORE, 0), min(line + 1 + LINES_SHOWN_AFTER, max(map(len, sides)))
+    for name, side in zip(names, sides, strict=True):
         yield f"{name}:"
-        for number, text in enumerate(lines, start):
+        for number, text in enumerate(side.texts(np.arange(start, min(stop, len(side)))), start):
             shown = printable(shortened(text, CHARACTERS_SHOWN))
-            yield f"{'>' if number == line else ' '} {number + 1:>{len(str(max(stops)))}}  {shown}".rstrip()
+            yield f"{'>' if number == line else ' '} {number + 1:>{len(str(stop))}}  {shown}".rstrip()
 
 
 def _repair_command(corpus: Corpus, files: tuple[TextFile, TextFile]) -> str:

@@ -4,6 +4,7 @@ The first byte of a sketch codes the line's log length, as in Gale and Church's 
 feature: a kind of punctuation, a hashed number or a hashed name. A translation tends to keep the features.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from corpusscore.text.ragged import Ragged
 Sketches = NDArray[np.uint8]  # [lines, SKETCH_BYTES]
 Evidence = NDArray[np.float32]  # log likelihood ratios
 Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 SKETCH_BYTES = 8
 LENGTH_BYTE, PUNCTUATION_BYTE, FIRST_NUMBER_BYTE, FIRST_NAME_BYTE = 0, 1, 2, 4
@@ -44,8 +46,13 @@ BOTH_BLANK, ONE_BLANK = 2.0, -8.0
 ASSUMED_VARIANCE, ASSUMED_VARIANCE_PER_CHARACTER, MIN_UNRELATED_VARIANCE = 0.02, 0.6, 0.1
 ASSUMED_FEATURES_KEPT, ASSUMED_NAMES_KEPT = 0.7, 0.4
 ASSUMED_PAIRS = 100
-LINES_SAMPLED = 20_000
+LINES_SAMPLED = 10_000
+# Counts are smoothed over so many steps of the source's length, and so many of the length ratio.
+LENGTH_BLUR, RATIO_BLUR = 8.0, 1.5
+# A corpus of several references repeats each source up to this many times.
+MAX_RUN = 16
 
+_CODES = np.arange(256)
 _LOG_LENGTHS = np.log(np.maximum(LENGTH_OF_CODE, 1))
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 _BIT_STATES = np.stack([1 - _BITS, _BITS], axis=2)  # [byte value, bit, off or on]
@@ -53,18 +60,25 @@ _BIT_STATES = np.stack([1 - _BITS, _BITS], axis=2)  # [byte value, bit, off or o
 
 def sketch_lines(texts: Ragged) -> Sketches:
     """The sketch of each text."""
-    sketches = np.zeros((texts.row_count, SKETCH_BYTES), np.uint8)
-    lengths = _set_features(*texts, *characters(), _BIT_OF_PUNCTUATION, sketches)
+    features, lengths = _features_and_lengths(*texts, *characters(), _BIT_OF_PUNCTUATION)
+    sketches = features.astype("<i8").view(np.uint8).reshape(-1, SKETCH_BYTES)
     sketches[:, LENGTH_BYTE] = _length_codes(lengths)
     return sketches
 
 
 def join_with_next(sketches: Sketches) -> Sketches:
-    """The sketch of each line with the next one appended. The last line has no next, and is left out."""
-    both = sketches[:-1] | sketches[1:]
-    lengths = LENGTH_OF_CODE[sketches[:, LENGTH_BYTE]]
-    both[:, LENGTH_BYTE] = _length_codes(lengths[:-1] + lengths[1:])
+    """The sketch of each line with the next one appended, or for the last line the first."""
+    both, lengths = sketches | np.roll(sketches, -1, 0), LENGTH_OF_CODE[sketches[:, LENGTH_BYTE]]
+    both[:, LENGTH_BYTE] = _length_codes(lengths + np.roll(lengths, -1))
     return both
+
+
+def usual_run(sketches: Sketches) -> int:
+    """How many times running the median line stands, apart from blank lines and long runs of boilerplate."""
+    lasts = np.flatnonzero(np.append(np.diff(sketches.view(np.uint64)[:, 0]), 1)[: len(sketches)])
+    runs = np.diff(lasts, prepend=-1)
+    runs = runs[(runs <= MAX_RUN) & ~is_blank(sketches[lasts])]
+    return int(np.median(np.repeat(runs, runs))) if len(runs) else 1
 
 
 def is_blank(sketches: Sketches) -> NDArray[np.bool_]:
@@ -76,36 +90,44 @@ class SketchScorer:
     """The evidence that two sketches are of partners, as a sum of one table entry for each byte."""
 
     tables: Evidence  # [byte of the sketch, its value in the source, its value in the target]
+    mean_evidence: float = np.inf  # in the pairs that it was fitted on
 
-    def score_band(self, sources: Sketches, targets: Sketches, offsets: NDArray[np.int64]) -> Evidence:
+    def score_band(self, sources: Sketches, targets: Sketches, offsets: Integers) -> Evidence:
         """The evidence [i, k] for `sources[i]` and `targets[i + offsets[k]]`."""
         evidence = np.empty((len(sources), len(offsets)), np.float32)
         _look_up(self.tables, sources.view(np.uint64)[:, 0], targets.view(np.uint64)[:, 0], offsets, evidence)
         return evidence
 
 
-def initial_sketch_scorer(sources: Sketches, targets: Sketches) -> SketchScorer:
-    """A first scorer that needs no pairs, only each side's own statistics."""
+def fit_sketch_scorer(sources: Sketches, targets: Sketches, sample: Integers) -> SketchScorer:
+    """A scorer that tells the pairs of lines in `sample` from their neighbours.
+
+    Their counts are added to a prior from each side's own statistics, so the sample may be small or empty.
+    """
+    # A neighbour that translates the same source again is a partner too, so repeats are stepped over.
+    step = max(usual_run(sources[sample[0]]), usual_run(targets[sample[1]]))
+    nearby = (sample[1] + step * np.resize([1, -1, 2, -2], sample.shape[1])) % len(targets)
+    triples = np.stack([sources[sample[0]], targets[sample[1]], targets[nearby]])
+    given, *others = triples.compress(triples[:, :, LENGTH_BYTE].all(axis=0), axis=1)  # none is blank
     sources, targets = _even_sample(sources), _even_sample(targets)
-    source_lengths, target_lengths = (_LOG_LENGTHS[side[:, LENGTH_BYTE]] for side in (sources, targets))
-    ratio = np.median(target_lengths) - np.median(source_lengths)
-    variances = ASSUMED_VARIANCE + ASSUMED_VARIANCE_PER_CHARACTER / np.exp(_LOG_LENGTHS)
-    partners = _log_density(_LOG_LENGTHS + ratio, variances)
-    unrelated = _log_density(
-        np.full(256, np.median(target_lengths)),
-        variances + max(target_lengths.var(), MIN_UNRELATED_VARIANCE),
-    )
-    return _tabulate(partners - unrelated, *_assumed_features(sources, targets))
 
+    def evidence(count: Callable[[Sketches, Sketches], Doubles], priors: tuple[Doubles, Doubles]) -> Doubles:
+        related, unrelated = (
+            count(given, other) + ASSUMED_PAIRS * prior for other, prior in zip(others, priors, strict=True)
+        )
+        return np.log(related / unrelated)
 
-def fit_sketch_scorer(sources: Sketches, partners: Sketches, neighbours: Sketches) -> SketchScorer:
-    """A scorer learnt from source lines, their partners, and a neighbour of each partner. None is blank."""
-    lengths = _fit_lengths(sources, partners) - _fit_lengths(sources, neighbours)
-    related, unrelated = (
-        (_count_features(sources, targets) + ASSUMED_PAIRS * assumed) / (len(sources) + ASSUMED_PAIRS)
-        for targets, assumed in zip((partners, neighbours), _assumed_features(sources, partners), strict=True)
+    tables = np.empty((SKETCH_BYTES, 256, 256), np.float32)
+    tables[LENGTH_BYTE] = evidence(_count_lengths, _assumed_lengths(sources, targets)).clip(
+        max=MAX_LENGTH_EVIDENCE
     )
-    return _tabulate(lengths, related, unrelated)
+    tables[LENGTH_BYTE, 0, :] = tables[LENGTH_BYTE, :, 0] = ONE_BLANK
+    tables[LENGTH_BYTE, 0, 0] = BOTH_BLANK
+    of_features = evidence(_count_features, _assumed_features(sources, targets)).reshape(-1, 8, 2, 2)
+    by_source = np.einsum("vbs,nbst->nvbt", _BIT_STATES, of_features).reshape(-1, 256, 16)
+    tables[LENGTH_BYTE + 1 :] = by_source @ _BIT_STATES.reshape(256, 16).T
+    found = SketchScorer(tables).score_band(given, others[0], np.arange(1)).clip(-3, 3)
+    return SketchScorer(tables, float(found.mean()) if len(found) >= ASSUMED_PAIRS else np.inf)
 
 
 def _length_codes(lengths: Doubles) -> NDArray[np.uint8]:
@@ -114,45 +136,34 @@ def _length_codes(lengths: Doubles) -> NDArray[np.uint8]:
 
 
 @compiled()
-def _set_features(
+def _features_and_lengths(
     codes: NDArray[np.uint32],
-    starts: NDArray[np.int64],
+    starts: Integers,
     classes: NDArray[np.uint16],
     folded: NDArray[np.uint32],
     bit_of_punctuation: NDArray[np.uint8],
-    sketches: Sketches,
-) -> Doubles:
-    """Set the features in `sketches`, and return each line's visible length."""
-    lengths = np.zeros(len(sketches))
-    for line in range(len(sketches)):
-        length = previous = name = letters = number = 0
-        end = starts[line + 1]
-        for position in range(starts[line], end):
-            code = codes[position]
-            kind = classes[code]
-            if not kind & (SPACE | INVISIBLE):
-                length += DENSE_LENGTH if kind & DENSE else 1
-            if kind & LETTER:
-                if kind & UPPER and not previous & UPPER:
-                    name, letters = folded[code], 1
-                elif 0 < letters < NAME_LETTERS:
-                    name, letters = name * 131 + folded[code], letters + 1
-                    if letters == NAME_LETTERS:
-                        bit = (name * 40503 >> 9) % NAME_BITS
-                        sketches[line, FIRST_NAME_BYTE + bit // 8] |= 1 << bit % 8
-            else:
-                letters = 0
+) -> tuple[Integers, Doubles]:
+    """Each line's features, as the bits of one number, and its visible length."""
+    features, lengths = np.zeros(len(starts) - 1, np.int64), np.zeros(len(starts) - 1)
+    for line in range(len(features)):
+        text = codes[starts[line] : starts[line + 1]]
+        bits = length = previous = 0
+        # Branches are kept for rare events: one on each letter would be mispredicted in every word.
+        for at in range(len(text)):
+            kind = np.int64(classes[text[at]])
+            length += (kind & (SPACE | INVISIBLE) == 0) + (DENSE_LENGTH - 1) * (kind & DENSE > 0)
+            bits |= np.int64(bit_of_punctuation[min(text[at], np.uint32(0xFFFF))]) << 8 * PUNCTUATION_BYTE
+            if kind & ~previous & (UPPER | DIGIT):
+                key, end, last = 0, at, len(text) if kind & DIGIT else min(at + NAME_LETTERS, len(text))
+                while end < last and classes[text[end]] & kind & (LETTER | DIGIT):
+                    key, end = (key * 131 + folded[text[end]]) & 0xFFFFFF, end + 1
                 if kind & DIGIT:
-                    number = (number * 131 + folded[code]) & 0xFFFFFF
-                    if position + 1 == end or not classes[codes[position + 1]] & DIGIT:
-                        bit = (number * 40503 >> 9) % NUMBER_BITS
-                        sketches[line, FIRST_NUMBER_BYTE + bit // 8] |= 1 << bit % 8
-                        number = 0
-                elif code < len(bit_of_punctuation):
-                    sketches[line, PUNCTUATION_BYTE] |= bit_of_punctuation[code]
+                    bits |= 1 << 8 * FIRST_NUMBER_BYTE + (key * 40503 >> 9) % NUMBER_BITS
+                elif end == at + NAME_LETTERS:
+                    bits |= 1 << 8 * FIRST_NAME_BYTE + (key * 40503 >> 9) % NAME_BITS
             previous = kind
-        lengths[line] = length
-    return lengths
+        features[line], lengths[line] = bits, length
+    return features, lengths
 
 
 def _even_sample(sketches: Sketches) -> Sketches:
@@ -160,34 +171,38 @@ def _even_sample(sketches: Sketches) -> Sketches:
     return sample if is_blank(sample).all() else sample[~is_blank(sample)]
 
 
-def _log_density(means: Doubles, variances: Doubles) -> Doubles:
-    """The log density [source code, target code] of the target's length, given its mean and variance."""
-    squares = (_LOG_LENGTHS - means[:, None]) ** 2 / variances[:, None]
-    return (
-        -(DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(squares / DEGREES_OF_FREEDOM)
-        - np.log(variances)[:, None] / 2
+def _blur(steps: float) -> Doubles:
+    """The matrix that spreads a count over the codes near it, which wrap round."""
+    weights = np.exp(-((((_CODES[:, None] - _CODES + 128) % 256 - 128) / steps) ** 2) / 2)
+    return weights / weights.sum(axis=0)
+
+
+def _count_lengths(sources: Sketches, targets: Sketches) -> Doubles:
+    """The smoothed counts [source code, target code]."""
+    counts = np.zeros((256, 256))
+    np.add.at(counts, (sources[:, LENGTH_BYTE], targets[:, LENGTH_BYTE] - sources[:, LENGTH_BYTE]), 1)
+    return (_blur(LENGTH_BLUR) @ counts @ _blur(RATIO_BLUR))[_CODES[:, None], _CODES - _CODES[:, None]]
+
+
+def _assumed_lengths(sources: Sketches, targets: Sketches) -> tuple[Doubles, Doubles]:
+    """The joint distribution of the length codes among partners, and among unrelated lines."""
+    source, target = (_LOG_LENGTHS[side[:, LENGTH_BYTE]] for side in (sources, targets))
+    shares = (
+        _blur(LENGTH_BLUR)
+        @ (np.bincount(sources[:, LENGTH_BYTE], minlength=256) + 0.1)
+        / (len(source) + 25.6)
     )
 
+    def joint(means: Doubles, variances: Doubles) -> Doubles:
+        squares = (_LOG_LENGTHS - means[:, None]) ** 2 / variances[:, None]
+        densities = (1 + squares / DEGREES_OF_FREEDOM) ** (-(DEGREES_OF_FREEDOM + 1) / 2)
+        return densities * (shares / densities.sum(axis=1))[:, None]
 
-def _fit_lengths(sources: Sketches, targets: Sketches) -> Doubles:
-    """Regress the target's log length on the source's, with a variance that falls with length."""
-    codes = sources[:, LENGTH_BYTE]
-    lengths = _LOG_LENGTHS[targets[:, LENGTH_BYTE]]
-    weights = np.ones(len(codes))
-    for _ in range(6):
-        means = _fit_line(_LOG_LENGTHS, codes, lengths, weights)
-        squares = (lengths - means[codes]) ** 2
-        variances = _fit_line(np.exp(-_LOG_LENGTHS / 2), codes, weights * squares, np.ones(len(codes)))
-        variances = np.maximum(variances, (weights * squares).mean() / 2) + ASSUMED_VARIANCE / 10
-        weights = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + squares / variances[codes])
-    return _log_density(means, variances)
-
-
-def _fit_line(inputs: Doubles, codes: NDArray[np.uint8], values: Doubles, weights: Doubles) -> Doubles:
-    """The weighted least-squares line through (`inputs[codes]`, `values`), at every code."""
-    centred = inputs - np.average(inputs[codes], weights=weights)
-    slope = (weights * centred[codes] * values).sum() / ((weights * centred[codes] ** 2).sum() + 1e-3)
-    return np.average(values, weights=weights) + slope * centred
+    variances = ASSUMED_VARIANCE + ASSUMED_VARIANCE_PER_CHARACTER / np.exp(_LOG_LENGTHS)
+    related = joint(_LOG_LENGTHS + np.median(target) - np.median(source), variances)
+    return related, joint(
+        np.full(256, np.median(target)), variances + max(target.var(), MIN_UNRELATED_VARIANCE)
+    )
 
 
 def _features(sketches: Sketches) -> NDArray[np.uint8]:
@@ -214,24 +229,12 @@ def _assumed_features(sources: Sketches, targets: Sketches) -> tuple[Doubles, Do
     return _joint_table(1, source, target, both), _joint_table(1, source, target, source * target)
 
 
-def _tabulate(lengths: Doubles, related: Doubles, unrelated: Doubles) -> SketchScorer:
-    tables = np.empty((SKETCH_BYTES, 256, 256), np.float32)
-    tables[LENGTH_BYTE] = np.minimum(lengths, MAX_LENGTH_EVIDENCE)
-    tables[LENGTH_BYTE, 0, :] = tables[LENGTH_BYTE, :, 0] = ONE_BLANK
-    tables[LENGTH_BYTE, 0, 0] = BOTH_BLANK
-    ratios = np.log(related / unrelated).reshape(-1, 8, 2, 2)
-    for table, of_byte in zip(tables[LENGTH_BYTE + 1 :], ratios, strict=True):
-        by_source = np.einsum("vbs,bst->vbt", _BIT_STATES, of_byte)
-        table[:] = by_source.reshape(256, -1) @ _BIT_STATES.reshape(256, -1).T
-    return SketchScorer(tables)
-
-
 @compiled()
 def _look_up(
     tables: Evidence,
     sources: NDArray[np.uint64],
     targets: NDArray[np.uint64],
-    offsets: NDArray[np.int64],
+    offsets: Integers,
     evidence: Evidence,
 ) -> None:
     for row in range(len(sources)):

@@ -134,10 +134,9 @@ class _Mending:
         corpus = self.corpus
         try:
             if not (corpus.language_pairs or isinstance(corpus.reader, PartsReader)):
-                sides, realignment = realign_corpus(corpus, workers, counts)
-                rows = realignment.with_doubtful_pairs(sides).arranged()
+                rows = realign_corpus(corpus, workers, counts, with_doubtful=True)
                 every = np.ones(len(rows.outcomes), bool)
-                if (rows.sizes != 1).any():
+                if not rows.changes_nothing:
                     self._rewrite(
                         (lambda sinks: copy_arranged(corpus, rows, every, sinks))
                         if can_rearrange(corpus)

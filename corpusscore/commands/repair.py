@@ -2,16 +2,18 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from corpusscore.align.realigning import LineOutcome, Realignment, realign
-from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, sketch_sides
+import numpy as np
+
+from corpusscore.align.realigning import Arrangement, LineOutcome, realign
+from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, read_sides, true_runs
 from corpusscore.align.sketches import is_blank
 from corpusscore.commands.options import RepairOptions
 from corpusscore.errors import InputError, UsageError
-from corpusscore.export.repaired_files import RepairPaths, repair_paths, write_repair
+from corpusscore.export.repaired_files import repair_paths, write_repair
 from corpusscore.findings import Finding
 from corpusscore.io.corpus import Corpus, UnequalLines, open_corpus
 from corpusscore.io.options import InputOptions
@@ -120,9 +122,20 @@ def repair_corpus(options: RepairOptions) -> Repair:
                 "`corpusscore score --mend` takes a folder."
             )
         paths = repair_paths(corpus, options.to, options.overwrite)
-        _, realignment = realign_corpus(corpus, workers, counts)
-        notes = write_repair(corpus, realignment, paths)
-    return _summarise(realignment, paths, notes)
+        rows = realign_corpus(corpus, workers, counts)
+        notes = write_repair(corpus, rows, paths)
+    unpaired_sources, unpaired_targets = rows.sizes[:, ~rows.is_pair].sum(axis=1).tolist()
+    return Repair(
+        pairs=int(rows.is_pair.sum()),
+        changed=not rows.changes_nothing,
+        joined=rows.count(LineOutcome.JOINED),
+        unpaired_sources=unpaired_sources,
+        unpaired_targets=unpaired_targets,
+        findings=(*(Finding("conversion", note) for note in notes), *_long_stretches(rows)),
+        outputs=paths.outputs,
+        unpaired_files=paths.unpaired,
+        log=paths.log,
+    )
 
 
 def open_unequal(
@@ -142,18 +155,16 @@ def open_unequal(
 
 
 def realign_corpus(
-    corpus: Corpus, workers: int, counts: Sequence[int | None] = (None, None)
-) -> tuple[Sides, Realignment]:
-    """The sides, less the padding of `open_unequal`, and their realignment. Raises if that is a guess."""
-    sides = sketch_sides(corpus, workers)
-    sides = replace(sides, sources=sides.sources[: counts[SOURCE]], targets=sides.targets[: counts[TARGET]])
-    if not (len(sides.sources) and len(sides.targets)):
-        raise InputError(f"There are no pairs in {corpus.name}.")
-    realignment = realign(sides, workers)
-    lines = min(int((~is_blank(side)).sum()) for side in (sides.sources, sides.targets))
-    paired = min(realignment.count(LineOutcome.PAIRED))
-    min_share = MIN_PAIRED
-    if realignment.changes_nothing:
+    corpus: Corpus, workers: int, counts: Sequence[int | None], with_doubtful: bool = False
+) -> Arrangement:
+    """The corpus's lines, less the padding of `open_unequal`, in new rows. Raises if those are a guess."""
+    with read_sides(corpus, workers, counts) as sides:
+        if not all(map(len, sides)):
+            raise InputError(f"There are no pairs in {corpus.name}.")
+        rows = realign(sides, workers, with_doubtful)
+    lines = min(int((~is_blank(side.sketches)).sum()) for side in sides)
+    paired, min_share = rows.count(LineOutcome.PAIRED) + rows.count(LineOutcome.JOINED), MIN_PAIRED
+    if rows.changes_nothing:
         min_share = MIN_CONFIRMED if lines >= MIN_LINES_TO_TELL else 0
     if paired < min_share * lines:
         raise InputError(
@@ -161,36 +172,20 @@ def realign_corpus(
             f"{counted(lines, 'line')} ({share(paired, lines)}) found a sure partner. Check that the two "
             "sides are translations of each other, and in the same order."
         )
-    return sides, realignment
+    return rows
 
 
-def _summarise(realignment: Realignment, paths: RepairPaths, notes: Sequence[str]) -> Repair:
-    joins = realignment.count(LineOutcome.JOINED)
-    source_kept, target_kept = (int(kept.sum()) for kept in realignment.kept)
-    return Repair(
-        pairs=source_kept - joins[SOURCE],
-        changed=not realignment.changes_nothing,
-        joined=sum(joins),
-        unpaired_sources=len(realignment.sources) - source_kept,
-        unpaired_targets=len(realignment.targets) - target_kept,
-        findings=(*(Finding("conversion", note) for note in notes), *_long_stretches(realignment)),
-        outputs=paths.outputs,
-        unpaired_files=paths.unpaired,
-        log=paths.log,
-    )
-
-
-def _long_stretches(realignment: Realignment) -> list[Finding]:
+def _long_stretches(rows: Arrangement) -> list[Finding]:
     """A finding for each long run of lines that was set aside or is unconfirmed, the longest first."""
     findings = [
         Finding(
             outcome.name.lower(),
-            f"From {SIDE_NAMES[side]} line {start + 1:,} to {stop:,} {consequence}.",
-            {"side": SIDE_NAMES[side], "first_line": start + 1, "last_line": stop},
+            f"From {SIDE_NAMES[side]} line {run.start + 1:,} to {run.stop:,} {consequence}.",
+            {"side": SIDE_NAMES[side], "first_line": run.start + 1, "last_line": run.stop},
         )
         for outcome, side, consequence in _REPORTED
-        for start, stop in realignment.ranges(side, outcome)
-        if stop - start > MAX_LINES_UNREPORTED
+        for run in true_runs(np.repeat(rows.outcomes == outcome.value, rows.sizes[side]))
+        if run.stop - run.start > MAX_LINES_UNREPORTED
     ]
     return sorted(findings, key=lambda finding: finding.first_line - finding.last_line)
 

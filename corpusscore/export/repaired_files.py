@@ -6,7 +6,7 @@ from itertools import accumulate, compress, islice
 from pathlib import Path
 from typing import IO, TypeVar
 
-from corpusscore.align.realigning import Arrangement, LineOutcome, Realignment
+from corpusscore.align.realigning import Arrangement, LineOutcome
 from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET
 from corpusscore.atomic import replacing
 from corpusscore.errors import InputError, UsageError
@@ -60,16 +60,16 @@ def _beside(output: Path, word: str, suffix: str | None = None) -> Path:
     return output.with_name(f"{stem}.{word}{suffix or output.name.removeprefix(stem)}")
 
 
-def write_repair(corpus: Corpus, realignment: Realignment, paths: RepairPaths) -> Sequence[str]:
+def write_repair(corpus: Corpus, rows: Arrangement, paths: RepairPaths) -> Sequence[str]:
     """Write every file of a repair, and return notes on what the output's format changed."""
-    count, rows = len(paths.outputs), realignment.arranged()
+    count = len(paths.outputs)
 
     def write(keep: Keep, outputs: Sequence[Path]) -> Sequence[str]:
         output = Output(corpus, outputs)
         if output.is_own_format and can_rearrange(corpus):
             with output.copying() as sinks:
                 copy_arranged(corpus, rows, keep, sinks, with_blanks=False)
-        elif realignment.changes_nothing:
+        elif rows.changes_nothing:
             output.write(keep)
         else:
             output.convert(arranged_chunks(corpus, rows, keep))

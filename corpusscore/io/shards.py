@@ -56,7 +56,7 @@ def arrow_numbers(values: NDArray[Any]) -> pa.Array:
 def arrow_texts(texts: Sequence[str | None]) -> pa.Array:
     if texts and texts[0] and texts.count(texts[0]) == len(texts):  # as a label mostly is
         return arrow_utf8([texts[0].encode()] * len(texts))
-    present = np.packbits([text is not None for text in texts], bitorder="little")
+    present = np.packbits(np.array([text is not None for text in texts], bool), bitorder="little")
     return arrow_utf8([text.encode() if text else b"" for text in texts], pa.py_buffer(present))
 
 

@@ -1,12 +1,12 @@
 """The forward-backward kernels against a plain walk through every path."""
 
 import numpy as np
-import pytest
 
 from corpusscore.align.lattice import (
     ENTER_UNALIGNED,
     LEAVE_UNALIGNED,
     LINK_SHAPES,
+    SKIP_ON,
     Lattice,
     link_probabilities,
 )
@@ -16,30 +16,36 @@ ROWS, COLUMNS = 4, 3
 
 def paths_from(lattice, row, column, state):
     """Yield the weight and the links of each path from a node to the end."""
+    moves = []
     if state == "unaligned":
+        moves += [(LEAVE_UNALIGNED, (), row, k, "ready") for k in range(COLUMNS)]
         if row == ROWS:
-            yield (LEAVE_UNALIGNED if lattice.last_column >= 0 else 1.0), ()
-            return
-        moves = [(1.0, (), row + 1, None, "unaligned")]
-        moves += [
-            (LEAVE_UNALIGNED * move[0], *move[1:])
-            for k in range(COLUMNS)
-            for move in links_from(lattice, row, k)
-        ]
+            yield LEAVE_UNALIGNED, ()
+        else:
+            moves.append((1.0, (), row + 1, None, "unaligned"))
+    elif state == "ready":
+        moves += links_from(lattice, row, column)
+        if row == ROWS:
+            yield lattice.ends[column], ()
     else:
-        moves = list(links_from(lattice, row, column))
+        moves.append((1.0, (), row, column, "ready"))
         if row == ROWS:
-            yield (1.0 if lattice.last_column in (-1, column) else ENTER_UNALIGNED * LEAVE_UNALIGNED), ()
-        elif state == "paired":
+            yield ENTER_UNALIGNED * LEAVE_UNALIGNED, ()
+        else:
             moves.append((ENTER_UNALIGNED, (), row + 1, None, "unaligned"))
-        further = int(state != "paired")
-        if state != "past target" and row < ROWS and column > 0:
-            moves.append((lattice.source_skips[row, further], (), row + 1, column - 1, "past source"))
-        if state != "past source" and column + 1 < COLUMNS:
-            moves.append((lattice.target_skips[row + column, further], (), row, column + 1, "past target"))
+        for lines in range(1, min(ROWS - row, column) + 1):
+            moves.append((run(lattice.source_skips[row:][:lines]), (), row + lines, column - lines, "ready"))
+        for lines in range(1, COLUMNS - column):
+            moves.append(
+                (run(lattice.target_skips[row + column :][:lines]), (), row, column + lines, "ready")
+            )
     for weight, links, *node in moves:
         for rest, later_links in paths_from(lattice, *node):
             yield weight * rest, links + later_links
+
+
+def run(skips):
+    return skips[0] * SKIP_ON ** (len(skips) - 1) * skips[-1]
 
 
 def links_from(lattice, row, column):
@@ -49,20 +55,16 @@ def links_from(lattice, row, column):
             yield lattice.links[link], (link,), row + sources, column + targets - sources, "paired"
 
 
-@pytest.mark.parametrize("first_column", [-1, 1])
-@pytest.mark.parametrize("last_column", [-1, 2])
-def test_link_probabilities_sum_over_every_path(first_column, last_column):
+def test_link_probabilities_sum_over_every_path():
     random = np.random.default_rng(0)
     lattice = Lattice(
         np.exp(random.normal(0, 4, (len(LINK_SHAPES), ROWS, COLUMNS))),
-        random.random((ROWS, 2)),
-        random.random((ROWS + COLUMNS + 1, 2)),
-        first_column,
-        last_column,
+        *map(random.random, (ROWS, ROWS + COLUMNS - 1, COLUMNS, COLUMNS)),
     )
-    starts = [(1.0, None, "unaligned")]
-    if first_column >= 0:
-        starts = [(ENTER_UNALIGNED, None, "unaligned"), (1.0, first_column, "paired")]
+    starts = [
+        (ENTER_UNALIGNED, None, "unaligned"),
+        *((lattice.begins[k], k, "paired") for k in range(COLUMNS)),
+    ]
     expected, total = np.zeros_like(lattice.links), 0.0
     for start, column, state in starts:
         for weight, links in paths_from(lattice, 0, column, state):

@@ -100,6 +100,15 @@ def test_double_spacing_and_a_lost_line(tmp_path):
     assert_restored(repaired(tmp_path, sources, spaced)[1], surviving)
 
 
+def test_double_spacing_and_a_split_line(tmp_path):
+    sources, targets = sound_sides()
+    surviving = list(zip(sources, targets, strict=True))
+    words = targets[300].split(" ")
+    targets[300:301] = [" ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])]
+    spaced = [line for target in targets for line in (target, "")]
+    assert_restored(repaired(tmp_path, sources, spaced)[1], surviving)
+
+
 def test_missing_translations_that_are_in_step_stay(tmp_path):
     sources, targets = sound_sides()
     targets[::15] = [""] * 80

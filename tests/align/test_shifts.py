@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 import corpusscore
-from corpusscore.align import fine_path, shifts
+from corpusscore.align import shifts
 from corpusscore.cli.main import main
 from tests.support.shifted import in_script, read_lines, rotated, sound_sides, write_sides
 
@@ -25,10 +25,9 @@ def assert_near(found, expected):
 
 @pytest.fixture(params=["small", "large"])
 def either_size(request, monkeypatch):
-    """Take the routes of a large corpus too: only suspects are aligned, and their text is read apart."""
+    """Take the route of a large corpus too, in which only suspects are aligned."""
     if request.param == "large":
         monkeypatch.setattr(shifts, "MAX_LINES_READ_WHOLE", 0)
-        monkeypatch.setattr(fine_path, "MAX_LINES_HELD", 0)
 
 
 @pytest.mark.usefixtures("either_size")
