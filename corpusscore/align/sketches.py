@@ -147,7 +147,7 @@ def _features_and_lengths(
     features, lengths = np.zeros(len(starts) - 1, np.int64), np.zeros(len(starts) - 1)
     for line in range(len(features)):
         text = codes[starts[line] : starts[line + 1]]
-        bits = length = previous = 0
+        bits = length = previous = np.int64(0)
         # Branches are kept for rare events: one on each letter would be mispredicted in every word.
         for at in range(len(text)):
             kind = np.int64(classes[text[at]])

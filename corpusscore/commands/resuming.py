@@ -50,12 +50,13 @@ class OpenRun:
         self._spool = out / f"{TEMPORARY_PREFIX}input"
         self.finished = RunFolder(out) if (out / run_files.MANIFEST).exists() and not job.overwrite else None
         old = self.finished if job.update else None
+        earlier = earlier_reading(old) if old else None
         whole, self._line_counts = (
             open_unequal(job.inputs, job.reading, self._spool)
             if job.mend
-            else (open_corpus(job.inputs, job.reading, self._spool, old and earlier_reading(old)), ())
+            else (open_corpus(job.inputs, job.reading, self._spool, earlier), ())
         )
-        self.update = old and Update(old, whole, job.against)
+        self.update = Update(old, whole, job.against) if old else None
         self.corpus = self.update.added if self.update else whole  # the pairs to score
         self.against = self.update.against if self.update else job.against
         self.trusted = open_trusted(job, out / f"{TEMPORARY_PREFIX}trusted")

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -194,7 +194,7 @@ def _resume(
         tested = None
     if not (task.known or (folder / CHECKSUMS_FILE).exists()):
         return None, None
-    fit = run.update and run.update.fit_of(task.partition.languages)
+    fit = run.update.fit_of(task.partition.languages) if run.update else None
     scorer = run.load_scorer(folder, task.settings, fit)
     if tested and tested.hashes != scorer.hashes():
         if not (run.job.overwrite or run.update):
@@ -254,7 +254,7 @@ def _rank(run: OpenRun, outcomes: Sequence[Outcome]) -> RunFolder:
         for partition in partitions
         for shard in partition.shards
     }
-    folder = folder.staged(**write_table(folder, parts, update and update.kept).for_manifest())
+    folder = folder.staged(**write_table(folder, parts, update.kept if update else None).for_manifest())
     if update:
         folder = learnt_again(folder.staged(findings=tuple(update.findings(folder))), update.old, update.kept)
     else:
@@ -281,19 +281,19 @@ def _describe(run: OpenRun, outcomes: Sequence[Outcome]) -> Manifest:
     checks = [each.tested.hardware_check for each in outcomes if each.tested.hardware_check is not None]
     signature = run.signature | {"hardware_check": max(checks, default=None)}
     signature |= {"route": outcomes[-1].route} if outcomes else {}
-    self_test, gaps = mean_self_test(outcomes), ()
+    self_test: Mapping[str, float] = mean_self_test(outcomes)
     if update:
         old, last = update.old.manifest, update.old.numbering.last
         carried = {fit.languages.name: fit for fit in update.carry_fits(run.settings, run.workspace.path)}
         fitted_at = dict.fromkeys(fits, last + pairs - update.kept.pairs)
         fitted_at |= {name: old.signature.get("fitted_at", {}).get(name, last) for name in carried}
         signature = {"route": old.signature["route"], **signature, "fitted_at": fitted_at}
-        fits, self_test, gaps = fits | carried, old.self_test if carried else self_test, update.kept.gaps
+        fits, self_test = fits | carried, old.self_test if carried else self_test
     findings = input_findings(corpus, outcomes[0].task.held_out if outcomes else None)
     manifest = Manifest(
         name=corpus.name,
         pairs=pairs,
-        gaps=gaps,
+        gaps=update.kept.gaps if update else (),
         source_lang=corpus.source_lang,
         target_lang=corpus.target_lang,
         findings=(*findings, *findings_of(run.job, outcomes)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from corpusscore.io.options import MAX_SIDE_CHARACTERS
 from corpusscore.reasons import Fault
@@ -42,7 +42,8 @@ class Chunk:
 
     def cut_to_limit(self) -> Self:
         """Cut each over-long text in place, and put all of it into `rest`. Such a side is TOO_LONG."""
-        for at, cells in enumerate([self.sources, self.targets, *self.meta.values()]):
+        columns: list[list[Any]] = [self.sources, self.targets, *self.meta.values()]
+        for at, cells in enumerate(columns):
             if max(map(len, filter(None, cells)), default=0) <= MAX_SIDE_CHARACTERS:
                 continue
             self.rest.extend([""] * (len(self) - len(self.rest)))

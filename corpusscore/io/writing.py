@@ -67,9 +67,10 @@ class Output:
             with self.copying() as sinks:
                 reader.copy_files(keep, sinks)
         elif self.is_copy:
+            copiers = [side.copy for side in corpus.sides] if corpus.sides else [reader.copy]
             with self.copying() as sinks:
-                for side, sink in zip(corpus.sides or [reader], sinks, strict=True):
-                    side.copy(keep, sink)
+                for copy, sink in zip(copiers, sinks, strict=True):
+                    copy(keep, sink)
         else:
             self.convert(kept_chunks(corpus if self.prompt else corpus.as_written(), keep))
             if self.is_own_format and not self.prompt:

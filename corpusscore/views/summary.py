@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from corpusscore.io.files import without_compression_suffix
@@ -232,7 +232,7 @@ def _comparisons(manifest: Manifest) -> Iterator[Section]:
     yield table("Language pairs", languages, ("", "pairs", "flagged", "main faults"), rest=" in run.json")
 
 
-def _languages(names: Sequence[str]) -> str:
+def _languages(names: Collection[str]) -> str:
     return printable(", ".join(names)) if len(names) <= LANGUAGES_NAMED else f"{len(names):,} language pairs"
 
 
