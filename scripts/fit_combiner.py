@@ -22,7 +22,7 @@ from combiner.words import fit_words
 from corpusscore.hardware import torch_settings
 from corpusscore.progress import showing_progress
 from corpusscore.rank.combiner import combine
-from corpusscore.rank.network import WEIGHTS_FILE, Network, Weights
+from corpusscore.rank.network import WEIGHTS_FILE, Perceptron, Weights
 
 CREDIT = (
     "Fitted in part on labels by ParaCrawl's human evaluators, the annotator of Barbu's WMT 2018 entry, "
@@ -46,7 +46,7 @@ def fit_without(families: set[str], views: Sequence[View], marks: Path, cache: P
     def fit() -> Weights:
         used = [view for view in views if view.corpus.fitted_on and not view.corpus.families & families]
         words, divergence = fit_words(used, marks)
-        return Weights(words, divergence, fit_kinds(used, words), Network([], []))
+        return Weights(words, divergence, fit_kinds(used, words), Perceptron([], []))
 
     return kept(cache / "weights" / f"{'-'.join(['without', *sorted(families)])}.pickle", fit)
 
@@ -61,7 +61,7 @@ def fit_and_measure(views: Sequence[View], marks: Path, cache: Path, encoder: st
         if view.corpus.families <= fold
     }
 
-    def cut_without(families: set[str]) -> Network:
+    def cut_without(families: set[str]) -> Perceptron:
         """No score shows MLQE's faults, so it would only teach the cut to flag clean corpora."""
         unused = {*families, *NON_COMMERCIAL, "mlqe"}
         return fit_cut(

@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.glossary import Items, Translations, word_evidence
-from corpusscore.align.sketches import DEGREES_OF_FREEDOM, Doubles, Evidence
+from corpusscore.align.sketches import DEGREES_OF_FREEDOM, Doubles, Evidence, Integers
 from corpusscore.compiled import compiled
-
-Integers = NDArray[np.int64]
 
 # A move takes no more fragments or characters of a side than this, and passes over no more odds of cuts.
 MAX_FRAGMENTS, MAX_CHARACTERS, MAX_UNUSED_ODDS = 32, 1200, 13.0

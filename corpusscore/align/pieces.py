@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from corpusscore.align.glossary import Glossary, fit_glossary
 from corpusscore.align.piece_path import LAST_RESORT, OMISSION, Fragments, Integers, Model, find_path
-from corpusscore.io.chunk import EXCHANGE_BREAK
+from corpusscore.io.chunk import EXCHANGE_BREAK, Pairs
 from corpusscore.io.records.shapes import exchanges_of
 from corpusscore.text.ragged import Ragged, lengths_of, starts_of
 from corpusscore.text.sentences import SURE, cuts_of, sentence_starts
@@ -28,8 +28,6 @@ ASSUMED_SPREAD = 0.13
 FREEDOM = 25.0
 # The path through an exchange that is not cut, and its margin.
 _WHOLE = np.array([[0, 0], [1, 1]]), np.zeros(1)
-
-Pairs = tuple[Sequence[str], Sequence[str]]
 
 
 class Pieces(NamedTuple):

@@ -14,6 +14,8 @@ TEXT_SEPARATOR = "\x1e"
 # It parts the exchanges of a chat within a side, which has as many of them as the other side.
 EXCHANGE_BREAK = "\n␞\n"
 
+Pairs = tuple[Sequence[str], Sequence[str]]  # the sources, and the targets
+
 
 @dataclass(frozen=True)
 class Chunk:

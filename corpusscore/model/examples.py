@@ -16,24 +16,24 @@ from corpusscore.text.ragged import Ragged
 BLANKED_SHARE = 0.1
 # Training reads only the start of a longer side, because attention costs the square of the length.
 MAX_SIDE_TOKENS = 256
-# Examples are sorted by length this many shards at a time: few enough that each epoch mixes them anew.
-SORTED_SHARDS = 64
+# Examples are sorted by length this many microbatches at a time: few enough that each epoch mixes them anew.
+SORTED_MICROBATCHES = 64
 
 
 @dataclass(frozen=True)
-class Shard:
+class Microbatch:
     """The part of a step that one thread works on."""
 
     examples: np.ndarray  # int64
     blanked: np.ndarray  # bool
 
     @classmethod
-    def joined(cls, shards: Sequence[Self]) -> Self:
-        examples = np.concatenate([shard.examples for shard in shards])
-        return cls(examples, np.concatenate([shard.blanked for shard in shards]))
+    def joined(cls, microbatches: Sequence[Self]) -> Self:
+        examples = np.concatenate([microbatch.examples for microbatch in microbatches])
+        return cls(examples, np.concatenate([microbatch.blanked for microbatch in microbatches]))
 
     def split(self, parts: int) -> list[Self]:
-        """The shard in so many parts, in order, or in one for each example if those are fewer."""
+        """The microbatch in so many parts, in order, or in one for each example if those are fewer."""
         parts = min(parts, len(self.examples))
         return list(
             map(type(self), np.array_split(self.examples, parts), np.array_split(self.blanked, parts))
@@ -58,25 +58,25 @@ class Examples:
     def __len__(self) -> int:
         return self.targets.row_count
 
-    def encoded(self, shard: Shard) -> Encoded:
-        sources = self.sources.select(np.where(shard.blanked, len(self), shard.examples))
-        return Encoded(sources, self.targets.select(shard.examples), target_prefix=1)
+    def encoded(self, microbatch: Microbatch) -> Encoded:
+        sources = self.sources.select(np.where(microbatch.blanked, len(self), microbatch.examples))
+        return Encoded(sources, self.targets.select(microbatch.examples), target_prefix=1)
 
 
 def plan_steps(
-    examples: Examples, recipe: Recipe, shards_per_step: int, rng: np.random.Generator
-) -> list[list[Shard]]:
-    """The shards of each step. They hold about equal numbers of tokens, so that threads finish together."""
+    examples: Examples, recipe: Recipe, per_step: int, rng: np.random.Generator
+) -> list[list[Microbatch]]:
+    """The microbatches of each step. They hold about equally many tokens, so threads finish together."""
     tokens, source_lengths = examples.targets.lengths - 1, examples.sources.lengths
     order = _reading_order(tokens, recipe, rng)
-    shard_tokens = max(recipe.step_tokens // shards_per_step, 1)
-    shards = []
-    for window in _split_by_tokens(order, tokens, shard_tokens * SORTED_SHARDS):
+    microbatch_tokens = max(recipe.step_tokens // per_step, 1)
+    microbatches = []
+    for window in _split_by_tokens(order, tokens, microbatch_tokens * SORTED_MICROBATCHES):
         blanked = rng.random(len(window)) < BLANKED_SHARE
         by_length = np.argsort(np.maximum(tokens[window], source_lengths[window]), kind="stable")
-        parts = _split_by_tokens(by_length, tokens[window], shard_tokens)
-        shards += [Shard(window[parts[i]], blanked[parts[i]]) for i in rng.permutation(len(parts))]
-    return [shards[first : first + shards_per_step] for first in range(0, len(shards), shards_per_step)]
+        parts = _split_by_tokens(by_length, tokens[window], microbatch_tokens)
+        microbatches += [Microbatch(window[parts[i]], blanked[parts[i]]) for i in rng.permutation(len(parts))]
+    return [microbatches[first : first + per_step] for first in range(0, len(microbatches), per_step)]
 
 
 def _reading_order(tokens: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:

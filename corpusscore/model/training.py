@@ -15,7 +15,7 @@ from corpusscore.errors import InputError, ModelError
 from corpusscore.hardware import Hardware, is_out_of_memory, torch_settings
 from corpusscore.model.batch import Batch
 from corpusscore.model.encoded import Encoded
-from corpusscore.model.examples import MAX_SIDE_TOKENS, Examples, Shard, plan_steps
+from corpusscore.model.examples import MAX_SIDE_TOKENS, Examples, Microbatch, plan_steps
 from corpusscore.model.initialisation import initial_transformer, reference_config
 from corpusscore.model.kernels.softmax import softmax_errors
 from corpusscore.model.optimiser import parameter_groups
@@ -42,7 +42,7 @@ STEPS_PER_WAIT = 32
 
 # A CPU thread's share of a step: the fewest target tokens, and the fewest of those times the model's width.
 # With less, Python's overhead shows.
-CPU_SHARD_TOKENS, CPU_SHARD_STATES = 512, 1024 * 64
+CPU_MICROBATCH_TOKENS, CPU_MICROBATCH_STATES = 512, 1024 * 64
 # Characters drawn for each token of the budget. That is about three times what the steps read: the rest
 # serves the counts that the weights start from, which cost far less.
 CHARACTERS_PER_TOKEN = 10
@@ -131,10 +131,10 @@ def _fit(
 ) -> tuple[Transformer, list[StepResult]]:
     """The trained model, on the CPU, and the result of each step."""
     on_cpu = hardware.device_type == "cpu"
-    shard_tokens = max(CPU_SHARD_TOKENS, CPU_SHARD_STATES // config.width)
-    # A shard holds sentences of one length, so a GPU that takes one at a time pads next to nothing.
-    shards = max(recipe.step_tokens // shard_tokens, 2) if on_cpu else 1
-    steps = plan_steps(examples, recipe, shards, rng)
+    microbatch_tokens = max(CPU_MICROBATCH_TOKENS, CPU_MICROBATCH_STATES // config.width)
+    # A microbatch holds sentences of one length, so a GPU that takes one at a time pads next to nothing.
+    microbatches = max(recipe.step_tokens // microbatch_tokens, 2) if on_cpu else 1
+    steps = plan_steps(examples, recipe, microbatches, rng)
     # A CPU trains in fp32 whatever it scores in, so that the precision does not change the model.
     dtype = torch.float32 if on_cpu else hardware.dtype
 
@@ -148,7 +148,7 @@ def _fit(
     results: list[StepResult] = []
     with (
         torch_settings(threads=1),
-        ThreadPoolExecutor(min(hardware.workers, shards), initializer=_prepare_thread) as pool,
+        ThreadPoolExecutor(min(hardware.workers, microbatches), initializer=_prepare_thread) as pool,
         progress("Training", len(steps), "steps") as advance,
     ):
         try:
@@ -197,14 +197,14 @@ class Trainer:
         # fp16 lacks the range for a gradient's norm.
         self.groups = parameter_groups(transformer, dtype if dtype == torch.bfloat16 else torch.float32)
         self.steps = 0  # taken so far
-        self.parts = 1  # of each shard, which are taken in turn
+        self.parts = 1  # of each microbatch, which are taken in turn
 
-    def run(self, steps: Sequence[Sequence[Shard]], rates: Sequence[float]) -> list[StepResult]:
+    def run(self, steps: Sequence[Sequence[Microbatch]], rates: Sequence[float]) -> list[StepResult]:
         """Some steps, with one wait for the device. If one is not finite, all are taken again by `step`."""
         state, taken = [tensor for group in self.groups for tensor in group.state], self.steps
         saved, sums, tokens = [tensor.clone() for tensor in state], [], []
-        for shards, rate in zip(steps, rates, strict=True):
-            summed = self._gradients_within_memory(shards, self.dtype)
+        for microbatches, rate in zip(steps, rates, strict=True):
+            summed = self._gradients_within_memory(microbatches, self.dtype)
             sums.append(torch.stack([summed.token_losses.sum(), summed.norm]))
             tokens.append(len(summed.token_losses))
             self._update(summed, rate)
@@ -215,15 +215,15 @@ class Trainer:
         self.steps = taken
         return list(map(self.step, steps, rates))
 
-    def step(self, shards: Sequence[Shard], rate: float) -> StepResult:
+    def step(self, microbatches: Sequence[Microbatch], rate: float) -> StepResult:
         """One step, which is done again in fp32 if it overflows at reduced precision. Raises ModelError."""
         for dtype in dict.fromkeys([self.dtype, torch.float32]):
-            summed = self._gradients_within_memory(shards, dtype)
+            summed = self._gradients_within_memory(microbatches, dtype)
             loss_sum = summed.token_losses.sum().item()
             if math.isfinite(loss_sum) and summed.norm.isfinite():
                 self._update(summed, rate)
                 return StepResult(loss_sum, len(summed.token_losses))
-        raise ModelError(self._failure_message(shards, summed.token_losses))
+        raise ModelError(self._failure_message(microbatches, summed.token_losses))
 
     def _update(self, summed: Gradients, rate: float) -> None:
         self.steps += 1
@@ -231,23 +231,25 @@ class Trainer:
         arguments = summed.by_parameter, scale.float(), rate, self.steps
         list(self.pool.map(lambda group: group.update(*arguments), self.groups))
 
-    def _gradients_within_memory(self, shards: Sequence[Shard], dtype: torch.dtype) -> Gradients:
+    def _gradients_within_memory(self, microbatches: Sequence[Microbatch], dtype: torch.dtype) -> Gradients:
         """The step's gradients. Once memory has run out they are summed over smaller parts."""
         while True:
             try:
-                return self._gradients([part for shard in shards for part in shard.split(self.parts)], dtype)
+                parts = [part for each in microbatches for part in each.split(self.parts)]
+                return self._gradients(parts, dtype)
             except (MemoryError, RuntimeError) as error:
-                if not is_out_of_memory(error) or self.parts >= max(len(shard.examples) for shard in shards):
+                largest = max(len(each.examples) for each in microbatches)
+                if not is_out_of_memory(error) or self.parts >= largest:
                     raise
             self.parts *= 2
 
-    def _gradients(self, shards: Sequence[Shard], dtype: torch.dtype) -> Gradients:
-        def of_shard(shard: Shard) -> Gradients:
+    def _gradients(self, microbatches: Sequence[Microbatch], dtype: torch.dtype) -> Gradients:
+        def of_microbatch(microbatch: Microbatch) -> Gradients:
             return compute_gradients(
-                self.transformer, Batch.of(self.examples.encoded(shard), self.device), dtype
+                self.transformer, Batch.of(self.examples.encoded(microbatch), self.device), dtype
             )
 
-        results = self.pool.map(of_shard, shards)
+        results = self.pool.map(of_microbatch, microbatches)
         first = next(results)
         losses = [first.token_losses]
         for result in results:
@@ -256,8 +258,8 @@ class Trainer:
                 total += part
         return Gradients(torch.cat(losses), first.by_parameter)
 
-    def _failure_message(self, shards: Sequence[Shard], token_losses: torch.Tensor) -> str:
-        members = Shard.joined(shards).examples
+    def _failure_message(self, microbatches: Sequence[Microbatch], token_losses: torch.Tensor) -> str:
+        members = Microbatch.joined(microbatches).examples
         firsts = starts_of(self.examples.targets.lengths[members] - 1)[:-1]
         failed = np.logical_or.reduceat(~token_losses.isfinite().cpu().numpy(), firsts)
         lines = np.unique(self.examples.lines[members[failed] if failed.any() else members])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corpusscore.rank.logistic import sigmoid
-from corpusscore.rank.network import Network, Weights, as_features
+from corpusscore.rank.network import Perceptron, Weights, as_features
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.measurements import Measurements
@@ -144,7 +144,7 @@ def pair_features(signals: Columns, baselines: Mapping[str, Baseline]) -> Column
     return {name: np.arcsinh(values) for name, values in features.items()}
 
 
-def both_ways(network: Network, named: Columns) -> Floats:
+def both_ways(network: Perceptron, named: Columns) -> Floats:
     """The mean of the network's answers with the sides as they are and exchanged, so that none is special."""
     features = as_features(named, network.inputs)
     order, signs = mirror_of(network.inputs)

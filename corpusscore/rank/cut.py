@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusscore.rank.network import Network
+from corpusscore.rank.network import Perceptron
 from corpusscore.text.ragged import Floats
 
 # What was measured on a few pairs is drawn towards an ordinary corpus, as if it had these pairs too.
@@ -57,7 +57,7 @@ def offset_features(log_odds: Floats, pairs: int) -> dict[str, np.ndarray]:
     return {name: np.array([value]) for name, value in features.items()}
 
 
-def corpus_offset(cut: Network, log_odds: Floats, pairs: int) -> float:
+def corpus_offset(cut: Perceptron, log_odds: Floats, pairs: int) -> float:
     """What to add to the log odds of every pair in the corpus that this sample is from."""
     return round(float(cut(offset_features(log_odds, pairs)).clip(*OFFSET_LIMITS)[0, 0]), 4)
 

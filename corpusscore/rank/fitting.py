@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from corpusscore.guards.language_id import usual_language
 from corpusscore.hardware import Hardware
+from corpusscore.io.chunk import Pairs
 from corpusscore.model.sentence_cache import caching_sentences
 from corpusscore.model.training import CHARACTERS_PER_TOKEN, train_reference
 from corpusscore.parallel import thread_pool
@@ -25,7 +26,7 @@ from corpusscore.rank.signals.catalogue import Columns, scatter
 from corpusscore.rank.signals.encoder import Encoder
 from corpusscore.rank.signals.measurements import Measurements
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import Pairs, wording_keys
+from corpusscore.rank.signals.texts import wording_keys
 from corpusscore.rank.stored import Fitted, Metadata
 from corpusscore.recipe import recipe_for
 from corpusscore.settings import Settings

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusscore.io.chunk import Chunk
+from corpusscore.io.chunk import Chunk, Pairs
 from corpusscore.rank.combiner import Odds, combine
 from corpusscore.rank.cut import corpus_offset
 from corpusscore.rank.lesson import Lesson
@@ -17,7 +17,6 @@ from corpusscore.rank.signals.catalogue import SIGNALS, Columns
 from corpusscore.rank.signals.losses import ModelLosses, list_column
 from corpusscore.rank.signals.matches import Matches
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.rank.stored import Fitted
 from corpusscore.rank.verdicts import Verdicts, decide, name_foreign_sides
 from corpusscore.run_files import SIDES

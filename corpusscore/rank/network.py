@@ -17,8 +17,8 @@ BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """A perceptron on named inputs. With one layer, it is a linear function."""
+class Perceptron:
+    """A multilayer perceptron on named inputs. With one layer, it is a linear function."""
 
     inputs: Sequence[str]
     layers: Sequence[tuple[Floats, Floats]]  # weights [inputs, outputs] and biases [outputs]
@@ -52,10 +52,10 @@ class Network:
 class Weights:
     """All that was learnt from labels."""
 
-    words: Network  # how likely each word is to be unmatched, and to be grave
-    divergence: Network  # a weighted sum that orders the pairs without a gross fault
-    kinds: Network  # the log odds of each kind of noise
-    cut: Network  # a weighted sum that gives a corpus's offset
+    words: Perceptron  # how likely each word is to be unmatched, and to be grave
+    divergence: Perceptron  # a weighted sum that orders the pairs without a gross fault
+    kinds: Perceptron  # the log odds of each kind of noise
+    cut: Perceptron  # a weighted sum that gives a corpus's offset
 
     def save(self, path: Path, credit: str) -> None:
         stored = {"credit": credit, **{name: network.to_json() for name, network in vars(self).items()}}
@@ -65,7 +65,7 @@ class Weights:
 @cache
 def shipped_weights() -> Weights:
     stored = json.loads(WEIGHTS_FILE.read_bytes())
-    return Weights(*(Network.from_json(stored[each.name]) for each in fields(Weights)))
+    return Weights(*(Perceptron.from_json(stored[each.name]) for each in fields(Weights)))
 
 
 def as_features(named: Mapping[str, np.ndarray], inputs: Sequence[str]) -> Floats:

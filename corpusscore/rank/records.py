@@ -12,11 +12,10 @@ from corpusscore.align.glossary import glossary_of
 from corpusscore.align.piece_path import USUAL_LENGTH, Integers
 from corpusscore.align.pieces import ASSUMED_SPREAD, Aligner, Pieces, is_chat, rows_to_divide
 from corpusscore.guards.survey import Guards
-from corpusscore.io.chunk import Chunk
+from corpusscore.io.chunk import Chunk, Pairs
 from corpusscore.rank.folding import as_lone_pairs, fold_verdicts, joined_tokens, lists, total_losses
 from corpusscore.rank.judge import ScoredChunk
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.rank.stored import Fitted
 from corpusscore.reasons import SCORED, UNSCORABLE, Fault
 from corpusscore.run_files import PIECES, SIDES

@@ -13,7 +13,7 @@ from corpusscore.errors import UsageError
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.guards.survey import Guards
 from corpusscore.hardware import Hardware
-from corpusscore.io.chunk import Chunk
+from corpusscore.io.chunk import Chunk, Pairs
 from corpusscore.model.reference import is_reference
 from corpusscore.rank.judge import Judge, ScoredChunk
 from corpusscore.rank.lesson import LESSONS_HASH, lessons_hash, load_lessons
@@ -22,7 +22,6 @@ from corpusscore.rank.records import Divider
 from corpusscore.rank.sample import Sample
 from corpusscore.rank.signals.encoder import Encoder
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.rank.stored import DESCRIPTION_FILE, Fitted, reading
 from corpusscore.settings import Settings
 

@@ -14,9 +14,10 @@ from safetensors.numpy import load_file, save
 
 from corpusscore.checksums import verify_model
 from corpusscore.errors import ModelError
+from corpusscore.io.chunk import Pairs
 from corpusscore.io.language_pairs import Languages
 from corpusscore.rank.norms import Baseline, Groups, Norms
-from corpusscore.rank.signals.texts import Pairs, wording_keys
+from corpusscore.rank.signals.texts import wording_keys
 from corpusscore.text.hashing import is_among
 from corpusscore.text.ragged import Floats
 from corpusscore.upgrade import FORMAT_VERSION, model_version, upgrade

@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusscore.compiled import compiled
 from corpusscore.rank.logistic import sigmoid
-from corpusscore.rank.network import Network
+from corpusscore.rank.network import Perceptron
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import Columns
 from corpusscore.rank.signals.measurements import Measurements, WordClues
@@ -45,7 +45,7 @@ def sides_of(measured: Measurements) -> tuple[Side, Side]:
 
 
 def word_log_odds(
-    network: Network, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
+    network: Perceptron, side: Side, signals: Columns, baselines: Mapping[str, Baseline]
 ) -> Floats:
     """[words, 2]: the log odds that each word is unmatched, and that it spoils its pair."""
     of_pairs, pairs = pair_context(side, signals, baselines), len(side.words.starts) - 1

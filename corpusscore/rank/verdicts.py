@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.guards.language_id import CHARACTERS_READ
+from corpusscore.io.chunk import Pairs
 from corpusscore.io.identifier import NO_LANGUAGE, likelihoods
 from corpusscore.rank.combiner import KINDS
 from corpusscore.rank.fault_weights import DETAILS, GUARD_EVIDENCE
 from corpusscore.rank.norms import Baseline
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.reasons import SCORED, UNJUDGED, Fault, reasons_of
 from corpusscore.run_files import SIDES
 from corpusscore.text.ragged import Floats

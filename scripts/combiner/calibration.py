@@ -12,7 +12,7 @@ from combiner.measuring import View
 from corpusscore.rank.combiner import KINDS
 from corpusscore.rank.cut import OFFSET_LIMITS, offset_features
 from corpusscore.rank.fitting import REFERENCE_NORM_PAIRS
-from corpusscore.rank.network import Network, as_features
+from corpusscore.rank.network import Perceptron, as_features
 from corpusscore.rank.stored import MIN_PAIRS
 
 _OFFSETS = np.linspace(*OFFSET_LIMITS, 60)
@@ -28,7 +28,7 @@ _STAKES = {
 }
 
 
-def fit_cut(log_odds: Mapping[View, np.ndarray]) -> Network:
+def fit_cut(log_odds: Mapping[View, np.ndarray]) -> Perceptron:
     """The weights with the best F1 that spare clean corpora and small ones."""
     log_odds = {view: odds for view, odds in log_odds.items() if len(view.sampled) >= MIN_PAIRS}
     named = [
@@ -44,7 +44,7 @@ def fit_cut(log_odds: Mapping[View, np.ndarray]) -> Network:
         return 0.02 * free[:-1] @ free[:-1] - worth
 
     *gains, level = minimize(cost, [2, -1, -1, 0], method="Powell").x
-    return Network(list(named[0]), [(np.float32(gains)[:, None], np.float32([level - centre @ gains]))])
+    return Perceptron(list(named[0]), [(np.float32(gains)[:, None], np.float32([level - centre @ gains]))])
 
 
 def _worth(view: View, log_odds: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from combiner.words import word_votes
 from corpusscore.rank.combiner import Odds
 from corpusscore.rank.cut import corpus_offset, estimate_noise_left, likely_range
 from corpusscore.rank.fitting import REFERENCE_NORM_PAIRS
-from corpusscore.rank.network import Network
+from corpusscore.rank.network import Perceptron
 from corpusscore.rank.verdicts import Verdicts, decide
 from corpusscore.reasons import SCORED, UNSCORABLE
 
@@ -21,7 +21,7 @@ def verdicts_of(view: View, log_odds: np.ndarray) -> Verdicts:
     return decide(log_odds, view.pairs, view.faults, status, np.zeros(len(status), bool), False)
 
 
-def figures_of(view: View, odds: Odds, cut: Network, marks: Path) -> dict[str, float]:
+def figures_of(view: View, odds: Odds, cut: Perceptron, marks: Path) -> dict[str, float]:
     offset = corpus_offset(cut, odds.unaided[view.sampled[:REFERENCE_NORM_PAIRS]], len(view.corpus.pairs))
     verdicts, known, bad = verdicts_of(view, odds.log_odds + np.float32(offset)), view.known, view.bad
     scores, flagged = verdicts.score, verdicts.flagged

@@ -14,6 +14,7 @@ import numpy as np
 from combiner.sets import UNKNOWN, Corpus
 from corpusscore.guards.survey import survey
 from corpusscore.hardware import Hardware
+from corpusscore.io.chunk import Pairs
 from corpusscore.io.corpus import open_corpus
 from corpusscore.io.options import InputOptions
 from corpusscore.io.sharding import shard_corpus
@@ -24,7 +25,7 @@ from corpusscore.rank.signals.catalogue import Columns
 from corpusscore.rank.signals.encoder import Encoder
 from corpusscore.rank.signals.measurements import Measurements
 from corpusscore.rank.signals.statistics import Statistics
-from corpusscore.rank.signals.texts import Pairs, select_pairs
+from corpusscore.rank.signals.texts import select_pairs
 from corpusscore.settings import Settings
 from planting import CLEAN
 

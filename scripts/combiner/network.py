@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corpusscore.rank.network import Network
+from corpusscore.rank.network import Perceptron
 
 
 def perceptron(*sizes: int) -> nn.Sequential:
@@ -40,6 +40,6 @@ def batches(weights: Sequence[np.ndarray], steps: int, size: int) -> np.ndarray:
     return np.random.default_rng(0).choice(len(chances), (steps, size), p=chances / chances.sum())
 
 
-def exported(inputs: Sequence[str], network: nn.Sequential) -> Network:
+def exported(inputs: Sequence[str], network: nn.Sequential) -> Perceptron:
     layers = [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in network[::2]]
-    return Network(list(inputs), layers)
+    return Perceptron(list(inputs), layers)

@@ -11,7 +11,7 @@ from combiner.measuring import View
 from combiner.network import batches, exported, perceptron, train
 from combiner.words import features_of
 from corpusscore.rank import combiner
-from corpusscore.rank.network import Network, as_features
+from corpusscore.rank.network import Perceptron, as_features
 from planting import CLEAN
 
 WIDTHS, STEPS, BATCH, RATE, DECAY = (96, 32), 5000, 512, 0.004, 0.2
@@ -25,7 +25,7 @@ PARTIAL_SHARE = 0.35
 ORDINARY_SHARE = 0.1
 
 
-def fit_kinds(views: Sequence[View], words: Network) -> Network:
+def fit_kinds(views: Sequence[View], words: Perceptron) -> Perceptron:
     """MLQE's faults are fluent mistranslations, which would teach the network to doubt every pair."""
     views, parts = [view for view in views if "mlqe" not in view.corpus.families], []
     for view in views:

@@ -17,7 +17,7 @@ from combiner.measuring import View
 from combiner.network import batches, exported, perceptron, train
 from combiner.sets import read_lines
 from corpusscore.rank import combiner, unmatched
-from corpusscore.rank.network import Network, as_features
+from corpusscore.rank.network import Perceptron, as_features
 from corpusscore.text.ragged import Ragged
 from corpusscore.text.words import split_words
 from planting import CLEAN
@@ -61,7 +61,7 @@ def features_of(view: View) -> tuple[list[str], list[Ragged]]:
     return list(named), sides
 
 
-def fit_words(views: Sequence[View], marks: Path) -> tuple[Network, Network]:
+def fit_words(views: Sequence[View], marks: Path) -> tuple[Perceptron, Perceptron]:
     """The words' network and the divergence."""
     inputs, real = features_of(views[0])[0], [view for view in views if view.corpus.by_people]
     sets = [_planted_words(view) for view in views if view.corpus.originals]
@@ -114,7 +114,7 @@ def fit_words(views: Sequence[View], marks: Path) -> tuple[Network, Network]:
 
     numbers = [np.arange(len(side.values)) for side in sides]
     train(network, [gains, levels], loss, STEPS, RATE, DECAY)
-    return exported(inputs, network), Network(
+    return exported(inputs, network), Perceptron(
         names, [(gains.detach().numpy()[:, None], np.zeros(1, np.float32))]
     )
 

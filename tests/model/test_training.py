@@ -9,7 +9,7 @@ from corpusscore.errors import InputError, ModelError
 from corpusscore.hardware import Hardware, torch_settings
 from corpusscore.model import initialisation, training
 from corpusscore.model.batch import Batch
-from corpusscore.model.examples import Examples, Shard, plan_steps
+from corpusscore.model.examples import Examples, Microbatch, plan_steps
 from corpusscore.model.reference import (
     DESCRIPTION_FILE,
     VOCABULARY_FILE,
@@ -91,8 +91,8 @@ def pool():
         yield pool
 
 
-def shard_of(*examples):
-    return Shard(np.array(examples), np.zeros(len(examples), bool))
+def microbatch_of(*examples):
+    return Microbatch(np.array(examples), np.zeros(len(examples), bool))
 
 
 def test_it_learns_both_directions(translator):
@@ -136,13 +136,13 @@ def test_the_files_do_not_depend_on_workers_precision_or_the_callers_modes(folde
     assert all(path.read_bytes() == (folder / path.name).read_bytes() for path in tmp_path.iterdir())
 
 
-def test_many_shards_sum_alike_on_any_number_of_threads(folder, examples):
+def test_many_microbatches_sum_alike_on_any_number_of_threads(folder, examples):
     outputs = []
     for threads in (1, 4):
         transformer = load_reference(folder).transformer
         with torch_settings(threads=1), ThreadPoolExecutor(threads) as pool:
-            shards = [shard_of(*range(size)) for size in (90, 1, 30, 2, 7)]
-            Trainer(transformer, examples, torch.float32, pool).step(shards, 0.02)
+            microbatches = [microbatch_of(*range(size)) for size in (90, 1, 30, 2, 7)]
+            Trainer(transformer, examples, torch.float32, pool).step(microbatches, 0.02)
         outputs.append(torch.nn.utils.parameters_to_vector(transformer.parameters()))
     assert torch.equal(*outputs)
 
@@ -189,7 +189,7 @@ def test_no_pairs_is_an_error(tmp_path):
 def test_the_plan_stops_at_the_budget_or_the_epochs(examples, budget, epochs):
     recipe = RECIPE.overridden({"token_budget": budget, "max_epochs": epochs})
     steps = plan_steps(examples, recipe, 3, np.random.default_rng(0))
-    read = np.concatenate([shard.examples for step in steps for shard in step])
+    read = np.concatenate([microbatch.examples for step in steps for microbatch in step])
     tokens = examples.targets.lengths - 1
     assert 0 <= tokens[read].sum() - min(budget, epochs * tokens.sum()) < tokens.max()
     assert np.ptp(np.bincount(read, minlength=len(examples))) <= 1
@@ -197,14 +197,16 @@ def test_the_plan_stops_at_the_budget_or_the_epochs(examples, budget, epochs):
 
 def test_a_tenth_of_the_sources_are_blanked(examples):
     steps = plan_steps(examples, RECIPE, 3, np.random.default_rng(0))
-    lengths = np.concatenate([examples.encoded(shard).source.lengths for step in steps for shard in step])
+    lengths = np.concatenate(
+        [examples.encoded(microbatch).source.lengths for step in steps for microbatch in step]
+    )
     assert 0.08 < (lengths == 1).mean() < 0.12
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_steps_at_reduced_precision_lower_the_loss(translator, examples, pool, dtype):
     trainer = Trainer(translator.transformer, examples, dtype, pool)
-    losses = [trainer.step([shard_of(0, 1, 2), shard_of(3)], 0.02).loss_sum for _ in range(4)]
+    losses = [trainer.step([microbatch_of(0, 1, 2), microbatch_of(3)], 0.02).loss_sum for _ in range(4)]
     assert losses[-1] < 0.9 * losses[0]
     assert all(weight.dtype == torch.float32 for weight in translator.transformer.parameters())
 
@@ -214,7 +216,7 @@ def test_a_step_that_overflows_fp16_is_done_in_fp32(folder, examples, pool):
     for dtype in (torch.float16, torch.float32):
         transformer = load_reference(folder).transformer
         transformer.decoder.layers[0].feed_forward.up.weight.data *= 1e6
-        results.append(Trainer(transformer, examples, dtype, pool).step([shard_of(0, 1)], 0.01))
+        results.append(Trainer(transformer, examples, dtype, pool).step([microbatch_of(0, 1)], 0.01))
     assert results[0] == results[1]
 
 
@@ -229,7 +231,7 @@ def test_steps_without_a_wait_train_the_model_of_single_steps(
         return found
 
     monkeypatch.setattr(training, "compute_gradients", overflows)
-    steps, rates = [[shard_of(0, 1, 2)], [shard_of(3)], [shard_of(4, 5)]], [0.02, 0.01, 0.03]
+    steps, rates = [[microbatch_of(0, 1, 2)], [microbatch_of(3)], [microbatch_of(4, 5)]], [0.02, 0.01, 0.03]
     together, singly = (Trainer(load_reference(folder).transformer, examples, torch.half, pool) for _ in "ab")
     assert together.run(steps, rates) == list(map(singly.step, steps, rates))
     assert all(map(torch.equal, together.transformer.parameters(), singly.transformer.parameters()))
@@ -238,14 +240,14 @@ def test_steps_without_a_wait_train_the_model_of_single_steps(
 def test_steps_need_no_value_from_their_device_until_the_last(translator, examples, pool):
     trainer = Trainer(translator.transformer.to("meta"), examples, torch.float32, pool)
     with pytest.raises(NotImplementedError, match="meta tensor"):
-        trainer.run([[shard_of(0, 1)]] * 3, [0.01] * 3)
+        trainer.run([[microbatch_of(0, 1)]] * 3, [0.01] * 3)
     assert trainer.steps == 3
 
 
 def test_a_step_that_does_not_fit_in_memory_is_summed_from_parts(folder, examples, pool, monkeypatch):
     def step():
         transformer = load_reference(folder).transformer
-        result = Trainer(transformer, examples, torch.float32, pool).step([shard_of(*range(11))], 0.01)
+        result = Trainer(transformer, examples, torch.float32, pool).step([microbatch_of(*range(11))], 0.01)
         return result, transformer.decoder.layers[0].feed_forward.up.weight
 
     def cramped(transformer, batch, dtype):
@@ -274,7 +276,9 @@ def test_a_non_finite_loss_names_its_pair_and_spoils_no_weight(translator, examp
     examples.sources.row(len(SOURCES) + 7)[0] = 0
     transformer.encoder.embedding.weight.data[0] = torch.nan
     with pytest.raises(ModelError, match=r"loss was not finite for the pair at line 108\."):
-        Trainer(transformer, examples, torch.float32, pool).step([shard_of(0, 1), shard_of(2, 1007, 3)], 0.01)
+        Trainer(transformer, examples, torch.float32, pool).step(
+            [microbatch_of(0, 1), microbatch_of(2, 1007, 3)], 0.01
+        )
     assert transformer.output.weight.isfinite().all()
 
 

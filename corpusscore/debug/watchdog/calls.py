@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.nn.utils.stateless import _reparametrize_module
 
 from corpusscore.debug.tracing import PRECISION_OF_DTYPE
-from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.history import StepSample
 
 
 class Call:
@@ -32,7 +32,7 @@ class Call:
     # The gradient that reached the loss, which holds the reduction, the accumulation and the loss scale.
     upstream: Tensor | None = None
     # Once the step is checked.
-    samples: list[Sample]
+    samples: list[StepSample]
     mean_loss: float | None = None  # None for a sum over no labels
 
     def __init__(
@@ -93,11 +93,11 @@ class Call:
             return None
         return values.transpose(0, 1) if self.time_first else values
 
-    def marked(self, marks: Tensor | None) -> set[Sample]:
+    def marked(self, marks: Tensor | None) -> set[StepSample]:
         """The samples whose row of a bool tensor holds a True."""
         return set() if marks is None else {self.samples[row] for row in rows_of(marks)}
 
-    def unmarked(self, marks: Tensor | None) -> set[Sample]:
+    def unmarked(self, marks: Tensor | None) -> set[StepSample]:
         """Those whose row holds a False."""
         return self.marked(None if marks is None else ~marks)
 

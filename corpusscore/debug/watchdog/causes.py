@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sized
 
 from corpusscore.debug.tracing import FP16_LIMIT
 from corpusscore.debug.watchdog.evidence import Evidence
-from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.history import StepSample
 from corpusscore.debug.watchdog.replay import Replay
 from corpusscore.debug.watchdog.suspects import (
     culprits,
@@ -39,7 +39,7 @@ class Verdict:
     futile: str | None = None  # why dropping the blamed samples would not help
 
     def __init__(
-        self, cause: str, why: str, *more: str, blamed: Iterable[Sample] = (), conclusive: bool = False
+        self, cause: str, why: str, *more: str, blamed: Iterable[StepSample] = (), conclusive: bool = False
     ) -> None:
         opening = "The cause is unknown" if cause == "unknown" else f"It is the {cause}"
         self.cause, self.sentences = cause, [f"{opening}: {why}.", *more]
@@ -238,7 +238,7 @@ def _not_reproduced(evidence: Evidence) -> Verdict:
     return Verdict("unknown", "the watched function is clean when replayed, forward and backward", advice)
 
 
-def _union(groups: Iterable[Iterable[Sample]]) -> set[Sample]:
+def _union(groups: Iterable[Iterable[StepSample]]) -> set[StepSample]:
     return {sample for group in groups for sample in group}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import median
 
-from corpusscore.debug.watchdog.history import Sample, Step
+from corpusscore.debug.watchdog.history import Step, StepSample
 from corpusscore.debug.wording import distinct, format_number
 
 MAX_KEPT = 1000
@@ -18,7 +18,7 @@ NEIGHBOURS = 10
 LOSS_OFFSET = 1.0
 
 # A sample, after the excess of its loss.
-HighLoss = tuple[float, Sample]
+HighLoss = tuple[float, StepSample]
 
 
 class HighestLosses:
@@ -26,11 +26,11 @@ class HighestLosses:
 
     def __init__(self) -> None:
         self._levels: deque[float] = deque(maxlen=2 * NEIGHBOURS + 1)  # each step's median
-        self._waiting: deque[list[Sample]] = deque()  # the latest steps' samples
+        self._waiting: deque[list[StepSample]] = deque()  # the latest steps' samples
         self._kept: list[HighLoss] = []
         self._bar = -math.inf
 
-    def add(self, step: Step, candidates: list[Sample]) -> None:
+    def add(self, step: Step, candidates: list[StepSample]) -> None:
         """Add a step, of whose samples only the `candidates` have a loss that is their own doing."""
         if all(each.loss is None for each in step.samples):
             return
@@ -50,7 +50,7 @@ class HighestLosses:
             found += self._judged(samples, levels[max(place - NEIGHBOURS, 0) :])
         return highest_first(found, count)
 
-    def _judged(self, samples: list[Sample], levels: Iterable[float]) -> Iterator[HighLoss]:
+    def _judged(self, samples: list[StepSample], levels: Iterable[float]) -> Iterator[HighLoss]:
         usual = median([level for level in levels if math.isfinite(level)] or [math.nan])
         for sample in samples:
             if (loss := sample.loss) is not None:

@@ -43,7 +43,7 @@ class _Place:
 
 
 @dataclass(eq=False, slots=True)
-class Sample(_Place):
+class StepSample(_Place):
     """One sample of one step, and what is known of it. Samples compare and sort by their place alone."""
 
     line: Any = None
@@ -78,7 +78,7 @@ class Step:
     """One optimiser step. All but `samples` is the same on every rank."""
 
     number: int
-    samples: list[Sample]
+    samples: list[StepSample]
     loss: float | None  # None if no loss was watched
     zero_loss: bool
     worse_than_guessing: bool

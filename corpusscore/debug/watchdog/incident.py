@@ -10,7 +10,7 @@ from typing import Any
 from corpusscore.atomic import write_text
 from corpusscore.debug.watchdog.causes import BLAMED, attribute
 from corpusscore.debug.watchdog.evidence import Evidence
-from corpusscore.debug.watchdog.history import Sample, Step
+from corpusscore.debug.watchdog.history import Step, StepSample
 from corpusscore.debug.watchdog.listing import Samples, list_highest
 from corpusscore.debug.watchdog.origins import Origins
 from corpusscore.debug.watchdog.suspects import lesser_suspects
@@ -50,8 +50,8 @@ class Incident:
     precision: str | None = None
     fp32_clean: bool | None = None
     only_padding: bool = False
-    suspects: list[Sample] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list, repr=False)
+    suspects: list[StepSample] = field(default_factory=list)
+    samples: list[StepSample] = field(default_factory=list, repr=False)
     folder: Path | None = None
     doubt: str | None = None
 
@@ -152,11 +152,11 @@ def save_incident(incident: Incident, evidence: Evidence, origins: Origins, pare
     return incident
 
 
-def _line_of(sample: Sample) -> object:
+def _line_of(sample: StepSample) -> object:
     return sample.identity if sample.line is None else str(sample.line)
 
 
-def _token_sentences(evidence: Evidence, blamed: list[Sample], origins: Origins) -> list[str]:
+def _token_sentences(evidence: Evidence, blamed: list[StepSample], origins: Origins) -> list[str]:
     """The tokens behind a failure: poisoned ones, or untrained ones that only failing samples read."""
     if evidence.poisoned:
         pieces = [repr(piece) for token in evidence.poisoned.tokens if (piece := origins.piece(*token))]

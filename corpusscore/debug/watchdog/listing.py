@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 from corpusscore.arguments import as_path
 from corpusscore.atomic import write_text
 from corpusscore.debug.watchdog.highest import HighLoss, highest_first
-from corpusscore.debug.watchdog.history import Sample, Step
+from corpusscore.debug.watchdog.history import Step, StepSample
 from corpusscore.debug.watchdog.origins import MISNUMBERED, Origins
 from corpusscore.debug.wording import distinct, format_number, listed
 from corpusscore.errors import UsageError
@@ -25,7 +25,7 @@ NO_SAMPLE_LOSSES = (
 
 
 @dataclass(frozen=True, repr=False)
-class Samples(Sequence[Sample]):
+class Samples(Sequence[StepSample]):
     """Samples of a training. Printing them gives their lines, losses and text, and a slice keeps some.
 
     Attributes:
@@ -33,7 +33,7 @@ class Samples(Sequence[Sample]):
     """
 
     _title: str
-    _samples: list[Sample]
+    _samples: list[StepSample]
     doubt: str | None
     _shown: int = 50
 
@@ -61,10 +61,10 @@ class Samples(Sequence[Sample]):
         return len(self._samples)
 
     @overload
-    def __getitem__(self, index: int) -> Sample: ...
+    def __getitem__(self, index: int) -> StepSample: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: int | slice) -> Sample | Self:
+    def __getitem__(self, index: int | slice) -> StepSample | Self:
         found = self._samples[index]
         return replace(self, _samples=found) if isinstance(found, list) else found
 
@@ -79,13 +79,13 @@ class Samples(Sequence[Sample]):
         return "\n".join([*parts, self.doubt] if self.doubt else parts)
 
 
-def list_step(origins: Origins, step: Step, samples: list[Sample]) -> Samples:
+def list_step(origins: Origins, step: Step, samples: list[StepSample]) -> Samples:
     """These samples of a step, the highest loss first."""
 
-    def height(sample: Sample) -> float:
+    def height(sample: StepSample) -> float:
         return -math.inf if sample.loss is None else math.inf if math.isnan(sample.loss) else sample.loss
 
-    def reason(sample: Sample) -> str:
+    def reason(sample: StepSample) -> str:
         return "no loss of its own" if sample.loss is None else f"its loss was {format_number(sample.loss)}"
 
     title = f"Step {step.number:,}"
@@ -102,7 +102,7 @@ def list_highest(origins: Origins, count: int, losses: list[HighLoss]) -> Sample
     return Samples(title, samples, doubt if samples else NO_SAMPLE_LOSSES)
 
 
-def _texts(sample: Sample) -> list[str]:
+def _texts(sample: StepSample) -> list[str]:
     sides = {"source" if sample.target is not None else "text": sample.source, "target": sample.target}
     return [f"{name}: {printable(_without_middle(text))}" for name, text in sides.items() if text is not None]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from corpusscore.debug.watchdog.corpus_text import CorpusText, LineFinder
 from corpusscore.debug.watchdog.dataset_rows import DatasetRows
-from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.history import StepSample
 from corpusscore.debug.watchdog.log import Log
 from corpusscore.errors import CorpusScoreError
 from corpusscore.progress import showing_progress
@@ -65,13 +65,13 @@ class Origins:
         self.packed = False
         self._from_zero = rows is not None and rows.line_column is not None and 0 in rows.line_column
 
-    def notice_zero(self, samples: list[Sample]) -> None:
+    def notice_zero(self, samples: list[StepSample]) -> None:
         """Warn of lines that count from 0."""
         self._from_zero = self._from_zero or any(isinstance(s.line, int) and not s.line for s in samples)
         if self._from_zero:
             self._log.warn_once(ZERO_LINE)
 
-    def describe(self, samples: list[Sample]) -> tuple[list[Sample], str | None]:
+    def describe(self, samples: list[StepSample]) -> tuple[list[StepSample], str | None]:
         """Copies of the samples with their lines and text, and why the lines are missing or doubtful."""
         self.search(samples)
         samples, rows = list(map(self.located, samples)), self._rows
@@ -85,7 +85,7 @@ class Origins:
                     each.source, each.target = rows.sides(each.dataset_row)
         return samples, self._doubt([each for each in samples if each.line is not None]) if samples else None
 
-    def search(self, samples: Iterable[Sample]) -> None:
+    def search(self, samples: Iterable[StepSample]) -> None:
         """Look for these samples' text in the corpus, so that `located` knows them."""
         with self._log.catching("look for the samples in the corpus"):
             unsure = (each for each in samples if self._corpus or self.located(each).line is None)
@@ -99,7 +99,7 @@ class Origins:
             new = sorted(wanted - self._found.keys())
             self._found |= zip(new, self._finder.find([self._rows.fields(row) for row in new]), strict=True)
 
-    def located(self, sample: Sample) -> Sample:
+    def located(self, sample: StepSample) -> StepSample:
         """A copy of the sample with its line and the copies of that, as far as they are known by now."""
         rows, line, lines = self._rows, sample.line, self._found.get(sample.dataset_row, [])
         if rows and line is None and sample.dataset_row is not None and not self.packed:
@@ -118,11 +118,11 @@ class Origins:
                 return tokenizer.convert_ids_to_tokens(id_)
         return None
 
-    def _is_checked(self, sample: Sample) -> bool:
+    def _is_checked(self, sample: StepSample) -> bool:
         """Whether the sample's text was found in the corpus that the user gave."""
         return bool(self._corpus and self._found.get(sample.dataset_row))
 
-    def _doubt(self, with_lines: list[Sample]) -> str | None:
+    def _doubt(self, with_lines: list[StepSample]) -> str | None:
         if not with_lines:
             return self._why_no_lines()
         if all(map(self._is_checked, with_lines)):

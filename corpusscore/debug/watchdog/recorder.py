@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from corpusscore.debug.watchdog.calls import Call, named_tensors
 from corpusscore.debug.watchdog.causes import KEEP_FP32, WHY_NO_LABELS
 from corpusscore.debug.watchdog.evidence import trains_fp16
-from corpusscore.debug.watchdog.history import Sample, Step
+from corpusscore.debug.watchdog.history import Step, StepSample
 from corpusscore.debug.watchdog.log import Log
 from corpusscore.debug.watchdog.losses import loss_of, sample_losses, sequence_lengths
 from corpusscore.debug.watchdog.origins import PACKED, Origins
@@ -83,7 +83,7 @@ class Recorder:
     def finish_step(self) -> tuple[Step, list[Call]]:
         """The step as all ranks measured it, and its calls. A rank that cannot measure still takes part."""
         self.steps_done += 1
-        calls, samples = list(self._pending), list[Sample]()
+        calls, samples = list(self._pending), list[StepSample]()
         self._pending.clear()
         scale, gradients, guessing = None, [], 0
         with self._log.catching("measure the gradient"):
@@ -174,7 +174,7 @@ class Recorder:
         # Without labels a sum is 0, which is no fault unless the whole step is so.
         call.mean_loss = mean if mean or len(unlabelled) < call.size else None
 
-    def _note_on(self, samples: list[Sample]) -> str:
+    def _note_on(self, samples: list[StepSample]) -> str:
         samples, doubt = self.origins.describe(samples)
         named = ", ".join(each.name for each in samples)
         if all(each.line is not None for each in samples):
@@ -187,9 +187,9 @@ def _kept(lines: Any) -> Tensor | list:
     return lines.detach().flatten().clone() if isinstance(lines, Tensor) else list(lines)
 
 
-def _samples(step: int, rank: int, earlier: int, lines: Tensor | list, rows: list | None) -> list[Sample]:
+def _samples(step: int, rank: int, earlier: int, lines: Tensor | list, rows: list | None) -> list[StepSample]:
     """The samples of a micro-batch, after so many `earlier` ones of its step."""
     lines = lines.tolist() if isinstance(lines, Tensor) else lines
     plain = (line.item() if hasattr(line, "item") else line for line in lines)
     numbered = enumerate(zip(plain, rows or repeat(None), strict=False), earlier + 1)
-    return [Sample(step, rank, place, line, row) for place, (line, row) in numbered]
+    return [StepSample(step, rank, place, line, row) for place, (line, row) in numbered]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from corpusscore.debug.tracing import Trace, first_float, look_untrained
 from corpusscore.debug.watchdog.calls import Call, named_tensors
-from corpusscore.debug.watchdog.history import Sample
+from corpusscore.debug.watchdog.history import StepSample
 from corpusscore.debug.watchdog.losses import graph_nodes, labelled_samples, loss_of, sample_losses
 
 # A sample's exact gradient takes a [positions, positions] matrix. Beyond this it is estimated without one.
@@ -30,18 +30,18 @@ class Token(NamedTuple):
 class Replay:
     """What one micro-batch did when it was run again at one precision."""
 
-    samples: list[Sample]
+    samples: list[StepSample]
     precision: str = "fp32"
     stage: str | None = None  # where values first went bad: "forward", "loss", "backward", or nowhere
     module: str | None = None
     only_padding: bool = False  # whether those values were all at padded positions
-    first_bad_outputs: set[Sample] = field(default_factory=set)
-    bad_outputs: set[Sample] = field(default_factory=set)
-    bad_gradients: set[Sample] = field(default_factory=set)
-    at_fault: set[Sample] = field(default_factory=set)
-    empty: set[Sample] = field(default_factory=set)  # of which a side is nothing but padding
-    unlabelled: set[Sample] = field(default_factory=set)
-    untrained: dict[Token, set[Sample]] = field(default_factory=dict)  # with the samples that read each
+    first_bad_outputs: set[StepSample] = field(default_factory=set)
+    bad_outputs: set[StepSample] = field(default_factory=set)
+    bad_gradients: set[StepSample] = field(default_factory=set)
+    at_fault: set[StepSample] = field(default_factory=set)
+    empty: set[StepSample] = field(default_factory=set)  # of which a side is nothing but padding
+    unlabelled: set[StepSample] = field(default_factory=set)
+    untrained: dict[Token, set[StepSample]] = field(default_factory=dict)  # with the samples that read each
     peaks: dict[str, float] = field(default_factory=dict)
     widened: "Replay | None" = None  # the same in fp32, if this was not
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 from statistics import median
 
-from corpusscore.debug.watchdog.history import UNSETTLED_GRADIENT, UNSETTLED_LOSS, Sample, Step
+from corpusscore.debug.watchdog.history import UNSETTLED_GRADIENT, UNSETTLED_LOSS, Step, StepSample
 from corpusscore.debug.wording import format_number
 
 # A few samples own a step's gradient when each has this multiple of the others' median squared norm,
@@ -27,7 +27,7 @@ MAD_TO_DEVIATION = 1.4826
 HALF_LIFE = 20
 
 
-def with_reason(samples: Iterable[Sample], reason: str) -> list[Sample]:
+def with_reason(samples: Iterable[StepSample], reason: str) -> list[StepSample]:
     """Copies of the samples, in the order in which they were trained on."""
     return [replace(sample, reason=reason) for sample in sorted(samples)]
 
@@ -45,7 +45,7 @@ def unsettled_steps(steps: list[Step]) -> list[Step]:
     return found[::-1]
 
 
-def earlier_culprits(steps: list[Step]) -> list[Sample]:
+def earlier_culprits(steps: list[Step]) -> list[StepSample]:
     """The culprits of the first damaging gradient of the onset, or else of its largest."""
     onset = _onset(steps)
     # A modest gradient is to blame only if the model went wrong straight after it.
@@ -57,7 +57,7 @@ def earlier_culprits(steps: list[Step]) -> list[Sample]:
     return outliers(unseen, steps)
 
 
-def culprits(step: Step, steps: list[Step]) -> list[Sample]:
+def culprits(step: Step, steps: list[Step]) -> list[StepSample]:
     """The owners of a sudden large gradient, which would have been ordinary without them.
 
     When training grows unstable by itself some sample always has the largest gradient, and is innocent.
@@ -72,7 +72,7 @@ def culprits(step: Step, steps: list[Step]) -> list[Sample]:
     return owners if sudden and ordinary else []
 
 
-def lesser_suspects(steps: list[Step]) -> list[Sample]:
+def lesser_suspects(steps: list[Step]) -> list[StepSample]:
     """Owners of large gradients, then outlying losses, from the steps before the model went wrong."""
     end = (_onset(steps) or unsettled_steps(steps)[:1] or steps)[-1].number
     sound = [step for step in steps if step.number <= end and (step.applied or step is steps[-1])]
@@ -80,7 +80,7 @@ def lesser_suspects(steps: list[Step]) -> list[Sample]:
     return [owner for step in large for owner in _gradient_owners(step)] + outliers(sound, steps)
 
 
-def outliers(chosen: list[Step], steps: list[Step]) -> list[Sample]:
+def outliers(chosen: list[Step], steps: list[Step]) -> list[StepSample]:
     """The samples of the chosen steps whose loss stood out. Recent steps and large gradients go first."""
     middles = {step: median(losses) for step in steps if (losses := step.finite_losses)}
     spread = [abs(loss - middle) for step, middle in middles.items() for loss in step.finite_losses]
@@ -98,7 +98,7 @@ def outliers(chosen: list[Step], steps: list[Step]) -> list[Sample]:
     return [sample for _, sample in sorted(weighed)]
 
 
-def squared_norms(step: Step) -> dict[Sample, float]:
+def squared_norms(step: Step) -> dict[StepSample, float]:
     """The squared gradient norm of each sample that was replayed, the largest first."""
     measured = [(each, each.squared_norm) for each in step.samples if each.squared_norm is not None]
     return dict(sorted(measured, key=lambda pair: -pair[1]))
@@ -113,7 +113,7 @@ def _onset(steps: list[Step]) -> list[Step]:
     return list(takewhile(is_mostly_sound, unsettled_steps(steps)))
 
 
-def _gradient_owners(step: Step) -> list[Sample]:
+def _gradient_owners(step: Step) -> list[StepSample]:
     """The few samples that made most of a step's gradient, if a few did."""
     squares = squared_norms(step)
     total = sum(squares.values())

@@ -6,6 +6,7 @@ import numpy as np
 
 from corpusscore.errors import ModelError
 from corpusscore.hardware import Hardware
+from corpusscore.io.chunk import Pairs
 from corpusscore.model.inference.matching import MatchingEngine
 from corpusscore.model.other_encoders import OtherEncoder
 from corpusscore.model.pretrained.bert import load_bert
@@ -13,7 +14,6 @@ from corpusscore.model.sentence_cache import caching_sentences, sentence_keys
 from corpusscore.model.sentence_encoder import LAYERS, SentencePairs, tokenise
 from corpusscore.rank.signals.matches import Matches, SideMatches
 from corpusscore.rank.signals.measurements import Measurements
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.text.ragged import Ragged, starts_of
 
 # Pairs whose sides are crossed to find what unrelated sentences get, and how many others each source meets.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
+from corpusscore.io.chunk import Pairs
 from corpusscore.rank.signals.catalogue import Columns
-from corpusscore.rank.signals.texts import Pairs
 from corpusscore.text.ragged import Floats, Ragged, starts_of
 from corpusscore.text.words import split_words
 

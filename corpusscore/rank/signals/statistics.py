@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save
 from corpusscore.align.coverage import learn_coverage, score_words
 from corpusscore.align.lexicon import MAX_WORDS, Lexicon, Links, fit_lexicon
 from corpusscore.guards.numbers import number_agreement
+from corpusscore.io.chunk import Pairs
 from corpusscore.model.pieces import WordEncoder
 from corpusscore.model.tokenizer import learn_vocabulary
 from corpusscore.parallel import ordered_map
@@ -25,7 +26,6 @@ from corpusscore.rank.signals.measurements import Measurements, WordClues, piece
 from corpusscore.rank.signals.surface import surface_clues, surface_signals
 from corpusscore.rank.signals.texts import (
     MINHASH_KEYS,
-    Pairs,
     Sides,
     Texts,
     keys_of_words,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.compiled import compiled
+from corpusscore.io.chunk import Pairs
 from corpusscore.text.characters import LETTER, characters, pack
 from corpusscore.text.hashing import extended
 from corpusscore.text.ragged import Ragged
@@ -19,8 +20,6 @@ _KEY_BLOCK = 8192
 MINHASH_KEYS, MINIMA_A_KEY = 8, 5
 # A pair with fewer words is much like many others, and one word of it is worth learning.
 MIN_NEAR_WORDS = 14
-
-Pairs = tuple[Sequence[str], Sequence[str]]  # the sources, and the targets
 
 
 @dataclass(frozen=True)
