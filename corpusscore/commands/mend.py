@@ -49,22 +49,32 @@ _BITS = {name: 1 << place for place, name in enumerate(_DONE)}
 
 
 def mend_corpus(
-    original: Corpus, counts: Sequence[int | None], spool: Path, scratch: Path, workers: int
+    original: Corpus,
+    counts: Sequence[int | None],
+    spool: Path,
+    scratch: Path,
+    workers: int,
+    earlier: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Put the mended files into `spool`. Returns what `TracedCorpus` needs, as JSON."""
-    parts = (original.parts() if original.inputs.folder else None) or [original]
-    uses = Counter(each.file.path for part in parts for each in part.inputs.files)
+    """Put the mended files into `spool`. Returns what `TracedCorpus` needs, as JSON.
+
+    `earlier` describes, by name, the mended files that an update keeps.
+    """
     reader, described = original.reader, original.describe()
-    turned = [name in reader.turned for name in reader.found] if isinstance(reader, PartsReader) else []
-    copies, done, findings = dict[str, Any](), Counter[str](), []
+    parts, turned, shared = [original], [False], set[str]()
+    if original.inputs.folder and isinstance(reader, PartsReader):
+        parts, turned = original.parts(), [name in reader.turned for name in reader.parts]
+        uses = Counter(file for part in reader.found.values() for file in part.files)
+        shared = {file for file in uses if uses[file] > 1}
+    copies, done, findings = dict(earlier), Counter[str](), []
     spool.mkdir(exist_ok=True)
     with (spool / ORIGINS).open("w", encoding="utf-8") as origins:
-        for at, part in enumerate(parts):
-            is_shared = any(uses[each.file.path] > 1 for each in part.inputs.files)
+        for part, is_turned in zip(parts, turned, strict=True):
+            is_shared = any(each.part in shared for each in part.inputs.files)
             mending = _Mending(part, part.name, scratch, is_shared, may_convert=part is original)
             rows = mending.realign(counts, workers)
             bits = mending.fix(len(rows.outcomes)) | _moves(rows)
-            origins.writelines(_origins(rows, bits, any(turned[at : at + 1])))
+            origins.writelines(_origins(rows, bits, is_turned))
             done.update({name: int(np.count_nonzero(bits & bit)) for name, bit in _BITS.items()})
             findings += mending.findings
             own = mending.corpus.describe()
@@ -85,6 +95,13 @@ class TracedCorpus(Corpus):
     def __init__(self, original: Corpus, mended: Mapping[str, Any], spool: Path) -> None:
         copy = reopen_corpus(mended["input"], spool)
         super().__init__(copy.reader, copy.inputs, copy.options)
+        self.whole = copy
+        if original.inputs.folder and isinstance(original.reader, PartsReader):
+            # An update has only the new parts, with the numbers, labels and directions of its run.
+            self.reader = copy.only(list(original.reader.parts), original.first_line).reader
+            self.first_line, self.is_labelled = original.first_line, original.is_labelled
+            self.language_pairs = original.language_pairs
+            self.source_lang, self.target_lang = original.source_lang, original.target_lang
         self._original, self._origins = original, spool / ORIGINS
         if not self._origins.is_file() or hash_files([self._origins]) != mended["origins"]:
             raise DamagedFile(f"{self._origins} is damaged or missing.")

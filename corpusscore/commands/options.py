@@ -163,8 +163,8 @@ class ScoreOptions(TrainOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.update and (self.overwrite or self.mend or not self.out):
-            raise UsageError("--update needs --out, and goes with neither --overwrite nor --mend.")
+        if self.update and (self.overwrite or not self.out):
+            raise UsageError("--update needs --out, and does not go with --overwrite.")
 
 
 def _gates(given: Any) -> list[str]:

@@ -1,7 +1,7 @@
 """`repair`: realign a corpus, write it anew, and say what was done."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -139,7 +139,7 @@ def repair_corpus(options: RepairOptions) -> Repair:
 
 
 def open_unequal(
-    inputs: Sequence[Any], options: InputOptions, spool: Path
+    inputs: Sequence[Any], options: InputOptions, spool: Path, earlier: Mapping[str, Any] | None = None
 ) -> tuple[Corpus, Sequence[int | None]]:
     """The corpus, and each side's true count of lines if one had to be padded.
 
@@ -147,7 +147,7 @@ def open_unequal(
     """
     inputs = [list(each) if isinstance(each, Iterator) else each for each in inputs]
     try:
-        return open_corpus(inputs, options, spool), (None, None)
+        return open_corpus(inputs, options, spool, earlier), (None, None)
     except UnequalLines as error:
         counts = error.source_lines, error.target_lines
     padded = [[*side, *[""] * (max(counts) - count)] for side, count in zip(inputs, counts, strict=True)]

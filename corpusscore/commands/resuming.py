@@ -52,7 +52,7 @@ class OpenRun:
         old = self.finished if job.update else None
         earlier = earlier_reading(old) if old else None
         whole, self._line_counts = (
-            open_unequal(job.inputs, job.reading, self._spool)
+            open_unequal(job.inputs, job.reading, self._spool, earlier)
             if job.mend
             else (open_corpus(job.inputs, job.reading, self._spool, earlier), ())
         )
@@ -119,13 +119,16 @@ class OpenRun:
         except InputError as error:
             if record.exists():
                 say(f"{error} The corpus is mended again.")
+            earlier = self.update.carry_mended(self._spool) if self.update else {}
             mended = mend_corpus(
-                self.corpus, self._line_counts, self._spool, self.scratch, self.hardware.workers
+                self.corpus, self._line_counts, self._spool, self.scratch, self.hardware.workers, earlier
             )
             self.keep_spooled_input()
             write_sealed(record, mended)
             self.corpus = TracedCorpus(self.corpus, mended, spool)
         self.signature |= {MENDED: read_sealed(record)}
+        if self.update:
+            self.update.scored = self.corpus.whole
 
     def keep_spooled_input(self) -> None:
         """Move the copy of any input that cannot be read twice into the run, for exports to read."""

@@ -119,13 +119,13 @@ def score_corpus(job: ScoreOptions, out: Path) -> RunFolder:
 
 def _score_pairs(run: OpenRun, plan: Plan, client: Any) -> list[Outcome]:
     """The steps from the input to the scored shards."""
-    if run.update and not run.update.new_parts:
-        return []
     workers = run.hardware.workers
     with run.workspace.timing("survey"):
         held_out = read_held_out(run.against, run.corpus)
         if run.job.mend:
             run.mend()
+        if run.update and not run.update.new_parts:
+            return []
         tasks = make_tasks(
             run.corpus, run.settings, run.scratch, workers, run.trusted, held_out, plan.shard_pairs
         )

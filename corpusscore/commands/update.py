@@ -11,6 +11,7 @@ import numpy as np
 from corpusscore import run_files
 from corpusscore.commands.language_pairs import directed_pairs
 from corpusscore.errors import UsageError
+from corpusscore.export.mended_files import MENDED
 from corpusscore.findings import Finding
 from corpusscore.guards.survey import survey
 from corpusscore.io.corpus import Corpus
@@ -36,10 +37,10 @@ _LISTED_CHARACTERS = 200
 def earlier_reading(old: RunFolder) -> dict[str, Any]:
     """How the run's input was read, and in which directions, which holds for the parts that are unchanged."""
     stored = old.manifest.signature["input"]
-    if not stored["folder"] or old.manifest.signature.get("mended"):
+    if not stored["folder"]:
         raise UsageError(
-            f"--update needs a run of a folder or a list of corpora, made without --mend, and {old.path} is "
-            "not one. Give --overwrite in its place."
+            f"--update needs a run of a folder or a list of corpora, and {old.path} is not one. "
+            "Give --overwrite in its place."
         )
     directions = [(pair.source, pair.target) for pair in old.language_pairs]
     return {**stored, "directions": stored["resolved"].get("directions") or directions}
@@ -52,6 +53,7 @@ class Update:
         if not isinstance(whole.reader, PartsReader) or not whole.inputs.folder:
             raise UsageError(f"--update takes a folder or a list of corpora, and {whole.name} is neither.")
         self.old, self._whole, stored = old, whole, old.manifest.signature
+        self.scored = whole  # all the pairs as the run has them, which --mend may have changed
         self.against = against or [Path(each["path"]) for each in stored["against"]]
         unchanged, parts = whole.reader.reading.earlier, stored["input"]["resolved"]["found"]
         self.new_parts = [name for name in whole.reader.parts if name not in unchanged]
@@ -84,7 +86,7 @@ class Update:
         """The `KEYS` of the rows that stay. Only a new test set has their text read again."""
         if not self.has_new_test_sets(now):
             return self.kept.keys(None)
-        faults = survey(self._whole, against=self.against, workers=workers).faults[: self.kept.pairs]
+        faults = survey(self.scored, against=self.against, workers=workers).faults[: self.kept.pairs]
         return self.kept.keys(faults & Fault.TEST_OVERLAP.value != 0)
 
     def fit_of(self, languages: Languages) -> Fit | None:
@@ -107,6 +109,24 @@ class Update:
                     if file.parent == self.old.path / folder and file.exists():
                         shutil.copy(file, stage / name)
             yield replace(fit, languages=languages, fitted=name)
+
+    def carry_mended(self, spool: Path) -> dict[str, Any]:
+        """The descriptions, by name, of the mended files whose corpora stay. They are copied to `spool`."""
+        reader = self._whole.reader
+        assert isinstance(reader, PartsReader)
+        new = {file for name in self.new_parts for file in reader.found[name].files}
+        staying = {file for name in reader.parts.keys() - self.new_parts for file in reader.found[name].files}
+        files = self.old.manifest.signature[MENDED]["input"]["files"]
+        copies = {entry["part"]: entry for entry in files if entry["copied"] and entry["part"] in staying}
+        if shared := new & copies.keys():
+            raise UsageError(
+                f"{min(shared)} was mended for its old partner, and a new corpus has it too. Give that a "
+                "copy of its own, or score with --overwrite in place of --update."
+            )
+        spool.mkdir(exist_ok=True)
+        for entry in copies.values():
+            shutil.copy(self.old.spool / entry["path"], spool)
+        return copies
 
     def findings(self, merged: RunFolder) -> Iterator[Finding]:
         """What the update did, what the added pairs showed, and the old findings whose pairs stay."""

@@ -135,7 +135,8 @@ class Corpus:
         if not isinstance(reader, PartsReader):
             return []
         parts = []
-        for name, part in reader.found.items():
+        for name in filter(reader.found.__contains__, reader.parts):
+            part = reader.found[name]
             own = tuple(files[file] for file in part.files) if self.inputs.folder else self.inputs.files
             parts.append(Corpus(reader.parts[name], Inputs(own), replace(self.options, **part.options)))
         return parts

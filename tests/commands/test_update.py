@@ -177,6 +177,49 @@ def test_a_kill_leaves_the_old_run_or_the_new_one_whole(base, update, monkeypatc
     assert sorted(path.name for path in (base / "run/model").iterdir()) == ["en-de", "en-zh"]
 
 
+def test_a_mended_run_grows_and_shrinks(tmp_path, sample_model):
+    def update(*words):
+        options = ["--model", sample_model, "--update", "--mend", *words]
+        assert score(data, "-o", tmp_path / "run", *options) == 0
+        run = corpusscore.load(tmp_path / "run")
+        run.export(tmp_path / "out.jsonl", overwrite=True)
+        exported = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+        assert [row["target"] for row in exported] == run.kept()["target"].tolist()
+        return run.table
+
+    def add_slipped(name, rows):
+        (data / f"{name}.en").write_text("\n".join(ENGLISH[rows]) + "\n")
+        (data / f"{name}.de").write_text("\n".join(GERMAN[rows][:100] + GERMAN[rows][101:]) + "\n")
+
+    (data := tmp_path / "data").mkdir()
+    add_slipped("old", slice(0, 400))
+    before = update()
+    add_slipped("new", slice(400, 800))
+    table = update()
+    assert table[STAYING][:400].equals(before[STAYING]) and table["line"].tolist() == list(range(1, 801))
+    assert len({*zip(table["source"], table["target"], strict=True)} & {*PAIRS[:800]}) > 790
+    assert table["location"].iloc[-1] == "new.en:400" and table["meta_target_lines"].iloc[-1] == "399"
+
+    for file in data.glob("old.*"):
+        file.unlink()
+    wanted = next(row for row in range(600, 800) if len(GERMAN[row]) > 50)
+    (tmp_path / "test.de").write_text(GERMAN[wanted] + "\n")
+    table = update("--against", tmp_path / "test.de")
+    assert table["line"].tolist() == list(range(401, 801))
+    assert table["line"][["test_overlap" in own for own in table["reasons"]]].tolist() == [wanted + 1]
+
+
+def test_a_mended_file_cannot_gain_a_second_partner(tmp_path, sample_model, capsys):
+    (data := tmp_path / "data").mkdir()
+    for language, lines in (("en", ENGLISH[:100] + ENGLISH[101:400]), ("de", GERMAN[:400])):
+        (data / f"a.{language}").write_text("\n".join(lines) + "\n")
+    words = [data, "-o", tmp_path / "run", "--model", sample_model, "--update", "--mend"]
+    assert score(*words) == 0
+    (data / "a.zh").write_text("\n".join(map(in_han, GERMAN[:399])) + "\n")
+    assert score(*words) == 2
+    assert "a.en was mended for its old partner" in capsys.readouterr().err
+
+
 def test_what_cannot_be_updated_is_refused(base, sample_run, sample_corpus, tiny_config, tmp_path, capsys):
     plain = shutil.copytree(sample_run, tmp_path / "plain")
     assert command("score", *sample_corpus, "-o", plain, "--update") == 2
