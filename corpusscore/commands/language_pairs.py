@@ -1,7 +1,7 @@
 """The language pairs of a job, each a task of its own, and what their outcomes say of the whole input."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -203,12 +203,12 @@ def _fitted_on_themselves(job: ScoreOptions, tasks: Sequence[Task]) -> list[Find
     return [Finding("own_fit", message, {"language_pairs": names})] if names else []
 
 
-def mean_self_test(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    """The share caught of each kind of probe, with each language pair weighed by its size."""
+def mean_self_test(tests: Iterable[tuple[Mapping[str, float], int]]) -> dict[str, float]:
+    """The share caught of each kind of probe, over self-tests that each speak for so many pairs."""
     caught: dict[str, float] = {}
     pairs: Counter[str] = Counter()
-    for each in outcomes:
-        for kind, share in each.tested.caught.items():
-            caught[kind] = caught.get(kind, 0) + share * each.task.partition.pairs
-            pairs[kind] += each.task.partition.pairs
-    return {kind: total / pairs[kind] for kind, total in caught.items()}
+    for shares, size in tests:
+        for kind, share in shares.items():
+            caught[kind] = caught.get(kind, 0) + share * size
+            pairs[kind] += size
+    return {kind: total / pairs[kind] for kind, total in caught.items() if pairs[kind]}

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -281,14 +281,14 @@ def _describe(run: OpenRun, outcomes: Sequence[Outcome]) -> Manifest:
     checks = [each.tested.hardware_check for each in outcomes if each.tested.hardware_check is not None]
     signature = run.signature | {"hardware_check": max(checks, default=None)}
     signature |= {"route": outcomes[-1].route} if outcomes else {}
-    self_test: Mapping[str, float] = mean_self_test(outcomes)
+    tests = [(each.tested.caught, each.task.partition.pairs) for each in outcomes]
     if update:
         old, last = update.old.manifest, update.old.numbering.last
         carried = {fit.languages.name: fit for fit in update.carry_fits(run.settings, run.workspace.path)}
         fitted_at = dict.fromkeys(fits, last + pairs - update.kept.pairs)
         fitted_at |= {name: old.signature.get("fitted_at", {}).get(name, last) for name in carried}
         signature = {"route": old.signature["route"], **signature, "fitted_at": fitted_at}
-        fits, self_test = fits | carried, old.self_test if carried else self_test
+        fits, tests = fits | carried, [*tests, (old.self_test, update.kept.pairs)]
     findings = input_findings(corpus, outcomes[0].task.held_out if outcomes else None)
     manifest = Manifest(
         name=corpus.name,
@@ -298,7 +298,7 @@ def _describe(run: OpenRun, outcomes: Sequence[Outcome]) -> Manifest:
         target_lang=corpus.target_lang,
         findings=(*findings, *findings_of(run.job, outcomes)),
         threshold=THRESHOLD,
-        self_test=self_test,
+        self_test=mean_self_test(tests),
         signature=signature,
     )
     if corpus.language_pairs:

@@ -1,7 +1,7 @@
 """`score --update`: which corpora of a folder are new or gone, and what the run keeps of the others."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from corpusscore.export.mended_files import MENDED
 from corpusscore.findings import Finding
 from corpusscore.guards.survey import survey
 from corpusscore.io.corpus import Corpus
-from corpusscore.io.formats.parts import PartsReader, as_text
+from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.language_pairs import Languages, group_directions
+from corpusscore.rank.cut import BETTER_CUT
 from corpusscore.rank.stored import MIN_PAIRS
 from corpusscore.reasons import Fault
 from corpusscore.settings import Settings
@@ -24,7 +25,7 @@ from corpusscore.store.folder import RunFolder
 from corpusscore.store.manifest import Fit
 from corpusscore.store.merging import KeptRows
 from corpusscore.store.signature import Signature
-from corpusscore.text.display import counted, printable, shortened
+from corpusscore.text.display import as_text, counted, printable, shortened
 
 UPDATED, REFIT_DUE = "updated", "refit_due"
 # A refit is due once so large a share of a language pair has come after its fit.
@@ -32,6 +33,7 @@ REFIT_SHARE = 0.5
 # The findings that each update gives again.
 _OF_THE_FOLDER = ("skipped", "held_out", "test_sets", UPDATED, REFIT_DUE)
 _LISTED_CHARACTERS = 200
+_ONE_CUT = " That cuts the older pairs too. Score with --overwrite to fit on them all."
 
 
 def earlier_reading(old: RunFolder) -> dict[str, Any]:
@@ -62,8 +64,7 @@ class Update:
         added.is_labelled |= bool(old.label_columns)
         labels = {}
         if added.is_labelled and not old.label_columns:
-            corpus = as_text(next(iter(parts.values()))["corpus"])
-            values = old.manifest.source_lang, old.manifest.target_lang, corpus
+            values = old.manifest.source_lang, old.manifest.target_lang, old.corpus_name
             labels = dict(zip(run_files.LABELS, values, strict=True))
         self.kept = KeptRows(old, list(map(as_text, self.gone_parts)), whole.meta_names[0], labels)
         self._pairs = whole.language_pairs or group_directions([(whole.source_lang, whole.target_lang)])
@@ -141,23 +142,39 @@ class Update:
         )
         yield from _refit_due(merged)
         yield Finding(UPDATED, f"The last update {' and '.join(clauses)}.", sizes)
+        first, last = self.old.numbering.last + 1, merged.numbering.last
         for each in merged.manifest.findings:
             if each.kind in _OF_THE_FOLDER:
                 yield each
             elif sizes["added"] and each not in old.findings:
                 share = each.details.get("input_share", 1) * sizes["added"] / pairs
-                yield Finding(each.kind, f"Added: {each.message}", {**each.details, "input_share": share})
+                details = {**each.details, "input_share": share, "span": [first, last]}
+                message = f"Added as pairs {first:,} to {last:,}: {each.message}"
+                yield Finding(each.kind, message + _ONE_CUT * (each.kind == BETTER_CUT), details)
         names = {pair.name for pair in merged.language_pairs}
         for each in old.findings if self.kept.pairs else ():
-            lines = each.details.get("lines") or [each.details.get("first_line")]
-            has_pairs = lines == [None] or merged.numbering.exists(lines).any()
+            details = dict(each.details)
+            if each.kind == BETTER_CUT:  # which says nothing of the pairs that came after it
+                details.setdefault("span", [1, first - 1])
+            if "input_share" in details:
+                details["input_share"] = min(details["input_share"] * old.pairs / pairs, 1)
             is_current = each.kind not in _OF_THE_FOLDER or (each.kind == "test_sets" and not sizes["added"])
-            if is_current and has_pairs and each.details.get("languages", next(iter(names))) in names:
-                yield each
+            has_language = details.get("languages", next(iter(names))) in names
+            if is_current and has_language and _has_pairs(details, merged):
+                yield replace(each, details=details)
 
     def _faced(self, languages: Languages) -> Languages:
         turned = languages.reversed()
         return turned if self.fit_of(turned) and not self.fit_of(languages) else languages
+
+
+def _has_pairs(details: Mapping[str, Any], run: RunFolder) -> bool:
+    """Whether any pair is left of those that a finding names. One that names none is about them all."""
+    lines = details.get("lines") or [details.get("first_line")]
+    if lines == [None] and "span" not in details:
+        return True
+    lines = np.arange(details["span"][0], details["span"][1] + 1) if lines == [None] else lines
+    return bool(run.numbering.exists(lines).any())
 
 
 def _are_alike(old: Languages, new: Languages) -> bool:

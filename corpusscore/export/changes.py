@@ -39,6 +39,8 @@ class Export:
                 verdicts.append(pd.Categorical(verdicts_of(batch, own, self.criteria)))
                 advance(len(batch))
         labels = {CORPUS: union_categoricals(corpora), "verdict": union_categoricals(verdicts)}
+        if not folder.label_columns:
+            labels[CORPUS] = labels[CORPUS].rename_categories([folder.corpus_name])
         return pd.DataFrame({"text": np.concatenate(texts), **labels, "score": folder.column("score")})
 
     @cached_property

@@ -24,7 +24,7 @@ from corpusscore.io.formats.delimited import split_rows
 from corpusscore.io.formats.dialect import Dialect
 from corpusscore.io.formats.folders import open_files, open_folder
 from corpusscore.io.formats.jsonl import JsonRows, holds_objects
-from corpusscore.io.formats.parts import PartsReader, as_text
+from corpusscore.io.formats.parts import PartsReader
 from corpusscore.io.inputs import Inputs, copied_input, find_again, find_inputs
 from corpusscore.io.language_pairs import Languages, group_directions, respellings
 from corpusscore.io.lines import SAMPLE_LINES, TextFile, find_form
@@ -39,7 +39,7 @@ from corpusscore.io.table import find_table
 from corpusscore.progress import say
 from corpusscore.reasons import FLAGGING, REASON_OF_FAULT, Fault
 from corpusscore.run_files import CORPUS, LABELS, SOURCE_LANG, TARGET_LANG
-from corpusscore.text.display import printable, shortened
+from corpusscore.text.display import as_text, printable, shortened
 
 __all__ = ["Corpus", "UnequalLines", "open_corpus", "reopen_corpus", "stream_pairs"]
 

@@ -19,8 +19,6 @@ from corpusscore.io.options import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_SIDE_CH
 from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
 
-SURROGATE = re.compile("[\ud800-\udfff]")
-
 # UTF-32 goes before UTF-16, since its BOM begins with that of UTF-16.
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 # Where an XML file or a gettext catalogue names its encoding. One that can be read so is not UTF-16.

@@ -10,10 +10,10 @@ from corpusscore.io.contents import Content, columns_of, content_of
 from corpusscore.io.files import InputFile
 from corpusscore.io.headers import TRANSLATION, bare_name, find_header
 from corpusscore.io.languages import LanguagePair
-from corpusscore.io.lines import SURROGATE
 from corpusscore.io.reader import Layout
 from corpusscore.io.reading import Reading
 from corpusscore.io.records.shapes import CHAT
+from corpusscore.text.display import SURROGATE
 
 # Where this share of the rows stops short of the last columns, their writer leaves out empty last cells.
 _OFTEN_SHORT = 0.2

@@ -68,13 +68,13 @@ def likely_range(share: float) -> tuple[float, float]:
     return low, min(low + WIDEST_RANGE, 2.5 * share + 0.01)
 
 
-def estimate_noise_left(kept_scores: Iterable[np.ndarray], shift: float = 0.0) -> NoiseLeft | None:
-    """The estimate for the pairs with these scores, which come a batch at a time. None if there are none.
+def estimate_noise_left(kept: Iterable[tuple[np.ndarray, np.ndarray | float]]) -> NoiseLeft | None:
+    """The estimate for the kept pairs, from batches of their scores and shifts. None if there are none.
 
-    A score is taken for the chance that its pair is noise. `shift` is what the offset lacks for their corpus.
+    A score is taken for the chance that its pair is noise. A shift is what the offset lacks for its corpus.
     """
     pairs, noise = np.zeros((2, SCORE_STEPS + 1))
-    for scores in kept_scores:
+    for scores, shift in kept:
         steps = np.ceil(scores * SCORE_STEPS).astype(np.int64)
         pairs += np.bincount(steps, minlength=len(pairs))
         raised = scores * np.exp(shift)

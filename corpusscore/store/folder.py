@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from corpusscore import run_files
 from corpusscore.errors import InputError, UsageError
+from corpusscore.findings import Finding
 from corpusscore.io.language_pairs import LanguageIndex, Languages, group_directions
 from corpusscore.rank.cut import BETTER_CUT, NoiseLeft, estimate_noise_left
 from corpusscore.rank.reason_lists import has_reason
@@ -22,6 +23,7 @@ from corpusscore.store.integrity import CheckedFiles, state_of
 from corpusscore.store.manifest import Fit, Manifest, read_manifest
 from corpusscore.store.numbering import Numbering
 from corpusscore.store.replacement import move_in
+from corpusscore.text.display import as_text
 
 if TYPE_CHECKING:
     from corpusscore.io.corpus import Corpus
@@ -121,6 +123,13 @@ class RunFolder:
     def shown_columns(self) -> list[str]:
         """The `other_columns`, and then the location if the input is a folder. That is never exported."""
         return [*self.other_columns, *(name for name in self.schema.names if name == run_files.LOCATION)]
+
+    @property
+    def corpus_name(self) -> str:
+        """What an input of one corpus is called. In a folder, that is its name once others join it."""
+        read = self.manifest.signature.get("input", {})
+        parts = read["resolved"].get("found", {}).values() if read.get("folder") else ()
+        return next((as_text(part["corpus"]) for part in parts), self.manifest.name)
 
     @cached_property
     def language_pairs(self) -> list[Languages]:
@@ -228,18 +237,26 @@ class RunFolder:
 
     def estimate_noise_left(self) -> NoiseLeft | None:
         """How much noise the default cut likely keeps. None if a finding says that the scores cannot tell."""
-        findings = {
-            each.kind: each
-            for each in self.manifest.findings
-            if each.details.get("input_share", 1) >= _TELLING_SHARE
-        }
-        if findings.keys() & _UNSOUND_SCORES:
+        findings, learnt = self.manifest.findings, self.manifest.learnt
+        doubts = (each for each in findings if each.kind in _UNSOUND_SCORES)
+        if any(each.details.get("input_share", 1) >= _TELLING_SHARE for each in doubts):
             return None
-        shift = findings[BETTER_CUT].shift if BETTER_CUT in findings else 0.0
-        shift = -self.manifest.learnt.lean if self.manifest.learnt else shift
-        batches = self.batches(["score", "flagged"])
-        kept = (batch["score"].to_numpy()[~np.asarray(batch["flagged"])] for batch in batches)
-        return estimate_noise_left(kept, shift)
+        cuts = [each for each in findings if each.kind == BETTER_CUT]
+
+        def kept() -> Iterator[tuple[np.ndarray, np.ndarray | float]]:
+            for batch in self.batches(["score", "flagged", *(["line", *self.label_columns] if cuts else [])]):
+                rows = batch.filter(pc.invert(batch["flagged"]))
+                shifts = sum(each.shift * self._is_about(each, rows) for each in cuts)
+                yield rows["score"].to_numpy(), -learnt.lean if learnt else shifts
+
+        return estimate_noise_left(kept())
+
+    def _is_about(self, finding: Finding, rows: Rows) -> np.ndarray:
+        """Which rows lie in the finding's language pair and span of lines, as far as it names them."""
+        first, last = finding.details.get("span", (1, self.numbering.last))
+        names = np.array([fit.languages.name for fit in self.fits])[self.fits_of(rows)[0]]
+        lines = rows["line"].to_numpy()
+        return (first <= lines) & (lines <= last) & (names == finding.details.get("languages", names))
 
     @cached_property
     def token_lines(self) -> np.ndarray:

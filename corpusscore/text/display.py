@@ -8,6 +8,7 @@ import shlex
 # Joiners and direction marks stay: Pashto, Persian and Hebrew are written with them.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+SURROGATE = re.compile("[\ud800-\udfff]")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 ELLIPSIS = "…"
@@ -18,6 +19,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
+
+
+def as_text(name: str) -> str:
+    """A file's name as valid Unicode, whatever bytes it has."""
+    return SURROGATE.sub("\ufffd", name)
 
 
 def printable_lines(text: str) -> str:

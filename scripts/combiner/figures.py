@@ -25,7 +25,7 @@ def figures_of(view: View, odds: Odds, cut: Perceptron, marks: Path) -> dict[str
     offset = corpus_offset(cut, odds.unaided[view.sampled[:REFERENCE_NORM_PAIRS]], len(view.corpus.pairs))
     verdicts, known, bad = verdicts_of(view, odds.log_odds + np.float32(offset)), view.known, view.bad
     scores, flagged = verdicts.score, verdicts.flagged
-    low, high = likely_range(estimate_noise_left([scores[~flagged]]).share)
+    low, high = likely_range(estimate_noise_left([(scores[~flagged], 0.0)]).share)
     found = {"offset": offset, "good_flagged": flagged[known & ~bad].mean()}
     found |= {"noise_kept": bad[known & ~flagged].mean(), "low": low, "high": high}
     if bad.any():

@@ -5,10 +5,14 @@ import json
 import shutil
 from random import Random
 
+import numpy as np
 import pytest
 
 import corpusscore
+from corpusscore.findings import Finding
 from corpusscore.io.formats.parts import PartsReader
+from corpusscore.rank import self_test
+from corpusscore.rank.cut import BETTER_CUT
 from corpusscore.store import replacement
 from tests.support.reading import lines_of
 from tests.support.runs import command, listing, manifest_of, score
@@ -175,6 +179,26 @@ def test_a_kill_leaves_the_old_run_or_the_new_one_whole(base, update, monkeypatc
         update()
     assert is_whole(750) and not (base / "run/unfinished").exists()
     assert sorted(path.name for path in (base / "run/model").iterdir()) == ["en-de", "en-zh"]
+
+
+def test_what_is_found_of_an_added_corpus_stays_with_it(base, update, monkeypatch):
+    lenient = Finding(BETTER_CUT, "A lenient cut.", {"max_score": 0.05, "shift": np.log(9)})
+    before = shutil.copytree(base / "run", base / "before")
+    add(base, "z.en-de.tsv")
+    with monkeypatch.context() as patch:
+        patch.setattr(self_test, "_better_cut", lambda *_: [lenient])
+        (found,) = (each.message for each in update().findings if each.kind == BETTER_CUT)
+    assert found.startswith("Added as pairs 711 to 760: A lenient cut.") and "--overwrite" in found
+    add(base, "c.en-zh.tsv")
+    kept = update().table.query("not flagged")
+    odds = kept["score"] / (1 - kept["score"]) * np.where(kept["line"].between(711, 760), 9, 1)
+    assert manifest_of(base / "run")["noise_left"]["share"] == pytest.approx((odds / (1 + odds)).mean(), 1e-4)
+
+    counts = corpusscore.load(before).compare(base / "run").by_corpus
+    assert sorted(counts.index) == ["c.en-zh", "m.en-de", "z.en-de"]
+    assert counts["kept_before"]["m.en-de"] == counts["kept_after"]["m.en-de"]
+    (base / "data/z.en-de.tsv").unlink()
+    assert BETTER_CUT not in kinds(update())
 
 
 def test_a_mended_run_grows_and_shrinks(tmp_path, sample_model):

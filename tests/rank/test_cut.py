@@ -30,17 +30,16 @@ def test_the_range_holds_the_estimate_and_is_narrow(share):
 
 
 def test_the_noise_left_is_the_mean_chance_and_a_stricter_cut_halves_it():
-    left = estimate_noise_left([np.full(80, 0.02), np.full(20, 0.4)])
+    left = estimate_noise_left([(np.full(80, 0.02), 0), (np.full(20, 0.4), 0)])
     assert left.share == pytest.approx(0.096)
     assert (left.stricter_score, left.stricter_drops) == (0.39, 20)
     assert left.stricter_share == pytest.approx(0.02)
 
 
 def test_a_stored_cut_that_is_too_lenient_raises_the_estimate():
-    scores = [np.full(10, 0.1)]
-    assert estimate_noise_left(scores, shift=np.log(9)).share == pytest.approx(0.5)
+    assert estimate_noise_left([(np.full(10, 0.1), np.log(9))]).share == pytest.approx(0.5)
 
 
 def test_there_is_no_estimate_without_pairs_and_no_stricter_cut_among_equals():
-    assert estimate_noise_left([np.zeros(0)]) is None
-    assert estimate_noise_left([np.full(5, 0.3)]).stricter_score is None
+    assert estimate_noise_left([(np.zeros(0), 0)]) is None
+    assert estimate_noise_left([(np.full(5, 0.3), 0)]).stricter_score is None

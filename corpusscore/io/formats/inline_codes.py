@@ -6,9 +6,9 @@ from itertools import count
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from corpusscore.io.lines import SURROGATE
 from corpusscore.io.options import CODES_AS_FIRST_READ, InputOptions
 from corpusscore.reasons import Fault
+from corpusscore.text.display import SURROGATE
 
 _ALONE = frozenset({"ph", "x", "ut"})
 _OPENING = frozenset({"bpt", "bx", "sc"})

@@ -10,11 +10,12 @@ from corpusscore.io.chunk import Chunk
 from corpusscore.io.files import NoCorpus
 from corpusscore.io.formats.jsonl import DECODER, JsonRows
 from corpusscore.io.formats.units import Unit, UnitReader
-from corpusscore.io.lines import SURROGATE, Line, TextFile
+from corpusscore.io.lines import Line, TextFile
 from corpusscore.io.options import MAX_RECORD_BYTES, MIB
 from corpusscore.io.reader import Keep
 from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
+from corpusscore.text.display import SURROGATE
 
 _OPENING = re.compile(r"(\s*+\[)\s*+(?=[^\]])")
 _BETWEEN = re.compile(r"()\s*+,\s*+(?=.)", re.DOTALL)

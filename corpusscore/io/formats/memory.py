@@ -12,8 +12,8 @@ import pyarrow as pa
 from corpusscore.errors import UsageError
 from corpusscore.io.formats.aligned import UnequalLines
 from corpusscore.io.formats.parquet import write_tables
-from corpusscore.io.lines import SURROGATE
 from corpusscore.io.reader import BATCH_ROWS, as_cell
+from corpusscore.text.display import SURROGATE
 
 _EXPECTED = "Give one or two paths, two lists of sentences, a DataFrame or a Dataset."
 # The surrogates that stand for no undecodable byte.

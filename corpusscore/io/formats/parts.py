@@ -11,13 +11,13 @@ from corpusscore.io.chunk import Chunk
 from corpusscore.io.formats.downloads import Part
 from corpusscore.io.language_pairs import group_directions
 from corpusscore.io.languages import LanguagePair, primary, settle
-from corpusscore.io.lines import SURROGATE, changed_while_read
+from corpusscore.io.lines import changed_while_read
 from corpusscore.io.options import InputOptions
 from corpusscore.io.reader import Keep, Layout, LineReader, Reader
 from corpusscore.io.reading import Reading
 from corpusscore.io.records.prompts import Revision
 from corpusscore.run_files import CORPUS, SOURCE_LANG, TARGET_LANG
-from corpusscore.text.display import counted
+from corpusscore.text.display import as_text, counted
 
 _LISTED = 5
 
@@ -178,7 +178,3 @@ def _suits(directions: Sequence[LanguagePair], options: InputOptions) -> bool:
     return len(directions) == 1 and all(
         map(_agree, directions[0], (options.source_lang, options.target_lang))
     )
-
-
-def as_text(name: str) -> str:
-    return SURROGATE.sub("\ufffd", name)

@@ -14,11 +14,11 @@ import numpy as np
 from corpusscore.io.chunk import TEXT_SEPARATOR
 from corpusscore.io.formats.units import Unit, UnitReader
 from corpusscore.io.languages import language_of_catalogue, language_tag, pair_in_name, primary, settle
-from corpusscore.io.lines import SURROGATE, TextFile, changed_while_read
+from corpusscore.io.lines import TextFile, changed_while_read
 from corpusscore.io.reader import Keep, Layout, Row
 from corpusscore.io.reading import Reading
 from corpusscore.reasons import Fault
-from corpusscore.text.display import counted
+from corpusscore.text.display import SURROGATE, counted
 
 START = re.compile(r'(?:\s*+#[^\r\n]*+)*+\s*+(?:msgctxt|msgid)\s*+"')
 

@@ -10,13 +10,13 @@ from corpusscore.io.columns import find_sides
 from corpusscore.io.files import InputFile
 from corpusscore.io.headers import TRANSLATION, bare_name, declares_language, language_of
 from corpusscore.io.languages import distance
-from corpusscore.io.lines import SURROGATE
 from corpusscore.io.options import MAX_COLUMNS, InputOptions
 from corpusscore.io.reader import as_cell
 from corpusscore.io.records.shapes import CHAT, PROBLEM, SYSTEM, exchange_in, holds_turns, within_turns
 from corpusscore.io.table import Table
 from corpusscore.reasons import Fault
 from corpusscore.run_files import SOURCE_LANG, TARGET_LANG
+from corpusscore.text.display import SURROGATE
 
 # Objects become columns down to here: translation.en, meta.origin.url.
 _FLATTENED_DEPTH = 3

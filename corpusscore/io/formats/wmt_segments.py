@@ -13,8 +13,9 @@ from corpusscore.errors import InputError
 from corpusscore.io.files import NoCorpus
 from corpusscore.io.formats.xml_units import WMT_ROOTS
 from corpusscore.io.languages import language_tag, tidy
-from corpusscore.io.lines import SURROGATE, TextFile
+from corpusscore.io.lines import TextFile
 from corpusscore.reasons import Fault
+from corpusscore.text.display import SURROGATE
 
 SOURCE, REFERENCE, HYPOTHESIS = "source", "reference", "hypothesis"
 

@@ -12,9 +12,10 @@ from xml.parsers import expat
 
 from corpusscore.errors import InputError
 from corpusscore.io.formats.units import Unit
-from corpusscore.io.lines import SURROGATE, TextFile
+from corpusscore.io.lines import TextFile
 from corpusscore.io.options import MAX_RECORD_BYTES, MAX_XML_DEPTH, MIB
 from corpusscore.reasons import Fault
+from corpusscore.text.display import SURROGATE
 
 WMT_ROOTS = ("srcset", "refset", "tstset", "mteval", "dataset")
 

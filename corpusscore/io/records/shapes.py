@@ -8,7 +8,7 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 from corpusscore.io.chunk import EXCHANGE_BREAK
-from corpusscore.io.lines import SURROGATE
+from corpusscore.text.display import SURROGATE
 
 # What a record is: a prompt and a reply as two texts, as one text, or in one or two lists of turns.
 TEXT, TRANSCRIPT, CHAT = "text", "transcript", "chat"
