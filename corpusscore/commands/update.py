@@ -1,8 +1,9 @@
 """`score --update`: which corpora of a folder are new or gone, and what the run keeps of the others."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -151,16 +152,13 @@ class Update:
                 details = {**each.details, "input_share": share, "span": [first, last]}
                 message = f"Added as pairs {first:,} to {last:,}: {each.message}"
                 yield Finding(each.kind, message + _ONE_CUT * (each.kind == BETTER_CUT), details)
-        names = {pair.name for pair in merged.language_pairs}
-        for each in old.findings if self.kept.pairs else ():
+        for each in _with_pairs_left(old.findings, merged) if self.kept.pairs else ():
             details = dict(each.details)
             if each.kind == BETTER_CUT:  # which says nothing of the pairs that came after it
                 details.setdefault("span", [1, first - 1])
             if "input_share" in details:
                 details["input_share"] = min(details["input_share"] * old.pairs / pairs, 1)
-            is_current = each.kind not in _OF_THE_FOLDER or (each.kind == "test_sets" and not sizes["added"])
-            has_language = details.get("languages", next(iter(names))) in names
-            if is_current and has_language and _has_pairs(details, merged):
+            if each.kind not in _OF_THE_FOLDER or (each.kind == "test_sets" and not sizes["added"]):
                 yield replace(each, details=details)
 
     def _faced(self, languages: Languages) -> Languages:
@@ -168,13 +166,15 @@ class Update:
         return turned if self.fit_of(turned) and not self.fit_of(languages) else languages
 
 
-def _has_pairs(details: Mapping[str, Any], run: RunFolder) -> bool:
-    """Whether any pair is left of those that a finding names. One that names none is about them all."""
-    lines = details.get("lines") or [details.get("first_line")]
-    if lines == [None] and "span" not in details:
-        return True
-    lines = np.arange(details["span"][0], details["span"][1] + 1) if lines == [None] else lines
-    return bool(run.numbering.exists(lines).any())
+def _with_pairs_left(findings: Sequence[Finding], run: RunFolder) -> Iterator[Finding]:
+    """The findings that still speak of some pair of the run."""
+    has_pairs = np.zeros(len(findings), bool)
+    for rows in run.batches(["line", *run.label_columns]):
+        has_pairs |= np.array([own.any() for own in run.subjects(findings, rows)], bool)
+    for each in compress(findings, has_pairs):
+        lines = each.details.get("lines") or [each.details.get("first_line")]
+        if lines == [None] or run.numbering.exists(lines).any():
+            yield each
 
 
 def _are_alike(old: Languages, new: Languages) -> bool:

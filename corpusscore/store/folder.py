@@ -246,17 +246,18 @@ class RunFolder:
         def kept() -> Iterator[tuple[np.ndarray, np.ndarray | float]]:
             for batch in self.batches(["score", "flagged", *(["line", *self.label_columns] if cuts else [])]):
                 rows = batch.filter(pc.invert(batch["flagged"]))
-                shifts = sum(each.shift * self._is_about(each, rows) for each in cuts)
+                shifts = np.dot([each.shift for each in cuts], [*self.subjects(cuts, rows)]) if cuts else 0.0
                 yield rows["score"].to_numpy(), -learnt.lean if learnt else shifts
 
         return estimate_noise_left(kept())
 
-    def _is_about(self, finding: Finding, rows: Rows) -> np.ndarray:
-        """Which rows lie in the finding's language pair and span of lines, as far as it names them."""
-        first, last = finding.details.get("span", (1, self.numbering.last))
-        names = np.array([fit.languages.name for fit in self.fits])[self.fits_of(rows)[0]]
-        lines = rows["line"].to_numpy()
-        return (first <= lines) & (lines <= last) & (names == finding.details.get("languages", names))
+    def subjects(self, findings: Sequence[Finding], rows: Rows) -> Iterator[np.ndarray]:
+        """For each finding, which rows lie in its language pair and its span of lines, if it names those."""
+        lines, fits = rows["line"].to_numpy(), self.fits_of(rows)[0]
+        for each in findings:
+            first, last = each.details.get("span", (1, self.numbering.last))
+            is_meant = [each.details.get("languages") in (None, fit.languages.name) for fit in self.fits]
+            yield (first <= lines) & (lines <= last) & np.array(is_meant)[fits]
 
     @cached_property
     def token_lines(self) -> np.ndarray:
