@@ -88,8 +88,8 @@ class Update:
         """The `KEYS` of the rows that stay. Only a new test set has their text read again."""
         if not self.has_new_test_sets(now):
             return self.kept.keys(None)
-        faults = survey(self.scored, against=self.against, workers=workers).faults[: self.kept.pairs]
-        return self.kept.keys(faults & Fault.TEST_OVERLAP.value != 0)
+        faults = survey(self.scored, against=self.against, workers=workers, original=self._whole).faults
+        return self.kept.keys(faults[: self.kept.pairs] & Fault.TEST_OVERLAP.value != 0)
 
     def fit_of(self, languages: Languages) -> Fit | None:
         """What the old run fitted for this language pair in this direction."""

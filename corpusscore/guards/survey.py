@@ -138,9 +138,13 @@ def survey(
     workers: int,
     max_words: int = MAX_WORDS,
     setup: "TrainingSetup | None" = None,
+    original: Corpus | None = None,
 ) -> Survey:
-    """The surveys of a corpus's language pairs as one. Its shards lie in a temporary folder meanwhile."""
-    held_out = read_held_out(against, corpus)
+    """The surveys of a corpus's language pairs as one. Its shards lie in a temporary folder meanwhile.
+
+    A mended copy does not know which test sets its folder holds, and needs its `original` for that.
+    """
+    held_out = read_held_out(against, original or corpus)
     findings = list(input_findings(corpus, held_out))
     examples: dict[int, tuple[str, str]] = {}
     unknown: Unknown = Counter()

@@ -226,11 +226,15 @@ def test_a_mended_run_grows_and_shrinks(tmp_path, sample_model):
 
     for file in data.glob("old.*"):
         file.unlink()
-    wanted = next(row for row in range(600, 800) if len(GERMAN[row]) > 50)
+    wanted, held, *_ = (row for row in range(600, 800) if len(GERMAN[row]) > 50)
+    (data / "dev.de").write_text(GERMAN[held] + "\n")
     (tmp_path / "test.de").write_text(GERMAN[wanted] + "\n")
     table = update("--against", tmp_path / "test.de")
     assert table["line"].tolist() == list(range(401, 801))
-    assert table["line"][["test_overlap" in own for own in table["reasons"]]].tolist() == [wanted + 1]
+    assert table["line"][["test_overlap" in own for own in table["reasons"]]].tolist() == [
+        wanted + 1,
+        held + 1,
+    ]
 
 
 def test_a_mended_file_cannot_gain_a_second_partner(tmp_path, sample_model, capsys):
