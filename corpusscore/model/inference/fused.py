@@ -19,15 +19,15 @@ from corpusscore.model.kernels.norm import normalise
 from corpusscore.model.kernels.product import TILE_COLUMNS, multiply
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
 from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
-from corpusscore.vectors import LANES
+from corpusscore.vectors import HAS_AVX2, LANES
 
 # At reduced precision a CPU's matrix library compiles a kernel for each new shape, which takes as long as
 # several products. Rounding the rows up to a multiple of this lets shapes recur.
 ROW_STEP = 64
 
-# Whether our product kernel stands in for torch's. It has eight lanes: with AVX-512 torch's has sixteen, and
-# on other processors ours is unmeasured.
-OWN_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX2"
+# Whether our product kernel stands in for torch's. That one, MKL's, leaves AVX-512 unused on AMD's
+# processors. Beyond x86, ours is unmeasured.
+OWN_KERNEL = HAS_AVX2
 
 
 @dataclass(frozen=True)

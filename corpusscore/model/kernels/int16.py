@@ -1,4 +1,4 @@
-"""A linear layer's matrix product in int16, of which AVX2 does twice as much at a time as of fp32.
+"""A linear layer's matrix product in int16, of which x86 does twice as much at a time as of fp32.
 
 Every row of either operand is scaled to the same length, and rounded. No dot product of two such rows can
 overflow, so the sums are exact, and a product is about as precise as in fp16.
@@ -8,7 +8,17 @@ import numpy as np
 
 from corpusscore.compiled import compiled
 from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, _tile
-from corpusscore.vectors import LANES, as_floats, filled, load, store, total
+from corpusscore.vectors import (
+    LANES,
+    WIDE_LANES,
+    as_floats,
+    filled,
+    load,
+    store,
+    total,
+    wide_filled,
+    wide_load,
+)
 
 # The length of a scaled row. Its largest value fits int16, and its square fits int32 with room for rounding.
 LENGTH = 32_000
@@ -56,8 +66,8 @@ def multiply(states: np.ndarray, weight: np.ndarray, units: np.ndarray, bias: np
                 for row in range(TILE_ROWS):
                     if row <= last:
                         for half in range(2):
-                            at = column + half * LANES
-                            unit = filled(row_units[token + row]) * load(units, at)
-                            value = as_floats(sums[row][half]) * unit + load(bias, at)
+                            at = column + half * WIDE_LANES
+                            unit = wide_filled(row_units[token + row]) * wide_load(units, at)
+                            value = as_floats(sums[row][half]) * unit + wide_load(bias, at)
                             store(result, (token + row) * columns + at, value)
     return result

@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusscore.compiled import compiled
 from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, _lay_out, _tile
-from corpusscore.vectors import LANES, exp, filled, larger, load, load_one, store
+from corpusscore.vectors import WIDE_LANES, exp, larger, store, wide_filled, wide_load, wide_load_one
 
 # The ids that are taken at a time. Their weights stay in the second cache while every token uses them.
 SPAN = 32 * TILE_ROWS
@@ -27,21 +27,22 @@ def token_losses(states: np.ndarray, weight: np.ndarray, bias: np.ndarray, label
     for first in range(0, len(weight), SPAN):
         size = min(SPAN, len(weight) - first)
         for token in range(0, tokens, TILE_COLUMNS):
-            left, right = load(highest, token), load(highest, token + LANES)
+            left, right = wide_load(highest, token), wide_load(highest, token + WIDE_LANES)
             for entry in range(0, size, TILE_ROWS):
                 last = min(size - entry, TILE_ROWS) - 1
                 tile = _tile(weight, (first + entry) * width, last, panel, token * width, width)
                 for row in range(TILE_ROWS):
-                    offset, at = load_one(bias, first + entry + min(row, last)), (entry + row) * TILE_COLUMNS
+                    at = (entry + row) * TILE_COLUMNS
+                    offset = wide_load_one(bias, first + entry + min(row, last))
                     left, right = larger(tile[row][0] + offset, left), larger(tile[row][1] + offset, right)
                     store(logits, at, tile[row][0] + offset)
-                    store(logits, at + LANES, tile[row][1] + offset)
-            for at, shift in ((0, left), (LANES, right)):
-                added = zero_or_nan = filled(0)
+                    store(logits, at + WIDE_LANES, tile[row][1] + offset)
+            for at, shift in ((0, left), (WIDE_LANES, right)):
+                added = zero_or_nan = wide_filled(0)
                 for entry in range(size):
-                    logit = load(logits, entry * TILE_COLUMNS + at)
-                    added, zero_or_nan = added + exp(logit - shift), zero_or_nan + logit * filled(0)
-                before = load(sums, token + at) * exp(load(highest, token + at) - shift)
+                    logit = wide_load(logits, entry * TILE_COLUMNS + at)
+                    added, zero_or_nan = added + exp(logit - shift), zero_or_nan + logit * wide_filled(0)
+                before = wide_load(sums, token + at) * exp(wide_load(highest, token + at) - shift)
                 store(sums, token + at, before + added + zero_or_nan)
                 store(highest, token + at, shift)
             for lane in range(min(TILE_COLUMNS, tokens - token)):

@@ -1,4 +1,4 @@
-"""A linear layer's matrix product, shaped for the sixteen vector registers of AVX2.
+"""A linear layer's matrix product, shaped for sixteen vector registers, of AVX2 or of AVX-512.
 
 A row's sums run in one order whatever rows stand beside it, so no batch changes a bit of them.
 """
@@ -6,11 +6,11 @@ A row's sums run in one order whatever rows stand beside it, so no batch changes
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.vectors import LANES, filled, gather, load, load_one, store
+from corpusscore.vectors import WIDE_LANES, store, wide_filled, wide_gather, wide_load, wide_load_one
 
 # A tile of the result is this many rows of two vectors. That takes twelve registers, and its operands three.
 TILE_ROWS = 6
-TILE_COLUMNS = 2 * LANES
+TILE_COLUMNS = 2 * WIDE_LANES
 # Terms summed at a time: a tile's rows of states stay in the first cache, and long sums round less.
 TERMS = 512
 # Weights laid out at a time, which then stay in cache while every row uses them.
@@ -22,10 +22,10 @@ def _lay_out(weight: np.ndarray, column: int, first: int, terms: int, panel: np.
     """Put one tile's weights in the order in which they are read. Columns past the last repeat it."""
     columns, width = weight.shape
     for half in range(2):
-        start = min(column + half * LANES, columns - 1)
+        start = min(column + half * WIDE_LANES, columns - 1)
         for term in range(terms):
-            vector = gather(weight, start * width + first + term, width, columns - start - 1)
-            store(panel, at + term * TILE_COLUMNS + half * LANES, vector)
+            vector = wide_gather(weight, start * width + first + term, width, columns - start - 1)
+            store(panel, at + term * TILE_COLUMNS + half * WIDE_LANES, vector)
 
 
 @compiled(forceinline=True)
@@ -34,20 +34,21 @@ def _tile(states: np.ndarray, start: int, last: int, panel: np.ndarray, at: int,
     width = states.shape[1]
     row1, row2, row3 = min(1, last) * width, min(2, last) * width, min(3, last) * width
     row4, row5 = min(4, last) * width, min(5, last) * width
-    l0 = l1 = l2 = l3 = l4 = l5 = r0 = r1 = r2 = r3 = r4 = r5 = filled(0)
+    l0 = l1 = l2 = l3 = l4 = l5 = r0 = r1 = r2 = r3 = r4 = r5 = wide_filled(0)
     for term in range(terms):
-        left, right = load(panel, at + term * TILE_COLUMNS), load(panel, at + term * TILE_COLUMNS + LANES)
-        state = load_one(states, start + term)
+        left = wide_load(panel, at + term * TILE_COLUMNS)
+        right = wide_load(panel, at + term * TILE_COLUMNS + WIDE_LANES)
+        state = wide_load_one(states, start + term)
         l0, r0 = l0 + state * left, r0 + state * right
-        state = load_one(states, start + row1 + term)
+        state = wide_load_one(states, start + row1 + term)
         l1, r1 = l1 + state * left, r1 + state * right
-        state = load_one(states, start + row2 + term)
+        state = wide_load_one(states, start + row2 + term)
         l2, r2 = l2 + state * left, r2 + state * right
-        state = load_one(states, start + row3 + term)
+        state = wide_load_one(states, start + row3 + term)
         l3, r3 = l3 + state * left, r3 + state * right
-        state = load_one(states, start + row4 + term)
+        state = wide_load_one(states, start + row4 + term)
         l4, r4 = l4 + state * left, r4 + state * right
-        state = load_one(states, start + row5 + term)
+        state = wide_load_one(states, start + row5 + term)
         l5, r5 = l5 + state * left, r5 + state * right
     return (l0, r0), (l1, r1), (l2, r2), (l3, r3), (l4, r4), (l5, r5)
 
@@ -80,13 +81,13 @@ def multiply(
                         (left, right), at = sums[row], (token + row) * columns + column
                         if column + TILE_COLUMNS > columns:
                             store(edge, 0, left)
-                            store(edge, LANES, right)
+                            store(edge, WIDE_LANES, right)
                             for place in range(column, columns):
                                 before = result[token + row, place] if first else bias[place]
                                 result[token + row, place] = edge[place - column] + before
                         elif first:
-                            store(result, at, left + load(result, at))
-                            store(result, at + LANES, right + load(result, at + LANES))
+                            store(result, at, left + wide_load(result, at))
+                            store(result, at + WIDE_LANES, right + wide_load(result, at + WIDE_LANES))
                         else:
-                            store(result, at, left + load(bias, column))
-                            store(result, at + LANES, right + load(bias, column + LANES))
+                            store(result, at, left + wide_load(bias, column))
+                            store(result, at + WIDE_LANES, right + wide_load(bias, column + WIDE_LANES))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.vectors import LANES, load, load_one, store
+from corpusscore.vectors import WIDE_LANES, store, wide_load, wide_load_one
 
 # The weight is cut into strips of so many columns, each of which stays in cache while all tokens use it.
-STRIP = 4 * LANES
+STRIP = 4 * WIDE_LANES
 # With more of the units active than this, the dense product is the faster.
 MAX_ACTIVE_SHARE = 0.3
 # So that a few busy tokens at the start do not decide for the batch.
@@ -40,14 +40,14 @@ def rectified_product(
     for strip in range(len(strips)):
         column = strip * STRIP
         for token in range(tokens):
-            s0, s1 = load(bias, column), load(bias, column + LANES)
-            s2, s3 = load(bias, column + 2 * LANES), load(bias, column + 3 * LANES)
+            s0, s1 = wide_load(bias, column), wide_load(bias, column + WIDE_LANES)
+            s2, s3 = wide_load(bias, column + 2 * WIDE_LANES), wide_load(bias, column + 3 * WIDE_LANES)
             for at in range(starts[token], starts[token + 1]):
-                value, row = load_one(values, at), (strip * units + active[at]) * STRIP
-                s0 = s0 + value * load(strips, row)
-                s1 = s1 + value * load(strips, row + LANES)
-                s2 = s2 + value * load(strips, row + 2 * LANES)
-                s3 = s3 + value * load(strips, row + 3 * LANES)
+                value, row = wide_load_one(values, at), (strip * units + active[at]) * STRIP
+                s0 = s0 + value * wide_load(strips, row)
+                s1 = s1 + value * wide_load(strips, row + WIDE_LANES)
+                s2 = s2 + value * wide_load(strips, row + 2 * WIDE_LANES)
+                s3 = s3 + value * wide_load(strips, row + 3 * WIDE_LANES)
             for place, total in enumerate((s0, s1, s2, s3)):
-                store(result, token * len(bias) + column + place * LANES, total)
+                store(result, token * len(bias) + column + place * WIDE_LANES, total)
     return True

@@ -12,7 +12,7 @@ from corpusscore.model.inference.engine import Engine
 from corpusscore.model.inference.launching import Transfer
 from corpusscore.model.inference.replica import Replica
 from corpusscore.model.inference.verify import TOLERANCES
-from corpusscore.model.transformer import StackConfig, Transformer
+from corpusscore.model.transformer import StackConfig
 from tests.support.models import CONFIGS, random_pairs, random_transformer
 from tests.support.plain import plain_losses
 from tests.support.scoring import LENGTHS, PAIRS, overflowing_transformer, with_token
@@ -165,10 +165,8 @@ def test_a_nan_inside_attention_shows_in_short_sentences(projection):
 
 @pytest.mark.parametrize("poisoned", [None, "up", "down"])
 def test_skipping_inactive_units_changes_no_loss_and_hides_no_nan(monkeypatch, poisoned):
-    transformer, taken, product = random_transformer(CONFIGS["m2m100"]), [], fused.rectified_product
-    transformer = Transformer.from_weights(
-        replace(transformer.config, activation="relu"), transformer.weights()
-    )
+    transformer = random_transformer(replace(CONFIGS["m2m100"], activation="relu", width=fused.STRIP))
+    taken, product = [], fused.rectified_product
     monkeypatch.setattr(fused, "rectified_product", lambda *parts: taken.append(product(*parts)) or taken[-1])
     layer = transformer.decoder.layers[-1].feed_forward
     with torch.no_grad():
