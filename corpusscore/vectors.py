@@ -18,7 +18,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 # Of the CPU that numba compiles for, which is part of its cache's key.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 HAS_AVX2 = "+avx2" in _FEATURES
 
 LANES = 8
