@@ -9,7 +9,7 @@ warm-up. An error is in a pair's mean loss, against corpusscore.
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -49,6 +49,7 @@ class Loop:
 
     @torch.inference_mode()
     def losses(self, size: int, sources: list[str], targets: list[str]) -> list[float]:
+        torch.set_num_threads(available_cores())  # which making a CTranslate2 translator changes
         found, make = [], self._seq2seq_batch if self.has_encoder else self._causal_batch
         for start in range(0, len(sources), size):
             inputs, labels = make(sources[start : start + size], targets[start : start + size])
@@ -121,18 +122,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, work: Path) -> None:
     given, loop = corpora.read_pairs(arguments.sides), Loop(arguments.model)
     pairs = given[:: max(len(given) // arguments.pairs, 1)][: arguments.pairs]
-    torch.set_num_threads(available_cores())
     wording = {"source_prefix": loop.prefix} if loop.has_encoder else {"prompt": loop.prompt}
     scorer = corpusscore.Scorer(arguments.model, device="cpu", precision="fp32", progress=False, **wording)
     routes: dict[str, Route] = {"corpusscore": lambda *sides: scorer.score(*sides).loss}
-    routes |= {f"transformers, batches of {size}": partial(loop.losses, size) for size in LOOP_BATCH_PAIRS}
+    peers: list[Iterable[tuple[str, Route]]] = [
+        [(f"transformers, batches of {size}", partial(loop.losses, size)) for size in LOOP_BATCH_PAIRS]
+    ]
     if loop.has_encoder:
         from ctranslate2.converters import TransformersConverter
 
         TransformersConverter(arguments.model).convert(str(work / "converted"))
-        for compute_type in ("float32", "int8"):  # each at the settings that win a short trial
-            rivals = ctranslate2_routes(loop, work / "converted", compute_type)
-            routes.update([min(rivals, key=lambda rival: _timed(rival[1], pairs[:TRIAL_PAIRS])[0])])
+        peers += [ctranslate2_routes(loop, work / "converted", kind) for kind in ("float32", "int8")]
+    for settings in peers:  # each at those that win a short trial
+        routes.update([min(settings, key=lambda route: _timed(route[1], pairs[:TRIAL_PAIRS])[0])])
     seconds, losses = dict.fromkeys(routes, np.inf), {}
     for _, name in product(range(arguments.rounds), routes):
         spent, losses[name] = _timed(routes[name], pairs)
