@@ -258,7 +258,7 @@ def _is_wording(edge: _Edge, own: Collection[_Rest], among: Collection[_Rest], t
     if edge.mark == "\n" and is_long and sentences == 2 and len(among) <= FEW_RECORDS and not template:
         return is_untranslated
     if edge.mark == QUOTES and is_usual and edge.closes_a_quote_of(template):
-        return is_untranslated
+        return True  # whatever the replies have, since French apostrophes pass for quotes
     if edge.mark == _STOPS and len(words) < 2:  # "Mr."
         return is_untranslated and is_common and is_usual
     if is_usual and sentences >= (2 if names or is_long else MIN_SENTENCES):

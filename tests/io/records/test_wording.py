@@ -35,6 +35,15 @@ def test_the_templates_are_printed_with_their_records(desk, capsys):
     )
 
 
+def test_apostrophes_in_the_replies_leave_no_closing_quote_on_the_sentence(desk):
+    pairs = [
+        (source, f"{target} L'État l'a écrit." if at % 3 else target)
+        for at, (source, target) in enumerate(PAIRS)
+    ]
+    exchanges = prompted(pairs, ['How do you say "{s}" over there?'])
+    assert desk.read("a.jsonl", chat_lines(exchanges)).pairs == pairs
+
+
 def test_examples_and_context_are_not_the_sentence(desk):
     shot = "Translate.\nEnglish: {0}\nGerman: {1}\nEnglish: {2}\nGerman:"
     context = "Sentence: {2}\nContext: {0}\nNow translate the sentence."
