@@ -213,14 +213,14 @@ def _add_products(builder: Any, lanes: int, *operands: Any) -> Any:
     return builder.add(*(builder.bitcast(each, _integers(lanes)) for each in operands))
 
 
-def _define(operation: Callable[..., Any], instruction: str, *mixed: str) -> None:
+def _define(operation: Callable[..., Any], instruction: str, *integer_forms: tuple[str, str, str]) -> None:
     """Give vectors an operator. `contract` lets a product and a sum fuse, and assumes nothing about NaN.
 
-    `mixed` is what the operands and the result hold in its form for integers.
+    Each of the `integer_forms` says what its two operands and its result hold.
     """
     results = {
         (_Vector(lanes, one), _Vector(lanes, other)): _Vector(lanes, result)
-        for one, other, result in filter(None, [("floats",) * 3, mixed])
+        for one, other, result in [("floats", "floats", "floats"), *integer_forms]
         for lanes in (LANES, WIDE_LANES)
     }
 
@@ -237,7 +237,7 @@ def _define(operation: Callable[..., Any], instruction: str, *mixed: str) -> Non
         return builder.bitcast(on_integers(builder, other.lanes, *arguments), _floats(other.lanes))
 
 
-_define(operator.add, "fadd", "floats", "products", "floats")
+_define(operator.add, "fadd", ("floats", "products", "floats"))
 _define(operator.sub, "fsub")
-_define(operator.mul, "fmul", "pairs", "pairs", "products")
+_define(operator.mul, "fmul", ("pairs", "pairs", "products"))
 _define(operator.truediv, "fdiv")

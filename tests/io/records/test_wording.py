@@ -36,9 +36,8 @@ def test_the_templates_are_printed_with_their_records(desk, capsys):
 
 
 def test_apostrophes_in_the_replies_leave_no_closing_quote_on_the_sentence(desk):
-    pairs = [(source, target.replace(" ", " l'État d'Ève ", 1)) for source, target in PAIRS[:100]] + PAIRS[
-        100:
-    ]
+    elided = [(source, target.replace(" ", " l'État d'Ève ", 1)) for source, target in PAIRS[:100]]
+    pairs = elided + PAIRS[100:]
     exchanges = prompted(pairs, ['How do you say "{s}" over there?'])
     assert desk.read("a.jsonl", chat_lines(exchanges)).pairs == pairs
 
