@@ -6,7 +6,8 @@ within a long pair, along a `piece_path`. The rest aligns lines:
 1. `sketches` reduces each line to 8 bytes: its length, punctuation, numbers and names. `sides` holds them.
 2. `coarse_path` follows the offset between the sides through the corpus, on the sketches alone.
 3. `fine_path` finds the exact links in windows along that path. A `link_scorer` adds the words of a
-   `glossary` to the sketches, and a `lattice` turns its scores into probabilities.
+   `glossary` to the sketches, and a `lattice` turns its scores into probabilities. `stretches` chooses
+   among the links.
 4. `shifts` reports the stretches of links whose offset is not 0, for `check` and `score`.
 5. `realigning` arranges every line in a row by the same links, for `repair` and `--mend`.
 

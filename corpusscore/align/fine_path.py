@@ -1,10 +1,9 @@
 """The fine path: the exact links between lines, found window by window along the coarse path."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +21,7 @@ from corpusscore.align.lattice import (
 from corpusscore.align.link_scorer import Lines, LinkScorer
 from corpusscore.align.sides import SOURCE, TARGET, Sides, runs_of, true_runs
 from corpusscore.align.sketches import IMPOSSIBLE, Evidence, Integers, is_blank
+from corpusscore.align.stretches import Stretch, settle
 from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 
@@ -48,44 +48,6 @@ NOISE = 0.04
 # The least probability of a link. A finding takes each line's likeliest partner. In a repair, a wrong pair
 # does more harm than a missing one.
 LIKELIER_THAN_NOT, SURE = 0.5, 0.9
-# Sound corpora have places where a few sentences are cut or ordered differently. Those are bad pairs, for
-# the ranking to find. A shift is a departure with at least this many supporting links.
-MIN_SUPPORT = 4
-# But where there is a slip in every so many lines, two that cancel at once are only to be expected.
-LINES_PER_FREQUENT_SLIP, MIN_FREQUENT_SLIPS = 200, 5
-# So few doubtful pairs between links at one offset are a corpus's ordinary noise, and still in step.
-MAX_BRIDGE = 20
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """A run of links at one offset, from source line `start` (from 0) and target line `start + offset`."""
-
-    start: int
-    offset: int
-    links: int
-    support: int  # how many of the links speak clearly for this offset
-    shape: tuple[int, int] = (1, 1)  # the source and target lines in a link; a join is a stretch of its own
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.links * self.shape[SOURCE]
-
-    @property
-    def target_start(self) -> int:
-        return self.start + self.offset
-
-    @property
-    def target_stop(self) -> int:
-        return self.target_start + self.links * self.shape[TARGET]
-
-    @property
-    def is_join(self) -> bool:
-        return self.shape != (1, 1)
-
-    @property
-    def is_firm(self) -> bool:
-        return self.support >= MIN_SUPPORT
 
 
 @dataclass(frozen=True)
@@ -222,65 +184,3 @@ def _stretches(lines: Integers, offsets: Integers, kinds: Integers, supporting: 
         )
         for run in runs_of(np.append(0, breaks.cumsum())[: len(lines)])
     ]
-
-
-def settle(stretches: Sequence[Stretch], source_lines: int, target_lines: int) -> list[Stretch]:
-    """The stretches less the brief departures that return to the offset they left, with gaps bridged.
-
-    The result begins and ends with a firm stretch, which is empty if the files' ends are not paired.
-    """
-    first = Stretch(0, 0, 0, MIN_SUPPORT)
-    last = Stretch(source_lines, target_lines - source_lines, 0, MIN_SUPPORT)
-    united = bridged([first, *sorted(stretches, key=lambda stretch: stretch.start), last])
-    slips = sum(one != other for one, other in pairwise(each.offset for each in united if each.is_firm))
-    if slips >= max(source_lines / LINES_PER_FREQUENT_SLIP, MIN_FREQUENT_SLIPS):
-        return united
-    settled, brief = [first], []
-    for stretch in united:
-        if not stretch.is_firm:
-            brief.append(stretch)
-            continue
-        if stretch.offset == settled[-1].offset:
-            brief = [other for other in brief if other.offset == stretch.offset and not other.is_join]
-        settled += [*brief, stretch]
-        brief = []
-    return bridged(settled)
-
-
-def bridged(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """The stretches, with those united that follow each other closely at one offset."""
-    united: list[Stretch] = []
-    for stretch in stretches:
-        last = united[-1] if united else None
-        if (
-            last
-            and last.offset == stretch.offset
-            and not (last.is_join or stretch.is_join)
-            and stretch.start - last.stop <= MAX_BRIDGE
-        ):
-            links = max(stretch.stop, last.stop) - last.start
-            united[-1] = replace(last, links=links, support=last.support + stretch.support)
-        else:
-            united.append(stretch)
-    return united
-
-
-def in_order(stretches: Sequence[Stretch]) -> list[Stretch]:
-    """The stretches, cut so that each line is used at most once and both sides stay in order.
-
-    Of two rivals, the shorter gives way.
-    """
-    kept: list[Stretch] = []
-    for stretch in stretches:
-        while kept and (excess := _overlap(kept[-1], stretch)) > 0 and kept[-1].links < stretch.links:
-            last = kept.pop()
-            if excess < last.links and not last.is_join:
-                kept.append(replace(last, links=last.links - excess))
-        excess = max(_overlap(kept[-1], stretch), 0) if kept else 0
-        if excess == 0 or excess < stretch.links:
-            kept.append(replace(stretch, start=stretch.start + excess, links=stretch.links - excess))
-    return kept
-
-
-def _overlap(first: Stretch, second: Stretch) -> int:
-    return max(first.stop - second.start, first.target_stop - second.target_start)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.coarse_path import find_coarse_path
-from corpusscore.align.fine_path import SURE, Stretch, find_fine_path, in_order
+from corpusscore.align.fine_path import SURE, find_fine_path
 from corpusscore.align.sides import SOURCE, TARGET, Sides
 from corpusscore.align.sketches import is_blank
+from corpusscore.align.stretches import Stretch, between_ends, in_order
 
 LineOutcomes = NDArray[np.uint8]
 
@@ -87,7 +88,7 @@ def _outcomes(stretches: Sequence[Stretch], *lines: int) -> tuple[LineOutcomes, 
             sources[stretch.start] = LineOutcome.JOINED
         if stretch.shape[TARGET] == 2:
             targets[stretch.target_start] = LineOutcome.JOINED
-    for before, after in pairwise(stretches):
+    for before, after in pairwise(between_ends(stretches, *lines)):
         gaps = sources[before.stop : after.start], targets[before.target_stop : after.target_start]
         in_place = before.stop == before.target_stop and after.offset == 0
         # The spare lines of one side could belong at either end of the other's gap, but hardly in its middle.

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusscore.align.coarse_path import find_coarse_path
-from corpusscore.align.fine_path import LIKELIER_THAN_NOT, MIN_SUPPORT, Stretch, bridged, find_fine_path
+from corpusscore.align.fine_path import LIKELIER_THAN_NOT, find_fine_path
 from corpusscore.align.sides import SIDE_NAMES, SOURCE, TARGET, Sides, read_sides, stored_side
 from corpusscore.align.sketches import Integers, Sketches, is_blank
+from corpusscore.align.stretches import MIN_SUPPORT, Stretch, bridged
 from corpusscore.findings import Finding
 from corpusscore.io.corpus import Corpus, UnequalLines
 from corpusscore.io.lines import TextFile
