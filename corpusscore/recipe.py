@@ -18,6 +18,9 @@ WIDTH_PER_ROOT, WIDTH_FLOOR = 0.07, 64
 HEAD_WIDTH_FLOOR = 16
 # A small corpus takes smaller steps, so that an epoch has at least some 150 of them.
 CHARACTERS_PER_STEP_TOKEN, STEP_TOKENS_FLOOR = 500, 1024
+# Characters drawn for each token of the budget. That is about three times what the steps read: the rest
+# serves the counts that the weights start from, which cost far less.
+CHARACTERS_PER_TOKEN = 10
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class Recipe:
             raise UsageError(
                 f"The recipe's width ({self.width}) must be a multiple of twice its heads ({self.heads})."
             )
+
+    @property
+    def characters(self) -> int:
+        """The most text that training draws, both sides counted."""
+        return self.token_budget * CHARACTERS_PER_TOKEN
 
     def settings(self) -> dict[str, Any]:
         return {setting.name: getattr(self, setting.name) for setting in fields(Recipe)}

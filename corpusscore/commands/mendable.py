@@ -64,5 +64,5 @@ def with_advice(folder: RunFolder, was_mended: bool, is_temporary: bool) -> tupl
     if is_temporary or any(file["copied"] for file in manifest.signature["input"]["files"]):
         how = "add --mend, or in Python mend=True."
     pairs = int(float(f"{saved:.2g}"))
-    message = f"Realigning and mending would save about {pairs:,} flagged pairs, or somewhat more: {how}"
+    message = f"Realigning and mending would save about {pairs:,} flagged pairs: {how}"
     return (Finding(MENDABLE, message, {"pairs": pairs}), *own)

@@ -159,9 +159,8 @@ def _score_task(run: OpenRun, task: Task, executor: Executor, cache: SentenceCac
             work.store_survey(surveyed)
     if not (scorer and tested):
         with timing("sample"):
-            sample = draw_sample(
-                task.partition, surveyed.faults, task.settings, to_fit=not (task.known or task.trusted)
-            )
+            device_type, to_fit = run.hardware.device_type, not (task.known or task.trusted)
+            sample = draw_sample(task.partition, surveyed.faults, task.settings, device_type, to_fit=to_fit)
         if not scorer:
             with timing("fit"):
                 scorer = _fit(run, task, surveyed, sample, folder, executor)
@@ -213,7 +212,7 @@ def _fit(
     if trusted := task.trusted:
         guards = Guards(trusted.tags, profile_of(trusted, executor), max_words=task.max_words)
         faults = survey_partition(trusted, guards, Path(mkdtemp(dir=run.scratch)), executor).faults
-        clean = draw_sample(trusted, faults, task.settings)
+        clean = draw_sample(trusted, faults, task.settings, run.hardware.device_type)
         scorer = fit_scorer(clean, task.settings, run.hardware, folder, sample)
     else:
         scorer = fit_scorer(sample, task.settings, run.hardware, folder)

@@ -83,7 +83,7 @@ def _fit(task: Task, surveyed: Survey, hardware: Hardware, folder: Path) -> None
             f"Every pair has a side of over {counted(task.max_words, 'word')}. Raise --max-length."
         )
     folder.mkdir(parents=True)
-    sample = draw_sample(task.partition, surveyed.faults, task.settings)
+    sample = draw_sample(task.partition, surveyed.faults, task.settings, hardware.device_type)
     fit_scorer(sample, task.settings, hardware, folder)
     surveyed.profile.save(folder)
     write_checksums(folder)

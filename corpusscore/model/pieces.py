@@ -50,7 +50,7 @@ class WordEncoder:
         if len(missing):
             new_keys, firsts, places = np.unique(keys[missing], return_index=True, return_inverse=True)
             text = encodable("".join(texts))
-            words = [text[first:end] for first, end in spans[missing[firsts]].tolist()]
+            words = [text[first:end] for first, end in zip(*spans[missing[firsts]].T.tolist(), strict=True)]
             rows[missing] = len(known_keys) + places
             has_room = len(known.values) + len(known_keys) < KNOWN_IDS
             known = Ragged.concatenate([known, encode_batch(self._processor, words, threads=1)])

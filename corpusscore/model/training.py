@@ -43,9 +43,6 @@ STEPS_PER_WAIT = 32
 # A CPU thread's share of a step: the fewest target tokens, and the fewest of those times the model's width.
 # With less, Python's overhead shows.
 CPU_MICROBATCH_TOKENS, CPU_MICROBATCH_STATES = 512, 1024 * 64
-# Characters drawn for each token of the budget. That is about three times what the steps read: the rest
-# serves the counts that the weights start from, which cost far less.
-CHARACTERS_PER_TOKEN = 10
 ENCODED_PAIRS = 16_384
 MAX_TEXT_CHARACTERS = MAX_SIDE_TOKENS * 16
 # The recorded loss is the mean over this last share of the steps.
@@ -88,7 +85,7 @@ def train_reference(
     if not len(sources):
         raise InputError("There is no pair to train the reference model on.")
     rng = np.random.default_rng(seed % 2**64)
-    drawn = _sample_pairs(sources, targets, recipe.token_budget * CHARACTERS_PER_TOKEN, rng)
+    drawn = _sample_pairs(sources, targets, recipe.characters, rng)
     sources, targets = ([side[i][:MAX_TEXT_CHARACTERS] for i in drawn] for side in (sources, targets))
     texts = [text for pair in zip(sources, targets, strict=True) for text in pair]
     recipe = recipe.fitted_to(sum(map(len, texts)))

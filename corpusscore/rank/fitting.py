@@ -12,7 +12,7 @@ from corpusscore.guards.language_id import usual_language
 from corpusscore.hardware import Hardware
 from corpusscore.io.chunk import Pairs
 from corpusscore.model.sentence_cache import caching_sentences
-from corpusscore.model.training import CHARACTERS_PER_TOKEN, train_reference
+from corpusscore.model.training import train_reference
 from corpusscore.parallel import thread_pool
 from corpusscore.progress import progress, say
 from corpusscore.rank.combiner import combine
@@ -56,7 +56,7 @@ def fit_scorer(
     If the sample is of a trusted corpus, the cut follows `untrusted`, a sample of the corpus to be scored.
     What can fail on a wrong name is loaded before the slow steps.
     """
-    sample = without_swapped(sample)
+    sample = without_swapped(sample, hardware.workers)
     pairs, languages = len(sample), (sample.source_lang, sample.target_lang)
     if not pairs:
         # Pairs that are unfit to learn from still get a loss, so there has to be a model.
@@ -143,13 +143,7 @@ def train_model(sample: Sample, settings: Settings, hardware: Hardware, folder: 
     """
     recipe = recipe_for(settings.preset, hardware.device_type).overridden(settings.recipe)
     held_out = min(max(len(sample) // 20, 60), len(sample) // 5, 600)
-    sizes = np.cumsum(
-        [len(source) + len(target) for source, target in zip(sample.sources, sample.targets, strict=True)][
-            held_out:
-        ]
-    )
-    size = min(int(np.searchsorted(sizes, recipe.token_budget * CHARACTERS_PER_TOKEN)) + 1, len(sizes))
-    part = sample.select(range(held_out, held_out + size))
+    part = sample.select(range(held_out, len(sample))).within(recipe.characters)
     say(f"Training the reference model on {counted(len(part), 'pair')}.")
     train_reference(part.sources, part.targets, part.lines, recipe, settings.seed, hardware, folder)
     return np.sort(wording_keys(*part.pairs))

@@ -5,20 +5,26 @@ It is drawn by content hash from the whole input, so neither the order of a corp
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusscore.align.pieces import Aligner, rows_to_divide
 from corpusscore.guards.pairs import guard_chunk
 from corpusscore.io.chunk import Chunk
-from corpusscore.io.shards import Partition
+from corpusscore.io.shards import Partition, arrow_numbers
+from corpusscore.parallel import ordered_map
 from corpusscore.progress import progress
 from corpusscore.rank.norms import groups_of
 from corpusscore.rank.signals.fluency import count_ngrams, letter_scores
+from corpusscore.rank.signals.statistics import MAX_CHARACTERS
 from corpusscore.rank.signals.texts import letters_of, wording_keys
 from corpusscore.reasons import UNSCORABLE, Fault
+from corpusscore.recipe import recipe_for
+from corpusscore.run_files import SIDES
 from corpusscore.settings import Settings
 from corpusscore.text.hashing import pair_hashes
 from corpusscore.text.ragged import lengths_of, means
@@ -38,6 +44,8 @@ DIVIDED_CHARACTERS_PER_PAIR = 80
 KEPT_RECORDS = 2000
 # Bounds the sample's memory whatever the length of its lines.
 CHARACTERS_PER_PAIR = 400
+# A sample holds this multiple of the text that is read, since repeated and swapped pairs leave it.
+SPARE = 2
 # Pairs that would teach something false, or the same thing twice.
 UNFIT = (
     UNSCORABLE
@@ -51,6 +59,7 @@ UNFIT = (
 )
 
 _BLOCK = 1 << 16
+_DRAWN = pa.schema({**dict.fromkeys(SIDES, pa.large_string()), "line": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,11 @@ class Sample:
     def first(self, pairs: int) -> Self:
         return self.select(range(min(pairs, len(self))))
 
+    def within(self, characters: float) -> Self:
+        """The first pairs, up to the one that brings them to so many characters."""
+        sizes = lengths_of(self.sources) + lengths_of(self.targets)
+        return self.first(int(np.searchsorted(sizes.cumsum(), characters)) + 1)
+
     def select(self, rows: Sequence[int]) -> Self:
         return replace(
             self,
@@ -86,7 +100,12 @@ class Sample:
 
 
 def draw_sample(
-    partition: Partition, faults: NDArray[np.uint32], settings: Settings, *, to_fit: bool = True
+    partition: Partition,
+    faults: NDArray[np.uint32],
+    settings: Settings,
+    device_type: str = "cpu",
+    *,
+    to_fit: bool = True,
 ) -> Sample:
     """The sample of this partition, whose pairs have these faults.
 
@@ -96,29 +115,42 @@ def draw_sample(
     size = settings.sample_pairs or SAMPLE_PAIRS[settings.preset]
     size = size if to_fit else min(size, UNFITTED_PAIRS)
     rows = choose_rows(partition.numbers("hash"), faults, size, settings.seed, unfit)
-    places = iter(np.argsort(rows).tolist())
-    kept: dict[int, tuple[str, str, int, str | None]] = {}
-    room, last_place = max(size, SAMPLE_PAIRS["fast"]) * CHARACTERS_PER_PAIR, len(rows)
-    with progress("Sampling", len(rows)) as advance:
-        for part in partition.select(np.sort(rows)):
-            chunk, lines = part.chunk, part.numbers("line").tolist()
-            groups = groups_of(chunk, settings.group_by) or [None] * len(chunk)
-            for pair, place in zip(
-                zip(chunk.sources, chunk.targets, lines, groups, strict=True), places, strict=False
-            ):
-                if place < last_place:
-                    kept[place] = pair
-                    room -= len(pair[0]) + len(pair[1])
-            while room < 0:
-                last_place -= 1
-                room += sum(map(len, kept.pop(last_place, ("", ""))[:2]))
-            advance(len(chunk))
-    drawn = [kept[place] for place in sorted(kept)]
-    columns: list[Any] = [[pair[at] for pair in drawn] for at in range(4)]
-    sample = Sample(
-        columns[0], columns[1], columns[2], columns[3] if settings.group_by else None, *partition.tags
-    )
+    room = max(size, SAMPLE_PAIRS["fast"]) * CHARACTERS_PER_PAIR
+    if not settings.group_by:  # which looks through all of it for the pairs of small groups
+        room = min(room, SPARE * _characters_read(settings, device_type))
+    sample = _read(partition, _within(partition, rows, room), settings.group_by)
     return distinct(_in_pieces(sample, size, settings.seed, unfit))
+
+
+def _within(partition: Partition, rows: NDArray[np.int64], characters: int) -> NDArray[np.int64]:
+    """The first of these rows that hold no more than so many characters."""
+    order, sizes, done = np.argsort(rows), np.zeros(len(rows), np.int64), 0
+    with progress("Sampling", len(rows)) as advance:
+        for part in partition.select(rows[order]):
+            own = sum(pc.utf8_length(part.table[side]).to_numpy() for side in SIDES)
+            sizes[order[done : done + len(own)]], done = own, done + len(own)
+            advance(len(own))
+    return rows[sizes.cumsum() <= characters]
+
+
+def _read(partition: Partition, rows: NDArray[np.int64], group_by: str | None) -> Sample:
+    """The pairs of these rows, in this order."""
+    tables, groups, places = [_DRAWN.empty_table()], [], np.argsort(np.argsort(rows))
+    for part in partition.select(np.sort(rows)):
+        tables.append(part.table.select(_DRAWN.names).cast(_DRAWN))
+        if group_by:
+            groups += groups_of(part.chunk, group_by) or [None] * len(part.chunk)
+    # The strings are made in their final order, since every later pass over scattered ones waits for memory.
+    sources, targets, lines = pa.concat_tables(tables).take(arrow_numbers(places)).to_pydict().values()
+    return Sample(
+        sources, targets, lines, [groups[at] for at in places] if group_by else None, *partition.tags
+    )
+
+
+def _characters_read(settings: Settings, device_type: str) -> int:
+    """How much of a sample the counts and the reference model read."""
+    recipe = recipe_for(settings.preset, device_type).overridden(settings.recipe)
+    return max(MAX_CHARACTERS, 0 if settings.model else recipe.characters)
 
 
 def _in_pieces(sample: Sample, size: int, seed: int, unfit: Fault) -> Sample:
@@ -164,7 +196,7 @@ def _shuffling_keys(hashes: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]
     return (keys ^ (keys >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
 
 
-def without_swapped(sample: Sample) -> Sample:
+def without_swapped(sample: Sample, workers: int = 1) -> Sample:
     """The sample without the pairs whose sides have changed places.
 
     Learnt from, they would teach that either language belongs on either side. A sample in groups is left as
@@ -173,11 +205,13 @@ def without_swapped(sample: Sample) -> Sample:
     if sample.groups is not None or not len(sample):
         return sample
     counts = [count_ngrams(letters_of(side[:LEARNT_PAIRS])) for side in sample.pairs]
-    kept = []
-    for first in range(0, len(sample), BLOCK_PAIRS):
+
+    def unswapped(first: int) -> NDArray[np.int64]:
         letters = [letters_of(side[first : first + BLOCK_PAIRS]) for side in sample.pairs]
         rows = first + np.arange(len(letters[0].starts) - 1)
         scores = letter_scores(counts, letters, letters, rows < LEARNT_PAIRS)
         for_own_side = [means(scores[side][1], letters[side].ended_starts) for side in range(2)]
-        kept += rows[np.maximum(*for_own_side) > -CLEAR_PREFERENCE].tolist()
+        return rows[np.maximum(*for_own_side) > -CLEAR_PREFERENCE]
+
+    kept = np.concatenate(list(ordered_map(unswapped, range(0, len(sample), BLOCK_PAIRS), workers))).tolist()
     return sample.select(kept) if 2 * len(kept) >= len(sample) else sample

@@ -31,6 +31,16 @@ def test_the_sample_follows_content_and_seed_alone(tmp_path):
     assert drawn(tmp_path / "seeded", pairs, sample_pairs=100, seed=1).pairs != plain.pairs
 
 
+def test_the_sample_ends_where_the_fit_has_text_enough(tmp_path, monkeypatch):
+    pairs = list(zip(*good_pairs(), strict=True))[:600]
+    whole = drawn(tmp_path / "whole", pairs)
+    monkeypatch.setattr("corpusscore.rank.sample.MAX_CHARACTERS", 5000)
+    for budget, characters in ((100, 10_000), (1000, 20_000)):
+        part = drawn(tmp_path / str(budget), pairs, recipe={"token_budget": budget})
+        assert part == whole.first(len(part))
+        assert 0.9 * characters < sum(map(len, part.sources + part.targets)) <= characters
+
+
 def test_shifted_and_unusable_pairs_are_never_drawn():
     hashes = np.random.default_rng(0).integers(2**63, size=200_000).astype(np.uint64)
     faults = np.full(len(hashes), Fault.SHIFTED.value, np.uint32)
