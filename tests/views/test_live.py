@@ -242,7 +242,6 @@ def test_a_list_reads_every_pair_and_its_count_follows_the_cut(view):
     page.click("[role=tab][value=pairs]")
     page.fill("#search", "سمه")
     expect(page.locator("#found")).to_have_text(f"{len(HOSTILE)} pairs")
-    expect(page.locator("#list .source")).to_have_count(len(HOSTILE))  # the count may come before the rows
     assert sorted(page.locator("#list .source").all_text_contents()) == sorted(map(printable, HOSTILE))
     assert page.evaluate("window.pwned") is None
     assert page.locator(".corpusscore img, .corpusscore mjx-container").count() == 0

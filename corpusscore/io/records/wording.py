@@ -41,7 +41,9 @@ _KINDS = ("\n", ":：", QUOTES, "<>", "[]{}()（）【】", "=→|#*", "-–—"
 _FIRM = _KINDS[:2]
 _KIND_OF = {mark: kind for kind in _KINDS for mark in kind}
 _COUNTED = {kind: re.compile(f"[{re.escape(kind)}]") for kind in _KINDS}
-_COUNTED[QUOTES] = re.compile(rf"(?<!\w)[{QUOTES}]|[{QUOTES}](?![a-z])")  # not an apostrophe
+_UNSPACED = r"\u0e00-\u0eff\u3040-\u9fff"
+# An apostrophe stands within a word, and is no quote.
+_COUNTED[QUOTES] = re.compile(rf"(?!(?<=[^\W{_UNSPACED}])['’][^\W{_UNSPACED}])[{QUOTES}]")
 _STOP = rf"(?<=[^\sA-Z.][.!?।؟])(?=\s)|(?<=[。！？])(?![{QUOTES}])"
 # Where an opening piece may end, and where a closing piece may begin.
 _AFTER_MARK = re.compile(
@@ -54,7 +56,7 @@ _BEFORE_MARK = re.compile(
     | (?<=[.!?][”"’»)])(?=\s++[^a-z]) | {_STOP}""",
     re.VERBOSE,
 )
-_TOKEN = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
+_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 # Such as "### Input:", a tag, or a language's name where no sentence would have it.
 _LABEL = re.compile(
     rf"{TAG}|#+ ?\w+:|</?[|\w]+>|"
@@ -100,12 +102,6 @@ class _Edge:
         """Whether this share of the other sides lacks the piece's mark."""
         count = _COUNTED[self.mark].findall
         return sum(len(count(text)) > len(count(other)) for text, other in own) >= share * len(own)
-
-    def closes_a_quote_of(self, template: Template) -> bool:
-        """Whether the template has a quote at the sentence's other end, and none yet at this one."""
-        ends = template.before[-1:], template.after[:1]
-        own, other = ends if self.is_opening else ends[::-1]
-        return bool(other) and other in QUOTES and not (own and own in QUOTES)
 
     def is_echoed(self, own: Collection[_Rest], among: Collection[_Rest], share: float) -> bool:
         """Whether this share of the other sides has one word at this end, and those of other texts do not."""
@@ -257,8 +253,6 @@ def _is_wording(edge: _Edge, own: Collection[_Rest], among: Collection[_Rest], t
         return is_likely and is_untranslated and not in_replies
     if edge.mark == "\n" and is_long and sentences == 2 and len(among) <= FEW_RECORDS and not template:
         return is_untranslated
-    if edge.mark == QUOTES and is_usual and edge.closes_a_quote_of(template):
-        return True  # whatever the replies have, since French apostrophes pass for quotes
     if edge.mark == _STOPS and len(words) < 2:  # "Mr."
         return is_untranslated and is_common and is_usual
     if is_usual and sentences >= (2 if names or is_long else MIN_SENTENCES):

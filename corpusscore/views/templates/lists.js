@@ -30,7 +30,7 @@ const showList = latestOnly(
     const asked = query();
     byId("found").textContent = "Searching…";
     const { lines, ...found } = await store.find(asked);
-    return { ...found, sought: folded(asked.text), first: await store.pairsAt(lines.splice(0, store.page)), waiting: lines };
+    return { ...found, asked, sought: folded(asked.text), first: await store.pairsAt(lines.splice(0, store.page)), waiting: lines };
   },
   (found) => {
     listing = found;
@@ -41,8 +41,11 @@ const showList = latestOnly(
   },
 );
 
-// The count follows every decision.
-const showCount = latestOnly(() => store.find(query()), showFound);
+// The count follows every decision. It is of the list on show, whatever has been typed since.
+const showCount = latestOnly(
+  async () => [listing, listing.asked && (await store.find(listing.asked))],
+  ([counted, found]) => found && counted === listing && showFound(found),
+);
 
 async function showMore() {
   const own = listing;
