@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from corpusscore import vectors
-from corpusscore.model.kernels import int16, loss, product, sparse
+from corpusscore.model.kernels import attention, int16, loss, product, sparse
 
 
 def results():
@@ -17,7 +17,10 @@ def results():
     product.multiply(states, weight, bias, dense)
     strips = np.ascontiguousarray(weight.reshape(-1, sparse.STRIP, 576).transpose(0, 2, 1))
     assert sparse.rectified_product(states - 1, strips, bias, skipping)
-    found = [dense, skipping, loss.token_losses(states, weight, bias, np.arange(37))]
+    context, lengths = np.empty((37, 48), np.float32), np.array([3, 21, 13])
+    mask = rng.standard_normal((1, 2, 21, 21), np.float32)
+    attention.attend(states, states, lengths, lengths, mask, 2, 0.2, False, context)
+    found = [dense, skipping, context, loss.token_losses(states, weight, bias, np.arange(37))]
     if vectors.HAS_AVX2:
         found.append(int16.multiply(states, *int16.laid_out(weight), bias))
     return np.concatenate(found, axis=None)

@@ -12,11 +12,11 @@ from corpusscore.text.ragged import Ragged
 
 VOCABULARY = 97
 
-_BASE = TransformerConfig(VOCABULARY, VOCABULARY, 32, StackConfig(2, 4, 8, 48), StackConfig(2, 2, 16, 40))
+_BASE = TransformerConfig(VOCABULARY, VOCABULARY, 32, StackConfig(2, 4, 24, 48), StackConfig(2, 2, 16, 40))
 _T5 = replace(
     _BASE,
-    encoder=StackConfig(2, 3, 8, 48),
-    decoder=StackConfig(1, 3, 8, 48),
+    encoder=StackConfig(2, 3, 20, 48),
+    decoder=StackConfig(1, 3, 16, 48),
     norm="rms",
     norm_epsilon=1e-6,
     linear_bias=False,

@@ -19,7 +19,7 @@ from corpusscore.model.kernels.norm import normalise
 from corpusscore.model.kernels.product import TILE_COLUMNS, multiply
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
 from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
-from corpusscore.vectors import HAS_AVX2, LANES
+from corpusscore.vectors import HAS_AVX2, LANES, WIDE_LANES
 
 # At reduced precision a CPU's matrix library compiles a kernel for each new shape, which takes as long as
 # several products. Rounding the rows up to a multiple of this lets shapes recur.
@@ -104,7 +104,7 @@ class FusedAttention(nn.Module):
         self.heads, self.scale = original.heads, original.scale
         self.inner = original.query.out_features
         self.relative = original.relative  # which no packed kernel computes
-        suits_numba = self.inner // self.heads % LANES == 0 and self.relative is None
+        suits_numba = self.inner // self.heads >= WIDE_LANES and self.relative is None
         self.route = "stock" if placement.route == "numba" and not suits_numba else placement.route
         self.query = Projection([original.query], placement) if cross else None
         on_memory = [original.key, original.value]
