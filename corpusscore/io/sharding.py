@@ -31,7 +31,7 @@ from corpusscore.run_files import LOCATION, META_PREFIX, SIDES, SOURCE_LANG, TAR
 from corpusscore.text.hashing import utf8_pair_hashes
 
 # Large enough to hide the cost of each call and to sort into full batches. More would lose more to a kill.
-SHARD_PAIRS = 4096
+SHARD_PAIRS = 2048
 # A partition's first shards are this small, so that a small corpus too is shared out and shows progress.
 # They grow to this share of the pairs before them.
 FIRST_SHARD_PAIRS, GROWTH = 1024, 1 / 4
