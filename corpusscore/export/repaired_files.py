@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, compress, islice
+from itertools import accumulate, compress, islice, tee
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -66,11 +66,11 @@ def write_repair(corpus: Corpus, rows: Arrangement, paths: RepairPaths) -> Seque
 
     def write(keep: Keep, outputs: Sequence[Path]) -> Sequence[str]:
         output = Output(corpus, outputs)
-        if output.is_own_format and can_rearrange(corpus):
+        if rows.changes_nothing:
+            output.write(keep)
+        elif output.is_own_format and can_rearrange(corpus):
             with output.copying() as sinks:
                 copy_arranged(corpus, rows, keep, sinks, with_blanks=False)
-        elif rows.changes_nothing:
-            output.write(keep)
         else:
             output.convert(arranged_chunks(corpus, rows, keep))
         return list(output.notes)
@@ -137,15 +137,15 @@ def _arranged_records(
     form, pairs = reader.text.form, int(rows.sizes[SOURCE].sum())
     edit = json_editor(reader) if isinstance(reader, JsonLinesReader) else None
 
-    def lines() -> Iterator[tuple[Record, tuple[str, str]]]:
-        sides = (pair for chunk in corpus.rows() for pair in zip(chunk.sources, chunk.targets, strict=True))
-        return zip((each for each in records_of(reader, pairs) if each.pair), sides, strict=True)
+    read = (pair for chunk in corpus.rows() for pair in zip(chunk.sources, chunk.targets, strict=True))
+    # One reading serves both sides. Only the records between the two are held.
+    lines = tee(zip((each for each in records_of(reader, pairs) if each.pair), read, strict=True))
 
     def decoded(record: Record) -> str:
         return record.content.decode(form.encoding, form.lossless)
 
     yield from (header[1:] for header in islice(records_of(reader, pairs), bool(reader.skipped_lines)))
-    for row in compress(zip(*(_grouped(lines(), sizes) for sizes in rows.sizes), strict=True), keep):
+    for row in compress(zip(*map(_grouped, lines, rows.sizes), strict=True), keep):
         own, texts = (row[SOURCE] or row[TARGET])[0]
         record = decoded(own)
         for side, donors in enumerate(row):
