@@ -19,6 +19,7 @@ from corpusscore.model.examples import MAX_SIDE_TOKENS, Examples, Microbatch, pl
 from corpusscore.model.initialisation import initial_transformer, reference_config
 from corpusscore.model.kernels.softmax import softmax_errors
 from corpusscore.model.optimiser import parameter_groups
+from corpusscore.model.products import linear, train_on_own_kernel
 from corpusscore.model.reference import TrainingRecord, save_reference
 from corpusscore.model.tokenizer import ReferenceTokenizer, learn_vocabulary
 from corpusscore.model.transformer import Transformer, TransformerConfig
@@ -139,6 +140,8 @@ def _fit(
         # A card waits for this. On a CPU, more threads would make the model depend on their number.
         with torch_settings(threads=1 if on_cpu else hardware.workers):
             transformer = initial_transformer(config, examples, rng)
+        if on_cpu:
+            train_on_own_kernel(transformer)
         return Trainer(transformer.to(hardware.devices[0]), examples, dtype, pool)
 
     rates = [recipe.learning_rate * learning_rate_schedule(step, len(steps)) for step in range(len(steps))]
@@ -281,7 +284,7 @@ def compute_gradients(transformer: Transformer, batch: Batch, dtype: torch.dtype
     with torch.no_grad():
         rows = max((CUDA_BLOCK_LOGITS if on_gpu else CPU_BLOCK_LOGITS) // len(output.weight), 1)
         losses, state_gradients, *output_gradients = _cross_entropy(
-            states.to(dtype), output, batch.labels, rows
+            states.detach().to(dtype), output, batch.labels, rows
         )
     # A scalar with those gradients: handing them to autograd directly makes it import sympy.
     inner = [*transformer.encoder.parameters(), *transformer.decoder.parameters()]
@@ -295,19 +298,16 @@ def _cross_entropy(states: Tensor, output: nn.Linear, labels: Tensor, rows: int)
     The gradient of a block's logits is used as soon as it is made, so all the logits never exist at once.
     """
     weight_gradient, bias_gradient = torch.zeros_like(output.weight), torch.zeros_like(output.bias)
-    weight, losses = output.weight.to(states.dtype), torch.empty_like(labels, dtype=torch.float32)
+    weight, losses = output.weight.detach().to(states.dtype), torch.empty_like(labels, dtype=torch.float32)
     buffer, state_gradients = states.new_empty(min(rows, len(states)), len(weight)), torch.empty_like(states)
     find_errors = _errors_on_cpu if states.is_cpu and states.dtype == torch.float32 else _errors_with_torch
     for first in range(0, len(states), rows):
         part = slice(first, first + rows)
         block = states[part]
-        logits = torch.mm(block, weight.T, out=buffer[: len(block)])
+        logits = linear(block, weight, out=buffer[: len(block)])
         errors = find_errors(logits, output.bias, labels[part], losses[part], bias_gradient)
-        torch.mm(errors, weight, out=state_gradients[part])
-        if errors.dtype == weight_gradient.dtype:
-            weight_gradient.addmm_(errors.T, block)
-        else:
-            weight_gradient += errors.T @ block
+        linear(errors, weight.T, out=state_gradients[part])
+        weight_gradient += linear(errors.T, block.T)
     return [losses, state_gradients, weight_gradient, bias_gradient]
 
 

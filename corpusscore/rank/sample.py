@@ -127,7 +127,7 @@ def _within(partition: Partition, rows: NDArray[np.int64], characters: int) -> N
     order, sizes, done = np.argsort(rows), np.zeros(len(rows), np.int64), 0
     with progress("Sampling", len(rows)) as advance:
         for part in partition.select(rows[order]):
-            own = sum(pc.utf8_length(part.table[side]).to_numpy() for side in SIDES)
+            own = np.add(*(pc.utf8_length(part.table[side]).to_numpy() for side in SIDES))
             sizes[order[done : done + len(own)]], done = own, done + len(own)
             advance(len(own))
     return rows[sizes.cumsum() <= characters]

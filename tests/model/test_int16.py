@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from corpusscore.model.inference.fused import OWN_KERNEL
 from corpusscore.model.kernels import int16
+from corpusscore.model.products import OWN_KERNEL
 
 
 def product(states, weight):

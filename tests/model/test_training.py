@@ -7,7 +7,7 @@ import torch
 
 from corpusscore.errors import InputError, ModelError
 from corpusscore.hardware import Hardware, torch_settings
-from corpusscore.model import initialisation, training
+from corpusscore.model import initialisation, products, training
 from corpusscore.model.batch import Batch
 from corpusscore.model.examples import Examples, Microbatch, plan_steps
 from corpusscore.model.reference import (
@@ -93,6 +93,17 @@ def pool():
 
 def microbatch_of(*examples):
     return Microbatch(np.array(examples), np.zeros(len(examples), bool))
+
+
+def test_the_product_kernel_gives_the_gradients_of_stock_operations(translator, examples, monkeypatch):
+    batch = Batch.of(examples.encoded(microbatch_of(*range(50))))
+    with monkeypatch.context() as stock:
+        stock.setattr(products, "OWN_KERNEL", False)
+        wanted = compute_gradients(translator.transformer, batch, torch.float32)
+    monkeypatch.setattr(products, "OWN_KERNEL", True)
+    products.train_on_own_kernel(translator.transformer)
+    found = compute_gradients(translator.transformer, batch, torch.float32)
+    torch.testing.assert_close(found.by_parameter, wanted.by_parameter, rtol=1e-3, atol=1e-3)
 
 
 def test_it_learns_both_directions(translator):

@@ -14,7 +14,7 @@ def results():
     rng = np.random.default_rng(0)
     states, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((37, 576), (256, 576), 256))
     dense, skipping = np.empty((2, 37, 256), np.float32)
-    product.multiply(states, weight, bias, dense)
+    product.multiply(*map(product.Matrix.of, (states, weight)), bias, dense)
     strips = np.ascontiguousarray(weight.reshape(-1, sparse.STRIP, 576).transpose(0, 2, 1))
     assert sparse.rectified_product(states - 1, strips, bias, skipping)
     context, lengths = np.empty((37, 48), np.float32), np.array([3, 21, 13])

@@ -14,8 +14,8 @@ from corpusscore.model.batch import PaddedBatch
 from corpusscore.model.encoded import Encoded, Prompted
 from corpusscore.model.inference import cross_entropy
 from corpusscore.model.inference.batching import best_cut
-from corpusscore.model.inference.fused import OWN_KERNEL, linear
 from corpusscore.model.inference.replica import Replica
+from corpusscore.model.products import OWN_KERNEL, linear
 from corpusscore.model.translator import Network
 from corpusscore.text.ragged import starts_of
 

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corpusscore.model.inference.fused import OWN_KERNEL, as_operand, linear
+from corpusscore.model.inference.fused import as_operand
 from corpusscore.model.kernels import loss
 from corpusscore.model.kernels.logsumexp import add_block
+from corpusscore.model.products import OWN_KERNEL, linear
 
 # Logits in one block: on a CPU what stays in cache, and on a GPU enough to hide the launches.
 CPU_BLOCK_LOGITS = 2**20

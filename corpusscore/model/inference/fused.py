@@ -12,22 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from corpusscore.model import products
 from corpusscore.model.inference.routes import Route, triton_kernels
 from corpusscore.model.kernels import int16
 from corpusscore.model.kernels.attention import attend
 from corpusscore.model.kernels.norm import normalise
-from corpusscore.model.kernels.product import TILE_COLUMNS, multiply
+from corpusscore.model.kernels.product import TILE_COLUMNS
 from corpusscore.model.kernels.sparse import STRIP, rectified_product
 from corpusscore.model.transformer import Attention, AttentionMask, FeedForward, Residuals, Transformer
-from corpusscore.vectors import HAS_AVX2, LANES, WIDE_LANES
+from corpusscore.vectors import LANES, WIDE_LANES
 
 # At reduced precision a CPU's matrix library compiles a kernel for each new shape, which takes as long as
 # several products. Rounding the rows up to a multiple of this lets shapes recur.
 ROW_STEP = 64
-
-# Whether our product kernel stands in for torch's. That one, MKL's, leaves AVX-512 unused on AMD's
-# processors. Beyond x86, ours is unmeasured.
-OWN_KERNEL = HAS_AVX2
 
 
 @dataclass(frozen=True)
@@ -239,7 +236,9 @@ class Projection(nn.Module):
         self.dtype, self.weight = placement.dtype, joined([layer.weight for layer in linears])
         self.bias = None if linears[0].bias is None else joined([layer.bias for layer in linears])
         self.rounded = None
-        on_own_kernel = OWN_KERNEL and placement.route == "numba" and placement.dtype == torch.float32
+        on_own_kernel = (
+            products.OWN_KERNEL and placement.route == "numba" and placement.dtype == torch.float32
+        )
         if placement.may_round and on_own_kernel and not any(n % TILE_COLUMNS for n in self.weight.shape):
             bias = torch.cat([bias_of(layer) for layer in linears])
             self.rounded = *int16.laid_out(self.weight.numpy()), bias.numpy()
@@ -248,7 +247,7 @@ class Projection(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         if self.rounded:
             return torch.from_numpy(int16.multiply(states.contiguous().numpy(), *self.rounded))
-        return linear(as_operand(states, self.dtype), self.weight, self.bias)[: len(states)]
+        return products.linear(as_operand(states, self.dtype), self.weight, self.bias)[: len(states)]
 
 
 class Lookup(nn.Module):
@@ -260,18 +259,6 @@ class Lookup(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.weight.index_select(0, ids).float()
-
-
-def linear(operand: Tensor, weight: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
-    """[tokens, columns]: `operand` times the contiguous `weight` [columns, width], plus the bias."""
-    if not (OWN_KERNEL and operand.is_cpu and operand.dtype == torch.float32):
-        if bias is None:
-            return torch.mm(operand, weight.T, out=out)
-        return torch.addmm(bias, operand, weight.T, out=out)
-    result = operand.new_empty(len(operand), len(weight)) if out is None else out
-    offsets = np.zeros(len(weight), np.float32) if bias is None else bias.numpy()
-    multiply(operand.contiguous().numpy(), weight.numpy(), offsets, result.numpy())
-    return result
 
 
 def as_operand(states: Tensor, dtype: torch.dtype) -> Tensor:

@@ -7,7 +7,7 @@ overflow, so the sums are exact, and a product is about as precise as in fp16.
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, _tile
+from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, Matrix, _tile
 from corpusscore.vectors import (
     LANES,
     WIDE_LANES,
@@ -62,7 +62,7 @@ def multiply(states: np.ndarray, weight: np.ndarray, units: np.ndarray, bias: np
         for token in range(0, tokens, TILE_ROWS):
             last = min(tokens - token, TILE_ROWS) - 1
             for column in range(begin, min(begin + span, columns), TILE_COLUMNS):
-                sums = _tile(pairs, token * terms, last, weight, column * terms, terms)
+                sums = _tile(Matrix(pairs, tokens, terms, 1), token, 0, terms, weight, column * terms)
                 for row in range(TILE_ROWS):
                     if row <= last:
                         for half in range(2):

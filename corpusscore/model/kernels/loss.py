@@ -6,7 +6,7 @@ Each lane of a vector holds a token of its own, so no sum runs across lanes, and
 import numpy as np
 
 from corpusscore.compiled import compiled
-from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, _lay_out, _tile
+from corpusscore.model.kernels.product import TILE_COLUMNS, TILE_ROWS, Matrix, _lay_out, _tile
 from corpusscore.vectors import WIDE_LANES, exp, larger, store, wide_filled, wide_load, wide_load_one
 
 # The ids that are taken at a time. Their weights stay in the second cache while every token uses them.
@@ -20,7 +20,7 @@ def token_losses(states: np.ndarray, weight: np.ndarray, bias: np.ndarray, label
     panel = np.empty(padded * width, np.float32)
     logits = np.empty((SPAN + TILE_ROWS, TILE_COLUMNS), np.float32)
     for token in range(0, tokens, TILE_COLUMNS):
-        _lay_out(states, token, 0, width, panel, token * width)
+        _lay_out(Matrix(states, tokens, width, 1), token, 0, width, panel, token * width)
     # Of each token: the highest logit so far, and the sum of exp(logit - highest).
     highest, sums = np.full(padded, -np.inf, np.float32), np.zeros(padded, np.float32)
     label_logits = np.empty(tokens, np.float32)
@@ -30,7 +30,9 @@ def token_losses(states: np.ndarray, weight: np.ndarray, bias: np.ndarray, label
             left, right = wide_load(highest, token), wide_load(highest, token + WIDE_LANES)
             for entry in range(0, size, TILE_ROWS):
                 last = min(size - entry, TILE_ROWS) - 1
-                tile = _tile(weight, (first + entry) * width, last, panel, token * width, width)
+                tile = _tile(
+                    Matrix(weight, len(weight), width, 1), first + entry, 0, width, panel, token * width
+                )
                 for row in range(TILE_ROWS):
                     at = (entry + row) * TILE_COLUMNS
                     offset = wide_load_one(bias, first + entry + min(row, last))

@@ -118,7 +118,7 @@ def test_the_route_of_a_gpu_passes_the_hardware_check_on_a_cpu(monkeypatch, fami
     transformer = random_transformer(ALL_CONFIGS[family])
     exact = Engine(transformer, Hardware()).losses(PAIRS).means
     monkeypatch.setattr(routes, "plain_route", lambda device: "stock")
-    monkeypatch.setattr(fused, "OWN_KERNEL", False)
+    monkeypatch.setattr("corpusscore.model.products.OWN_KERNEL", False)
     monkeypatch.setattr(cross_entropy, "losses_on_cpu", cross_entropy.losses_with_torch)
     nats, _ = TOLERANCES[precision]
     found = Engine(transformer, Hardware(precision=precision)).losses(PAIRS).means

@@ -7,7 +7,7 @@ import torch
 from corpusscore.hardware import Hardware, resolve_hardware
 from corpusscore.model.inference import fused
 from corpusscore.model.inference.engine import Engine
-from corpusscore.model.kernels.product import multiply
+from corpusscore.model.kernels.product import Matrix, multiply
 from tests.support.models import CONFIGS, random_transformer
 from tests.support.plain import plain_losses
 from tests.support.scoring import PAIRS, with_token
@@ -23,7 +23,7 @@ def operands(tokens, width, columns):
 def product(states, weight, bias):
     """With a row after the result that must stay as it is."""
     room = np.full((len(states) + 1, len(weight)), 7, np.float32)
-    multiply(states, weight, bias, room[:-1])
+    multiply(Matrix.of(states), Matrix.of(weight), bias, room[:-1])
     assert (room[-1] == 7).all()
     return room[:-1]
 
@@ -35,6 +35,14 @@ def test_any_shape_gives_the_exact_product(width, columns):
         states, weight, bias = operands(tokens, width, columns)
         wanted = states.astype(float) @ weight.T + bias
         np.testing.assert_allclose(product(states, weight, bias), wanted, atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 600, 45), (40, 3, 16), (13, 20, 1)])
+@pytest.mark.parametrize("orders", ["CF", "FC", "FF"])
+def test_operands_that_are_stored_by_columns_give_the_same_bits(shape, orders):
+    *matrices, bias = operands(*shape)
+    stored = (np.asarray(matrix, order=order) for matrix, order in zip(matrices, orders, strict=True))
+    np.testing.assert_array_equal(product(*stored, bias), product(*matrices, bias))
 
 
 def test_a_row_is_the_same_to_the_bit_in_any_batch():
@@ -55,7 +63,7 @@ def test_a_nonfinite_value_reaches_its_own_row_or_column_and_no_other(value):
 @pytest.mark.parametrize("own_kernel", [True, False])
 @pytest.mark.parametrize("family", CONFIGS)
 def test_both_routes_match_a_plain_pass_on_any_cpu(monkeypatch, family, own_kernel):
-    monkeypatch.setattr(fused, "OWN_KERNEL", own_kernel)
+    monkeypatch.setattr("corpusscore.model.products.OWN_KERNEL", own_kernel)
     transformer = random_transformer(CONFIGS[family])
     for weight in transformer.parameters():
         if weight.ndim == 2:
