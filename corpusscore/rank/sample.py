@@ -31,7 +31,7 @@ from corpusscore.text.ragged import lengths_of, means
 
 # Enough to know two languages apart.
 LEARNT_PAIRS = 4000
-BLOCK_PAIRS = 8192
+BLOCK_PAIRS = 2048
 # Nats a letter by which both sides must fit the other side better. Sides in one language stay within it.
 CLEAR_PREFERENCE = 0.08
 

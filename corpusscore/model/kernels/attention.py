@@ -17,7 +17,7 @@ from corpusscore.vectors import (
     wide_load_one,
 )
 
-# That `_product` holds in registers.
+# The sums that `_product` holds in registers.
 SUMS = 8
 
 
@@ -122,17 +122,8 @@ def attend(
                 for lane in range(0, last + 1, SUMS):
                     for start in range(0, width, WIDE_LANES):
                         column = min(start, width - WIDE_LANES)  # the last vector may overlap the one before
-                        sums = _product(
-                            memory,
-                            values_at + column,
-                            memory_row,
-                            scores,
-                            lane,
-                            WIDE_LANES,
-                            1,
-                            SUMS - 1,
-                            keys,
-                        )
+                        at = values_at + column
+                        sums = _product(memory, at, memory_row, scores, lane, WIDE_LANES, 1, SUMS - 1, keys)
                         for row in range(SUMS):
                             if lane + row <= last:
                                 at = (token + lane + row) * inner + head * width + column
