@@ -7,8 +7,6 @@ from itertools import pairwise
 from math import inf
 from operator import itemgetter
 
-import numpy as np
-
 from corpusscore.align.sides import SOURCE, TARGET
 
 # Sound corpora have places where a few sentences are cut or ordered differently. Those are bad pairs, for
@@ -123,10 +121,11 @@ def in_order(stretches: Sequence[Stretch]) -> list[Stretch]:
         _, weight, at = front[bisect_right(front, (part.target_start, inf)) - 1]
         weights.append(weight + part.weight)
         previous.append(at)
-    chain = [int(np.argmax(weights))] if parts else [-1]
-    while chain[-1] >= 0:
-        chain.append(previous[chain[-1]])
-    return bridged((parts[at] for at in chain[-2::-1]), gap=0)
+    chain, at = [], max(range(len(parts)), key=weights.__getitem__, default=-1)
+    while at >= 0:
+        chain.append(parts[at])
+        at = previous[at]
+    return bridged(reversed(chain), gap=0)
 
 
 def _parts(stretches: Sequence[Stretch]) -> Iterator[Stretch]:

@@ -23,16 +23,14 @@ def token_losses(states: np.ndarray, weight: np.ndarray, bias: np.ndarray, label
         _lay_out(Matrix(states, tokens, width, 1), token, 0, width, panel, token * width)
     # Of each token: the highest logit so far, and the sum of exp(logit - highest).
     highest, sums = np.full(padded, -np.inf, np.float32), np.zeros(padded, np.float32)
-    label_logits = np.empty(tokens, np.float32)
+    entries, label_logits = Matrix(weight, len(weight), width, 1), np.empty(tokens, np.float32)
     for first in range(0, len(weight), SPAN):
         size = min(SPAN, len(weight) - first)
         for token in range(0, tokens, TILE_COLUMNS):
             left, right = wide_load(highest, token), wide_load(highest, token + WIDE_LANES)
             for entry in range(0, size, TILE_ROWS):
                 last = min(size - entry, TILE_ROWS) - 1
-                tile = _tile(
-                    Matrix(weight, len(weight), width, 1), first + entry, 0, width, panel, token * width
-                )
+                tile = _tile(entries, first + entry, 0, width, panel, token * width)
                 for row in range(TILE_ROWS):
                     at = (entry + row) * TILE_COLUMNS
                     offset = wide_load_one(bias, first + entry + min(row, last))
